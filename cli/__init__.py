@@ -1,0 +1,1 @@
+"""The `recsys-meta` command line."""

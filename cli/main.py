@@ -1,0 +1,23 @@
+"""The entry point. Commands import their heavy parts when they run, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from recsys_meta.errors import UserError
+from recsys_meta.progress import console
+
+app = typer.Typer(
+    help="Cold-start recommendations: ten ratings in, a list worth following out.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except (UserError, OSError) as error:
+        console.print(f"Error: {error}")
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""Readers for each source of ratings, and the job that turns one into a stored dataset."""

@@ -1,0 +1,1 @@
+"""Datasets: their schema, cleaning, time split and episodes."""

@@ -1,0 +1,38 @@
+"""The bundles of arrays that pass between data, methods and serving. Each holds NumPy arrays or tensors."""
+
+from typing import Generic, NamedTuple, TypeVar
+
+Array = TypeVar("Array")
+
+BLANK = -1  # the last row of every per-item table: an item of which nothing is known, and padding
+NEW_USER = 0
+
+
+class Support(NamedTuple, Generic[Array]):
+    """What is known of a batch of users, padded to a common length of at least one."""
+
+    items: Array  # int64 [users, support]: catalogue rows
+    ratings: Array  # float32 [users, support]: on the dataset's scale; 1 for purchases or clicks
+    mask: Array  # float32 [users, support]: 1 for a rating, 0 for padding
+    profile: Array  # int64 [users, slots]: from the user vocabulary
+    user: Array  # int64 [users]: NEW_USER, or 1 + the dataset's row of a user who may be recognised
+
+
+class Items(NamedTuple, Generic[Array]):
+    """Items as a method sees them."""
+
+    vectors: Array  # float32 [items, width]: what adapting and rating read
+    keys: Array | None = None  # float32 [items, key width]: for methods with a ranking head
+
+
+class Taste(NamedTuple, Generic[Array]):
+    """Users after adapting.
+
+    A ranking head scores the catalogue as `query @ keys.T` and adds each boost to its linked item.
+    Without one, items are ranked by predicted rating.
+    """
+
+    state: Array  # float32 [users, width]: what rating reads
+    query: Array | None = None  # float32 [users, key width]
+    linked: Array | None = None  # int64 [users, links]: catalogue rows, which may repeat or be BLANK
+    boosts: Array | None = None  # float32 [users, links]

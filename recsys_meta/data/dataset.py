@@ -1,0 +1,39 @@
+"""A cleaned and split dataset: four Parquet tables and a manifest."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from recsys_meta import storage
+from recsys_meta.data.schema import Manifest
+
+TABLES = ("ratings", "episodes", "items", "users")
+
+
+@dataclass(frozen=True, repr=False)
+class Dataset:
+    """Ratings cut into episodes. `user` and `item` are row numbers in `users` and `items`."""
+
+    manifest: Manifest
+    # user int32, item int32, rating float32, timestamp, period int8; by user, then time, then file order
+    ratings: pa.Table
+    # user int32, period int8, start int64, stop int64 (its rows in `ratings`), warm bool; by period, user
+    episodes: pa.Table
+    items: pa.Table  # item_id, title, and a column per item field
+    users: pa.Table  # user_id, and a column per user field
+
+    @classmethod
+    def load(cls, folder: str | Path) -> Self:
+        folder = Path(folder)
+        storage.verify(folder, "dataset")
+        tables = {name: pq.read_table(folder / f"{name}.parquet") for name in TABLES}
+        return cls(storage.read_json(folder / "manifest.json", Manifest), **tables)
+
+    def save(self, folder: str | Path) -> None:
+        with storage.writing(Path(folder), "dataset") as draft:
+            (draft / "manifest.json").write_text(self.manifest.model_dump_json(indent=1), "utf-8")
+            for name in TABLES:
+                pq.write_table(getattr(self, name), draft / f"{name}.parquet", compression="zstd")

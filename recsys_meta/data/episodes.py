@@ -1,0 +1,127 @@
+"""A dataset as arrays: the histories that a method learns from, and the episodes that it is scored on."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from recsys_meta.data.arrays import BLANK, NEW_USER, Support
+from recsys_meta.data.dataset import Dataset
+from recsys_meta.data.features import MISSING, Vocabulary
+from recsys_meta.data.schema import RATING, TIMESTAMP, Period, Scale
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """All that a method may learn from. The ratings are ordered by user, then time."""
+
+    users: np.ndarray  # int32 [ratings]
+    items: np.ndarray  # int32 [ratings]
+    ratings: np.ndarray  # float32 [ratings]
+    times: np.ndarray  # datetime64 [ratings]; NaT without timestamps
+    offsets: np.ndarray  # int64 [users + 1]: user u has the ratings offsets[u] to offsets[u + 1]
+    item_fields: np.ndarray  # int64 [items + 1, slots]; the last row is BLANK
+    profiles: np.ndarray  # int64 [users, slots]
+    item_vocabulary: Vocabulary
+    user_vocabulary: Vocabulary
+    scale: Scale | None
+    support: int
+    min_ratings: int
+
+    @classmethod
+    def of(cls, dataset: Dataset, through: Period = Period.TRAIN) -> Self:
+        """The ratings of the periods up to and including `through`."""
+        manifest = dataset.manifest
+        kept = dataset.ratings["period"].to_numpy() <= through
+        users, items, ratings, times = (
+            dataset.ratings[name].to_numpy()[kept] for name in ("user", "item", RATING, TIMESTAMP)
+        )
+        per_user = np.bincount(users, minlength=len(dataset.users))
+        per_item = np.bincount(items, minlength=len(dataset.items))
+        item_vocabulary = Vocabulary.fit(manifest.item_fields, dataset.items.filter(per_item > 0))
+        user_vocabulary = Vocabulary.fit(manifest.user_fields, dataset.users.filter(per_user > 0))
+        blank = np.full((1, item_vocabulary.slots), MISSING)
+        return cls(
+            users=users,
+            items=items,
+            ratings=ratings,
+            times=times,
+            offsets=np.r_[0, per_user.cumsum()],
+            item_fields=np.vstack([item_vocabulary.encode_table(dataset.items), blank]),
+            profiles=user_vocabulary.encode_table(dataset.users),
+            item_vocabulary=item_vocabulary,
+            user_vocabulary=user_vocabulary,
+            scale=manifest.scale,
+            support=manifest.support,
+            min_ratings=manifest.min_ratings,
+        )
+
+    @property
+    def item_count(self) -> int:
+        return len(self.item_fields) - 1
+
+    @property
+    def user_count(self) -> int:
+        return len(self.profiles)
+
+    @property
+    def liked(self) -> np.ndarray:
+        """bool [ratings]"""
+        return is_liked(self.ratings, self.scale)
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """Held-out users: the first ratings of each are the support, the rest the query."""
+
+    support: Support[np.ndarray]
+    query_items: np.ndarray  # int64 [query ratings]
+    query_ratings: np.ndarray  # float32 [query ratings]
+    offsets: np.ndarray  # int64 [episodes + 1]: episode e has the queries offsets[e] to offsets[e + 1]
+    warm: np.ndarray  # bool [episodes]
+
+    @classmethod
+    def of(cls, dataset: Dataset, period: Period, vocabulary: Vocabulary, known_users: bool = False) -> Self:
+        """A period's episodes. With `known_users`, a method may recognise the warm ones."""
+        table = dataset.episodes.filter(dataset.episodes["period"].to_numpy() == period)
+        users, start, stop, warm = (table[name].to_numpy() for name in ("user", "start", "stop", "warm"))
+        items, ratings = dataset.ratings["item"].to_numpy(), dataset.ratings[RATING].to_numpy()
+        size = dataset.manifest.support
+        support_rows = start[:, None] + np.arange(size)
+        lengths = stop - start - size
+        offsets = np.r_[0, lengths.cumsum()]
+        query_rows = np.arange(offsets[-1]) + np.repeat(start + size - offsets[:-1], lengths)
+        support = Support(
+            items=items[support_rows].astype(np.int64),
+            ratings=ratings[support_rows],
+            mask=np.ones(support_rows.shape, np.float32),
+            profile=vocabulary.encode_table(dataset.users.take(users)),
+            user=np.where(warm & known_users, users + 1, NEW_USER).astype(np.int64),
+        )
+        return cls(support, items[query_rows].astype(np.int64), ratings[query_rows], offsets, warm)
+
+    def __len__(self) -> int:
+        return len(self.warm)
+
+    def select(self, episodes: np.ndarray) -> "Episodes":
+        """The episodes at these positions, in this order."""
+        lengths = np.diff(self.offsets)[episodes]
+        offsets = np.r_[0, lengths.cumsum()]
+        rows = np.arange(offsets[-1]) + np.repeat(self.offsets[episodes] - offsets[:-1], lengths)
+        support = Support(*(array[episodes] for array in self.support))
+        return Episodes(
+            support, self.query_items[rows], self.query_ratings[rows], offsets, self.warm[episodes]
+        )
+
+    def padded_queries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Items, ratings and a boolean mask, each [episodes, longest query]."""
+        lengths = np.diff(self.offsets)
+        mask = np.arange(lengths.max(initial=1)) < lengths[:, None]
+        items, ratings = np.full(mask.shape, BLANK, np.int64), np.zeros(mask.shape, np.float32)
+        items[mask], ratings[mask] = self.query_items, self.query_ratings
+        return items, ratings, mask
+
+
+def is_liked(ratings: np.ndarray, scale: Scale | None) -> np.ndarray:
+    """Every purchase or click is a like."""
+    return ratings >= np.float32(scale.liked_from if scale else -np.inf)

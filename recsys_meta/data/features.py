@@ -1,0 +1,107 @@
+"""Turns the fields of users or items into fixed-width lists of embedding rows."""
+
+import math
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate, islice
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from recsys_meta.data.schema import Field
+from recsys_meta.storage import Record
+
+MISSING = 0
+MOST_VALUES = 10_000  # per field; rarer values count as missing
+MOST_SLOTS = 8  # values read from one multi-valued cell
+NUMERIC_BINS = 16
+
+
+class FieldCodes(Record):
+    """One field's values, numbered from 0. Numbers are cut into quantile bins at `edges`."""
+
+    field: Field
+    values: tuple[str, ...] = ()
+    edges: tuple[float, ...] = ()
+    slots: int = 1
+
+    @classmethod
+    def fit(cls, field: Field, column: Sequence[Any]) -> Self:
+        """Values that fewer than two rows share are left out: they would only stand in for an id."""
+        cells = [cell for cell in column if cell is not None]
+        if field.kind == "numeric":
+            shares = np.arange(1, NUMERIC_BINS) / NUMERIC_BINS
+            numbers = [cell for cell in cells if math.isfinite(cell)] or [0.0]
+            return cls(field=field, edges=tuple(np.unique(np.quantile(numbers, shares)).tolist()))
+        counts = Counter(value for cell in cells for value in _values(cell))
+        shared = sorted(value for value, count in counts.most_common(MOST_VALUES) if count > 1)
+        longest = max((len(_values(cell)) for cell in cells), default=1)
+        return cls(field=field, values=tuple(shared), slots=min(max(longest, 1), MOST_SLOTS))
+
+    @property
+    def size(self) -> int:
+        return len(self.edges) + 1 if self.field.kind == "numeric" else len(self.values)
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {value: code for code, value in enumerate(self.values)}
+
+    def encode(self, cell: Any) -> list[int]:
+        """The codes of a cell's known values, at most `slots` of them."""
+        if cell is None:
+            return []
+        if self.field.kind == "numeric":
+            try:
+                number = float(cell)
+            except (TypeError, ValueError, OverflowError):
+                return []
+            return [bisect_right(self.edges, number)] if math.isfinite(number) else []
+        known = (self._codes[value] for value in _values(cell) if value in self._codes)
+        return list(islice(known, self.slots))
+
+
+class Vocabulary(Record):
+    """All fields side by side in `slots` columns, with codes that index one table of `size` rows."""
+
+    fields: tuple[FieldCodes, ...] = ()
+
+    @classmethod
+    def fit(cls, fields: Iterable[Field], table: pa.Table) -> Self:
+        return cls(fields=tuple(FieldCodes.fit(field, table[field.name].to_pylist()) for field in fields))
+
+    @cached_property
+    def size(self) -> int:
+        return 1 + sum(codes.size for codes in self.fields)
+
+    @cached_property
+    def slots(self) -> int:
+        """At least one, always missing where there is no field, so that no tensor is empty."""
+        return max(1, sum(codes.slots for codes in self.fields))
+
+    @cached_property
+    def _first_rows(self) -> list[int]:
+        return list(accumulate((codes.size for codes in self.fields), initial=1))
+
+    def encode(self, row: Mapping[str, Any]) -> list[int]:
+        """`slots` table rows for one user or item. Absent and unseen values are `MISSING`."""
+        encoded: list[int] = []
+        for codes, first in zip(self.fields, self._first_rows, strict=False):
+            known = [first + code for code in codes.encode(row.get(codes.field.name))]
+            encoded += known + [MISSING] * (codes.slots - len(known))
+        return encoded or [MISSING]
+
+    def encode_table(self, table: pa.Table) -> np.ndarray:
+        """[rows, slots]"""
+        if not self.fields or not len(table):
+            return np.full((len(table), self.slots), MISSING, np.int64)
+        batches = table.select([codes.field.name for codes in self.fields]).to_batches(65_536)
+        return np.vstack([[self.encode(row) for row in batch.to_pylist()] for batch in batches if len(batch)])
+
+
+def _values(cell: Any) -> list[str]:
+    """A cell's distinct values. Letter case and outer spaces do not matter."""
+    values = cell if isinstance(cell, list | tuple) else [cell]
+    return list(dict.fromkeys(str(value).strip().casefold() for value in values if value is not None))

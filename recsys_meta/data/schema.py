@@ -1,0 +1,52 @@
+"""Column names, and the manifest that describes a dataset."""
+
+from datetime import datetime
+from enum import IntEnum
+from typing import Literal
+
+from recsys_meta.storage import Record
+
+USER_ID, ITEM_ID, RATING, TIMESTAMP, TITLE = "user_id", "item_id", "rating", "timestamp", "title"
+
+
+class Period(IntEnum):
+    TRAIN = 0
+    VALIDATION = 1
+    TEST = 2
+
+
+class Field(Record):
+    """A feature of users or items. Its column holds strings, lists of strings, or floats."""
+
+    name: str
+    kind: Literal["single", "multi", "numeric"]
+
+
+class Scale(Record):
+    """The ratings that can be given: 2 to 101 ascending levels. Ratings may fall between them."""
+
+    levels: tuple[float, ...]
+    liked_from: float
+
+    @property
+    def low(self) -> float:
+        return self.levels[0]
+
+    @property
+    def high(self) -> float:
+        return self.levels[-1]
+
+
+class Manifest(Record):
+    name: str
+    hash: str  # of the content: equal data and settings give an equal hash
+    scale: Scale | None  # None for purchases or clicks, whose ratings are all stored as 1
+    item_fields: tuple[Field, ...]
+    user_fields: tuple[Field, ...]
+    support: int
+    min_ratings: int
+    cuts: tuple[datetime, datetime] | None  # None when users were split at random, for lack of times
+    ratings: int
+    users: int
+    items: int
+    episodes: dict[str, int]  # by period: train, validation, test

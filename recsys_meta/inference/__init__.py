@@ -1,0 +1,1 @@
+"""Answers from an exported model. Nothing here imports torch."""

@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real ratings and images, which are not part of the project."""
+    if "RECSYS_TEST_DATA" not in os.environ:
+        pytest.skip("RECSYS_TEST_DATA is not set")
+    return Path(os.environ["RECSYS_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def frames():
+    """Generated ratings, items and users with real taste structure. Do not change them in place."""
+    from recsys_meta.data.generated import generate
+
+    return generate(users=400, items=150)
+
+
+@pytest.fixture(scope="session")
+def dataset(frames):
+    from recsys_meta import Dataset
+
+    return Dataset.from_frames(frames.ratings, items=frames.items, users=frames.users)
