@@ -1,0 +1,90 @@
+"""Two closer looks at a scorer: whether its confidence is earned, and what each further rating buys."""
+
+import numpy as np
+
+from recsys_meta.data.episodes import Episodes, is_liked
+from recsys_meta.data.schema import Scale
+from recsys_meta.evaluation.metrics import owners
+from recsys_meta.evaluation.scoring import answer, mark, sample
+from recsys_meta.evaluation.statistics import mean_of
+from recsys_meta.inference.predictions import Predictions
+from recsys_meta.inference.scorer import Scorer
+from recsys_meta.storage import Record
+
+BINS = 10
+RATING_COUNTS = 0, 1, 3, 5, 10, 20, 50
+FEWEST_QUERIES = 5
+MOST_USERS = 2_000
+
+
+class Bin(Record):
+    predicted: float
+    observed: float
+    ratings: int
+
+
+class Calibration(Record):
+    """Over all query ratings."""
+
+    error: float  # expected calibration error of `p_like`: the bins' |predicted - observed|, by their size
+    interval_coverage: float  # the share of ratings from `low` to `high`
+    bins: tuple[Bin, ...]
+
+
+class Adaptation(Record):
+    """The same users and queries, after more and more of their first ratings."""
+
+    users: int
+    metrics: dict[int, dict[str, float | None]]  # by number of ratings
+
+
+def calibration(predictions: Predictions, truth: np.ndarray, scale: Scale) -> Calibration:
+    place = (predictions.p_like * BINS).astype(int).clip(max=BINS - 1)
+    sizes, predicted, observed = (
+        np.bincount(place, weights) for weights in (None, predictions.p_like, is_liked(truth, scale))
+    )
+    low, high = (bound.astype(truth.dtype) for bound in (predictions.low, predictions.high))
+    return Calibration(
+        error=np.abs(predicted - observed).sum() / len(truth),
+        interval_coverage=((low <= truth) & (truth <= high)).mean(),
+        bins=tuple(
+            Bin(predicted=predicted[at] / sizes[at], observed=observed[at] / sizes[at], ratings=sizes[at])
+            for at in np.flatnonzero(sizes)
+        ),
+    )
+
+
+def adaptation(scorer: Scorer, episodes: Episodes) -> Adaptation | None:
+    """Goes as far along RATING_COUNTS as a quarter of the users can."""
+    spare = episodes.support.mask.sum(1) + np.diff(episodes.offsets) - FEWEST_QUERIES
+    counts = [count for count in RATING_COUNTS if (spare >= count).sum() > len(episodes) // 4]
+    if len(counts) < 2:
+        return None
+    able = np.flatnonzero(spare >= counts[-1])
+    episodes = _cut_after(episodes.select(able[sample(len(able), MOST_USERS)]), counts[-1])
+    ranking = scorer.items.keys is not None
+    answers = ((count, answer(scorer, episodes, ranking=ranking, shown=count)) for count in counts)
+    metrics = {
+        count: {name: mean_of(values) for name, values in mark(scorer, episodes, given).items()}
+        for count, given in answers
+    }
+    return Adaptation(users=len(episodes), metrics=metrics)
+
+
+def _cut_after(episodes: Episodes, size: int) -> Episodes:
+    """The same histories, each with its first `size` ratings as the support."""
+    support = episodes.support
+    given = support.mask > 0
+    user = np.r_[np.nonzero(given)[0], owners(episodes.offsets)]
+    order = np.argsort(user, kind="stable")
+    items = np.r_[support.items[given], episodes.query_items][order]
+    ratings = np.r_[support.ratings[given], episodes.query_ratings][order]
+    early = np.arange(len(user)) - user[order].searchsorted(user[order]) < size
+    shape = len(episodes), size
+    support = support._replace(
+        items=items[early].reshape(shape),
+        ratings=ratings[early].reshape(shape),
+        mask=np.ones(shape, np.float32),
+    )
+    offsets = np.r_[0, (np.bincount(user) - size).cumsum()]
+    return Episodes(support, items[~early], ratings[~early], offsets, episodes.warm)

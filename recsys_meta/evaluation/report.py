@@ -1,0 +1,137 @@
+"""The report that is stored with each model version, and the rule that decides whether it goes live."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from recsys_meta.data.arrays import BLANK
+from recsys_meta.data.dataset import Dataset
+from recsys_meta.data.episodes import Episodes
+from recsys_meta.data.schema import Period
+from recsys_meta.evaluation import probes
+from recsys_meta.evaluation.metrics import LOWER_IS_BETTER
+from recsys_meta.evaluation.scoring import Answers, Scores, answer, mark, score_episodes
+from recsys_meta.evaluation.statistics import mean_of
+from recsys_meta.inference.scorer import Scorer
+from recsys_meta.storage import Record
+
+YARDSTICKS = {"rmse": "bias", "top_ndcg": "popular"}  # the baseline that each margin is measured against
+FEWEST_FOR_A_MARGIN = 5
+STANDARD_ERRORS = 2  # a margin that falls by more than this many has clearly fallen
+
+Metrics = dict[str, float | None]
+Groups = dict[str, Metrics]  # for "all", "warm" and "cold" users
+
+
+class Margin(Record):
+    """By how much a model beats a baseline on the same users, on average. Below zero, it loses."""
+
+    gain: float
+    standard_error: float
+
+
+class Report(Record):
+    """Of test users, unless a field says otherwise. A figure that no user contributes to is None."""
+
+    users: dict[str, int]  # by group
+    ranked_users: int  # those who were given a list: all, or a seeded sample where the catalogue is huge
+    metrics: Groups  # adapting as the server does by default: through the shortcut, if there is one
+    rehearsed: Groups | None = None
+    baselines: dict[str, Groups] = {}
+    calibration: probes.Calibration | None = None
+    adaptation: probes.Adaptation | None = None
+    validation: Metrics = {}
+    margins: dict[str, Margin] = {}  # on validation users, by metric
+    notes: tuple[str, ...] = ()
+
+
+def build_report(
+    scorer: Scorer,
+    dataset: Dataset,
+    *,
+    rehearses: bool,
+    known_users: bool = False,
+    baselines: Mapping[str, Scorer] | None = None,
+) -> Report:
+    """Score `scorer` and the `baselines`, all fitted on the training period of `dataset`."""
+    vocabulary, baselines = scorer.codebook.user_vocabulary, baselines or {}
+    validation, test = (
+        Episodes.of(dataset, period, vocabulary, known_users) for period in (Period.VALIDATION, Period.TEST)
+    )
+    report, _ = report_on(scorer, test, rehearses=rehearses)
+    scores = score_episodes(scorer, validation)
+    margins = {
+        metric: _margin(metric, scores, score_episodes(baselines[name], validation, ranking=metric != "rmse"))
+        for metric, name in YARDSTICKS.items()
+        if name in baselines and metric in scores
+    }
+    return report.model_copy(
+        update={
+            "baselines": {
+                name: _groups(rival, test, answer(rival, test)) for name, rival in baselines.items()
+            },
+            "validation": {name: mean_of(values) for name, values in scores.items()},
+            "margins": {metric: margin for metric, margin in margins.items() if margin},
+        }
+    )
+
+
+def report_on(scorer: Scorer, episodes: Episodes, *, rehearses: bool) -> tuple[Report, Scores]:
+    """A report on these episodes, and the figures of each user that its `metrics` average."""
+    answers = answer(scorer, episodes)
+    scores, scale = mark(scorer, episodes, answers), scorer.codebook.scale
+    calibration = None
+    if scale and answers.predictions and len(episodes):
+        calibration = probes.calibration(answers.predictions, episodes.query_ratings, scale)
+    report = Report(
+        users={group: members.sum() for group, members in groups_of(episodes.warm).items()},
+        ranked_users=np.isfinite(scores["popularity"]).sum(),
+        metrics=_groups(scorer, episodes, answers),
+        rehearsed=_groups(scorer, episodes, answer(scorer, episodes, rehearsed=True)) if rehearses else None,
+        calibration=calibration,
+        adaptation=probes.adaptation(scorer, episodes),
+    )
+    return report, scores
+
+
+def clearly_worse(new: Report, live: Report) -> str | None:
+    """Why `new` should not replace `live`, or None.
+
+    The two may come from different data, so each is measured against a baseline on its own validation
+    users, and only a fall of that margin beyond its noise counts.
+    """
+    for metric, baseline in YARDSTICKS.items():
+        if metric not in new.margins or metric not in live.margins:
+            continue
+        now, before = new.margins[metric], live.margins[metric]
+        noise = STANDARD_ERRORS * math.hypot(now.standard_error, before.standard_error)
+        if before.gain - now.gain > noise:
+            return (
+                f"its gain in validation {metric} over {baseline} is {now.gain:+.4f}, where the live "
+                f"version's was {before.gain:+.4f} (noise explains a gap of up to {noise:.4f})"
+            )
+    return None
+
+
+def groups_of(warm: np.ndarray) -> dict[str, np.ndarray]:
+    return {"all": np.ones_like(warm), "warm": warm, "cold": ~warm}
+
+
+def _groups(scorer: Scorer, episodes: Episodes, answers: Answers) -> Groups:
+    assert answers.lists is not None
+    scores = mark(scorer, episodes, answers)
+    groups: Groups = {}
+    for group, members in groups_of(episodes.warm).items():
+        shown = np.setdiff1d(answers.lists[members], BLANK)
+        groups[group] = {name: mean_of(values[members]) for name, values in scores.items()}
+        groups[group]["coverage"] = len(shown) / scorer.item_count if len(shown) else None
+    return groups
+
+
+def _margin(metric: str, scores: Scores, baseline: Scores) -> Margin | None:
+    gains = (scores[metric] - baseline[metric]) * (-1 if metric in LOWER_IS_BETTER else 1)
+    gains = gains[np.isfinite(gains)]
+    if len(gains) < FEWEST_FOR_A_MARGIN:
+        return None
+    return Margin(gain=gains.mean(), standard_error=gains.std(ddof=1) / math.sqrt(len(gains)))

@@ -1,0 +1,147 @@
+"""Asks a scorer about held-out users, as the server would be asked, and marks its answers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from recsys_meta.data.arrays import BLANK, Support, Taste
+from recsys_meta.data.episodes import Episodes, is_liked
+from recsys_meta.evaluation import metrics
+from recsys_meta.evaluation.metrics import TOP
+from recsys_meta.inference.predictions import Predictions
+from recsys_meta.inference.scorer import Scorer
+
+USERS_AT_ONCE = 128
+RESIDUAL_QUANTILES = 201
+# User-item pairs to score at once, and in all, by how the method ranks: rating a pair costs far more.
+PAIRS_AT_ONCE = {"rating": 2**17, "head": 2**22}
+PAIRS_IN_ALL = {"rating": 2**23, "head": 2**31}
+FEWEST_RANKED = 32
+
+Scores = dict[str, np.ndarray]  # by metric: a value for each episode, NaN where it is skipped
+
+
+@dataclass(frozen=True)
+class Answers:
+    predictions: Predictions | None  # each [query ratings]; None without a scale
+    lists: np.ndarray | None  # int64 [episodes, TOP]: catalogue rows, BLANK where there is none
+
+
+def score_episodes(
+    scorer: Scorer, episodes: Episodes, rehearsed: bool = False, *, ranking: bool = True
+) -> Scores:
+    """Each metric for each episode. Without `ranking`, those of the recommended list are left out."""
+    return mark(scorer, episodes, answer(scorer, episodes, rehearsed, ranking=ranking))
+
+
+def residual_quantiles(scorer: Scorer, episodes: Episodes) -> tuple[float, ...]:
+    """Evenly spaced quantiles of truth minus prediction, for `Codebook.residuals`."""
+    predictions = answer(scorer, episodes, ranking=False).predictions
+    if predictions is None or not len(episodes):
+        return (0.0,)
+    shares = (np.arange(RESIDUAL_QUANTILES) + 0.5) / RESIDUAL_QUANTILES
+    return tuple(np.quantile(episodes.query_ratings - predictions.mean, shares).tolist())
+
+
+def answer(
+    scorer: Scorer,
+    episodes: Episodes,
+    rehearsed: bool = False,
+    *,
+    ranking: bool = True,
+    shown: int | None = None,
+) -> Answers:
+    """Adapt to each support set, or to its first `shown` ratings; rate the queries and recommend.
+
+    Where ranking the catalogue for everyone would pass PAIRS_IN_ALL, a `sample` of users gets a list.
+    """
+    rated = None if scorer.codebook.scale is None else np.empty((5, len(episodes.query_items)))
+    lists = np.full((len(episodes), TOP), BLANK)
+    ranks_by = "rating" if scorer.items.keys is None else "head"
+    most_ranked = max(FEWEST_RANKED, PAIRS_IN_ALL[ranks_by] // scorer.item_count)
+    ranked = np.isin(np.arange(len(episodes)), sample(len(episodes), most_ranked)) & ranking
+    stride = max(1, PAIRS_AT_ONCE[ranks_by] // scorer.item_count)
+    for users in _batches(episodes):
+        batch = episodes.select(users)
+        taste = scorer.adapt(batch.support if shown is None else _first(batch.support, shown), rehearsed)
+        if rated is not None:
+            items, _, mask = batch.padded_queries()
+            rows = (episodes.offsets[users, None] + np.arange(mask.shape[1]))[mask]
+            rated[:, rows] = [figure[mask] for figure in scorer.predict(taste, items)]
+        wanted = np.flatnonzero(ranked[users])
+        for some in (wanted[at : at + stride] for at in range(0, len(wanted), stride)):
+            scores = scorer.rank(Taste(*(None if part is None else part[some] for part in taste)))
+            lists[users[some]] = _best(scores, batch.support.items[some])
+    return Answers(None if rated is None else Predictions(*rated), lists if ranking else None)
+
+
+def mark(scorer: Scorer, episodes: Episodes, answers: Answers) -> Scores:
+    scale, truth, offsets = scorer.codebook.scale, episodes.query_ratings.astype(float), episodes.offsets
+    scores: Scores = {}
+    if scale is not None and answers.predictions is not None:
+        mean, median = answers.predictions.mean, answers.predictions.median
+        scores["mae"] = metrics.mae(mean, truth, offsets)
+        scores["mae_median"] = metrics.mae(median, truth, offsets)
+        scores["rmse"] = metrics.rmse(mean, truth, offsets)
+        scores["ndcg"] = metrics.ndcg(mean, truth - min(scale.low, 0), offsets)
+    if answers.lists is not None:
+        scores |= _mark_lists(scorer, episodes, answers.lists)
+    return scores
+
+
+def sample(count: int, most: int) -> np.ndarray:
+    """At most `most` of `count` positions: always the same ones, and a larger sample holds a smaller."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:most])
+
+
+def _mark_lists(scorer: Scorer, episodes: Episodes, lists: np.ndarray) -> Scores:
+    listed = lists != BLANK
+    lengths = listed.sum(1)
+    liked = is_liked(episodes.query_ratings, scorer.codebook.scale)
+    fans = metrics.owners(episodes.offsets)[liked]
+    likes = np.bincount(fans, minlength=len(episodes)) * (lengths > 0)
+    span = len(scorer.counts)  # makes one number of a user and an item
+    offered = np.arange(len(episodes))[:, None] * span + lists
+    hits = listed & np.isin(offered, fans * span + episodes.query_items[liked])
+    fame = scorer.counts[lists] * listed / scorer.counts.max(initial=1)
+    return {
+        "top_ndcg": metrics.top_ndcg(hits, likes),
+        "recall": metrics.recall(hits, likes),
+        "popularity": fame.sum(1) / np.where(lengths > 0, lengths, np.nan),
+    }
+
+
+def _batches(episodes: Episodes) -> Iterator[np.ndarray]:
+    """Positions of episodes with queries of like length, so that little of a batch is padding."""
+    lengths = np.diff(episodes.offsets)
+    order = np.argsort(-lengths, kind="stable")
+    while len(order):
+        longest = lengths[order[0]]
+        users = order[: np.clip(PAIRS_AT_ONCE["rating"] // longest, 1, USERS_AT_ONCE)]
+        users = users[2 * lengths[users] >= longest]
+        yield users
+        order = order[len(users) :]
+
+
+def _first(support: Support[np.ndarray], count: int) -> Support[np.ndarray]:
+    """No ratings at all are one entry of padding."""
+    items, ratings, mask = (array[:, : max(count, 1)].copy() for array in support[:3])
+    if count == 0:
+        items[:], ratings[:], mask[:] = BLANK, 0, 0
+    return support._replace(items=items, ratings=ratings, mask=mask)
+
+
+def _best(scores: np.ndarray, rated: np.ndarray) -> np.ndarray:
+    """[users, TOP]: the highest of scores [users, items] that are not `rated`. Ties go to the earlier row."""
+    users, items = scores.shape
+    padded = np.full((users, max(items + 1, TOP)), -np.inf, scores.dtype)  # BLANK lands in the padding
+    padded[:, :items] = scores
+    np.put_along_axis(padded, rated, -np.inf, 1)
+    bar = np.partition(padded, -TOP, 1)[:, -TOP, None]
+    user, item = np.nonzero((padded >= bar) & (padded > -np.inf))
+    item = item[np.lexsort((-padded[user, item], user))]
+    place = np.arange(len(user)) - user.searchsorted(user)
+    lists = np.full((users, TOP), BLANK)
+    lists[user[place < TOP], place[place < TOP]] = item[place < TOP]
+    return lists
