@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -24,6 +24,29 @@ class Dataset:
     episodes: pa.Table
     items: pa.Table  # item_id, title, and a column per item field
     users: pa.Table  # user_id, and a column per user field
+
+    @staticmethod
+    def from_frames(
+        ratings: Any,
+        items: Any = None,
+        users: Any = None,
+        *,
+        name: str = "dataset",
+        min_ratings: int | None = None,
+        support: int | None = None,
+        scale: tuple[float, float] | None = None,
+        liked_from: float | None = None,
+    ) -> "Dataset":
+        """Clean and split pandas or Arrow tables. `manifest` says what was dropped and what was inferred.
+
+        `ratings` has `user_id`, `item_id`, and maybe `rating` and `timestamp`. `items` has `item_id`, maybe
+        `title`, and any features; `users` has `user_id` and any features.
+        """
+        from recsys_meta.data.frames import from_frames  # needs DuckDB, which serving does without
+        from recsys_meta.data.settings import Settings
+
+        settings = Settings(name, min_ratings, support, scale, liked_from)
+        return from_frames(ratings, items, users, settings)
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:

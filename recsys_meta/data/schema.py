@@ -37,6 +37,13 @@ class Scale(Record):
         return self.levels[-1]
 
 
+class Dropped(Record):
+    """The rows left out for one reason."""
+
+    rows: int
+    examples: tuple[str, ...]  # where the first few are, as "ratings.csv line 7"
+
+
 class Manifest(Record):
     name: str
     hash: str  # of the content: equal data and settings give an equal hash
@@ -50,3 +57,6 @@ class Manifest(Record):
     users: int
     items: int
     episodes: dict[str, int]  # by period: train, validation, test
+    rows_read: int = 0  # those kept as `ratings`, and those dropped
+    dropped: dict[str, Dropped] = {}  # by reason
+    notes: tuple[str, ...] = ()  # what was decided on the user's behalf

@@ -1,0 +1,85 @@
+"""Turns raw rows into typed ones, and accounts for each row that is left out.
+
+Raw rows have `user_id`, `item_id`, maybe `rating` and `timestamp`, all of any type, and:
+
+- `position`: `source * LINES + line`, which orders them and says where each came from;
+- `problem`: NULL, or why a reader already knows that the row is of no use.
+"""
+
+from collections.abc import Sequence
+
+from duckdb import DuckDBPyRelation
+
+from recsys_meta.data.scale import infer_scale
+from recsys_meta.data.schema import ITEM_ID, RATING, TIMESTAMP, USER_ID, Dropped, Scale
+from recsys_meta.data.settings import Settings
+from recsys_meta.data.values import as_id, as_number, as_time
+from recsys_meta.errors import UserError
+
+LINES = 2**40
+REPEATED, ERASED, EMPTY = "repeated pair", "erased user", "empty row"
+HARMLESS = (REPEATED, ERASED, EMPTY)
+MOST_BAD_SHARE, FEW_BAD_ROWS = 0.05, 5
+EXAMPLES = 5
+
+
+def typed(rows: DuckDBPyRelation, day_first: bool | None) -> DuckDBPyRelation:
+    """The same rows with text ids, float ratings, timestamps, and a problem where one cannot be read."""
+    rated, timed = RATING in rows.columns, TIMESTAMP in rows.columns
+    return rows.select(f"""
+        {as_id(rows, USER_ID)} AS user_id,
+        {as_id(rows, ITEM_ID)} AS item_id,
+        {as_number(rows, RATING) if rated else "NULL"}::FLOAT AS rating,
+        {as_time(rows, TIMESTAMP, day_first) if timed else "NULL"}::TIMESTAMP AS timestamp,
+        position, problem
+    """).select(f"""* REPLACE (CASE
+        WHEN problem IS NOT NULL THEN problem
+        WHEN user_id IS NULL THEN 'missing user'
+        WHEN item_id IS NULL THEN 'missing item'
+        WHEN {rated} AND isfinite(rating) IS NOT TRUE THEN 'missing or unreadable rating'
+        WHEN {timed} AND timestamp IS NULL THEN 'missing or unreadable time'
+    END AS problem)""")
+
+
+def find_scale(rows: DuckDBPyRelation, settings: Settings) -> Scale | None:
+    rated = rows.filter("problem IS NULL AND rating IS NOT NULL").aggregate("rating, count(*) AS count")
+    given = rated.order("rating").fetchnumpy()
+    if not len(given[RATING]):
+        return None
+    values = given[RATING].astype(str).astype(float)  # 0.1 as written, not as float32 holds it
+    return infer_scale(values, given["count"], settings.scale, settings.liked_from)
+
+
+def on_scale(rows: DuckDBPyRelation, scale: Scale | None) -> DuckDBPyRelation:
+    if scale is None:
+        return rows.select("* REPLACE (1::FLOAT AS rating)")
+    inside = f"rating BETWEEN {scale.low - 1e-6}::FLOAT AND {scale.high + 1e-6}::FLOAT"
+    return rows.select(
+        f"* REPLACE (coalesce(problem, if({inside}, NULL, 'rating off the scale')) AS problem)"
+    )
+
+
+def tally(rows: DuckDBPyRelation, sources: Sequence[str]) -> dict[str, Dropped]:
+    """The rows that have a problem, by problem. A source is named as in "ratings.csv line"."""
+    found = rows.filter("problem IS NOT NULL").aggregate(f"problem, count(*), min(position, {EXAMPLES})")
+    return {
+        problem: Dropped(rows=count, examples=tuple(f"{sources[at // LINES]} {at % LINES}" for at in first))
+        for problem, count, first in sorted(found.fetchall())
+    }
+
+
+def refuse_many(dropped: dict[str, Dropped], kept: int, scale: Scale | None) -> None:
+    """A few bad rows are slips. Many mean that the file was misread, and the rest cannot be trusted."""
+    bad = {reason: found for reason, found in dropped.items() if reason not in HARMLESS}
+    count = sum(found.rows for found in bad.values())
+    if count and (not kept or count > max(FEW_BAD_ROWS, MOST_BAD_SHARE * (kept + count))):
+        causes = "; ".join(
+            f"{reason}: {found.rows:,} ({', '.join(found.examples[:3])})" for reason, found in bad.items()
+        )
+        assumed = f" and the scale, taken as {scale.low:g} to {scale.high:g}" if scale else ""
+        raise UserError(
+            f"{count:,} of {kept + count:,} rows cannot be used. {causes}. "
+            f"Mend or remove them, or check the choice of columns{assumed}"
+        )
+    if not kept:
+        raise UserError("there are no ratings to build a dataset from")
