@@ -1,0 +1,42 @@
+"""Soft clustering of task embeddings, and the shortcut from one clustering to another."""
+
+import torch
+from torch import Tensor, nn
+
+TINY = 1e-12
+
+
+class Clusters(nn.Module):
+    """Learned centroids with a Student-t kernel: a task's share of each is in proportion to 1 / (1 + distance²)."""
+
+    def __init__(self, count: int, width: int) -> None:
+        super().__init__()
+        self.centroids = nn.Parameter(nn.init.xavier_uniform_(torch.empty(count, width)))
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        """[tasks, width] -> assignment [tasks, count]"""
+        kernel = 1 / (1 + (embeddings[:, None] - self.centroids).square().sum(-1))
+        return kernel / kernel.sum(-1, keepdim=True)
+
+
+class Shortcut(nn.Sequential):
+    """CTML's shortcut tunnel: predicts the path assignment from the feature assignment."""
+
+    def __init__(self, feature_clusters: int, path_clusters: int, hidden: int = 32) -> None:
+        layers = nn.Linear(feature_clusters, hidden), nn.ReLU(), nn.Linear(hidden, path_clusters)
+        super().__init__(*layers, nn.Softmax(-1))
+
+
+def jensen_shannon(first: Tensor, second: Tensor) -> Tensor:
+    """[tasks, clusters] twice -> [tasks]"""
+    return entropy((first + second) / 2) - (entropy(first) + entropy(second)) / 2
+
+
+def entropy(shares: Tensor) -> Tensor:
+    return -(shares * shares.clamp_min(TINY).log()).sum(-1)
+
+
+def describe_assignment(assignment: Tensor) -> dict[str, float | list[int]]:
+    """How much [tasks, clusters] differs between tasks, and how many tasks lean most to each cluster."""
+    sizes = assignment.argmax(-1).bincount(minlength=assignment.shape[1])
+    return {"spread": assignment.std(0, correction=0).mean().item(), "sizes": sizes.tolist()}

@@ -1,0 +1,27 @@
+"""The recommenders, one to a file. To add one, write the file and name its class here."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from recsys_meta.errors import UserError
+
+if TYPE_CHECKING:
+    from recsys_meta.methods.base import Method
+
+DEFAULT_METHOD = "ctml-plus"
+
+METHODS = {
+    "ctml": "ctml.Ctml",
+    "ctml-feat": "ctml.CtmlFeat",
+    "ctml-path": "ctml.CtmlPath",
+    "melu": "melu.Melu",
+    "bias": "bias.Bias",
+    "popular": "popular.Popular",
+}
+
+
+def load_method(name: str) -> "type[Method]":
+    if name not in METHODS:
+        raise UserError(f"unknown method {name!r}: choose from {', '.join(METHODS)}", "method")
+    module, _, attribute = METHODS[name].rpartition(".")
+    return getattr(import_module(f"{__name__}.{module}"), attribute)

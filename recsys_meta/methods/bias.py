@@ -1,0 +1,44 @@
+"""The mean rating plus a damped item bias and a damped user bias."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from recsys_meta.data.episodes import TrainingData
+from recsys_meta.inference.classic import ClassicSteps
+from recsys_meta.methods.base import Abilities, Classic
+from recsys_meta.training.config import Config
+
+ROUNDS = 10
+
+
+class BiasConfig(Config):
+    damping: PositiveFloat = 5.0  # as if every user and item had this many more ratings at the mean
+
+
+class Bias(Classic):
+    Config: ClassVar[type[BiasConfig]] = BiasConfig
+    abilities = Abilities(places_items=False)
+    search_space: ClassVar[dict[str, list[Any]]] = {"damping": [1.0, 2.0, 5.0, 10.0, 20.0, 50.0]}
+
+    @classmethod
+    def fit(cls, config: BiasConfig, data: TrainingData) -> ClassicSteps:
+        mean = data.ratings.mean(dtype=float)
+        centred, user_bias = data.ratings - mean, np.zeros(data.user_count)
+        for _ in range(ROUNDS):
+            item_bias = damped_means(
+                data.items, centred - user_bias[data.users], data.item_count + 1, config.damping
+            )
+            user_bias = damped_means(
+                data.users, centred - item_bias[data.items], data.user_count, config.damping
+            )
+        # Ridge regression on one constant factor is a new user's damped bias.
+        constant = np.ones((len(item_bias), 1), np.float32)
+        return ClassicSteps(
+            (mean + item_bias).astype(np.float32), constant, np.array([config.damping], np.float32)
+        )
+
+
+def damped_means(groups: np.ndarray, values: np.ndarray, size: int, damping: float) -> np.ndarray:
+    return np.bincount(groups, values, size) / (np.bincount(groups, minlength=size) + damping)

@@ -1,0 +1,68 @@
+"""MeLU (Lee et al., 2019): MAML on the decision layers, over embeddings that stay fixed while adapting."""
+
+from typing import Any, ClassVar
+
+import torch
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from torch import Tensor
+
+from recsys_meta.data.arrays import Items, Support, Taste
+from recsys_meta.data.episodes import TrainingData
+from recsys_meta.meta.inner_loop import Objective, descend, differentiate
+from recsys_meta.methods.layers import FastLayers, ItemEmbedding, UserEmbedding, beside, support_mean
+from recsys_meta.methods.network import Network
+from recsys_meta.training.batches import EpisodeConfig
+
+
+class MeluConfig(EpisodeConfig):
+    field_width: PositiveInt = 8
+    hidden: tuple[PositiveInt, ...] = (32, 16)
+    inner_rate: NonNegativeFloat = 5e-3
+    inner_steps: NonNegativeInt = 5
+    second_order: bool = False
+
+
+class Melu(Network):
+    """A user's state is their adapted weights followed by their embedding."""
+
+    Config: ClassVar[type[MeluConfig]] = MeluConfig
+    search_space: ClassVar[dict[str, list[Any]]] = {
+        "learning_rate": [1e-3, 2e-3, 4e-3, 8e-3],
+        "inner_rate": [2e-3, 5e-3, 1e-2, 2e-2],
+        "weight_decay": [0.0, 0.1, 0.3, 1.0],
+        "epochs": [3, 6, 12],
+    }
+    gain = 1.0
+
+    def __init__(self, config: MeluConfig, data: TrainingData) -> None:
+        super().__init__(config, data)
+        self.items = ItemEmbedding(data, config.field_width)
+        self.users = UserEmbedding(data, config.field_width, config.known_users)
+        mean_stars = float(self.to_stars(torch.tensor(data.ratings.mean(dtype=float))))
+        self.layers = FastLayers(
+            [self.users.width + self.items.width, *config.hidden, 1], mean_stars, self.gain
+        )
+
+    def encode_items(self, rows: Tensor, fields: Tensor) -> Items[Tensor]:
+        return Items(self.items(rows, fields))
+
+    def adapt(self, support: Support[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
+        user = self.users(support.user, support.profile)
+        start = self.layers.start.expand(user.shape[0], -1)
+        return self.learn(start, self.support_objective(support, beside(user, vectors)), user)
+
+    def score(self, state: Tensor, vectors: Tensor) -> Tensor:
+        weights, user = state.split([self.layers.size, self.users.width], 1)
+        return self.from_stars(self.layers(weights, beside(user, vectors)))
+
+    def support_objective(self, support: Support[Tensor], inputs: Tensor) -> Objective:
+        """The mean squared error on the support, whose inputs are [users, support, user and item width]."""
+        stars = self.to_stars(support.ratings)[..., None]
+        return differentiate(
+            lambda weights: support_mean((self.layers(weights, inputs) - stars).square(), support.mask)[:, 0]
+        )
+
+    def learn(self, start: Tensor, objective: Objective, user: Tensor) -> Taste[Tensor]:
+        config = self.config
+        weights = descend(start, objective, config.inner_rate, config.inner_steps, config.second_order)
+        return Taste(torch.cat([weights, user], 1))

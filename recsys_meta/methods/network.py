@@ -1,0 +1,84 @@
+"""The base of the methods that the loop trains and that are exported to ONNX."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from recsys_meta.data.arrays import Items, Support, Taste
+from recsys_meta.data.episodes import TrainingData
+from recsys_meta.methods.base import Method
+from recsys_meta.training.batches import Batch, EpisodeBatches, EpisodeConfig
+from recsys_meta.training.loop import Batches
+
+
+class Network(Method, nn.Module):
+    """A method gives three steps and, unless it is the squared error, its loss as `forward`.
+
+    The steps must be free of branches on tensors' values and sizes, and change no state outside training.
+    """
+
+    Config: ClassVar[type[EpisodeConfig]] = EpisodeConfig
+    item_fields: Tensor
+
+    def __init__(self, config: Any, data: TrainingData) -> None:
+        nn.Module.__init__(self)
+        self.config, self.profile_slots = config, data.user_vocabulary.slots
+        self.register_buffer("item_fields", torch.tensor(data.item_fields), persistent=False)
+        low, high = (data.scale.low, data.scale.high) if data.scale else (1.0, 5.0)
+        self.star = (high - low) / 4  # one star, on the dataset's scale
+        self.no_stars = low - self.star
+
+    @abstractmethod
+    def encode_items(self, rows: Tensor, fields: Tensor) -> Items[Tensor]:
+        """rows [items], BLANK for an item that training never saw; fields [items, slots]."""
+
+    @abstractmethod
+    def adapt(self, support: Support[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
+        """vectors [users, support, width] are those of the support items."""
+
+    @abstractmethod
+    def score(self, state: Tensor, vectors: Tensor) -> Tensor:
+        """vectors [users, items, width] -> [users, items, 1] ratings or [users, items, levels] chances."""
+
+    def forward(self, batch: Any) -> Tensor:
+        support_vectors, query_vectors = self.look_up(batch)
+        taste = self.adapt(batch.support, support_vectors, rehearsed=True)
+        return self.query_loss(taste.state, query_vectors, batch)
+
+    def batches(self, data: TrainingData, device: torch.device) -> Batches:
+        return EpisodeBatches(data, self.config, device)
+
+    def validation_figure(self, metrics: Mapping[str, float]) -> float:
+        """What early stopping and `tune` minimise, from the validation users' mean metrics."""
+        return metrics["rmse"] / self.star
+
+    def inspect(self, support: Support[Tensor], vectors: Tensor) -> dict[str, Tensor]:
+        """For methods with a `Modulator`: see its `inspect`."""
+        return {}
+
+    def look_up(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The vectors of a batch's support items and query items."""
+        rows = torch.cat([batch.support.items, batch.query_items], 1)
+        if len(self.item_fields) < rows.numel():  # a small catalogue is cheaper to encode whole
+            every_row = torch.arange(len(self.item_fields), device=rows.device)
+            vectors = functional.embedding(rows, self.encode_items(every_row, self.item_fields).vectors)
+        else:
+            flat = rows.flatten()
+            vectors = self.encode_items(flat, self.item_fields[flat]).vectors.unflatten(0, rows.shape)
+        support_vectors, query_vectors = vectors.tensor_split([batch.support.items.shape[1]], 1)
+        return support_vectors, query_vectors
+
+    def query_loss(self, state: Tensor, query_vectors: Tensor, batch: Batch) -> Tensor:
+        """The mean squared error, in stars."""
+        return ((self.score(state, query_vectors)[..., 0] - batch.query_ratings) / self.star).square().mean()
+
+    def to_stars(self, ratings: Tensor) -> Tensor:
+        """Any scale becomes 1 to 5, for which the papers chose their rates."""
+        return (ratings - self.no_stars) / self.star
+
+    def from_stars(self, stars: Tensor) -> Tensor:
+        return stars * self.star + self.no_stars

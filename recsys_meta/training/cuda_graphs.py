@@ -1,0 +1,45 @@
+"""Replays a training step as a CUDA graph: one launch in place of a thousand small kernels."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_unflatten
+
+WARM_UP_STEPS = 2
+
+
+class GraphedStep:
+    """Keeps one graph for each shape of batch. The first steps of a shape run eagerly, as capture requires."""
+
+    def __init__(self, step: Callable[[Any], Tensor]) -> None:
+        self.step = step
+        self.stream = torch.cuda.Stream()
+        self.seen: Counter[tuple[torch.Size, ...]] = Counter()
+        self.graphs: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
+
+    def __call__(self, batch: Any) -> Tensor:
+        tensors, structure = tree_flatten(batch)
+        shapes = tuple(tensor.shape for tensor in tensors)
+        self.seen[shapes] += 1
+        if self.seen[shapes] <= WARM_UP_STEPS:
+            return self._warm_up(batch)
+        if shapes not in self.graphs:
+            graph, inputs = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in tensors]
+            with torch.cuda.graph(graph, stream=self.stream):
+                loss = self.step(tree_unflatten(inputs, structure))
+            self.graphs[shapes] = graph, inputs, loss
+        graph, inputs, loss = self.graphs[shapes]
+        for fixed, tensor in zip(inputs, tensors, strict=True):
+            fixed.copy_(tensor)
+        graph.replay()
+        return loss
+
+    def _warm_up(self, batch: Any) -> Tensor:
+        self.stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self.stream):
+            loss = self.step(batch)
+        torch.cuda.current_stream().wait_stream(self.stream)
+        return loss

@@ -1,0 +1,121 @@
+"""Fits any method to a dataset: on the training period, or again on everything."""
+
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from recsys_meta.data.dataset import Dataset
+from recsys_meta.data.episodes import Episodes, TrainingData
+from recsys_meta.data.schema import Period
+from recsys_meta.errors import UserError
+from recsys_meta.evaluation.scoring import residual_quantiles, score_episodes
+from recsys_meta.inference.card import TrainingLog
+from recsys_meta.inference.scorer import Scorer
+from recsys_meta.meta.modulation import diagnose
+from recsys_meta.methods import METHODS, load_method
+from recsys_meta.methods.base import Classic
+from recsys_meta.methods.network import Network
+from recsys_meta.training.config import Config
+from recsys_meta.training.devices import choose_device
+from recsys_meta.training.loop import Loop, seeded
+from recsys_meta.training.torch_steps import TorchSteps
+
+MOST_VALIDATION_USERS = 2_000  # scored after each epoch
+MOST_INSPECTED_USERS = 256
+
+
+@dataclass(frozen=True)
+class Fitted:
+    scorer: Scorer
+    config: Config  # with whatever was chosen on validation users filled in
+    log: TrainingLog
+    network: Network | None = None
+
+
+def fit(
+    dataset: Dataset, method: str, config: Config, device: str = "auto", checkpoint: Path | None = None
+) -> Fitted:
+    """Learn from the training period. Validation users choose when to stop and give the residuals."""
+    started, kind, place = time.perf_counter(), load_method(method), choose_device(device)
+    if dataset.manifest.scale is None and not kind.abilities.ranks:
+        able = ", ".join(name for name in METHODS if load_method(name).abilities.ranks)
+        raise UserError(
+            f"{method} predicts ratings, and this dataset has only likes: use one of {able}", "method"
+        )
+    data = TrainingData.of(dataset)
+    known_users = getattr(config, "known_users", False)
+    validation = _at_most(
+        MOST_VALIDATION_USERS, Episodes.of(dataset, Period.VALIDATION, data.user_vocabulary, known_users)
+    )
+    network, history = None, {}
+    if issubclass(kind, Classic):
+        config, place = kind.choose_settings(config, data, validation), torch.device("cpu")
+        scorer = Scorer.build(kind.fit(config, data), data)
+    else:
+        network, loop = _prepare(kind, config, data, place, checkpoint)
+        validate = (lambda: _validation_figure(network, data, validation)) if len(validation) else None
+        loop.run(validate, label=f"Training {method}")
+        scorer = Scorer.build(TorchSteps(network), data)
+        history = {"epochs": loop.logs, "best_epoch": loop.best_epoch}
+        history["diagnostics"] = _diagnostics(scorer, validation)
+    if data.scale:
+        # Without validation users, training episodes give residuals that are a little too narrow.
+        seen = validation or _at_most(
+            MOST_VALIDATION_USERS, Episodes.of(dataset, Period.TRAIN, data.user_vocabulary)
+        )
+        scorer = _with_residuals(scorer, residual_quantiles(scorer, seen))
+    log = TrainingLog(seconds=time.perf_counter() - started, device=str(place), **history)
+    return Fitted(scorer, config, log, network)
+
+
+def refit(
+    dataset: Dataset, method: str, fitted: Fitted, device: str = "auto", checkpoint: Path | None = None
+) -> Scorer:
+    """Learn from all ratings, with the settings and the number of epochs that `fit` arrived at."""
+    kind, data = load_method(method), TrainingData.of(dataset, through=Period.TEST)
+    if issubclass(kind, Classic):
+        scorer = Scorer.build(kind.fit(fitted.config, data), data)
+    else:
+        network, loop = _prepare(kind, fitted.config, data, choose_device(device), checkpoint)
+        loop.run(epochs=fitted.log.best_epoch, label="Refitting on all ratings")
+        scorer = Scorer.build(TorchSteps(network), data)
+    return _with_residuals(scorer, fitted.scorer.codebook.residuals)
+
+
+def _prepare(
+    kind: Any, config: Any, data: TrainingData, device: torch.device, checkpoint: Path | None
+) -> tuple[Network, Loop]:
+    with seeded(config.seed, device):
+        network = kind(config, data).to(device)
+    return network, Loop(network, network.batches(data, device), config, checkpoint)
+
+
+def _validation_figure(network: Network, data: TrainingData, validation: Episodes) -> float:
+    scorer = Scorer.build(TorchSteps(network), data)
+    per_user = score_episodes(scorer, validation, ranking=network.abilities.ranks)
+    scored = {name: values[~np.isnan(values)] for name, values in per_user.items()}
+    return network.validation_figure(
+        {name: float(values.mean()) for name, values in scored.items() if len(values)}
+    )
+
+
+def _diagnostics(scorer: Scorer, validation: Episodes) -> dict[str, Any]:
+    if not len(validation) or not isinstance(scorer.steps, TorchSteps):
+        return {}
+    support = _at_most(MOST_INSPECTED_USERS, validation).support
+    seen = scorer.steps.inspect(support, scorer.items.vectors[support.items])
+    return diagnose({name: torch.from_numpy(array) for name, array in seen.items()})
+
+
+def _with_residuals(scorer: Scorer, residuals: tuple[float, ...]) -> Scorer:
+    return replace(scorer, codebook=scorer.codebook.model_copy(update={"residuals": residuals}))
+
+
+def _at_most(count: int, episodes: Episodes) -> Episodes:
+    if len(episodes) <= count:
+        return episodes
+    return episodes.select(np.linspace(0, len(episodes) - 1, count).astype(int))
