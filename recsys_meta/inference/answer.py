@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from html import escape
 from typing import TYPE_CHECKING, Any, overload
 
 if TYPE_CHECKING:
@@ -47,6 +48,18 @@ class Answer(Sequence[Item]):
             return self.items[place]
         return {name: column[place] for name, column in self.columns.items()}
 
+    def __repr__(self) -> str:
+        rows = [list(self.columns), *([_shown(cell) for cell in item.values()] for item in self)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join(lines + self.notes)
+
+    def _repr_html_(self) -> str:
+        head = "".join(f"<th>{name}</th>" for name in self.columns)
+        rows = ("".join(f"<td>{escape(_shown(cell))}</td>" for cell in item.values()) for item in self)
+        body = "".join(f"<tr>{row}</tr>" for row in [head, *rows])
+        return f"<table>{body}</table>" + "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+
     @property
     def notes(self) -> list[str]:
         """What a reader should know about this answer."""
@@ -54,3 +67,19 @@ class Answer(Sequence[Item]):
         return unknown + (
             [] if self.personalized else ["No known item was rated: this is for an unknown user."]
         )
+
+
+def _shown(cell: Any) -> str:
+    """On one line, and without the control characters that a terminal would obey."""
+    match cell:
+        case None:
+            return ""
+        case float():
+            return f"{round(cell, 2):g}"
+        case {"item_id": item_id, "title": title, "effect": effect}:
+            return f"{_shown(title or item_id)} {effect:+.2f}"
+        case dict():
+            return "; ".join(f"{name}: {_shown(value)}" for name, value in cell.items() if value is not None)
+        case list():
+            return ", ".join(map(_shown, cell))
+    return "".join(letter if letter.isprintable() else " " for letter in str(cell))

@@ -8,6 +8,7 @@ from recsys_meta.data.episodes import is_liked
 from recsys_meta.data.schema import Scale
 
 INTERVAL = 0.1, 0.9
+SHARES = 0.5, *INTERVAL  # of the median, low and high
 
 
 class Predictions(NamedTuple):
@@ -20,22 +21,43 @@ class Predictions(NamedTuple):
     p_like: np.ndarray
 
 
-def from_distribution(chances: np.ndarray, scale: Scale) -> Predictions:
-    """chances [users, items, levels]"""
-    levels = np.array(scale.levels)
-    below = chances.cumsum(-1)[..., :-1]
-    low, median, high = (levels[(below < share).sum(-1)] for share in (INTERVAL[0], 0.5, INTERVAL[1]))
-    mean = (chances @ levels).clip(scale.low, scale.high)
-    return Predictions(mean, median, low, high, (chances @ is_liked(levels, scale)).clip(0, 1))
+class Reader:
+    """Reads `score`'s output: [users, items, levels] chances, or [users, items, 1] ratings.
 
+    A rating is spread by `residuals`: evenly spaced quantiles of truth minus prediction.
+    """
 
-def from_point(ratings: np.ndarray, scale: Scale, residuals: np.ndarray) -> Predictions:
-    """ratings [users, items], spread by `residuals`: evenly spaced quantiles of truth minus prediction."""
-    levels = np.array(scale.levels)
-    borders = (levels[1:] + levels[:-1]) / 2
-    mean = ratings.astype(float).clip(scale.low, scale.high)
-    shifts = 0, *np.quantile(residuals, INTERVAL)
-    median, low, high = (levels[borders.searchsorted(mean + shift)] for shift in shifts)
-    like_border = np.r_[-np.inf, borders, np.inf][(~is_liked(levels, scale)).sum()]
-    p_like = 1 - residuals.searchsorted(like_border - mean) / len(residuals)
-    return Predictions(mean, median, np.minimum(low, median), np.maximum(high, median), p_like)
+    def __init__(self, scale: Scale, residuals: tuple[float, ...]) -> None:
+        self.levels = levels = np.array(scale.levels)
+        self._liked = is_liked(levels, scale)
+        self._residuals = np.array(residuals)
+        self._borders = (levels[1:] + levels[:-1]) / 2
+        self._like_border = np.r_[-np.inf, self._borders, np.inf][(~self._liked).sum()]
+        low, high = np.quantile(residuals, INTERVAL)
+        self._shifts = np.array([0, min(low, 0), max(high, 0)])[:, None, None]
+        self._shares = np.array(SHARES)[:, None, None]
+        # Rows that sum chances into the mean, p_like, and the chance of each level or less.
+        self._sums = np.vstack([levels, self._liked, np.tri(len(levels))[:-1]])
+
+    def mean(self, output: np.ndarray) -> np.ndarray:
+        ratings = output[..., 0].astype(float) if output.shape[-1] == 1 else output @ self.levels
+        return ratings.clip(self.levels[0], self.levels[-1])
+
+    def figures(self, output: np.ndarray) -> Predictions:
+        if output.shape[-1] == 1:
+            mean = self.mean(output)
+            median, low, high = self.levels[self._borders.searchsorted(mean + self._shifts)]
+            p_like = 1 - self._residuals.searchsorted(self._like_border - mean) / len(self._residuals)
+            return Predictions(mean, median, low, high, p_like)
+        shape = output.shape[:2]
+        sums = self._sums @ output.reshape(-1, len(self.levels)).T
+        median, low, high = self.levels[(sums[2:] < self._shares).sum(1)].reshape(3, *shape)
+        mean = np.minimum(np.maximum(sums[0], self.levels[0]), self.levels[-1])
+        return Predictions(mean.reshape(shape), median, low, high, np.minimum(sums[1], 1).reshape(shape))
+
+    def chances(self, output: np.ndarray) -> np.ndarray:
+        """[users, items, levels]"""
+        if output.shape[-1] > 1:
+            return output
+        below = self._residuals.searchsorted(self._borders - self.mean(output)[..., None])
+        return np.diff(below / len(self._residuals), prepend=0, append=1)

@@ -1,23 +1,31 @@
 """What a caller asks for, and how it is checked and turned into arrays."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from recsys_meta.data.arrays import BLANK, NEW_USER, Support
+from recsys_meta.data.features import MISSING, Vocabulary
 from recsys_meta.data.schema import Scale
 from recsys_meta.errors import UserError
+from recsys_meta.inference.scorer import Codebook
 
 MOST_RATINGS = 20_000  # of one user
+MOST_STUDIED = 1_000  # questions, similar items, or items in a list that is explained or diversified
+RATINGS_AT_ONCE = 8_192  # of all users in one adaptation
+NUMBERS = float, int, Real  # the built-in types first: checking for them is far quicker
 
 ItemId = str | int
 # {id: rating}, (id, rating) pairs of which the last wins, or the ids of liked items
 Ratings = Mapping[Any, float | None] | Iterable[tuple[ItemId, float | None] | ItemId]
 Sort = Literal["relevance", "rating"]
 Adaptation = Literal["shortcut", "rehearsed"]
+SORTS, ADAPTATIONS = get_args(Sort), get_args(Adaptation)
 
 
 @dataclass(slots=True)
@@ -35,17 +43,16 @@ class Request:
     explain: bool = False
     adaptation: Adaptation = "shortcut"
 
+    @property
+    def rehearsed(self) -> bool:
+        return self.adaptation == "rehearsed"
+
     def check(self) -> None:
-        if not isinstance(self.k, int | Integral) or self.k < 1:
-            raise UserError(f"k must be a whole number of at least 1, not {self.k!r}", "k")
-        if self.sort not in ("relevance", "rating"):
-            raise UserError(f"sort must be 'relevance' or 'rating', not {self.sort!r}", "sort")
-        if not isinstance(self.diversity, float | Real) or not 0 <= self.diversity <= 1:
+        check_k(self.k, MOST_STUDIED if self.explain or self.diversity else None)
+        check_choice(self.sort, SORTS, "sort")
+        check_choice(self.adaptation, ADAPTATIONS, "adaptation")
+        if not isinstance(self.diversity, NUMBERS) or not 0 <= self.diversity <= 1:
             raise UserError(f"diversity must be from 0 to 1, not {self.diversity!r}", "diversity")
-        if self.adaptation not in ("shortcut", "rehearsed"):
-            raise UserError(
-                f"adaptation must be 'shortcut' or 'rehearsed', not {self.adaptation!r}", "adaptation"
-            )
 
 
 class User(NamedTuple):
@@ -55,6 +62,34 @@ class User(NamedTuple):
     ratings: list[float]
     profile: list[int]
     unknown_items: list[str]
+
+
+def check_k(k: int, most: int | None = None) -> None:
+    if not isinstance(k, (int, Integral)) or k < 1:
+        raise UserError(f"k must be a whole number of at least 1, not {k!r}", "k")
+    if most is not None and k > most:
+        raise UserError(f"k can be {most:,} at most for this kind of list", "k")
+
+
+def check_choice(choice: str, choices: Sequence[str], field: str) -> None:
+    if choice not in choices:
+        raise UserError(f"{field} must be one of {', '.join(choices)}, not {choice!r}", field)
+
+
+def read_text(value: Any, field: str) -> str:
+    if not isinstance(value, str | int | float):
+        raise UserError(f"expected text, not {value!r}", field)
+    try:
+        return str(value).encode().decode()
+    except UnicodeEncodeError:
+        raise UserError(f"{value!r} is not valid Unicode", field) from None
+
+
+def read_number(value: Any, field: str) -> float:
+    with suppress(TypeError, ValueError, OverflowError):
+        if math.isfinite(number := float(value)):
+            return number
+    raise UserError(f"expected a number, not {value!r}", field)
 
 
 def read_id(item_id: Any, field: str) -> str:
@@ -73,30 +108,58 @@ def read_ids(item_ids: Iterable[ItemId], field: str) -> list[str]:
 
 def read_ratings(ratings: Ratings, scale: Scale | None) -> dict[str, float]:
     """By item id. A bare id is a like: the top of the scale."""
-    low, high = (scale.low, scale.high) if scale else (1.0, 1.0)
-    pairs: Iterable[Any]
-    if hasattr(ratings, "items"):
-        pairs = ratings.items()
-    elif isinstance(ratings, Iterable) and not isinstance(ratings, str):
-        pairs = (entry if isinstance(entry, tuple | list) else (entry, high) for entry in ratings)
-    else:
-        raise UserError("ratings must be {item id: rating} or a list of liked item ids", "ratings")
+    low, high = (scale.levels[0], scale.levels[-1]) if scale else (1.0, 1.0)
     checked = {}
-    for item_id, rating in pairs:
+    for item_id, rating in ratings.items() if type(ratings) is dict else _pairs(ratings, high):
         if rating is None and scale is None:
             rating = high
-        if not isinstance(rating, int | float | Real) or not low <= rating <= high:
+        if not isinstance(rating, NUMBERS) or not low <= rating <= high:
             raise UserError(f"item {item_id!r} is rated {rating!r}: {_expected(scale)}", "ratings")
-        checked[read_id(item_id, "ratings")] = rating
+        checked[item_id if type(item_id) is str else read_id(item_id, "ratings")] = rating
     if len(checked) > MOST_RATINGS:
         raise UserError(f"{len(checked):,} ratings are too many: send the latest {MOST_RATINGS:,}", "ratings")
     return checked
+
+
+def _pairs(ratings: Any, like: float) -> Iterable[Any]:
+    if hasattr(ratings, "columns") or isinstance(ratings, str) or not isinstance(ratings, Iterable):
+        raise UserError("ratings must be {item id: rating} or a list of liked item ids", "ratings")
+    if hasattr(ratings, "items"):  # a mapping, or a pandas Series by item id
+        return ratings.items()
+    return (
+        entry if isinstance(entry, tuple | list) and len(entry) == 2 else (entry, like) for entry in ratings
+    )
 
 
 def _expected(scale: Scale | None) -> str:
     if scale is None:
         return "this model learned from purchases or clicks, so give the liked items without ratings"
     return f"give a number from {scale.low:g} to {scale.high:g}"
+
+
+def read_user(
+    ratings: Ratings, profile: Mapping[str, Any] | None, rows: Mapping[str, int], codebook: Codebook
+) -> User:
+    checked = read_ratings(ratings, codebook.scale)
+    known = {rows[item_id]: rating for item_id, rating in checked.items() if item_id in rows}
+    unknown = [] if len(known) == len(checked) else [item_id for item_id in checked if item_id not in rows]
+    order = sorted(known)
+    return User(
+        order, [known[row] for row in order], _read_profile(profile, codebook.user_vocabulary), unknown
+    )
+
+
+def _read_profile(profile: Mapping[str, Any] | None, vocabulary: Vocabulary) -> list[int]:
+    if profile is None:
+        return [MISSING] * vocabulary.slots
+    if not isinstance(profile, Mapping):
+        raise UserError("profile must be {user field: value}", "profile")
+    names = [codes.field.name for codes in vocabulary.fields]
+    if unknown := [name for name in profile if name not in names]:
+        raise UserError(
+            f"users have no field {unknown[0]!r}: they have {', '.join(names) or 'none'}", "profile"
+        )
+    return vocabulary.encode(profile)
 
 
 def as_support(users: Sequence[User]) -> Support[np.ndarray]:
@@ -107,3 +170,9 @@ def as_support(users: Sequence[User]) -> Support[np.ndarray]:
     ratings[mask] = [rating for user in users for rating in user.ratings]
     profiles = np.array([user.profile for user in users])
     return Support(items, ratings, mask.astype(np.float32), profiles, np.full(len(users), NEW_USER))
+
+
+def in_batches(users: Sequence[User]) -> Iterator[Support[np.ndarray]]:
+    """Users with about as many ratings each, in supports of a bounded size."""
+    size = max(1, RATINGS_AT_ONCE // max(1, len(users[0].rows)))
+    return (as_support(users[at : at + size]) for at in range(0, len(users), size))

@@ -1,6 +1,8 @@
 """A trained method with its item tables. Evaluation and serving both go through it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +15,7 @@ from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.features import Vocabulary
 from recsys_meta.data.schema import Scale
 from recsys_meta.inference import classic
-from recsys_meta.inference.predictions import Predictions, from_distribution, from_point
+from recsys_meta.inference.predictions import Predictions, Reader
 from recsys_meta.inference.steps import OnnxSteps, Steps
 
 PAIRS_AT_ONCE = 32_768  # user-item pairs, or items, given to a step in one call
@@ -25,7 +27,8 @@ class Codebook(storage.Record):
     scale: Scale | None
     item_vocabulary: Vocabulary
     user_vocabulary: Vocabulary
-    residuals: tuple[float, ...] = (0.0,)  # for methods that predict one number: see `from_point`
+    residuals: tuple[float, ...] = (0.0,)  # for methods that predict one number: see `Reader`
+    added_items: int = 0  # the catalogue's last rows, which the steps know only by their fields
 
 
 @dataclass(frozen=True)
@@ -54,31 +57,67 @@ class Scorer:
     def item_count(self) -> int:
         return len(self.counts) - 1
 
+    @cached_property
+    def reader(self) -> Reader:
+        assert self.codebook.scale is not None, "purchases and clicks have no rating to predict"
+        return Reader(self.codebook.scale, self.codebook.residuals)
+
     def adapt(self, support: Support[np.ndarray], rehearsed: bool = False) -> Taste[np.ndarray]:
-        return self.steps.adapt(support, self.items.vectors[support.items], rehearsed)
+        vectors = self.items.vectors.take(support.items, 0)
+        if self.codebook.added_items:
+            support = support._replace(items=self._trained_rows(support.items))
+        return self.steps.adapt(support, vectors, rehearsed)
 
     def predict(self, taste: Taste[np.ndarray], items: np.ndarray) -> Predictions:
         """items [users, any number] of catalogue rows. Needs a scale."""
-        scale = self.codebook.scale
-        assert scale is not None
-        stride = max(1, PAIRS_AT_ONCE // len(items))
-        chunks = (items[:, at : at + stride] for at in range(0, items.shape[1], stride))
-        output = np.concatenate(
-            [self.steps.score(taste.state, self.items.vectors[rows]) for rows in chunks], 1
-        )
-        if output.shape[-1] > 1:
-            return from_distribution(output, scale)
-        return from_point(output[..., 0], scale, np.array(self.codebook.residuals))
+        parts = [self.reader.figures(output) for output in self._outputs(taste, items)]
+        return parts[0] if len(parts) == 1 else Predictions(*map(np.hstack, zip(*parts, strict=True)))
 
-    def rank(self, taste: Taste[np.ndarray]) -> np.ndarray:
-        """[users, items]: a score for each item of the catalogue, rated or not."""
-        users = len(taste.state)
+    def chances(self, taste: Taste[np.ndarray], items: np.ndarray) -> np.ndarray:
+        """[users, items, levels]: the chance of each rating."""
+        return np.hstack([self.reader.chances(output) for output in self._outputs(taste, items)])
+
+    def rate(self, taste: Taste[np.ndarray], rows: np.ndarray | None = None) -> np.ndarray:
+        """[users, rows]: the expected rating of these catalogue rows, by default all."""
+        rows = np.arange(self.item_count) if rows is None else rows
+        items = np.broadcast_to(rows, (len(taste.state), len(rows)))
+        return np.hstack([self.reader.mean(output) for output in self._outputs(taste, items)])
+
+    def rank(self, taste: Taste[np.ndarray], rows: np.ndarray | None = None) -> np.ndarray:
+        """[users, rows]: a score for these ascending catalogue rows, by default all, rated or not."""
         if taste.query is None or self.items.keys is None:
-            return self.predict(taste, np.tile(np.arange(self.item_count), (users, 1))).mean
-        scores = taste.query @ self.items.keys.T
+            return self.rate(taste, rows)
+        rows_or_blank = None if rows is None else np.append(rows, BLANK)
+        keys = self.items.keys if rows_or_blank is None else self.items.keys.take(rows_or_blank, 0)
+        scores = taste.query @ keys.T
         if taste.linked is not None and taste.boosts is not None:
-            np.add.at(scores, (np.arange(users)[:, None], taste.linked), taste.boosts)
+            places = taste.linked
+            if rows_or_blank is not None:
+                found = rows_or_blank[:-1].searchsorted(places)
+                places = np.where(rows_or_blank[found] == places, found, BLANK)
+            _boost(scores, places, taste.boosts)
         return scores[:, :BLANK]
+
+    def with_items(self, rows: np.ndarray, fields: np.ndarray, item_count: int) -> Self:
+        """A copy of `item_count` items in which these rows have these fields [rows, slots]."""
+        added = item_count - self.item_count
+        order = np.r_[np.arange(self.item_count), np.full(added + 1, BLANK)]
+        items = Items(*(table[order] for table in self.items if table is not None))
+        for table, encoded in zip(
+            items, self.steps.encode_items(self._trained_rows(rows), fields), strict=True
+        ):
+            if table is not None:
+                table[rows] = encoded
+        codebook = self.codebook.model_copy(update={"added_items": self.codebook.added_items + added})
+        return replace(self, codebook=codebook, items=items, counts=self.counts[order])
+
+    def _trained_rows(self, rows: np.ndarray) -> np.ndarray:
+        return np.where(rows < self.item_count - self.codebook.added_items, rows, BLANK)
+
+    def _outputs(self, taste: Taste[np.ndarray], items: np.ndarray) -> Iterator[np.ndarray]:
+        stride = max(1, PAIRS_AT_ONCE // len(items))
+        for at in range(0, items.shape[1], stride):
+            yield self.steps.score(taste.state, self.items.vectors.take(items[:, at : at + stride], 0))
 
     def save(self, folder: Path) -> None:
         (folder / "steps").mkdir(parents=True)
@@ -99,3 +138,13 @@ class Scorer:
         tables = safetensors.numpy.load_file(folder / "items.safetensors")
         counts = tables.pop("counts")
         return cls(steps, storage.read_json(folder / "codebook.json", Codebook), Items(**tables), counts)
+
+
+def _boost(scores: np.ndarray, places: np.ndarray, boosts: np.ndarray) -> None:
+    """To each linked score add log(1 + the sum of its boosts), mirrored for a negative sum."""
+    # Flat places are far quicker. BLANK lands in the blank column of the user before.
+    places = (np.arange(0, scores.size, scores.shape[1])[:, None] + places).ravel()
+    totals = np.zeros(scores.size, np.float32)
+    np.add.at(totals, places, boosts.ravel())
+    sums = totals[places]
+    scores.ravel()[places] += np.copysign(np.log1p(abs(sums)), sums)

@@ -1,0 +1,53 @@
+"""Which of a user's ratings moved each item most, found by adapting again without each."""
+
+from typing import Any
+
+import numpy as np
+
+from recsys_meta.data.schema import ITEM_ID, TITLE
+from recsys_meta.inference.catalogue import Catalogue
+from recsys_meta.inference.request import Request, User, in_batches
+from recsys_meta.inference.scorer import Scorer
+from recsys_meta.inference.similarity import Similarity
+
+REASONS = 3  # per item
+MOST_TRIED = 100  # ratings left out in turn; of more, those of the items most like the listed ones
+NOTHING = 1e-5  # a smaller effect is rounding
+
+
+def explain(
+    scorer: Scorer,
+    catalogue: Catalogue,
+    similarity: Similarity,
+    user: User,
+    request: Request,
+    rows: np.ndarray,
+) -> list[list[dict[str, Any]]]:
+    """For each row, ratings and their effect: the item's score less its score without that rating."""
+    if not user.rows or not len(rows):
+        return [[] for _ in rows]
+    rated = np.array(user.rows)
+    tried = np.arange(len(rated))
+    if len(rated) > MOST_TRIED:
+        tried = np.argsort(-similarity.between(rated, rows).max(1), kind="stable")[:MOST_TRIED]
+    variants = [user, *(_without(user, place) for place in tried.tolist())]
+    score = scorer.rate if request.sort == "rating" else scorer.rank
+    ascending = np.sort(rows)
+    tastes = (scorer.adapt(support, request.rehearsed) for support in in_batches(variants))
+    scores = np.vstack([score(taste, ascending) for taste in tastes])
+    effects = (scores[0] - scores[1:]).T[ascending.searchsorted(rows)]
+    names = catalogue.names(rated[tried])
+    return [
+        [
+            {ITEM_ID: names[ITEM_ID][place], TITLE: names[TITLE][place], "effect": float(own[place])}
+            for place in np.argsort(-abs(own), kind="stable")[:REASONS]
+            if abs(own[place]) > NOTHING
+        ]
+        for own in effects
+    ]
+
+
+def _without(user: User, place: int) -> User:
+    rows, ratings = user.rows.copy(), user.ratings.copy()
+    del rows[place], ratings[place]
+    return user._replace(rows=rows, ratings=ratings)

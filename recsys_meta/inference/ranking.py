@@ -1,0 +1,73 @@
+"""The best items for a batch of adapted users."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from recsys_meta.data.arrays import Taste
+from recsys_meta.errors import UserError
+from recsys_meta.inference.scorer import Scorer
+
+MOST_RATED = 2_000_000  # items that are ordered by predicted rating for one user
+FEW = 1 / 8  # of the catalogue: scoring so few rows alone beats scoring all
+
+
+class Choice(NamedTuple):
+    """What one user may be given."""
+
+    hidden: list[int]  # catalogue rows
+    allowed: np.ndarray | None  # bool [items]; None for all
+
+
+class Ranked(NamedTuple):
+    """Each is [users, k], best first. Where too few items qualify, the last scores are -inf."""
+
+    rows: np.ndarray
+    scores: np.ndarray
+
+
+def check_rateable(count: int) -> None:
+    if count > MOST_RATED:
+        raise UserError(
+            f"{count:,} items are too many to order by predicted rating: narrow them to {MOST_RATED:,} with "
+            "`where` or `only`, or sort by relevance with a method that has a ranking head, such as ctml-plus",
+            "sort",
+        )
+
+
+def top(
+    scorer: Scorer, taste: Taste[np.ndarray], choices: Sequence[Choice], k: int, by_rating: bool
+) -> Ranked:
+    """Exactly. Filters apply before the cut."""
+    score = scorer.rate if by_rating else scorer.rank
+    allowed = choices[0].allowed
+    if (
+        len(choices) == 1
+        and allowed is not None
+        and (by_rating or np.count_nonzero(allowed) < FEW * len(allowed))
+    ):
+        rows = np.setdiff1d(np.flatnonzero(allowed), choices[0].hidden, assume_unique=True)
+        if len(rows):
+            places, scores = best(score(taste, rows), k)
+            return Ranked(rows[places], scores)
+    scores = score(taste)
+    for own_scores, (hidden, allowed) in zip(scores, choices, strict=True):
+        own_scores[hidden] = -np.inf
+        if allowed is not None:
+            np.putmask(own_scores, ~allowed, -np.inf)
+    return best(scores, k)
+
+
+def best(scores: np.ndarray, k: int) -> Ranked:
+    """The places of each row's k highest scores. Of equal scores the earlier place wins."""
+    users, count = scores.shape
+    k = min(k, count)
+    reached = scores >= np.partition(scores, count - k)[:, count - k, None]
+    places = np.flatnonzero(reached) % count
+    if len(places) > users * k:  # a tie at the cut
+        tied = zip(scores, map(np.flatnonzero, reached), strict=True)
+        places = np.array([found[np.argsort(-own[found], kind="stable")[:k]] for own, found in tied])
+    places, user = places.reshape(users, k), np.arange(users)[:, None]
+    places = places[user, (-scores[user, places]).argsort(kind="stable")]
+    return Ranked(places, scores[user, places])

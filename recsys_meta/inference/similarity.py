@@ -1,0 +1,69 @@
+"""How alike items are, and lists that avoid sameness."""
+
+from functools import cached_property
+
+import numpy as np
+
+from recsys_meta.data.features import MISSING
+from recsys_meta.inference.catalogue import Catalogue
+from recsys_meta.inference.ranking import best
+from recsys_meta.inference.scorer import Scorer
+
+NARROWEST = 3  # narrower vectors hold a bias or a popularity, and no taste
+TINY = 1e-12
+
+
+class Similarity:
+    """The mean of two cosines: of what the model learned about two items, and of their fields."""
+
+    def __init__(self, scorer: Scorer, catalogue: Catalogue) -> None:
+        self._catalogue, self._vocabulary = catalogue, scorer.codebook.item_vocabulary
+        wide = [table for table in scorer.items if table is not None and table.shape[1] >= NARROWEST]
+        self._learned = wide[-1][:-1] if wide else None
+
+    @cached_property
+    def _directions(self) -> np.ndarray | None:
+        """Standardised first, so that no column, such as a popularity, outweighs the rest."""
+        if self._learned is None:
+            return None
+        directions = self._learned - self._learned.mean(0)
+        directions /= np.sqrt(np.einsum("ij,ij->j", directions, directions) / len(directions)) + 1e-6
+        directions /= np.sqrt(np.einsum("ij,ij->i", directions, directions))[:, None] + TINY
+        return directions
+
+    def nearest(self, row: int, allowed: np.ndarray | None, k: int) -> np.ndarray:
+        """Up to k rows, by the learned cosine alone."""
+        if self._directions is None:
+            return np.empty(0, int)
+        cosines = self._directions @ self._directions[row]
+        rows, cosines = best((cosines if allowed is None else np.where(allowed, cosines, -np.inf))[None], k)
+        return rows[cosines > -np.inf]
+
+    def between(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """[rows, others]"""
+        cosines = []
+        if self._directions is not None:
+            cosines.append(self._directions[rows] @ self._directions[others].T)
+        if self._vocabulary.fields:
+            fields = self._field_directions(np.r_[rows, others])
+            cosines.append(fields[: len(rows)] @ fields[len(rows) :].T)
+        return np.mean(cosines, 0) if cosines else np.zeros((len(rows), len(others)))
+
+    def _field_directions(self, rows: np.ndarray) -> np.ndarray:
+        distinct, places = np.unique(rows, return_inverse=True)
+        codes = self._vocabulary.encode_table(self._catalogue.table.take(distinct))
+        values, columns = np.unique(codes, return_inverse=True)
+        present = np.zeros((len(distinct), len(values)), np.float32)
+        present[np.arange(len(distinct))[:, None], columns] = codes != MISSING
+        return (present / (np.linalg.norm(present, axis=1, keepdims=True) + TINY))[places]
+
+
+def diversify(scores: np.ndarray, alike: np.ndarray, diversity: float, k: int) -> np.ndarray:
+    """The places of k of these descending scores, by maximal marginal relevance. alike [scores, scores]"""
+    worth = (1 - diversity) * (scores - scores[-1]) / (scores[0] - scores[-1] + TINY)
+    chosen, sameness = [0], alike[0]
+    for _ in range(min(k, len(scores)) - 1):
+        worth[chosen[-1]] = -np.inf
+        chosen.append(int(np.argmax(worth - diversity * sameness)))
+        sameness = np.maximum(sameness, alike[chosen[-1]])
+    return np.array(chosen)
