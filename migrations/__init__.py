@@ -1,0 +1,1 @@
+"""Alembic migrations. `models.database.Database` applies them when it opens."""
