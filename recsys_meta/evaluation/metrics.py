@@ -4,6 +4,7 @@ import numpy as np
 
 TOP = 20
 DISCOUNTS = 1 / np.log2(np.arange(TOP) + 2)
+QUALITY = "mae", "mae_median", "rmse", "ndcg", "top_ndcg", "recall"  # the metrics that have a better side
 LOWER_IS_BETTER = frozenset({"mae", "mae_median", "rmse"})
 
 

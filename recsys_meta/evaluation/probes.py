@@ -6,7 +6,7 @@ from recsys_meta.data.episodes import Episodes, is_liked
 from recsys_meta.data.schema import Scale
 from recsys_meta.evaluation.metrics import owners
 from recsys_meta.evaluation.scoring import answer, mark, sample
-from recsys_meta.evaluation.statistics import mean_of
+from recsys_meta.evaluation.statistics import means_of
 from recsys_meta.inference.predictions import Predictions
 from recsys_meta.inference.scorer import Scorer
 from recsys_meta.storage import Record
@@ -64,10 +64,7 @@ def adaptation(scorer: Scorer, episodes: Episodes) -> Adaptation | None:
     episodes = _cut_after(episodes.select(able[sample(len(able), MOST_USERS)]), counts[-1])
     ranking = scorer.items.keys is not None
     answers = ((count, answer(scorer, episodes, ranking=ranking, shown=count)) for count in counts)
-    metrics = {
-        count: {name: mean_of(values) for name, values in mark(scorer, episodes, given).items()}
-        for count, given in answers
-    }
+    metrics = {count: means_of(mark(scorer, episodes, given)) for count, given in answers}
     return Adaptation(users=len(episodes), metrics=metrics)
 
 

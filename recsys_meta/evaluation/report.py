@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.episodes import Episodes
 from recsys_meta.data.schema import Period
 from recsys_meta.evaluation import probes
+from recsys_meta.evaluation.insight import Insight, look_inside
 from recsys_meta.evaluation.metrics import LOWER_IS_BETTER
 from recsys_meta.evaluation.scoring import Answers, Scores, answer, mark, score_episodes
-from recsys_meta.evaluation.statistics import mean_of
+from recsys_meta.evaluation.statistics import mean_of, means_of
 from recsys_meta.inference.scorer import Scorer
 from recsys_meta.storage import Record
 
@@ -41,9 +43,17 @@ class Report(Record):
     baselines: dict[str, Groups] = {}
     calibration: probes.Calibration | None = None
     adaptation: probes.Adaptation | None = None
+    insight: Insight | None = None
     validation: Metrics = {}
     margins: dict[str, Margin] = {}  # on validation users, by metric
     notes: tuple[str, ...] = ()
+
+
+class Sheet(NamedTuple):
+    """The marks of one way of answering: each user's, and their averages."""
+
+    scores: Scores
+    groups: Groups
 
 
 def build_report(
@@ -53,8 +63,12 @@ def build_report(
     rehearses: bool,
     known_users: bool = False,
     baselines: Mapping[str, Scorer] | None = None,
+    unexported: Scorer | None = None,
 ) -> Report:
-    """Score `scorer` and the `baselines`, all fitted on the training period of `dataset`."""
+    """Score `scorer` and the `baselines`, all fitted on the training period of `dataset`.
+
+    An exported scorer cannot be looked into: `unexported` is the same one as it was trained.
+    """
     vocabulary, baselines = scorer.codebook.user_vocabulary, baselines or {}
     validation, test = (
         Episodes.of(dataset, period, vocabulary, known_users) for period in (Period.VALIDATION, Period.TEST)
@@ -66,33 +80,35 @@ def build_report(
         for metric, name in YARDSTICKS.items()
         if name in baselines and metric in scores
     }
+    rivals = {name: _sheet(rival, test, answer(rival, test)).groups for name, rival in baselines.items()}
     return report.model_copy(
         update={
-            "baselines": {
-                name: _groups(rival, test, answer(rival, test)) for name, rival in baselines.items()
-            },
-            "validation": {name: mean_of(values) for name, values in scores.items()},
+            "baselines": rivals,
+            "insight": look_inside(unexported or scorer, test),
+            "validation": means_of(scores),
             "margins": {metric: margin for metric, margin in margins.items() if margin},
         }
     )
 
 
-def report_on(scorer: Scorer, episodes: Episodes, *, rehearses: bool) -> tuple[Report, Scores]:
-    """A report on these episodes, and the figures of each user that its `metrics` average."""
-    answers = answer(scorer, episodes)
-    scores, scale = mark(scorer, episodes, answers), scorer.codebook.scale
+def report_on(scorer: Scorer, episodes: Episodes, *, rehearses: bool) -> tuple[Report, list[Sheet]]:
+    """A report on these episodes, and the sheets behind its `metrics` and, if any, its `rehearsed`."""
+    answers, scale = answer(scorer, episodes), scorer.codebook.scale
+    sheets = [_sheet(scorer, episodes, answers)]
+    if rehearses:
+        sheets.append(_sheet(scorer, episodes, answer(scorer, episodes, rehearsed=True)))
     calibration = None
     if scale and answers.predictions and len(episodes):
         calibration = probes.calibration(answers.predictions, episodes.query_ratings, scale)
     report = Report(
         users={group: members.sum() for group, members in groups_of(episodes.warm).items()},
-        ranked_users=np.isfinite(scores["popularity"]).sum(),
-        metrics=_groups(scorer, episodes, answers),
-        rehearsed=_groups(scorer, episodes, answer(scorer, episodes, rehearsed=True)) if rehearses else None,
+        ranked_users=np.isfinite(sheets[0].scores["popularity"]).sum(),
+        metrics=sheets[0].groups,
+        rehearsed=sheets[1].groups if rehearses else None,
         calibration=calibration,
         adaptation=probes.adaptation(scorer, episodes),
     )
-    return report, scores
+    return report, sheets
 
 
 def clearly_worse(new: Report, live: Report) -> str | None:
@@ -118,7 +134,7 @@ def groups_of(warm: np.ndarray) -> dict[str, np.ndarray]:
     return {"all": np.ones_like(warm), "warm": warm, "cold": ~warm}
 
 
-def _groups(scorer: Scorer, episodes: Episodes, answers: Answers) -> Groups:
+def _sheet(scorer: Scorer, episodes: Episodes, answers: Answers) -> Sheet:
     assert answers.lists is not None
     scores = mark(scorer, episodes, answers)
     groups: Groups = {}
@@ -126,7 +142,7 @@ def _groups(scorer: Scorer, episodes: Episodes, answers: Answers) -> Groups:
         shown = np.setdiff1d(answers.lists[members], BLANK)
         groups[group] = {name: mean_of(values[members]) for name, values in scores.items()}
         groups[group]["coverage"] = len(shown) / scorer.item_count if len(shown) else None
-    return groups
+    return Sheet(scores, groups)
 
 
 def _margin(metric: str, scores: Scores, baseline: Scores) -> Margin | None:

@@ -1,0 +1,214 @@
+"""Trains several methods over several seeds and scores them on the same test users."""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recsys_meta.data.dataset import Dataset
+from recsys_meta.data.episodes import Episodes
+from recsys_meta.data.schema import Period
+from recsys_meta.errors import DivergedError, UserError
+from recsys_meta.evaluation.comparison import REHEARSED, Comparison, Detail, Row, Uncertainty
+from recsys_meta.evaluation.entrants import Entrant, read_entrant
+from recsys_meta.evaluation.insight import look_inside
+from recsys_meta.evaluation.jobs import Job, Runner, check_method
+from recsys_meta.evaluation.metrics import LOWER_IS_BETTER, QUALITY
+from recsys_meta.evaluation.published import published_figures
+from recsys_meta.evaluation.report import Groups, groups_of, report_on
+from recsys_meta.evaluation.scoring import USERS_AT_ONCE, answer, sample, score_episodes
+from recsys_meta.evaluation.statistics import bootstrap, mean_of, means_of
+from recsys_meta.methods import DEFAULT_METHOD, METHODS, load_method
+from recsys_meta.methods.base import Classic
+from recsys_meta.storage import Record
+from recsys_meta.training.fitting import Fitted
+
+
+class Marks(Record):
+    """One run's share of a row."""
+
+    method: str
+    scores: dict[str, list[float | None]]  # by metric, then test user
+    groups: Groups
+    training_seconds: float
+    milliseconds_per_user: float
+
+
+class Run(Record):
+    detail: Detail
+    marks: list[Marks]  # as served and then, if the method has both ways, rehearsed
+
+
+def compare(
+    dataset: Dataset,
+    methods: Iterable[str | Entrant] = (DEFAULT_METHOD,),
+    *,
+    seeds: int = 3,
+    known_users: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    folder: str | Path | None = None,
+    ray_address: str | None = None,
+) -> Comparison:
+    """Train `methods`, each written as for `read_entrant`, beside the classic ones, which run once.
+
+    `settings` go to every method that has them, unless it sets its own. Finished runs are kept in
+    `folder` and not run again; several processes may work on one folder at once.
+    """
+    if seeds < 1:
+        raise UserError("seeds must be at least 1", "seeds")
+    if not dataset.manifest.episodes["test"]:
+        raise UserError("this dataset has no test users: build it with a lower --min-ratings")
+    entrants = _with_shared(_with_classics(dataset, methods), dict(settings or {}), known_users)
+    jobs = [(entrant.label, job) for entrant in entrants for job in _jobs(entrant, seeds)]
+    runner = Runner(dataset, _measure, Run, device, Path(folder) if folder else None)
+    results = list(zip(jobs, runner.run([job for _, job in jobs], ray_address), strict=True))
+
+    # A method that diverged on any seed has no row: its other seeds would flatter it.
+    failures = {label: str(run) for (label, _), run in results if isinstance(run, DivergedError)}
+    details: dict[str, Detail] = {}
+    marks: dict[str, list[Marks]] = {}
+    for (label, _), run in results:
+        if isinstance(run, Run) and label not in failures:
+            details.setdefault(label, run.detail)
+            for name, share in zip((label, REHEARSED.format(label)), run.marks, strict=False):
+                marks.setdefault(name, []).append(share)
+    in_test = dataset.episodes["period"].to_numpy() == Period.TEST
+    rows, strongest = _rows(marks, dataset.episodes["warm"].to_numpy()[in_test])
+    return Comparison(
+        dataset=dataset.manifest,
+        known_users=known_users,
+        rows=rows,
+        strongest_classic=strongest,
+        details=details,
+        published=published_figures(dataset),
+        failures=failures,
+    )
+
+
+def _with_classics(dataset: Dataset, methods: Iterable[str | Entrant]) -> list[Entrant]:
+    entrants: dict[str, Entrant] = {}
+    for entrant in (read_entrant(method) if isinstance(method, str) else method for method in methods):
+        check_method(dataset, entrant.method)
+        if entrants.setdefault(entrant.label, entrant) != entrant:
+            raise UserError(
+                f"two different methods are labelled {entrant.label!r}: rename the file", "methods"
+            )
+    for name in filter(_is_classic, METHODS):
+        if dataset.manifest.scale or load_method(name).abilities.ranks:
+            entrants.setdefault(name, Entrant(name, name, {}))
+    return list(entrants.values())
+
+
+def _with_shared(entrants: list[Entrant], settings: dict[str, Any], known_users: bool) -> list[Entrant]:
+    keys = [load_method(entrant.method).Config.model_fields for entrant in entrants]
+    if unknown := sorted(set(settings).difference(*keys)):
+        raise UserError(f"none of these methods has the setting {', '.join(unknown)}")
+    if any("known_users" in given for given in [settings, *(entrant.settings for entrant in entrants)]):
+        raise UserError("known_users holds for all methods or none: use --known-users")
+    shared = settings | {"known_users": known_users}
+    return [
+        entrant._replace(settings={key: shared[key] for key in shared if key in own} | entrant.settings)
+        for entrant, own in zip(entrants, keys, strict=True)
+    ]
+
+
+def _jobs(entrant: Entrant, seeds: int) -> list[Job]:
+    """Seeds count up from the method's own."""
+    label, method, settings = entrant
+    first = load_method(method).Config.of(settings)
+    if _is_classic(method):
+        return [Job(label, method, first)]
+    return [
+        Job(f"{label}, seed {seed}", method, first.model_copy(update={"seed": seed}))
+        for seed in range(first.seed, first.seed + seeds)
+    ]
+
+
+def _is_classic(method: str) -> bool:
+    return issubclass(load_method(method), Classic)
+
+
+def _measure(dataset: Dataset, method: str, fitted: Fitted) -> Run:
+    scorer, known_users = fitted.scorer, getattr(fitted.config, "known_users", False)
+    validation, test = (
+        Episodes.of(dataset, period, scorer.codebook.user_vocabulary, known_users)
+        for period in (Period.VALIDATION, Period.TEST)
+    )
+    report, sheets = report_on(scorer, test, rehearses=load_method(method).abilities.rehearses)
+    timed, marks = test.select(sample(len(test), USERS_AT_ONCE)), []
+    for rehearsed, sheet in zip((False, True), sheets, strict=False):
+        started = time.perf_counter()
+        answer(scorer, timed, rehearsed)
+        marks.append(
+            Marks(
+                milliseconds_per_user=1000 * (time.perf_counter() - started) / len(timed),
+                method=method,
+                scores={name: values.tolist() for name, values in sheet.scores.items()},
+                groups=sheet.groups,
+                training_seconds=fitted.log.seconds,
+            )
+        )
+    detail = Detail(
+        config=fitted.config.model_dump(mode="json"),
+        training=fitted.log,
+        validation=means_of(score_episodes(scorer, validation, ranking=scorer.items.keys is not None)),
+        report=report.model_copy(update={"insight": look_inside(scorer, test)}),
+    )
+    return Run(detail=detail, marks=marks)
+
+
+def _rows(marks: Mapping[str, Sequence[Marks]], warm: np.ndarray) -> tuple[dict[str, Row], dict[str, Any]]:
+    """The rows, and the strongest classic method of each group and metric."""
+    classics = [label for label, runs in marks.items() if _is_classic(runs[0].method)]
+    uncertainty: dict[str, Any] = {label: {group: {} for group in groups_of(warm)} for label in marks}
+    strongest: dict[str, dict[str, str]] = {group: {} for group in groups_of(warm)}
+    for metric in QUALITY:
+        if metric not in marks[classics[0]][0].scores:
+            continue
+        scores = {
+            label: np.array([run.scores[metric] for run in runs], float) for label, runs in marks.items()
+        }
+        sign = 1 if metric in LOWER_IS_BETTER else -1
+        for group, members in groups_of(warm).items():
+            errors = {label: mean_of(sign * scores[label][:, members]) for label in classics}
+            if present := {label: error for label, error in errors.items() if error is not None}:
+                rival = strongest[group][metric] = min(present, key=present.__getitem__)
+                found = _uncertainties({label: values[:, members] for label, values in scores.items()}, rival)
+                for label in marks:
+                    uncertainty[label][group][metric] = found[label]
+    rows = {label: _row(runs, uncertainty[label]) for label, runs in marks.items()}
+    return rows, strongest
+
+
+def _uncertainties(scores: Mapping[str, np.ndarray], rival: str) -> dict[str, Uncertainty]:
+    """scores [seeds, users] by label"""
+    means = np.stack([values.mean(0) for values in scores.values()])
+    intervals = bootstrap(np.vstack([means, means - scores[rival].mean(0)]))
+    return {
+        label: Uncertainty(
+            interval=intervals[at],
+            difference=None if label == rival else intervals[len(scores) + at],
+            seed_deviation=np.nanmean(values, 1).std(ddof=1) if len(values) > 1 and intervals[at] else None,
+        )
+        for at, (label, values) in enumerate(scores.items())
+    }
+
+
+def _row(runs: Sequence[Marks], uncertainty: dict[str, dict[str, Uncertainty]]) -> Row:
+    return Row(
+        method=runs[0].method,
+        classic=_is_classic(runs[0].method),
+        seeds=len(runs),
+        metrics={
+            group: {
+                name: mean_of(np.array([run.groups[group][name] for run in runs], float)) for name in names
+            }
+            for group, names in runs[0].groups.items()
+        },
+        uncertainty=uncertainty,
+        training_seconds=np.mean([run.training_seconds for run in runs]),
+        milliseconds_per_user=np.mean([run.milliseconds_per_user for run in runs]),
+    )

@@ -1,0 +1,163 @@
+"""A report as tables of text, which the terminal and the HTML page both show."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from recsys_meta.evaluation.comparison import REHEARSED, Comparison
+from recsys_meta.evaluation.metrics import LOWER_IS_BETTER, QUALITY
+from recsys_meta.evaluation.report import Groups, Report
+from recsys_meta.evaluation.statistics import Interval
+
+GROUPS = "all", "cold", "warm"
+
+
+class Cell(NamedTuple):
+    text: str
+    tone: str = ""  # "best", "better" or "worse"
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: list[str]
+    rows: Mapping[str, list[Cell]]  # by the label in the first column
+    caption: str = ""
+
+
+def rows_of(name: str, report: Report) -> dict[str, Groups]:
+    rehearsed = {REHEARSED.format(name): report.rehearsed} if report.rehearsed else {}
+    baselines = {f"{rival} (baseline)": groups for rival, groups in report.baselines.items()}
+    return {name: report.metrics} | rehearsed | baselines
+
+
+def model_tables(name: str, report: Report) -> list[Table]:
+    tables = _group_tables(rows_of(name, report), report.users)
+    if curve := report.adaptation:
+        names = [metric for metric in QUALITY if metric in curve.metrics[0]]
+        rows = {
+            str(count): [_cell(means[metric]) for metric in names] for count, means in curve.metrics.items()
+        }
+        caption = f"The same {curve.users:,} users, on their ratings after the first {max(curve.metrics)}."
+        tables.append(Table("By number of ratings given", names, rows, caption))
+    return tables
+
+
+def model_notes(report: Report) -> list[str]:
+    notes = [*report.notes, *_sample_note("The model", report)]
+    if not report.users["all"]:
+        notes.append("There are no test users to score: build the dataset with a lower --min-ratings.")
+    if calibration := report.calibration:
+        notes.append(
+            f"p_like has an expected calibration error of {calibration.error:.4f}. "
+            f"The 80% interval holds {calibration.interval_coverage:.1%} of the ratings."
+        )
+    return notes
+
+
+def comparison_tables(comparison: Comparison) -> list[Table]:
+    users = next(iter(comparison.details.values())).report.users
+    tables = _group_tables({label: row.metrics for label, row in comparison.rows.items()}, users)
+    tables += [_differences(comparison), _costs(comparison)]
+    if comparison.published.keys() & comparison.rows.keys():
+        tables += [_beside_the_paper(comparison, metric) for metric in ("mae", "ndcg")]
+    return tables
+
+
+def comparison_notes(comparison: Comparison) -> list[str]:
+    notes = [f"{label} has no row: {reason}." for label, reason in comparison.failures.items()]
+    notes += [note for label, run in comparison.details.items() for note in _sample_note(label, run.report)]
+    if comparison.known_users:
+        notes.append("Warm users kept their trained id embedding, which no served model has.")
+    return notes
+
+
+def _sample_note(label: str, report: Report) -> list[str]:
+    if report.ranked_users == report.users["all"]:
+        return []
+    return [f"{label} ranked the catalogue for a seeded sample of {report.ranked_users:,} users."]
+
+
+def _group_tables(rows: Mapping[str, Groups], users: Mapping[str, int]) -> list[Table]:
+    """Where all users are warm, or all cold, one table says everything."""
+    tables = []
+    for group in GROUPS:
+        if users[group] and (group != "all" or (users["warm"] and users["cold"])):
+            names = list(next(iter(rows.values()))[group])
+            columns = [_column(name, [groups[group][name] for groups in rows.values()]) for name in names]
+            cells = dict(zip(rows, map(list, zip(*columns, strict=True)), strict=True))
+            tables.append(Table(f"{group.capitalize()} test users ({users[group]:,})", names, cells))
+    return tables
+
+
+def _column(metric: str, figures: Sequence[float | None]) -> list[Cell]:
+    cells = [_cell(figure) for figure in figures]
+    present = [figure for figure in figures if figure is not None]
+    if metric not in QUALITY or len(present) < 2:
+        return cells
+    best = _cell(min(present) if metric in LOWER_IS_BETTER else max(present))
+    return [cell._replace(tone="best") if cell == best else cell for cell in cells]
+
+
+def _differences(comparison: Comparison) -> Table:
+    """Of all users, except that lists are judged on the cold ones where there are any."""
+    strongest = comparison.strongest_classic
+    chosen = [(metric, "all") for metric in ("mae", "rmse", "ndcg") if metric in strongest["all"]]
+    chosen += [("top_ndcg", group) for group in ("cold", "all") if "top_ndcg" in strongest[group]][:1]
+    rows = {
+        label: [_difference(metric, row.uncertainty[group][metric].difference) for metric, group in chosen]
+        for label, row in comparison.rows.items()
+    }
+    columns = [f"{metric} ({group})\nagainst {strongest[group][metric]}" for metric, group in chosen]
+    caption = "95% intervals from a paired bootstrap over users. * marks one that excludes zero."
+    return Table("Difference from the strongest classic method", columns, rows, caption)
+
+
+def _difference(metric: str, interval: Interval | None) -> Cell:
+    if interval is None:
+        return _cell(None)
+    text = f"{interval.mean:+.4f} [{interval.low:+.4f}, {interval.high:+.4f}]"
+    if interval.low <= 0 <= interval.high:
+        return Cell(f"{text}\N{FIGURE SPACE}")
+    return Cell(f"{text}*", "better" if (interval.mean < 0) == (metric in LOWER_IS_BETTER) else "worse")
+
+
+def _costs(comparison: Comparison) -> Table:
+    metric = next(iter(comparison.strongest_classic["all"]))
+    rows = {
+        label: [
+            Cell(str(row.seeds)),
+            _cell(row.uncertainty["all"][metric].seed_deviation),
+            Cell(f"{row.training_seconds:,.1f}"),
+            Cell(f"{row.milliseconds_per_user:,.2f}"),
+        ]
+        for label, row in comparison.rows.items()
+    }
+    devices = " and ".join(sorted({detail.training.device for detail in comparison.details.values()}))
+    caption = f"On {devices}. A user's time is to adapt, rate and recommend, in batches and before export."
+    return Table(
+        "Seeds and cost", ["seeds", f"{metric} deviation", "training s", "ms per user"], rows, caption
+    )
+
+
+def _beside_the_paper(comparison: Comparison, metric: str) -> Table:
+    rows = {
+        label: [
+            _cell(groups[group][metric])
+            for group in GROUPS
+            for groups in (comparison.rows[label].metrics, paper)
+        ]
+        for label, paper in comparison.published.items()
+        if label in comparison.rows
+    }
+    columns = [f"{group}\n{source}" for group in GROUPS for source in ("here", "paper")]
+    captions = ["Table 9 of Peng and Pan, 2023."]
+    if metric == "ndcg":
+        captions.append("The paper does not define its gain, so these may not be comparable.")
+    if not comparison.known_users:
+        captions.append("It lets warm users keep their id embedding, as --known-users does.")
+    return Table(f"{metric} beside the paper", columns, rows, " ".join(captions))
+
+
+def _cell(figure: float | None) -> Cell:
+    return Cell("-" if figure is None else f"{figure:.4f}")

@@ -1,0 +1,64 @@
+"""Reports for a terminal."""
+
+from collections.abc import Iterable, Iterator
+
+import rich.table
+from rich import box
+from rich.console import Console, ConsoleOptions, Group, RenderableType
+from rich.text import Text
+
+from recsys_meta.evaluation.comparison import Comparison
+from recsys_meta.evaluation.report import Report
+from recsys_meta.evaluation.tables import (
+    Table,
+    comparison_notes,
+    comparison_tables,
+    model_notes,
+    model_tables,
+)
+
+STYLES = {"": "", "best": "bold", "better": "green", "worse": "red"}
+
+
+def report_tables(name: str, report: Report) -> RenderableType:
+    return show(model_tables(name, report), model_notes(report))
+
+
+def comparison_text(comparison: Comparison) -> RenderableType:
+    return show(comparison_tables(comparison), comparison_notes(comparison))
+
+
+def show(tables: Iterable[Table], notes: Iterable[str] = ()) -> RenderableType:
+    return Group(*map(_Fitted, tables), *map(Text, notes))
+
+
+class _Fitted:
+    """A table in as many blocks of columns as the terminal's width needs, so that no figure is cut short."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
+        yield Text(self.table.title, "bold")
+        left, unbounded = range(len(self.table.columns)), options.update(max_width=10_000)
+        while left:
+            count = len(left)
+            while (
+                count > 1
+                and console.measure(self._block(left[:count]), options=unbounded)[1] > options.max_width
+            ):
+                count -= 1
+            yield self._block(left[:count])
+            left = left[count:]
+        if self.table.caption:
+            yield Text(self.table.caption, "dim")
+        yield Text()
+
+    def _block(self, columns: range) -> rich.table.Table:
+        block = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+        block.add_column(overflow="fold")
+        for at in columns:
+            block.add_column(Text(self.table.columns[at]), justify="right", no_wrap=True)
+        for label, cells in self.table.rows.items():
+            block.add_row(Text(label), *(Text(cells[at].text, STYLES[cells[at].tone]) for at in columns))
+        return block
