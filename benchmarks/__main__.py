@@ -12,6 +12,7 @@ from benchmarks.harness import hardware
 NAMES = [
     "serving",
     "questions",
+    "training",
 ]
 
 

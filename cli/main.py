@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from cli.demo import demo
+from cli.train import train
 from recsys_meta.errors import UserError
 from recsys_meta.progress import console
 
@@ -13,6 +15,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(demo)
+app.command()(train)
 
 
 def main() -> None:

@@ -9,9 +9,39 @@ Result = TypeVar("Result")
 
 
 def spread(
-    function: Callable[..., Result], arguments: Iterable[tuple[Any, ...]], ray_address: str | None = None
+    function: Callable[..., Result],
+    arguments: Iterable[tuple[Any, ...]],
+    ray_address: str | None = None,
+    *,
+    wants_gpu: bool = False,
 ) -> list[Result]:
-    """`function(*each)` for each tuple of arguments, in order. On Ray a job may run twice, if its worker dies."""
+    """`function(*each)` for each tuple of arguments, in order.
+
+    Ray runs a job again when its worker dies, so a job must be safe to repeat. With `wants_gpu`, each job
+    gets a GPU to itself if the cluster has any.
+    """
     if ray_address is None:
         return [function(*each) for each in arguments]
-    raise UserError("Ray is not wired in yet")
+    ray = _connect(ray_address)
+    job = ray.remote(num_gpus=int(wants_gpu and "GPU" in ray.cluster_resources()))(_call)
+    try:
+        return ray.get([job.remote(function, each) for each in arguments])
+    except ray.exceptions.RayTaskError as error:
+        raise error.cause from error
+
+
+def _call(function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
+    return function(*arguments)
+
+
+def _connect(address: str) -> Any:
+    try:
+        import ray
+    except ModuleNotFoundError:
+        raise UserError('--ray needs Ray: pip install ".[ray]"') from None
+    if not ray.is_initialized():
+        try:
+            ray.init(address, logging_level="error", log_to_driver=False)
+        except (ConnectionError, ValueError) as error:
+            raise UserError(f"no Ray cluster answers at {address}: {error}") from None
+    return ray

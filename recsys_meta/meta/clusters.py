@@ -7,7 +7,7 @@ TINY = 1e-12
 
 
 class Clusters(nn.Module):
-    """Learned centroids with a Student-t kernel: a task's share of each is in proportion to 1 / (1 + distance²)."""
+    """Learned centroids. A task's share of each is in proportion to 1 / (1 + distance²), Student's t."""
 
     def __init__(self, count: int, width: int) -> None:
         super().__init__()

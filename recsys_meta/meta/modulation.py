@@ -96,7 +96,7 @@ class Modulator(nn.Module):
         return self.config.shortcut_weight * divergence.mean()
 
     def inspect(self, features: Tensor | None, path: list[Tensor] | None) -> dict[str, Tensor]:
-        """What reports plot, each [tasks, ...]: the modulation, the path's weights, embedding and GRU gates."""
+        """What reports plot, each [tasks, ...]: the modulation, the path, its embedding and GRU gates."""
         seen = {name: value for name, value in self(features, path)._asdict().items() if value is not None}
         if path is None:
             return seen

@@ -27,7 +27,7 @@ class GruPathLearner(nn.Module):
         return _mix(self.output.weight, state)[:, 0] + self.output.bias
 
     def unroll(self, path: list[Tensor]) -> Iterator[tuple[Tensor, Tensor | None, Tensor]]:
-        """At each point the state, reset gate and update gate [tasks, HIDDEN, size]. The first resets nothing."""
+        """State, reset gate and update gate [tasks, HIDDEN, size] by point. The first resets nothing."""
         update = self.update(path[0]).sigmoid_()
         state = update * self.candidate(path[0]).tanh_()
         yield state, None, update
@@ -77,7 +77,7 @@ class DensePathLearner(LinearPathLearner):
 
 
 class AttentionPathLearner(nn.Module):
-    """Equation 12, with one layer. Only the last point's row is read, and the causal mask hides nothing from it."""
+    """Equation 12, with one layer. Only the last row is read, which the causal mask leaves whole."""
 
     positions: Tensor
 

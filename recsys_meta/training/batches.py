@@ -16,7 +16,7 @@ from recsys_meta.errors import UserError
 from recsys_meta.training.config import LoopConfig
 from recsys_meta.training.devices import own_share
 
-EPOCH_SIZES = (
+EPOCH_SIZES = 2_048, 16_384  # small data needs some steps, and large data a validation now and then
     2_048,
     16_384,
 )  # small data still needs some steps, and large data a look at validation now and then
@@ -38,7 +38,7 @@ class Batch(NamedTuple):
 
 
 class EpisodeBatches:
-    """The support is a run of a user's ratings. The query is spread evenly over the others, with repeats if few."""
+    """The support is a run of a user's ratings. The query is spread evenly over the others."""
 
     def __init__(self, data: TrainingData, config: EpisodeConfig, device: torch.device) -> None:
         self.config, self.support_size, self.device = config, data.support, device

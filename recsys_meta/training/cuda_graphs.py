@@ -12,7 +12,7 @@ WARM_UP_STEPS = 2
 
 
 class GraphedStep:
-    """Keeps one graph for each shape of batch. The first steps of a shape run eagerly, as capture requires."""
+    """Keeps one graph for each shape of batch. Capture requires that its first steps run eagerly."""
 
     def __init__(self, step: Callable[[Any], Tensor]) -> None:
         self.step = step

@@ -49,7 +49,11 @@ def train(
         held_out = _exported(fitted.scorer)
         served = _exported(refitted) if refitted else held_out
         report = build_report(
-            held_out, dataset, rehearses=kind.abilities.rehearses, baselines=_baselines(dataset)
+            held_out,
+            dataset,
+            rehearses=kind.abilities.rehearses,
+            baselines=_baselines(dataset),
+            unexported=fitted.scorer,
         )
     card = ModelCard(
         method=method,

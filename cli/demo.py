@@ -1,0 +1,80 @@
+"""`demo`: the whole product in one command, in a home of its own."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cli.common import output
+from recsys_meta.methods import DEFAULT_METHOD
+from recsys_meta.progress import console
+
+if TYPE_CHECKING:
+    from models.home import Home
+    from recsys_meta.data.dataset import Dataset
+    from recsys_meta.inference.recommender import Recommender
+
+HOME = Path(".recsys-demo")
+GENERATED = "generated"
+
+
+def demo(
+    dataset: Annotated[
+        str, typer.Option(help="A MovieLens edition to download, such as ml-100k.")
+    ] = GENERATED,
+    method: Annotated[str, typer.Option(help="As for `train`.")] = DEFAULT_METHOD,
+    serve: Annotated[bool, typer.Option(help="End by serving the model.")] = True,
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
+) -> None:
+    """Build a dataset, train on it, print some recommendations, and serve."""
+    from models.home import Home
+    from recsys_meta.training.pipeline import train
+
+    home, name = Home(HOME), f"{dataset}-{method}"
+    data = _build(home, dataset)
+    live = home.models.live(name)
+    if live is None or live.dataset_hash != data.manifest.hash:
+        console.print(f"Training {method} on {data.manifest.ratings:,} ratings.")
+        live = home.models.publish(train(data, method, refit=False), name)
+    home.models.promote(name, default=True)
+    ratings = _show_a_new_user(data, home.models.load(live))
+    output.print(f"\nOther commands reach this model with RECSYS_HOME={HOME}")
+    if serve:
+        from api import server
+
+        body = {"ratings": [{"item_id": item, "rating": rating} for item, rating in ratings[:2]], "k": 5}
+        output.print(
+            f"Open http://127.0.0.1:{port} to rate films yourself, or try:\n\n"
+            f"  curl http://127.0.0.1:{port}/v1/recommendations --json {shlex.quote(json.dumps(body))}\n",
+            soft_wrap=True,
+        )
+        server.serve(home, host="127.0.0.1", port=port, workers=1)
+
+
+def _build(home: "Home", name: str) -> "Dataset":
+    from recsys_meta.data.dataset import Dataset
+    from recsys_meta.data.generated import generate
+
+    if name == GENERATED:
+        output.print("This catalogue is generated: its films, users and ratings are made up.")
+        home.datasets.publish(Dataset.from_frames(*generate(), name=name), name)
+    else:
+        raise NotImplementedError
+    return home.datasets.load(name)
+
+
+def _show_a_new_user(data: "Dataset", model: "Recommender") -> list[tuple[str, float]]:
+    """Print the first ratings of a user whom the model has not seen, and what it recommends to them."""
+    episode = [episode for episode in data.episodes.to_pylist() if not episode["warm"]][-1]
+    first = data.ratings.slice(episode["start"], data.manifest.support)
+    items, stars = data.items.take(first["item"]).to_pylist(), first["rating"].to_pylist()
+    output.print("\nA new user rates:")
+    for rating, title in sorted(zip(stars, (item["title"] for item in items), strict=True), reverse=True):
+        output.print(f"  {rating:g}  {title}")
+    ratings = [(item["item_id"], rating) for item, rating in zip(items, stars, strict=True)]
+    output.print("\nand is recommended:")
+    for item in model.recommend(ratings, k=5).items:
+        output.print(f"  {item['title']}: {item['mean']:.1f} expected, {item['p_like']:.0%} to be liked")
+    return ratings
