@@ -17,9 +17,6 @@ from recsys_meta.training.config import LoopConfig
 from recsys_meta.training.devices import own_share
 
 EPOCH_SIZES = 2_048, 16_384  # small data needs some steps, and large data a validation now and then
-    2_048,
-    16_384,
-)  # small data still needs some steps, and large data a look at validation now and then
 HIDDEN_PROFILES = 0.1  # so that a method can do without one
 HIDDEN_USERS = 0.5  # with `known_users`, the share that train the row of a new user
 
