@@ -4,7 +4,9 @@ import sys
 
 import typer
 
+from cli import models
 from cli.demo import demo
+from cli.serve import serve
 from cli.train import train
 from recsys_meta.errors import UserError
 from recsys_meta.progress import console
@@ -17,6 +19,8 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(train)
+app.command()(serve)
+app.add_typer(models.app, name="models")
 
 
 def main() -> None:

@@ -15,6 +15,8 @@ from models.users import Users
 from models.versions import Models
 from models.workers import Workers
 
+VARIABLES = "RECSYS_HOME", "RECSYS_DATABASE_URL", "RECSYS_STORE"  # in the order of a home's `arguments`
+
 
 class Home:
     """By default both are in `folder`. Threads may share it; another process opens its own."""
@@ -36,7 +38,5 @@ class Home:
 
     @classmethod
     def from_environment(cls) -> Self:
-        folder, database_url, store = (
-            os.getenv(f"RECSYS_{name}") for name in ("HOME", "DATABASE_URL", "STORE")
-        )
+        folder, database_url, store = map(os.getenv, VARIABLES)
         return cls(folder or ".recsys", database_url, store)

@@ -10,6 +10,7 @@ from models.tables import ModelVersion, ReportKind, StoredReport, now
 from models.workers import alive
 from recsys_meta.errors import NotFoundError, UserError
 
+ABANDONED = "the server stopped before this evaluation ended: start it again"
 UNFINISHED = StoredReport.status.in_(["queued", "running"])
 
 
@@ -76,8 +77,7 @@ class Reports:
 
     def fail_abandoned(self) -> None:
         """The jobs of servers that have stopped."""
-        error = "the server stopped before this evaluation ended: start it again"
-        self._update(StoredReport.worker.not_in(alive()), status="failed", error=error, finished_at=now())
+        self._update(StoredReport.worker.not_in(alive()), status="failed", error=ABANDONED, finished_at=now())
 
     def _update(self, chosen: Any, **columns: Any) -> None:
         with self.database.session() as session:

@@ -84,6 +84,11 @@ class ModelVersion(Base):
     def live(self) -> bool:
         return self.version == self.model.live_version
 
+    @property
+    def metrics(self) -> dict[str, dict[str, float | None]]:
+        """On test users: all, warm and cold."""
+        return self.card["report"]["metrics"]
+
 
 class StoredReport(Base):
     """A finished report, or the job that will make it."""
@@ -101,6 +106,10 @@ class StoredReport(Base):
     worker: Mapped[str | None]  # the server process that runs the job
     created_at: Mapped[datetime] = mapped_column(default=now)
     finished_at: Mapped[datetime | None]
+
+    @property
+    def metrics(self) -> dict[str, Any] | None:
+        return self.report["metrics"] if self.report and self.kind == "evaluation" else None
 
 
 class StoredRating(Base):

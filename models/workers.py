@@ -1,15 +1,17 @@
 """The server processes that are alive, on any machine, and how far each has followed the changes."""
 
+import time
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import Select, delete, func, select
+from sqlalchemy import Select, delete, select
 
 from models.database import Database
 from models.tables import State, Worker, now
 
 BEAT = timedelta(seconds=2)
-SILENCE = timedelta(seconds=15)  # after which a worker counts as dead
+SILENCE = timedelta(seconds=8)  # after which a worker counts as dead
+PATIENCE = 60  # seconds to wait for the workers to follow a change
 
 
 def alive() -> Select[str]:
@@ -28,11 +30,14 @@ class Workers:
     def beat(self, worker: str, revision: int) -> None:
         self.database.upsert(Worker, [{"id": worker, "revision": revision, "seen_at": now()}])
 
-    def behind(self, revision: int) -> int:
-        """How many do not serve this revision yet."""
-        lagging = alive().where(Worker.revision < revision).with_only_columns(func.count())
-        with self.database.session() as session:
-            return session.scalars(lagging).one()
+    def wait(self) -> None:
+        """Until every worker serves all the changes made so far, or patience runs out."""
+        revision, deadline = self.revision(), time.monotonic() + PATIENCE
+        while time.monotonic() < deadline:
+            with self.database.session() as session:
+                if session.scalar(alive().where(Worker.revision < revision)) is None:
+                    return
+            time.sleep(0.02)
 
     def leave(self, worker: str) -> None:
         with self.database.session() as session:

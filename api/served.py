@@ -1,0 +1,82 @@
+"""A loaded model version, and how its work is kept from blocking the event loop."""
+
+import asyncio
+import time
+import timeit
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from starlette.exceptions import HTTPException
+
+from api.settings import MOST_WAITING
+from recsys_meta.inference.answer import Answer
+from recsys_meta.inference.recommender import Recommender
+from recsys_meta.inference.request import Request
+
+QUICK = 0.001  # seconds for a plain list, up to which a model works on the event loop itself
+BATCH = 32
+
+Result = TypeVar("Result")
+
+
+class SlowLane:
+    """Threads for work that would hold up other requests."""
+
+    def __init__(self) -> None:
+        self._threads, self._waiting = ThreadPoolExecutor(4, "slow"), 0
+
+    async def run(self, work: Callable[[], Result]) -> Result:
+        if self._waiting >= MOST_WAITING:
+            raise HTTPException(
+                429, "too many large requests are waiting: try again soon", {"Retry-After": "1"}
+            )
+        self._waiting += 1
+        try:
+            return await asyncio.wrap_future(self._threads.submit(work))
+        finally:
+            self._waiting -= 1
+
+
+class Served:
+    def __init__(self, name: str, version: int, recommender: Recommender, slow: SlowLane) -> None:
+        self.name, self.version, self.recommender, self.slow = name, version, recommender, slow
+        self.dataset = recommender.card.dataset
+        # Timing it also warms it up, and proves that it answers before it gets a request.
+        self.quick = (
+            min(timeit.repeat(recommender.recommend, timer=time.thread_time, repeat=3, number=1)) < QUICK
+        )
+        self._waiting: list[tuple[Request, asyncio.Future[Answer]]] = []
+        self._draining: asyncio.Task[None] | None = None
+
+    def reply(self, answer: Answer, name: str = "items") -> dict[str, Any]:
+        return {
+            "model": self.name,
+            "version": self.version,
+            "personalized": answer.personalized,
+            "unknown_items": answer.unknown_items,
+            name: answer.items,
+        }
+
+    def recommend(self, request: Request) -> asyncio.Future[Answer]:
+        """Requests that arrive together are answered in one pass."""
+        loop = asyncio.get_running_loop()
+        future = loop.create_future()
+        self._waiting.append((request, future))
+        self._draining = self._draining or loop.create_task(self._drain())
+        return future
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            requests, futures = zip(*self._waiting[:BATCH], strict=True)
+            del self._waiting[:BATCH]
+            many = self.recommender.recommend_many
+            answers: Sequence[Any]
+            try:
+                answers = many(requests) if self.quick else await asyncio.to_thread(many, requests)
+            except Exception as error:
+                answers = [error] * len(requests)
+            for future, answer in zip(futures, answers, strict=True):
+                if not future.cancelled():
+                    (future.set_exception if isinstance(answer, Exception) else future.set_result)(answer)
+        self._draining = None

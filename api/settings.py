@@ -1,0 +1,45 @@
+"""What an operator can set, and the limits that hold for everyone."""
+
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, PositiveInt, SecretStr, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+MOST_BYTES = 2 * 2**20  # of a request's body
+MOST_EPISODE_BYTES = 16 * 2**20  # of the body that starts an evaluation
+MOST_RATINGS = 5_000  # in a request; of a stored user, the latest so many count
+MOST_K = 1_000
+MOST_IDS = 10_000  # in `item_ids`, `exclude`, `only` or `skipped`
+LONGEST_ID = 256
+MOST_JOBS = 16  # evaluations that wait or run
+MOST_WAITING = 256  # slow requests in line at one worker
+
+
+def _split(origins: str | list[str]) -> list[str]:
+    listed = origins.replace(",", " ").split() if isinstance(origins, str) else origins
+    return [origin.rstrip("/").lower() for origin in listed]
+
+
+class Settings(BaseSettings):
+    """Each is read from the variable RECSYS_ + its name in capitals."""
+
+    model_config = SettingsConfigDict(env_prefix="RECSYS_", env_ignore_empty=True)
+
+    public_key: SecretStr | None = None
+    api_key: SecretStr | None = None
+    admin_key: SecretStr | None = None
+    allowed_origins: Annotated[list[str], NoDecode, BeforeValidator(_split)] = []
+    public_rate: PositiveInt = 600  # requests a minute with the public key, per client address and worker
+    access_log: bool = False
+
+    @property
+    def keys(self) -> list[SecretStr | None]:
+        """From the weakest to the strongest."""
+        return [self.public_key, self.api_key, self.admin_key]
+
+    @model_validator(mode="after")
+    def _keys_differ(self) -> Self:
+        given = [key for key in self.keys if key]
+        if len(set(given)) < len(given):
+            raise ValueError("RECSYS_PUBLIC_KEY, RECSYS_API_KEY and RECSYS_ADMIN_KEY must differ")
+        return self
