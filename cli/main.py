@@ -5,9 +5,12 @@ import sys
 import typer
 
 from cli import models
+from cli.compare import compare
 from cli.demo import demo
+from cli.evaluate import evaluate
 from cli.serve import serve
 from cli.train import train
+from cli.tune import tune
 from recsys_meta.errors import UserError
 from recsys_meta.progress import console
 
@@ -19,6 +22,9 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(train)
+app.command()(evaluate)
+app.command()(compare)
+app.command()(tune)
 app.command()(serve)
 app.add_typer(models.app, name="models")
 

@@ -43,26 +43,28 @@ class Runner(Generic[Result]):
             console.print(f"{done} of {len(jobs)} runs were kept from before.")
         for wait in (False, True):
             if left := [at for at, result in enumerate(results) if result is None]:
-                finished = spread(self._claim, [(jobs[at], wait) for at in left], ray_address)
+                claims = [(jobs[at], wait) for at in left]
+                finished = spread(self._claim, claims, ray_address, wants_gpu=self.device != "cpu")
                 for at, result in zip(left, finished, strict=True):
                     results[at] = result
+                    self._keep(jobs[at], result)  # a Ray worker's folder may be on another disk
         return [result for result in results if result is not None]
 
     def _claim(self, job: Job, wait: bool) -> Result | DivergedError | None:
         if not (place := self._place(job)):
             return self._fit(job)
-        place.parent.mkdir(parents=True, exist_ok=True)
         try:
             with FileLock(place.with_suffix(".lock"), blocking=wait):
-                if kept := self._kept(job):
-                    return kept
-                result = self._fit(job)
-                if not isinstance(result, DivergedError):
-                    with storage.writing(place, "run") as draft:
-                        (draft / "result.json").write_text(result.model_dump_json(), "utf-8")
+                result = self._kept(job) or self._fit(job)
+                self._keep(job, result)
                 return result
         except Timeout:
             return None
+
+    def _keep(self, job: Job, result: Result | DivergedError | None) -> None:
+        if isinstance(result, self.shape) and (place := self._place(job)) and not place.exists():
+            with storage.writing(place, "run") as draft:
+                (draft / "result.json").write_text(result.model_dump_json(), "utf-8")
 
     def _fit(self, job: Job) -> Result | DivergedError:
         console.print(f"Training {job.label}")

@@ -10,6 +10,7 @@ from recsys_meta.data.episodes import Episodes, is_liked
 from recsys_meta.evaluation import metrics
 from recsys_meta.evaluation.metrics import TOP
 from recsys_meta.inference.predictions import Predictions
+from recsys_meta.inference.ranking import Choice, top
 from recsys_meta.inference.scorer import Scorer
 
 USERS_AT_ONCE = 128
@@ -17,7 +18,7 @@ RESIDUAL_QUANTILES = 201
 # User-item pairs to score at once, and in all, by how the method ranks: rating a pair costs far more.
 PAIRS_AT_ONCE = {"rating": 2**17, "head": 2**22}
 PAIRS_IN_ALL = {"rating": 2**23, "head": 2**31}
-FEWEST_RANKED = 32
+FEWEST_RANKED = 8
 
 Scores = dict[str, np.ndarray]  # by metric: a value for each episode, NaN where it is skipped
 
@@ -71,8 +72,8 @@ def answer(
             rated[:, rows] = [figure[mask] for figure in scorer.predict(taste, items)]
         wanted = np.flatnonzero(ranked[users])
         for some in (wanted[at : at + stride] for at in range(0, len(wanted), stride)):
-            scores = scorer.rank(Taste(*(None if part is None else part[some] for part in taste)))
-            lists[users[some]] = _best(scores, batch.support.items[some])
+            tastes = Taste(*(None if part is None else part[some] for part in taste))
+            lists[users[some]] = _lists(scorer, tastes, batch.support.items[some])
     return Answers(None if rated is None else Predictions(*rated), lists if ranking else None)
 
 
@@ -132,16 +133,10 @@ def _first(support: Support[np.ndarray], count: int) -> Support[np.ndarray]:
     return support._replace(items=items, ratings=ratings, mask=mask)
 
 
-def _best(scores: np.ndarray, rated: np.ndarray) -> np.ndarray:
-    """[users, TOP]: the highest of scores [users, items] that are not `rated`. Ties go to the earlier row."""
-    users, items = scores.shape
-    padded = np.full((users, max(items + 1, TOP)), -np.inf, scores.dtype)  # BLANK lands in the padding
-    padded[:, :items] = scores
-    np.put_along_axis(padded, rated, -np.inf, 1)
-    bar = np.partition(padded, -TOP, 1)[:, -TOP, None]
-    user, item = np.nonzero((padded >= bar) & (padded > -np.inf))
-    item = item[np.lexsort((-padded[user, item], user))]
-    place = np.arange(len(user)) - user.searchsorted(user)
-    lists = np.full((users, TOP), BLANK)
-    lists[user[place < TOP], place[place < TOP]] = item[place < TOP]
-    return lists
+def _lists(scorer: Scorer, taste: Taste[np.ndarray], rated: np.ndarray) -> np.ndarray:
+    """[users, TOP]: what each user is recommended, given the items [users, support] that they have rated."""
+    ranked = top(
+        scorer, taste, [Choice(items[items != BLANK].tolist(), None) for items in rated], TOP, by_rating=False
+    )
+    lists = np.where(ranked.scores > -np.inf, ranked.rows, BLANK)
+    return np.pad(lists, [(0, 0), (0, TOP - lists.shape[1])], constant_values=BLANK)

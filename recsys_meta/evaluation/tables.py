@@ -8,6 +8,7 @@ from recsys_meta.evaluation.comparison import REHEARSED, Comparison
 from recsys_meta.evaluation.metrics import LOWER_IS_BETTER, QUALITY
 from recsys_meta.evaluation.report import Groups, Report
 from recsys_meta.evaluation.statistics import Interval
+from recsys_meta.evaluation.trials import Tuning
 
 GROUPS = "all", "cold", "warm"
 
@@ -29,6 +30,13 @@ def rows_of(name: str, report: Report) -> dict[str, Groups]:
     rehearsed = {REHEARSED.format(name): report.rehearsed} if report.rehearsed else {}
     baselines = {f"{rival} (baseline)": groups for rival, groups in report.baselines.items()}
     return {name: report.metrics} | rehearsed | baselines
+
+
+def headlines(groups: Groups) -> list[tuple[str, str]]:
+    """The (metric, group) pairs that matter most. Lists are judged on cold users, where there are any."""
+    ratings = [(metric, "all") for metric in ("mae", "rmse", "ndcg") if groups["all"].get(metric) is not None]
+    lists = [("top_ndcg", group) for group in ("cold", "all") if groups[group]["top_ndcg"] is not None]
+    return ratings + lists[:1]
 
 
 def model_tables(name: str, report: Report) -> list[Table]:
@@ -72,6 +80,20 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     return notes
 
 
+def tuning_table(tuning: Tuning) -> Table:
+    keys = list(tuning.trials[-1].settings)
+    rows = {}
+    for at, trial in enumerate(tuning.trials):
+        figure = _cell(trial.outcome.figure) if trial.outcome else Cell("diverged", "worse")
+        cells = [*(Cell(str(trial.settings.get(key, "default"))) for key in keys), figure]
+        rows[str(at + 1)] = [cell._replace(tone="best") for cell in cells] if at == tuning.best else cells
+    caption = (
+        f"Trial {tuning.best + 1} is best. The figure is the one that the method minimises on validation "
+        "users; having been chosen on them, the best is a little too good."
+    )
+    return Table(f"Trials of {tuning.method}", [*keys, "figure"], rows, caption)
+
+
 def _sample_note(label: str, report: Report) -> list[str]:
     if report.ranked_users == report.users["all"]:
         return []
@@ -100,10 +122,7 @@ def _column(metric: str, figures: Sequence[float | None]) -> list[Cell]:
 
 
 def _differences(comparison: Comparison) -> Table:
-    """Of all users, except that lists are judged on the cold ones where there are any."""
-    strongest = comparison.strongest_classic
-    chosen = [(metric, "all") for metric in ("mae", "rmse", "ndcg") if metric in strongest["all"]]
-    chosen += [("top_ndcg", group) for group in ("cold", "all") if "top_ndcg" in strongest[group]][:1]
+    strongest, chosen = comparison.strongest_classic, headlines(next(iter(comparison.rows.values())).metrics)
     rows = {
         label: [_difference(metric, row.uncertainty[group][metric].difference) for metric, group in chosen]
         for label, row in comparison.rows.items()

@@ -10,38 +10,15 @@ from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.episodes import Episodes
 from recsys_meta.data.schema import Period
 from recsys_meta.errors import DivergedError, UserError
-from recsys_meta.evaluation.entrants import as_config
 from recsys_meta.evaluation.jobs import Job, Runner
 from recsys_meta.evaluation.scoring import score_episodes
 from recsys_meta.evaluation.statistics import means_of
+from recsys_meta.evaluation.trials import Outcome, Trial, Tuning
 from recsys_meta.methods import load_method
-from recsys_meta.storage import Record
 from recsys_meta.training.fitting import Fitted
 
 TRIALS_AT_ONCE = 4  # with or without a cluster, so that both try the same settings
 RANDOM_TRIALS = 6  # before the sampler starts to learn
-
-
-class Outcome(Record):
-    figure: float  # lower is better
-    metrics: dict[str, float]
-    seconds: float
-
-
-class Trial(Record):
-    settings: dict[str, Any]  # those that were searched; none for the first trial
-    outcome: Outcome | None  # None if it diverged
-
-
-class Tuning(Record):
-    method: str
-    settings: dict[str, Any]  # the best trial's, with those that were fixed
-    best: int  # its position
-    trials: list[Trial]
-
-    def as_toml(self) -> str:
-        """A config for `train --config` and `compare --methods`."""
-        return as_config(self.method, self.settings)
 
 
 def tune(

@@ -1,0 +1,39 @@
+"""What `evaluate`, `compare` and `tune` share."""
+
+import shutil
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from recsys_meta.progress import console
+
+DatasetArgument = Annotated[str, typer.Argument(help="A dataset made by `etl`.")]
+HtmlOption = Annotated[
+    Path | None,
+    typer.Option(dir_okay=False, writable=True, help="Also write the report as one page with plots."),
+]
+KnownUsersFlag = Annotated[
+    bool,
+    typer.Option("--known-users", help="Let warm users keep their id embedding, as the CTML paper does."),
+]
+DeviceOption = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+RayOption = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Train on this Ray cluster.")]
+FreshFlag = Annotated[
+    bool, typer.Option("--fresh", help="Forget this command's finished runs on this dataset.")
+]
+
+
+def runs_folder(home: Path, command: str, dataset_hash: str, fresh: bool) -> Path:
+    """Where finished runs are kept. Another release may train differently, so it starts anew."""
+    folder = home / "runs" / version("recsys-meta") / f"{command}-{dataset_hash[:16]}"
+    if fresh and folder.exists():
+        shutil.rmtree(folder)
+    return folder
+
+
+def write_file(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, "utf-8")
+    console.print(f"Wrote {path}")

@@ -1,0 +1,115 @@
+"""A report as one HTML page that needs no other file and runs no script."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from recsys_meta.evaluation import plots, tables
+from recsys_meta.evaluation.comparison import Comparison
+from recsys_meta.evaluation.report import Report
+from recsys_meta.evaluation.trials import Tuning
+from recsys_meta.inference.card import ModelCard, TrainingLog
+
+GLOSSARY = {
+    "mae": "Mean absolute error of the predicted mean. Lower is better.",
+    "mae_median": "The same, of the predicted median. Lower is better.",
+    "rmse": "Root mean squared error of the predicted mean. Lower is better.",
+    "ndcg": "How well the predicted mean orders the items that the user went on to rate (NDCG@20).",
+    "top_ndcg": "How early a list of 20 from the whole catalogue shows items that the user went on to like.",
+    "recall": "The share of those liked items that the list holds.",
+    "popularity": "How often the listed items were rated, as a share of the most rated item's count.",
+    "coverage": "The share of the catalogue that is on anyone's list.",
+}
+
+
+class Plot(NamedTuple):
+    title: str
+    caption: str
+    svg: str
+
+
+def page(kind: str, title: str, stored: Mapping[str, Any]) -> str:
+    """Of a stored "evaluation", "comparison" or "tuning"."""
+    if kind == "comparison":
+        return comparison_page(title, Comparison.model_validate(stored))
+    if kind == "tuning":
+        return _render(title, "", [tables.tuning_table(Tuning.model_validate(stored))])
+    return model_page(title, Report.model_validate(stored))
+
+
+def model_page(title: str, report: Report, card: ModelCard | None = None) -> str:
+    """The model's card adds its method's name and its learning curve."""
+    name = card.method if card else "model"
+    rows, figures = tables.rows_of(name, report), []
+    if len(rows) > 1 and (panels := tables.headlines(report.metrics)):
+        figures.append(Plot("Side by side", "", plots.draw(plots.side_by_side, rows, panels)))
+    figures += _plots({name: report}, {name: card.training} if card else {})
+    summary = (
+        f"{report.users['all']:,} held-out users each gave their first ratings and were scored on the rest. "
+        "The weights scored are those that saw only the training period."
+    )
+    return _render(title, summary, tables.model_tables(name, report), tables.model_notes(report), figures)
+
+
+def comparison_page(title: str, comparison: Comparison) -> str:
+    rows = {label: row.metrics for label, row in comparison.rows.items()}
+    overview = Plot(
+        "Side by side",
+        "Classic methods are grey, and the dashed line is the strongest of them. A bar is the 95% interval "
+        "of the paired difference from it: one that crosses the line shows no clear difference.",
+        plots.draw(plots.side_by_side, rows, tables.headlines(next(iter(rows.values()))), comparison),
+    )
+    reports = {label: detail.report for label, detail in comparison.details.items()}
+    logs = {label: detail.training for label, detail in comparison.details.items()}
+    dataset = comparison.dataset
+    summary = (
+        f"{dataset.ratings:,} ratings of {dataset.items:,} items. {dataset.episodes['test']:,} test users each "
+        f"gave their first {dataset.support} ratings and were scored on the rest. Tables and the first plot "
+        "are means over the seeds; the other plots show the first seed."
+    )
+    notes, figures = tables.comparison_notes(comparison), [overview, *_plots(reports, logs)]
+    return _render(title, summary, tables.comparison_tables(comparison), notes, figures)
+
+
+def _plots(reports: Mapping[str, Report], logs: Mapping[str, TrainingLog]) -> list[Plot]:
+    figures = []
+    if curves := {label: report.adaptation for label, report in reports.items() if report.adaptation}:
+        curve = next(iter(curves.values()))
+        caption = f"The same {curve.users:,} users at every point, on their ratings after the first {max(curve.metrics)}."
+        figures.append(Plot("What each rating buys", caption, plots.draw(plots.by_ratings, curves)))
+    if found := {label: report.calibration for label, report in reports.items() if report.calibration}:
+        caption = "On the grey line, p_like means what it says. Bins under 0.5% of the ratings are not drawn."
+        figures.append(Plot("Calibration", caption, plots.draw(plots.calibration, found)))
+    if logs := {label: log for label, log in logs.items() if log.epochs}:
+        caption = "Lower is better. Each method has its own loss and validation figure."
+        figures.append(Plot("Learning curves", caption, plots.draw(plots.learning_curves, logs)))
+    for label, report in reports.items():
+        if insight := report.insight:
+            caption = "One line or dot a user, on the first two principal components."
+            figures.append(Plot(f"Learning paths of {label}", caption, plots.draw(plots.paths, insight)))
+            if insight.update_gates or insight.path_assignments:
+                caption = "A shortcut works if its picture matches the rehearsed one." * bool(
+                    insight.shortcut_assignments
+                )
+                figures.append(
+                    Plot(f"How {label} reads a path", caption, plots.draw(plots.inner_workings, insight))
+                )
+    return figures
+
+
+def _render(
+    title: str,
+    summary: str,
+    shown: Sequence[tables.Table],
+    notes: Sequence[str] = (),
+    figures: Sequence[Plot] = (),
+) -> str:
+    used = {column for table in shown for column in table.columns}
+    glossary = {metric: meaning for metric, meaning in GLOSSARY.items() if metric in used}
+    environment = Environment(
+        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
+    )
+    return environment.get_template("page.html").render(
+        title=title, summary=summary, tables=shown, notes=notes, plots=figures, glossary=glossary
+    )

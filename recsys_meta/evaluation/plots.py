@@ -1,0 +1,187 @@
+"""The reports' plots. Each function fills a figure that `draw` turns into SVG."""
+
+import io
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from recsys_meta.evaluation.comparison import Comparison
+from recsys_meta.evaluation.insight import Insight
+from recsys_meta.evaluation.metrics import LOWER_IS_BETTER
+from recsys_meta.evaluation.probes import Adaptation, Calibration
+from recsys_meta.evaluation.report import Groups
+from recsys_meta.inference.card import TrainingLog
+
+WIDTH = 10  # inches
+BLUE, ORANGE, GREY = "#2563eb", "#d97706", "#6b7280"
+SHADES = 12  # few enough for a colour bar to stay a vector drawing
+USERS_IN_HEATMAPS = 32
+STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "report",
+    "text.parse_math": False,  # labels are users' text
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.formatter.useoffset": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e5e7eb",
+    "legend.frameon": False,
+    "lines.markersize": 4,
+}
+_styling = threading.Lock()  # matplotlib's style is global
+
+
+def draw(plot: Callable[..., None], *data: Any) -> str:
+    with _styling, matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
+        figure = Figure((WIDTH, 3.4), layout="constrained")
+        plot(figure, *data)
+        figure.savefig(
+            svg := io.StringIO(), format="svg", metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"])
+        )
+    return svg.getvalue()[svg.getvalue().index("<svg") :]
+
+
+def side_by_side(
+    figure: Figure,
+    rows: Mapping[str, Groups],
+    panels: Sequence[tuple[str, str]],
+    comparison: Comparison | None = None,
+) -> None:
+    """A panel for each (metric, group). A comparison adds each row's interval of difference."""
+    figure.set_figheight(0.9 + 0.27 * len(rows))
+    for axes, (metric, group) in zip(_panels(figure, len(panels), sharey=True), panels, strict=True):
+        rival = rows[comparison.strongest_classic[group][metric]][group][metric] if comparison else None
+        if rival is not None:
+            axes.axvline(rival, color=GREY, linestyle="--", linewidth=1)
+        for place, (label, groups) in enumerate(rows.items()):
+            row = comparison.rows[label] if comparison else None
+            colour = GREY if row and row.classic else BLUE
+            axes.plot(np.array(groups[group][metric], float), place, "o", color=colour, markersize=6)
+            if row and rival is not None and (gap := row.uncertainty[group][metric].difference):
+                axes.plot([rival + gap.low, rival + gap.high], [place, place], color=colour)
+        axes.set_title(
+            f"{metric}, {group} users\n{'lower' if metric in LOWER_IS_BETTER else 'higher'} is better"
+        )
+        axes.set_yticks(range(len(rows)), list(rows))
+        axes.set_ylim(len(rows) - 0.5, -0.5)
+        axes.xaxis.set_major_locator(MaxNLocator(3))
+
+
+def by_ratings(figure: Figure, curves: Mapping[str, Adaptation]) -> None:
+    metrics = [
+        name for name in ("rmse", "top_ndcg") if any(name in curve.metrics[0] for curve in curves.values())
+    ]
+    panels = _panels(figure, len(metrics))
+    for axes, metric in zip(panels, metrics, strict=True):
+        for at, (label, curve) in enumerate(curves.items()):
+            figures = np.array([means.get(metric) for means in curve.metrics.values()], float)
+            axes.plot(list(map(str, curve.metrics)), figures, label=label, **_look(at))
+        axes.set(title=metric, xlabel="ratings given")
+    _legend(figure, panels[0])
+
+
+def calibration(figure: Figure, calibrations: Mapping[str, Calibration]) -> None:
+    curve, gap = _panels(figure, 2)
+    curve.plot([0, 1], [0, 1], color=GREY, linewidth=1)
+    gap.axhline(0, color=GREY, linewidth=1)
+    for at, (label, found) in enumerate(calibrations.items()):
+        predicted, observed, sizes = np.array([list(dict(each).values()) for each in found.bins]).T
+        filled = sizes >= sizes.sum() / 200
+        predicted, observed = predicted[filled], observed[filled]
+        curve.plot(predicted, observed, label=f"{label} ({found.error:.3f})", **_look(at))
+        gap.plot(predicted, observed - predicted, **_look(at))
+    curve.set(title="Share of ratings that were likes", xlabel="p_like")
+    gap.set(title="That share minus p_like", xlabel="p_like", xlim=curve.get_xlim())
+    _legend(figure, curve, "calibration error")
+
+
+def learning_curves(figure: Figure, logs: Mapping[str, TrainingLog]) -> None:
+    """Methods differ in what they minimise, so each has its own axes."""
+    columns = min(len(logs), 3)
+    figure.set_figheight(0.5 + 2.1 * (rows := -(-len(logs) // columns)))
+    for at, (label, log) in enumerate(logs.items(), 1):
+        axes, epochs = figure.add_subplot(rows, columns, at), range(1, len(log.epochs) + 1)
+        twin = axes.twinx()
+        lines = [
+            *axes.plot(epochs, [epoch.loss for epoch in log.epochs], "o-", color=BLUE),
+            *twin.plot(
+                epochs, np.array([epoch.validation for epoch in log.epochs], float), "s-", color=ORANGE
+            ),
+            axes.axvline(log.best_epoch, color=GREY, linestyle="--", linewidth=1),
+        ]
+        axes.set(title=label, xlabel="epoch")
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        axes.tick_params("y", labelcolor=BLUE)
+        twin.tick_params("y", labelcolor=ORANGE)
+        twin.grid(False)
+    names = "training loss (left)", "validation figure (right)", "epoch kept"
+    figure.legend(lines, names, loc="outside upper left", ncols=3)
+
+
+def paths(figure: Figure, insight: Insight) -> None:
+    panels, ratings = _panels(figure, 1 + bool(insight.paths)), insight.mean_ratings
+    colours = matplotlib.colormaps["viridis"].resampled(SHADES)
+    dots = panels[-1].scatter(*np.transpose(insight.embeddings), c=ratings, cmap=colours, s=18)
+    figure.colorbar(dots, ax=panels[-1], label="mean support rating")
+    panels[-1].set_title("Path embeddings")
+    if insight.paths:
+        for path, rating in zip(np.array(insight.paths), ratings, strict=False):
+            panels[0].plot(*path.T, ".-", color=dots.to_rgba(rating), linewidth=1)
+        panels[0].plot(*insight.paths[0][0], "*", color="black", markersize=11)
+        panels[0].set_title("Learning paths, from the star")
+    for axes in panels:
+        axes.set(xlabel="first component", ylabel="second component")
+
+
+def inner_workings(figure: Figure, insight: Insight) -> None:
+    """The GRU's gates, and the two assignments to path clusters: those of them that the method has."""
+    shown = {"Rehearsed": insight.path_assignments, "Shortcut": insight.shortcut_assignments}
+    shown = {name: rows for name, rows in shown.items() if rows}
+    panels = _panels(figure, bool(insight.update_gates) + len(shown))
+    if steps := range(len(insight.update_gates)):
+        gates = panels.pop(0)
+        gates.plot(steps, insight.update_gates, "o-", color=BLUE, label="update")
+        gates.plot(steps[1:], insight.reset_gates, "s-", color=ORANGE, label="reset")
+        gates.set(title="The GRU's mean gates", xlabel="inner step", xticks=steps)
+        gates.legend()
+    if shown:
+        order = np.argsort(insight.mean_ratings[:USERS_IN_HEATMAPS])
+        tables = np.array(list(shown.values()))[:, order]
+        colours = matplotlib.colormaps["Blues"].resampled(SHADES)
+        for axes, name, table in zip(panels, shown, tables, strict=True):
+            mesh = axes.pcolormesh(table, cmap=colours, vmin=0, vmax=tables.max())
+            axes.set(title=f"{name} assignments", xlabel="path cluster", xticks=[], yticks=[])
+        panels[0].set_ylabel("users, by mean support rating")
+        figure.colorbar(mesh, ax=panels[-1])
+
+
+def _panels(figure: Figure, count: int, sharey: bool = False) -> list[Axes]:
+    return list(figure.subplots(1, count, sharey=sharey, squeeze=False)[0])
+
+
+def _look(at: int) -> dict[str, Any]:
+    """Ten colours, then the same again with another line and marker."""
+    turn = at // 10 % 3
+    return {
+        "color": f"C{at % 10}",
+        "marker": "os^"[turn],
+        "linestyle": ("-", "--", ":")[turn],
+        "linewidth": 1.4,
+    }
+
+
+def _legend(figure: Figure, axes: Axes, title: str | None = None) -> None:
+    lines, labels = axes.get_legend_handles_labels()
+    figure.set_figheight(max(figure.get_figheight(), 0.5 + 0.2 * len(lines)))
+    figure.legend(lines, labels, loc="outside right upper", title=title, alignment="left")

@@ -1,0 +1,62 @@
+import io
+import re
+
+import numpy as np
+import pytest
+from rich.console import Console
+from sklearn.decomposition import PCA
+
+from recsys_meta import train
+from recsys_meta.evaluation.insight import _on_a_plane
+from recsys_meta.evaluation.page import page
+from recsys_meta.evaluation.terminal import comparison_text
+
+HOSTILE = "<script>alert(1)</script> $\\frac$ [bold]"
+
+
+@pytest.fixture(scope="module")
+def stored(comparison):
+    """With a label that would break HTML, matplotlib and rich if any of them read it as markup."""
+    text = comparison.model_dump_json().replace('"melu":', '"' + HOSTILE.replace("\\", "\\\\") + '":')
+    return type(comparison).model_validate_json(text)
+
+
+def test_the_page_has_every_plot_and_needs_nothing_else(stored):
+    html = page("comparison", HOSTILE, stored.model_dump(mode="json"))
+    for words in (
+        "lower is better",
+        "ratings given",
+        "p_like",
+        "epoch kept",
+        "Learning paths, from",
+        "Path embeddings",
+        "mean gates",
+        "Rehearsed assignments",
+        "Shortcut assignments",
+    ):
+        assert re.search(f"<text[^>]*>[^<]*{words}", html), words
+    assert f"{stored.rows['bias'].metrics['cold']['top_ndcg']:.4f}" in html
+    assert "<script" not in html
+    assert not re.search(r'src=|href="[^#]|url\([^#]', html)
+
+
+def test_a_page_for_clicks_has_no_rating_figures(clicks):
+    html = page("evaluation", "clicks", train(clicks, "popular").card.report)
+    assert "top_ndcg" in html
+    assert "rmse" not in html
+
+
+@pytest.mark.parametrize("width", [60, 200])
+def test_a_terminal_of_any_width_shows_whole_figures(stored, width):
+    console = Console(file=io.StringIO(), width=width)
+    console.print(comparison_text(stored))
+    text = console.file.getvalue()
+    assert "[bold]" in text
+    assert "…" not in text
+    assert all(f"{figure:.4f}" in text for figure in stored.rows["bias"].metrics["warm"].values())
+
+
+def test_the_plane_is_that_of_the_principal_components():
+    points = np.random.default_rng(0).normal(size=(5, 4, 30))
+    expected = PCA(2).fit_transform(points.reshape(20, 30))
+    np.testing.assert_allclose(abs(_on_a_plane(points)).reshape(20, 2), abs(expected), atol=1e-8)

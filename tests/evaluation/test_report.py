@@ -1,0 +1,53 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from recsys_meta import Dataset, train
+from recsys_meta.evaluation.report import Report, build_report, clearly_worse
+
+
+@pytest.fixture(scope="module")
+def report_with_noise(model, mixed):
+    """The report of `popular` with noise on its ratings and on its popularity."""
+
+    def report(ratings=0.0, popularity=0.0):
+        items, random = model.scorer.items, np.random.default_rng(0)
+        vectors = items.vectors.copy()
+        vectors[:, 0] += random.normal(0, ratings, len(vectors))
+        keys = items.keys + random.normal(0, popularity, items.keys.shape).astype(np.float32)
+        scorer = replace(model.scorer, items=items._replace(vectors=vectors, keys=keys))
+        return build_report(
+            scorer, mixed, rehearses=False, baselines=dict.fromkeys(["bias", "popular"], model.scorer)
+        )
+
+    return report
+
+
+def test_only_a_clear_fall_holds_a_version_back(report_with_noise):
+    live = report_with_noise()
+    assert clearly_worse(live, live) is None
+    assert clearly_worse(report_with_noise(ratings=0.005, popularity=0.1), live) is None
+    assert "rmse over bias" in clearly_worse(report_with_noise(ratings=0.6), live)
+    assert "top_ndcg over popular" in clearly_worse(report_with_noise(popularity=1000), live)
+    assert clearly_worse(live, report_with_noise(ratings=0.6, popularity=1000)) is None
+
+
+def test_harder_data_is_not_a_worse_model(model, ratings):
+    shuffled = ratings.assign(rating=np.random.default_rng(0).permutation(ratings.rating))
+    new, live = (
+        Report.model_validate(each.card.report)
+        for each in (train(Dataset.from_frames(shuffled), "popular"), model)
+    )
+    assert new.validation["rmse"] > live.validation["rmse"] + 0.1
+    assert clearly_worse(new, live) is None
+
+
+def test_no_held_out_users_give_a_valid_report_and_no_verdict(model, mixed):
+    bare = replace(mixed, episodes=mixed.episodes.filter(mixed.episodes["period"].to_numpy() == 0))
+    report = build_report(model.scorer, bare, rehearses=True, baselines={"bias": model.scorer})
+    assert report.users == {"all": 0, "warm": 0, "cold": 0}
+    assert set(report.metrics["cold"].values()) == set(report.validation.values()) == {None}
+    assert Report.model_validate_json(json.dumps(report.model_dump(), allow_nan=False)) == report
+    assert clearly_worse(report, Report.model_validate(model.card.report)) is None
