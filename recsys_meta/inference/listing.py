@@ -14,6 +14,7 @@ from recsys_meta.inference.explain import explain
 from recsys_meta.inference.ranking import Choice, Ranked, check_rateable, top
 from recsys_meta.inference.request import RATINGS_AT_ONCE, Request, User, as_support, read_ids, read_user
 from recsys_meta.inference.scorer import Scorer
+from recsys_meta.inference.shortlist import top_by_cells
 from recsys_meta.inference.similarity import Similarity, diversify
 
 USERS_AT_ONCE = 128
@@ -84,7 +85,10 @@ class Lister:
         request, scorer = jobs[0].request, self.scorer
         taste = scorer.adapt(as_support([job.user for job in jobs]), request.rehearsed)
         depth = request.k + POOL if request.diversity else request.k
-        ranked = top(scorer, taste, [job.choice for job in jobs], depth, jobs[0].by_rating)
+        if scorer.cells and not jobs[0].by_rating:
+            ranked = top_by_cells(scorer, taste, [job.choice for job in jobs], depth)
+        else:
+            ranked = top(scorer, taste, [job.choice for job in jobs], depth, jobs[0].by_rating)
         rows, scores = self._diversified(jobs, ranked) if request.diversity else ranked
         columns = self.catalogue.names(rows) | {"score": scores.tolist()}
         if scorer.codebook.scale is not None:

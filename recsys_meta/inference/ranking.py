@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys_meta.data.arrays import Taste
+from recsys_meta.data.arrays import BLANK, Taste
 from recsys_meta.errors import UserError
 from recsys_meta.inference.scorer import Scorer
 
@@ -40,23 +40,32 @@ def top(
     scorer: Scorer, taste: Taste[np.ndarray], choices: Sequence[Choice], k: int, by_rating: bool
 ) -> Ranked:
     """Exactly. Filters apply before the cut."""
-    score = scorer.rate if by_rating else scorer.rank
-    allowed = choices[0].allowed
+    hidden, allowed = choices[0]
     if (
         len(choices) == 1
         and allowed is not None
         and (by_rating or np.count_nonzero(allowed) < FEW * len(allowed))
     ):
-        rows = np.setdiff1d(np.flatnonzero(allowed), choices[0].hidden, assume_unique=True)
-        if len(rows):
-            places, scores = best(score(taste, rows), k)
-            return Ranked(rows[places], scores)
-    scores = score(taste)
+        return top_of(scorer, taste, np.flatnonzero(allowed), hidden, k, by_rating)
+    scores = scorer.rate(taste) if by_rating else scorer.rank(taste)
     for own_scores, (hidden, allowed) in zip(scores, choices, strict=True):
         own_scores[hidden] = -np.inf
         if allowed is not None:
             np.putmask(own_scores, ~allowed, -np.inf)
     return best(scores, k)
+
+
+def top_of(
+    scorer: Scorer, taste: Taste[np.ndarray], rows: np.ndarray, hidden: list[int], k: int, by_rating: bool
+) -> Ranked:
+    """For one user, among these ascending rows."""
+    if not len(rows):
+        return Ranked(np.array([[BLANK]]), np.array([[-np.inf]]))
+    scores = scorer.rate(taste, rows) if by_rating else scorer.rank(taste, rows)
+    places = rows.searchsorted(hidden).clip(max=len(rows) - 1)
+    scores[0, places[rows[places] == hidden]] = -np.inf
+    places, scores = best(scores, k)
+    return Ranked(rows[places], scores)
 
 
 def best(scores: np.ndarray, k: int) -> Ranked:

@@ -35,6 +35,7 @@ from recsys_meta.inference.request import (
     read_user,
 )
 from recsys_meta.inference.scorer import Scorer
+from recsys_meta.inference.shortlist import with_cells
 
 
 class Recommender:
@@ -54,7 +55,9 @@ class Recommender:
 
     @classmethod
     def build(cls, card: ModelCard, items: pa.Table, scorer: Scorer, held_out: Scorer) -> Self:
-        return cls(card, Catalogue(items, card.dataset.item_fields), scorer, lambda: held_out)
+        served = with_cells(scorer)
+        held_out = served if held_out is scorer else held_out
+        return cls(card, Catalogue(items, card.dataset.item_fields), served, lambda: held_out)
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:

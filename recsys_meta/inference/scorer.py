@@ -15,6 +15,7 @@ from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.features import Vocabulary
 from recsys_meta.data.schema import Scale
 from recsys_meta.inference import classic
+from recsys_meta.inference.cells import Cells
 from recsys_meta.inference.predictions import Predictions, Reader
 from recsys_meta.inference.steps import OnnxSteps, Steps
 
@@ -39,6 +40,7 @@ class Scorer:
     codebook: Codebook
     items: Items[np.ndarray]
     counts: np.ndarray  # int64 [items + 1]: how many ratings of each item it learned from
+    cells: Cells | None = None  # for a large catalogue
 
     @classmethod
     def build(cls, steps: Steps, data: TrainingData) -> Self:
@@ -109,7 +111,8 @@ class Scorer:
             if table is not None:
                 table[rows] = encoded
         codebook = self.codebook.model_copy(update={"added_items": self.codebook.added_items + added})
-        return replace(self, codebook=codebook, items=items, counts=self.counts[order])
+        cells = self.cells and replace(self.cells, strays=np.union1d(self.cells.strays, rows))
+        return replace(self, codebook=codebook, items=items, counts=self.counts[order], cells=cells)
 
     def _trained_rows(self, rows: np.ndarray) -> np.ndarray:
         return np.where(rows < self.item_count - self.codebook.added_items, rows, BLANK)
@@ -126,6 +129,8 @@ class Scorer:
         (folder / "codebook.json").write_text(self.codebook.model_dump_json(), "utf-8")
         tables = {name: table for name, table in self.items._asdict().items() if table is not None}
         safetensors.numpy.save_file(tables | {"counts": self.counts}, folder / "items.safetensors")
+        if self.cells:
+            safetensors.numpy.save_file(vars(self.cells), folder / "cells.safetensors")
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -137,7 +142,11 @@ class Scorer:
         )
         tables = safetensors.numpy.load_file(folder / "items.safetensors")
         counts = tables.pop("counts")
-        return cls(steps, storage.read_json(folder / "codebook.json", Codebook), Items(**tables), counts)
+        index = folder / "cells.safetensors"
+        cells = Cells(**safetensors.numpy.load_file(index)) if index.exists() else None
+        return cls(
+            steps, storage.read_json(folder / "codebook.json", Codebook), Items(**tables), counts, cells
+        )
 
 
 def _boost(scores: np.ndarray, places: np.ndarray, boosts: np.ndarray) -> None:
