@@ -56,6 +56,7 @@ def train(
     report, live = Report.model_validate(model.card.report), home.models.live(name)
     held_back = clearly_worse(report, Report.model_validate(live.card["report"])) if live else None
     stored, default = home.models.publish(model, name, go_live=not held_back), home.models.default()
+    home.workers.wait()
     if as_json:
         outcome = {"model": name, "version": stored.version, "live": not held_back, "default": default}
         print_json(
@@ -63,9 +64,9 @@ def train(
         )
         return
     output.print(report_tables(name, report))
-    status = "is live"
+    status = "is live."
     if held_back:
-        status = f"is not live: {held_back}. To serve it anyway: recsys-meta models promote {name} {stored.version}"
-    output.print(f"{name} version {stored.version} {status}.", soft_wrap=True)
+        status = f"is not live: {held_back}. To serve it: recsys-meta models promote {name} {stored.version}"
+    output.print(f"{name} version {stored.version} {status}", soft_wrap=True)
     hint = "" if default == name else f" To change that: recsys-meta models promote {name} --default"
     output.print(f"The default model is {default}.{hint}", soft_wrap=True)

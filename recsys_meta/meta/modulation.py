@@ -103,10 +103,11 @@ class Modulator(nn.Module):
         seen["path_embedding"] = self.embed_path(path)
         if "weight" in self.config.path_inputs:
             seen["path"] = torch.stack(path, 1)[:, :, self.config.path_inputs.index("weight")]
-        if isinstance(self.path_learner, GruPathLearner):
+        if isinstance(self.path_learner, GruPathLearner) and len(path) > 1:
             _, resets, updates = zip(*self.path_learner.unroll(path), strict=True)
-            seen["reset_gates"] = torch.stack([gate.mean((1, 2)) for gate in resets if gate is not None], 1)
-            seen["update_gates"] = torch.stack([gate.mean((1, 2)) for gate in updates], 1)
+            for name, gates in (("reset_gates", resets[1:]), ("update_gates", updates)):
+                by_task = [gate.mean(0).view(len(path[0]), -1).mean(1) for gate in gates]
+                seen[name] = torch.stack(by_task, 1)
         return seen
 
     def _add(

@@ -3,13 +3,15 @@
 All map a path, a list of points [tasks, inputs, size], to one number a coordinate: [tasks, size].
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 HIDDEN = 4
+CACHED_COORDINATES = 40_000  # how many the GRU works on at once, so as to stay in a CPU's cache
 
 PathLearnerName = Literal["gru", "linear", "dense", "attention"]
 
@@ -23,17 +25,27 @@ class GruPathLearner(nn.Module):
         self.output = nn.Linear(HIDDEN, 1)
 
     def forward(self, path: list[Tensor]) -> Tensor:
-        *_, (state, _, _) = self.unroll(path)
-        return _mix(self.output.weight, state)[:, 0] + self.output.bias
+        tasks, _, size = path[0].shape
+        if not (self.training and path[0].is_cpu):
+            return self._read(path)
+        blocks = math.ceil(tasks * size / CACHED_COORDINATES)
+        pieces = zip(*(point.tensor_split(min(blocks, size), -1) for point in path), strict=True)
+        return torch.cat([self._read(piece) for piece in pieces], -1)
 
-    def unroll(self, path: list[Tensor]) -> Iterator[tuple[Tensor, Tensor | None, Tensor]]:
-        """State, reset gate and update gate [tasks, HIDDEN, size] by point. The first resets nothing."""
-        update = self.update(path[0]).sigmoid_()
-        state = update * self.candidate(path[0]).tanh_()
+    def _read(self, path: Sequence[Tensor]) -> Tensor:
+        *_, (state, _, _) = self.unroll(path)
+        return (self.output.weight @ state + self.output.bias).view(-1, path[0].shape[-1])
+
+    def unroll(self, path: Sequence[Tensor]) -> Iterator[tuple[Tensor, Tensor | None, Tensor]]:
+        """State, reset gate and update gate [HIDDEN, tasks x size] by point. The first resets nothing."""
+        # With the coordinates along the last axis, these tiny products are vectorised.
+        first, *later = (point.transpose(0, 1).flatten(1) for point in path)
+        update = self.update(first).sigmoid_()
+        state = update * _tanh(self.candidate(first))
         yield state, None, update
-        for point in path[1:]:
+        for point in later:
             reset, update = self.reset(point, state).sigmoid_(), self.update(point, state).sigmoid_()
-            state = torch.lerp(state, self.candidate(point, reset * state).tanh_(), update)
+            state = torch.lerp(state, _tanh(self.candidate(point, reset * state)), update)
             yield state, reset, update
 
 
@@ -46,13 +58,18 @@ class _Gate(nn.Module):
         self.of_state = nn.Parameter(nn.init.xavier_uniform_(torch.empty(HIDDEN, HIDDEN)))
 
     def forward(self, point: Tensor, state: Tensor | None = None) -> Tensor:
-        total = _mix(self.of_point, point)
-        return total if state is None else total.baddbmm_(self.of_state.expand(state.shape[0], -1, -1), state)
+        if (
+            torch.compiler.is_dynamo_compiling()
+        ):  # the compiler fuses sums of products, but not matrix products
+            total = (self.of_point[..., None] * point).sum(1)
+            return total if state is None else total + (self.of_state[..., None] * state).sum(1)
+        total = self.of_point @ point
+        return total if state is None else total.addmm_(self.of_state, state)
 
 
-def _mix(matrix: Tensor, channels: Tensor) -> Tensor:
-    """Coordinates run along the last axis, which keeps these tiny products vectorised."""
-    return torch.bmm(matrix.expand(channels.shape[0], -1, -1), channels)
+def _tanh(values: Tensor) -> Tensor:
+    """In place, by way of the sigmoid, whose CPU kernel is several times as fast."""
+    return torch.add(values.new_full((), -1), values.mul_(2).sigmoid_(), alpha=2)
 
 
 class LinearPathLearner(nn.Module):

@@ -1,6 +1,6 @@
 """Layers that several recommenders share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -24,6 +24,7 @@ class FieldEmbedding(nn.Module):
     def __init__(self, vocabulary: Vocabulary, width: int) -> None:
         super().__init__()
         self.table = embedding(vocabulary.size, width)
+        self.table.padding_idx = MISSING  # spares the backward pass the many empty slots
         owners = [field for field, codes in enumerate(vocabulary.fields) for _ in range(codes.slots)] or [0]
         self.fields = owners[-1] + 1
         self.register_buffer("slots_of_fields", torch.eye(self.fields)[:, owners], persistent=False)
@@ -70,13 +71,20 @@ class UserEmbedding(nn.Module):
 
 
 class FastLayers(nn.Module):
-    """Dense layers with ReLU between them, run with each user's own weights. `start` is where all begin.
+    """Dense layers with `activation` between them, run with each user's own weights. `start` is where all begin.
 
     Behind a gate that starts at one half, a `gain` of 2 gives the usual start.
     """
 
-    def __init__(self, widths: Sequence[int], output_bias: float = 0.0, gain: float = 1.0) -> None:
+    def __init__(
+        self,
+        widths: Sequence[int],
+        output_bias: float = 0.0,
+        gain: float = 1.0,
+        activation: Callable[[Tensor], Tensor] = torch.relu,
+    ) -> None:
         super().__init__()
+        self.activation = activation
         self.shapes = [
             shape for fan_in, fan_out in pairwise(widths) for shape in ((fan_in, fan_out), (1, fan_out))
         ]
@@ -91,7 +99,7 @@ class FastLayers(nn.Module):
         """weights [users, size]; inputs [users, items, widths[0]] -> [users, items, widths[-1]]"""
         parts = unflatten(weights, self.shapes)
         for layer, (matrix, bias) in enumerate(zip(parts[::2], parts[1::2], strict=True)):
-            inputs = torch.baddbmm(bias, inputs.relu() if layer else inputs, matrix)
+            inputs = torch.baddbmm(bias, self.activation(inputs) if layer else inputs, matrix)
         return inputs
 
 
