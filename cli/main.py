@@ -8,6 +8,7 @@ from cli import models
 from cli.compare import compare
 from cli.demo import demo
 from cli.evaluate import evaluate
+from cli.recommend import recommend
 from cli.serve import serve
 from cli.train import train
 from cli.tune import tune
@@ -25,6 +26,7 @@ app.command()(train)
 app.command()(evaluate)
 app.command()(compare)
 app.command()(tune)
+app.command()(recommend)
 app.command()(serve)
 app.add_typer(models.app, name="models")
 
