@@ -7,14 +7,16 @@ if TYPE_CHECKING:
     from recsys_meta.data.dataset import Dataset
     from recsys_meta.errors import UserError
     from recsys_meta.inference.recommender import Recommender
+    from recsys_meta.inference.request import Request
     from recsys_meta.training.pipeline import train
 
-__all__ = ["Dataset", "Recommender", "UserError", "train"]
+__all__ = ["Dataset", "Recommender", "Request", "UserError", "train"]
 
 # Each name loads on first use, so that serving never imports torch.
 _MODULES = {
     "Dataset": "data.dataset",
     "Recommender": "inference.recommender",
+    "Request": "inference.request",
     "UserError": "errors",
     "train": "training.pipeline",
 }
