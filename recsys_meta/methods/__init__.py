@@ -11,11 +11,20 @@ if TYPE_CHECKING:
 DEFAULT_METHOD = "ctml-plus"
 
 METHODS = {
+    "ctml-plus": "ctml_plus.model.CtmlPlus",
     "ctml": "ctml.Ctml",
     "ctml-feat": "ctml.CtmlFeat",
     "ctml-path": "ctml.CtmlPath",
     "melu": "melu.Melu",
+    "mamo": "mamo.Mamo",
+    "paml": "paml.Paml",
+    "metahin": "metahin.MetaHin",
+    "tanp": "tanp.Tanp",
+    "mrm-gb": "mrm.MrmGb",
+    "mrm-gs": "mrm.MrmGs",
     "bias": "bias.Bias",
+    "mf": "mf.Mf",
+    "ease": "ease.Ease",
     "popular": "popular.Popular",
 }
 

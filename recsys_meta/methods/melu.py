@@ -14,12 +14,15 @@ from recsys_meta.methods.network import Network
 from recsys_meta.training.batches import EpisodeConfig
 
 
-class MeluConfig(EpisodeConfig):
+class AdaptingConfig(EpisodeConfig):
     field_width: PositiveInt = 8
-    hidden: tuple[PositiveInt, ...] = (32, 16)
     inner_rate: NonNegativeFloat = 5e-3
     inner_steps: NonNegativeInt = 5
     second_order: bool = False
+
+
+class MeluConfig(AdaptingConfig):
+    hidden: tuple[PositiveInt, ...] = (32, 16)
 
 
 class Melu(Network):
@@ -38,9 +41,8 @@ class Melu(Network):
         super().__init__(config, data)
         self.items = ItemEmbedding(data, config.field_width)
         self.users = UserEmbedding(data, config.field_width, config.known_users)
-        mean_stars = float(self.to_stars(torch.tensor(data.ratings.mean(dtype=float))))
         self.layers = FastLayers(
-            [self.users.width + self.items.width, *config.hidden, 1], mean_stars, self.gain
+            [self.users.width + self.items.width, *config.hidden, 1], self.mean_stars, self.gain
         )
 
     def encode_items(self, rows: Tensor, fields: Tensor) -> Items[Tensor]:

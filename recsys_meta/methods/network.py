@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from recsys_meta.data.arrays import Items, Support, Taste
-from recsys_meta.data.episodes import TrainingData
+from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.methods.base import Method
 from recsys_meta.training.batches import Batch, EpisodeBatches, EpisodeConfig
 from recsys_meta.training.loop import Batches
@@ -31,6 +31,7 @@ class Network(Method, nn.Module):
         low, high = (data.scale.low, data.scale.high) if data.scale else (1.0, 5.0)
         self.star = (high - low) / 4  # one star, on the dataset's scale
         self.no_stars = low - self.star
+        self.mean_stars = float(data.ratings.mean(dtype=float) - self.no_stars) / self.star
 
     @abstractmethod
     def encode_items(self, rows: Tensor, fields: Tensor) -> Items[Tensor]:
@@ -55,6 +56,9 @@ class Network(Method, nn.Module):
     def validation_figure(self, metrics: Mapping[str, float]) -> float:
         """What early stopping and `tune` minimise, from the validation users' mean metrics."""
         return metrics["rmse"] / self.star
+
+    def choose_settings(self, data: TrainingData, validation: Episodes) -> None:
+        """After training, fill in `self.config` where it depends on the data. `validation` may be empty."""
 
     def inspect(self, support: Support[Tensor], vectors: Tensor) -> dict[str, Tensor]:
         """For methods with a `Modulator`: see its `inspect`."""

@@ -1,0 +1,167 @@
+"""MetaHIN (Lu et al., 2020): adapts along each meta-path from the rated items, and fuses the results."""
+
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional
+
+from recsys_meta.data.arrays import BLANK, Items, Support, Taste
+from recsys_meta.data.episodes import TrainingData
+from recsys_meta.data.features import MISSING
+from recsys_meta.meta.inner_loop import descend, differentiate
+from recsys_meta.methods.layers import FastLayers, ItemEmbedding, beside, support_mean
+from recsys_meta.methods.melu import Melu, MeluConfig
+from recsys_meta.methods.network import Network
+from recsys_meta.training.batches import Batch, EpisodeBatches
+
+NOWHERE = 0  # the node of all items outside the graph, and the end of a walk that found no link
+NOBODY = -1
+
+
+class MetaHinConfig(MeluConfig):
+    context_width: PositiveInt = 32
+    walks: PositiveInt = 20  # from each item along each meta-path
+    semantic_rate: NonNegativeFloat = 5e-3  # of the one step that the context encoder takes
+
+
+class OwnedBatch(NamedTuple):
+    episodes: Batch
+    owners: Tensor  # [users]: whose episodes they are
+
+
+class OwnedBatches(EpisodeBatches):
+    def draw(self, users: Tensor) -> OwnedBatch:  # type: ignore[override]
+        return OwnedBatch(super().draw(users), users)
+
+
+def walk(
+    nodes: np.ndarray, links: np.ndarray, shape: tuple[int, int], random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Over the edges (nodes[e], links[e]), go from each node to one of its links and on to one of its nodes.
+
+    Returns where the walks end and the links that they pass, each of `shape`: [nodes, walks].
+    """
+
+    def step(sources: np.ndarray, targets: np.ndarray, places: np.ndarray) -> np.ndarray:
+        degrees = np.bincount(sources)
+        choices = (degrees.cumsum() - degrees)[places] + random.integers(degrees[places])
+        return targets[sources.argsort(kind="stable")[choices]]
+
+    nodes, links = nodes[nodes != NOWHERE], links[nodes != NOWHERE]
+    ends, passed, linked = np.full(shape, NOWHERE), np.full(shape, NOBODY), np.unique(nodes)
+    passed[linked] = step(nodes, links, linked[:, None].repeat(shape[1], 1))
+    ends[linked] = step(links, nodes, passed[linked])
+    return ends, passed
+
+
+class MetaPaths(nn.Module):
+    """Walks over the training period: item-user-item, then item-value-item for each field that is no number.
+
+    The nodes are the items that have an id embedding, numbered as those are.
+    """
+
+    rows: Tensor  # [nodes]: in the catalogue
+    ends: Tensor  # [nodes, walked paths, walks]
+    raters: Tensor  # the same shape: the user passed on the way. For training only, so never stored
+
+    def __init__(self, data: TrainingData, nodes: np.ndarray, walks: int, seed: int) -> None:
+        """nodes [items + 1]: each item's node"""
+        super().__init__()
+        edges, first_slot = [(nodes[data.items], data.users)], 0
+        for codes in data.item_vocabulary.fields:
+            values = data.item_fields[:, first_slot : first_slot + codes.slots]
+            first_slot += codes.slots
+            if codes.field.kind != "numeric":
+                edges.append((nodes[np.nonzero(values != MISSING)[0]], values[values != MISSING]))
+        random, rows = np.random.default_rng(seed), np.full(nodes.max() + 1, BLANK)
+        rows[nodes[nodes != NOWHERE]] = np.flatnonzero(nodes != NOWHERE)
+        walked = [walk(*pairs, (len(rows), walks), random) for pairs in edges]
+        ends, raters = (np.stack(tables, 1) for tables in zip(*walked, strict=True))
+        raters[:, 1:] = NOBODY
+        for name, table in {"rows": rows, "ends": ends, "raters": raters}.items():
+            self.register_buffer(name, torch.tensor(table, dtype=torch.int32), persistent=False)
+        self.count = 1 + len(edges)  # the first meta-path is the support itself
+
+    def forward(self, nodes: Tensor, owners: Tensor | None = None) -> Tensor:
+        """[users, support] -> [users, support, walked paths, walks], without walks through `owners` [users]."""
+        if owners is None:
+            return self.ends[nodes]
+        return self.ends[nodes].masked_fill(self.raters[nodes] == owners[:, None, None, None], NOWHERE)
+
+
+class MetaHin(Network):
+    """A user's state is their fused weights followed by their fused context."""
+
+    Config: ClassVar[type[MetaHinConfig]] = MetaHinConfig
+    search_space = Melu.search_space
+
+    def __init__(self, config: MetaHinConfig, data: TrainingData) -> None:
+        super().__init__(config, data)
+        self.items = ItemEmbedding(data, config.field_width)
+        self.paths = MetaPaths(data, self.items.id_rows.numpy(), config.walks, config.seed)
+        self.encoder = FastLayers([self.items.width, config.context_width])
+        self.layers = FastLayers(
+            [config.context_width + self.items.width, *config.hidden, 1], self.mean_stars
+        )
+        self.gate = nn.Linear(config.context_width, self.layers.size)
+
+    def batches(self, data: TrainingData, device: torch.device) -> OwnedBatches:
+        return OwnedBatches(data, self.config, device)
+
+    def encode_items(self, rows: Tensor, fields: Tensor) -> Items[Tensor]:
+        return Items(self.items(rows, fields))
+
+    def adapt(self, support: Support[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
+        return self._fuse(*self.adapt_to_paths(support, vectors))
+
+    def score(self, state: Tensor, vectors: Tensor) -> Tensor:
+        weights, context = state.split([self.layers.size, self.config.context_width], 1)
+        return self.from_stars(self.layers(weights, beside(context, vectors)))
+
+    def forward(self, batch: OwnedBatch) -> Tensor:
+        """A training user's own ratings are in the graph, where they would give the query away."""
+        support_vectors, query_vectors = self.look_up(batch.episodes)
+        taste = self._fuse(*self.adapt_to_paths(batch.episodes.support, support_vectors, batch.owners))
+        return self.query_loss(taste.state, query_vectors, batch.episodes)
+
+    def pool(self, support: Support[Tensor], vectors: Tensor, owners: Tensor | None = None) -> Tensor:
+        """[users, paths, width]: the mean vector of the support items and of all that a path reaches."""
+        rows = self.paths.rows.long()
+        table = functional.pad(self.items(rows[1:], self.item_fields[rows[1:]]), (0, 0, 1, 0))
+        ends = self.paths(self.items.id_rows[support.items], owners)
+        mask = support.mask[..., None, None]
+        sums = vectors[:, :, None] + functional.pad(functional.embedding(ends, table).sum(3), (0, 0, 1, 0))
+        counts = 1 + functional.pad((ends != NOWHERE).to(mask.dtype).sum(3), (1, 0))[..., None]
+        return (mask * sums).sum(1) / (mask * counts).sum(1).clamp_min(1)
+
+    def adapt_to_paths(
+        self, support: Support[Tensor], vectors: Tensor, owners: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Each path's state [users, paths, width], and its share [users, paths] by how well it fits the support."""
+        config, paths = self.config, self.paths.count
+        pooled = self.pool(support, vectors, owners).flatten(0, 1)[:, None]
+        vectors, stars, mask = (
+            tensor[:, None].expand(-1, paths, *tensor.shape[1:]).flatten(0, 1)
+            for tensor in (vectors, self.to_stars(support.ratings)[..., None], support.mask)
+        )
+
+        def encode(encoder: Tensor) -> Tensor:
+            return functional.leaky_relu(self.encoder(encoder, pooled)[:, 0])
+
+        def losses(weights: Tensor, context: Tensor) -> Tensor:
+            return support_mean((self.layers(weights, beside(context, vectors)) - stars).square(), mask)[:, 0]
+
+        encoder, start = (part.start.expand(pooled.shape[0], -1) for part in (self.encoder, self.layers))
+        semantic = differentiate(lambda encoder: losses(start, encode(encoder)))
+        context = encode(descend(encoder, semantic, config.semantic_rate, 1, config.second_order))
+        gated, task = 2 * self.gate(context).sigmoid() * start, differentiate(lambda at: losses(at, context))
+        weights = descend(gated, task, config.inner_rate, config.inner_steps, config.second_order)
+        shares = (-losses(weights, context).detach()).unflatten(0, (-1, paths)).softmax(1)
+        return torch.cat([weights, context], 1).unflatten(0, (-1, paths)), shares
+
+    @staticmethod
+    def _fuse(states: Tensor, shares: Tensor) -> Taste[Tensor]:
+        return Taste((shares[:, None] @ states)[:, 0])
