@@ -11,7 +11,9 @@ from benchmarks.harness import hardware
 # Each is a module here with a `main` whose parameters are its options.
 NAMES = [
     "serving",
+    "http",
     "questions",
+    "etl",
     "training",
 ]
 

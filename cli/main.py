@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cli import models
+from cli import datasets, etl, models
 from cli.compare import compare
 from cli.demo import demo
 from cli.evaluate import evaluate
@@ -28,6 +28,8 @@ app.command()(compare)
 app.command()(tune)
 app.command()(recommend)
 app.command()(serve)
+app.add_typer(etl.app, name="etl")
+app.add_typer(datasets.app, name="datasets")
 app.add_typer(models.app, name="models")
 
 

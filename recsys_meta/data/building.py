@@ -2,37 +2,17 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from tempfile import TemporaryDirectory
 
-import duckdb
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 from pydantic_core import to_json
 
 from recsys_meta.data import cleaning, splitting
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.fields import Described
-from recsys_meta.data.schema import ITEM_ID, TIMESTAMP, TITLE, USER_ID, Manifest, Period
+from recsys_meta.data.numbering import number
+from recsys_meta.data.schema import ITEM_ID, TIMESTAMP, USER_ID, Manifest, Period
 from recsys_meta.data.settings import MIN_RATINGS, SUPPORT, Settings
-from recsys_meta.data.values import as_id
-
-MEMORY_LIMIT = "1GB"
-
-
-@contextmanager
-def connect() -> Iterator[DuckDBPyConnection]:
-    with TemporaryDirectory(prefix="recsys-meta-") as spill:
-        config = {
-            "memory_limit": MEMORY_LIMIT,
-            "temp_directory": spill,
-            "autoinstall_known_extensions": False,
-        }
-        with duckdb.connect(config=config) as database:
-            database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            yield database
 
 
 def build(
@@ -53,8 +33,8 @@ def build(
     cleaning.refuse_many(dropped, len(usable), scale)
 
     usable.to_view("usable")
-    item_table = _number(database, "items", ITEM_ID, items, keep_unrated=True)
-    user_table = _number(database, "users", USER_ID, users, keep_unrated=False)
+    item_table, item_notes = number(database, ITEM_ID, items)
+    user_table, user_notes = number(database, USER_ID, users)
     ratings, repeats = _in_order(database)
     dropped |= cleaning.tally(repeats, sources)
 
@@ -86,33 +66,16 @@ def build(
     )
     finished = {
         "hash": _content_hash(manifest, ratings, item_table, user_table),
-        "notes": (*notes, *items.notes, *users.notes, *_decisions(manifest, settings)),
+        "notes": (
+            *notes,
+            *items.notes,
+            *item_notes,
+            *users.notes,
+            *user_notes,
+            *_decisions(manifest, settings),
+        ),
     }
     return Dataset(manifest.model_copy(update=finished), ratings, episodes, item_table, user_table)
-
-
-def _number(
-    database: DuckDBPyConnection, name: str, key: str, described: Described, keep_unrated: bool
-) -> pa.Table:
-    """Give each id a row, in the table `name`, and return the rows. Of an id described twice, the last counts."""
-    table = described.table
-    ids = database.from_arrow(pa.table({key: table[key], "place": np.arange(len(table))}))
-    ids.select(f"{as_id(ids, key)} AS id, place").to_view("described")
-    database.execute(f"""
-        CREATE TABLE {name} AS
-        SELECT id, place, (row_number() OVER (ORDER BY strlen(id), id) - 1)::INTEGER AS number
-        FROM (SELECT DISTINCT {key} AS id FROM usable)
-        {"FULL" if keep_unrated else "LEFT"} JOIN
-            (SELECT id, max(place) AS place FROM described WHERE id IS NOT NULL GROUP BY id) USING (id)
-    """)
-    found = database.table(name).order("number").to_arrow_table()
-    columns = {key: found["id"]}
-    if key == ITEM_ID:
-        titles = table[TITLE].take(found["place"]) if TITLE in table.column_names else found["id"]
-        columns[TITLE] = pc.coalesce(titles.cast(pa.string()), found["id"])
-    return pa.table(
-        columns | {field.name: table[field.name].take(found["place"]) for field in described.fields}
-    )
 
 
 def _in_order(database: DuckDBPyConnection) -> tuple[pa.Table, DuckDBPyRelation]:
@@ -120,7 +83,7 @@ def _in_order(database: DuckDBPyConnection) -> tuple[pa.Table, DuckDBPyRelation]
     database.execute("""
         CREATE TABLE numbered AS
         SELECT users.number AS user, items.number AS item, rating, timestamp, position
-        FROM usable JOIN users ON user_id = users.id JOIN items ON item_id = items.id;
+        FROM usable JOIN user_ids users ON user_id = users.id JOIN item_ids items ON item_id = items.id;
 
         CREATE TABLE repeats AS
         SELECT position FROM numbered
@@ -141,8 +104,8 @@ def _decisions(manifest: Manifest, settings: Settings) -> Iterator[str]:
         yield f"There are no times to split by, so users are split at random, with seed {settings.seed}."
     if settings.min_ratings is None and manifest.min_ratings < MIN_RATINGS:
         yield (
-            f"Too few users have {MIN_RATINGS} ratings in a period, so an episode needs {manifest.min_ratings}, "
-            f"with a support of {manifest.support}. Training uses every rating either way."
+            f"Too few users have {MIN_RATINGS} ratings in a period, so an episode needs "
+            f"{manifest.min_ratings}, with a support of {manifest.support}. Training still uses every rating."
         )
     elif settings.support is None and manifest.support != SUPPORT:
         yield f"The support is {manifest.support} ratings, to leave some for the query."

@@ -8,6 +8,8 @@ Raw rows have `user_id`, `item_id`, maybe `rating` and `timestamp`, all of any t
 
 from collections.abc import Sequence
 
+import numpy as np
+import pyarrow as pa
 from duckdb import DuckDBPyRelation
 
 from recsys_meta.data.scale import infer_scale
@@ -17,10 +19,20 @@ from recsys_meta.data.values import as_id, as_number, as_time
 from recsys_meta.errors import UserError
 
 LINES = 2**40
-REPEATED, ERASED, EMPTY = "repeated pair", "erased user", "empty row"
-HARMLESS = (REPEATED, ERASED, EMPTY)
+REPEATED, ERASED, HEADER = "repeated pair", "erased user", "repeated header"
+HARMLESS = (REPEATED, ERASED, HEADER)
 MOST_BAD_SHARE, FEW_BAD_ROWS = 0.05, 5
 EXAMPLES = 5
+
+
+def positioned(
+    table: pa.Table, lines: np.ndarray, source: int = 0, problems: pa.Array | None = None
+) -> pa.Table:
+    """The table as raw rows."""
+    problems = pa.nulls(len(table), pa.string()) if problems is None else problems
+    return table.append_column("position", pa.array(lines + source * LINES)).append_column(
+        "problem", problems
+    )
 
 
 def typed(rows: DuckDBPyRelation, day_first: bool | None) -> DuckDBPyRelation:
@@ -29,7 +41,7 @@ def typed(rows: DuckDBPyRelation, day_first: bool | None) -> DuckDBPyRelation:
     return rows.select(f"""
         {as_id(rows, USER_ID)} AS user_id,
         {as_id(rows, ITEM_ID)} AS item_id,
-        {as_number(rows, RATING) if rated else "NULL"}::FLOAT AS rating,
+        try_cast({as_number(RATING) if rated else "NULL"} AS FLOAT) AS rating,
         {as_time(rows, TIMESTAMP, day_first) if timed else "NULL"}::TIMESTAMP AS timestamp,
         position, problem
     """).select(f"""* REPLACE (CASE
@@ -37,7 +49,8 @@ def typed(rows: DuckDBPyRelation, day_first: bool | None) -> DuckDBPyRelation:
         WHEN user_id IS NULL THEN 'missing user'
         WHEN item_id IS NULL THEN 'missing item'
         WHEN {rated} AND isfinite(rating) IS NOT TRUE THEN 'missing or unreadable rating'
-        WHEN {timed} AND timestamp IS NULL THEN 'missing or unreadable time'
+        WHEN {timed} AND (timestamp BETWEEN '1000-01-01' AND '9999-01-01') IS NOT TRUE
+            THEN 'missing or unreadable time'
     END AS problem)""")
 
 
@@ -68,11 +81,15 @@ def tally(rows: DuckDBPyRelation, sources: Sequence[str]) -> dict[str, Dropped]:
     }
 
 
-def refuse_many(dropped: dict[str, Dropped], kept: int, scale: Scale | None) -> None:
+def is_many(bad: int, good: int) -> bool:
     """A few bad rows are slips. Many mean that the file was misread, and the rest cannot be trusted."""
+    return bad > min(good, max(FEW_BAD_ROWS, MOST_BAD_SHARE * (good + bad)))
+
+
+def refuse_many(dropped: dict[str, Dropped], kept: int, scale: Scale | None) -> None:
     bad = {reason: found for reason, found in dropped.items() if reason not in HARMLESS}
     count = sum(found.rows for found in bad.values())
-    if count and (not kept or count > max(FEW_BAD_ROWS, MOST_BAD_SHARE * (kept + count))):
+    if is_many(count, kept):
         causes = "; ".join(
             f"{reason}: {found.rows:,} ({', '.join(found.examples[:3])})" for reason, found in bad.items()
         )

@@ -1,5 +1,6 @@
 """A cleaned and split dataset: four Parquet tables and a manifest."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -36,17 +37,21 @@ class Dataset:
         support: int | None = None,
         scale: tuple[float, float] | None = None,
         liked_from: float | None = None,
+        fields: Mapping[str, str] | None = None,
+        day_first: bool | None = None,
+        seed: int = 0,
     ) -> "Dataset":
         """Clean and split pandas or Arrow tables. `manifest` says what was dropped and what was inferred.
 
         `ratings` has `user_id`, `item_id`, and maybe `rating` and `timestamp`. `items` has `item_id`, maybe
-        `title`, and any features; `users` has `user_id` and any features.
+        `title`, and any features; `users` has `user_id` and any features. `fields` overrules the guess of a
+        feature's kind with single, multi, numeric or ignore.
         """
         from recsys_meta.data.frames import from_frames  # needs DuckDB, which serving does without
         from recsys_meta.data.settings import Settings
 
-        settings = Settings(name, min_ratings, support, scale, liked_from)
-        return from_frames(ratings, items, users, settings)
+        settings = Settings(name, min_ratings, support, scale, liked_from, day_first, seed)
+        return from_frames(ratings, items, users, fields or {}, settings)
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:

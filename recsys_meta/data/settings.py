@@ -17,6 +17,7 @@ class Settings:
     liked_from: float | None = None
     day_first: bool | None = None  # whether 01/02/2024 is the first of February
     seed: int = 0  # of the split by user, for ratings without times
+    adapt_threshold: bool = True  # whether sparse data may lower the default of `min_ratings`
 
     def __post_init__(self) -> None:
         if self.support is not None and self.support < 1:

@@ -60,7 +60,8 @@ def choose_threshold(counts: np.ndarray, settings: Settings) -> Threshold:
     minimum = settings.min_ratings
     if minimum is None:
         support = settings.support or 1
-        allowed = [size for size in THRESHOLDS if size > support] or [2 * support]
+        sizes = THRESHOLDS if settings.adapt_threshold else THRESHOLDS[:1]
+        allowed = [size for size in sizes if size > support] or [2 * support]
         episodes = np.array([(counts >= size).sum(axis=0).min() for size in allowed])
         enough = min(ENOUGH_EPISODES, ENOUGH_SHARE * len(counts), episodes.max())
         minimum = allowed[np.argmax(episodes >= enough) if enough else -1]
@@ -70,7 +71,7 @@ def choose_threshold(counts: np.ndarray, settings: Settings) -> Threshold:
 
 def episode_table(counts: np.ndarray, min_ratings: int) -> pa.Table:
     stops = counts.cumsum().reshape(counts.shape)
-    period, user = np.nonzero(counts.T >= min_ratings)
+    period, user = np.nonzero(min_ratings <= counts.T)
     return pa.table(
         {
             "user": user.astype(np.int32),

@@ -1,0 +1,171 @@
+"""Recognises the columns of a table by their usual names."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from recsys_meta.data.schema import ITEM_ID, RATING, TIMESTAMP, TITLE, USER_ID
+from recsys_meta.errors import UserError
+
+PEOPLE = "user|customer|member|reviewer|client|visitor|account|buyer|shopper|reader|player|listener|person"
+THINGS = (
+    "item|product|movie|film|book|business|article|song|track|artist|game|recipe|anime|video|content|course"
+)
+
+# Names without case, spaces or punctuation. The first pattern that fits a column wins.
+USUAL = {
+    USER_ID: ("userid", f"({PEOPLE})(id|no|number|key)|uid", "user", f"({PEOPLE})(name)?"),
+    ITEM_ID: (
+        "itemid",
+        "parentasin",
+        f"({THINGS})(id|no|number|key|code)|iid|asin|sku|isbn|stockcode",
+        THINGS,
+    ),
+    RATING: ("rating", "ratings|stars?|overall", "score|rate|grade|vote", "(?!av|mean|num).*rating(value)?"),
+    TIMESTAMP: (
+        "timestamp",
+        "unixreviewtime|datetime|ratedat|ts",
+        "date",
+        "time|createdat|created|when",
+        "(rat|review|order|purchase|event|invoice|click|view|watch|transaction|unix).*(date|time|timestamp|at|on)",
+        "(timestamp|date|time)(utc|ms|s|rated|added)|tstamp|updatedat",
+    ),
+    TITLE: ("title", f"({THINGS})(title|name)", "name"),
+}
+OPTIONS = {USER_ID: "--user-col", ITEM_ID: "--item-col", RATING: "--rating-col", TIMESTAMP: "--time-col"}
+OPTIONS |= {TITLE: "--title-col"}
+NONE = "none"
+
+
+class Layout(NamedTuple):
+    """Where each wanted column is."""
+
+    places: dict[str, int]
+    has_header: bool = True
+
+
+class NoHeaderError(UserError):
+    """A row lacks the wanted columns."""
+
+
+# Makes a layout of a row that may be the header, or raises `NoHeaderError`.
+Picker = Callable[[Sequence[str]], Layout]
+
+
+@dataclass(frozen=True)
+class ColumnNames:
+    """The ratings' columns where they are not usual: by name, by number from 1, or "none"."""
+
+    user: str | None = None
+    item: str | None = None
+    rating: str | None = None
+    time: str | None = None
+
+    def __call__(self, header: Sequence[str]) -> Layout:
+        given = {USER_ID: self.user, ITEM_ID: self.item, RATING: self.rating, TIMESTAMP: self.time}
+        if _is_number(self.user) and _is_number(self.item):
+            return self._by_number(header, given)
+        places: dict[str, int] = {}
+        for role, name in given.items():
+            needed = role in (USER_ID, ITEM_ID)
+            place = None if name == NONE and not needed else locate(header, role, name, needed)
+            if place in places.values():
+                raise UserError(
+                    f"the column {header[place]!r} cannot also be the {role}: give {OPTIONS[role]}"
+                )
+            if place is not None:
+                places[role] = place
+        return Layout(places)
+
+    def _by_number(self, row: Sequence[str], given: dict[str, str | None]) -> Layout:
+        places = {role: int(name) - 1 for role, name in given.items() if name and _is_number(name)}
+        if any(name not in (None, NONE) and not _is_number(name) for name in given.values()):
+            raise UserError("give all columns by name, or all by number")
+        if len(set(places.values())) < len(places) or max(places.values()) >= len(row):
+            raise NoHeaderError(f"its {len(row)} columns do not fit the numbers given")
+        return Layout(places, has_header=False)
+
+
+@dataclass(frozen=True)
+class Features:
+    """An item or user table: its id, an item's title, and every other named column."""
+
+    key: str
+    key_name: str | None = None
+    title_name: str | None = None
+
+    def __call__(self, header: Sequence[str]) -> Layout:
+        plain = [_plain(name) for name in header]
+        like_ratings = self.key_name if self.key_name and _plain(self.key_name) in plain else None
+        place = locate(header, self.key, like_ratings, needed="id" not in plain)
+        if place is None or (
+            "id" in plain and not like_ratings and plain[place] in f"{THINGS}|{PEOPLE}".split("|")
+        ):
+            place = plain.index("id")
+        places = {self.key: place}
+        if self.key == ITEM_ID and (title := locate(header, TITLE, self.title_name)) is not None:
+            places[TITLE] = title
+        taken = set(places.values())
+        for place, name in enumerate(map(field_name, header)):
+            if name and place not in taken:
+                places[f"{name}_{place + 1}" if name in (*places, TITLE) else name] = place
+        return Layout(places)
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """A publisher's file without a header. A column named "" is not read."""
+
+    names: tuple[str, ...]
+
+    def __call__(self, row: Sequence[str]) -> Layout:
+        if len(row) != len(self.names):
+            raise NoHeaderError(f"it should have {len(self.names)} columns, not {len(row)}")
+        return Layout({name: place for place, name in enumerate(self.names) if name}, has_header=False)
+
+
+@dataclass(frozen=True)
+class Named:
+    """A publisher's columns, each with the names that it has had. Only the first must be there."""
+
+    names: dict[str, tuple[str, ...]]
+
+    def __call__(self, header: Sequence[str]) -> Layout:
+        found = {ours: [name for name in theirs if name in header] for ours, theirs in self.names.items()}
+        if not found[key := next(iter(found))]:
+            raise NoHeaderError(f"it has no {' or '.join(self.names[key])}")
+        return Layout({ours: header.index(names[0]) for ours, names in found.items() if names})
+
+
+def locate(header: Sequence[str], role: str, given: str | None, needed: bool = False) -> int | None:
+    plain = [_plain(name) for name in header]
+    if given in header:
+        return header.index(given)
+    for pattern in [re.escape(_plain(given))] if given else USUAL[role]:
+        places = [place for place, name in enumerate(plain) if re.fullmatch(pattern, name)]
+        if len(places) > 1:
+            names = " and ".join(repr(header[place]) for place in places)
+            raise UserError(f"{names} could each be the {role}: choose with {OPTIONS[role]}")
+        if places:
+            return places[0]
+    if given or needed:
+        shown = ", ".join(repr(name[:40]) for name in header[:20])
+        raise NoHeaderError(
+            f"none of {shown} is the column {given or role}. Name it with {OPTIONS[role]}; "
+            "ratings without a header take numbers, as in --user-col 1 --item-col 2 --rating-col 3"
+        )
+    return None
+
+
+def field_name(name: str) -> str:
+    return "_".join(name.lower().split())
+
+
+def _plain(name: str) -> str:
+    """ "Rating (1-5)" and RecBole's "rating:float" are "rating"."""
+    return re.sub(r"\(.*\)|\[.*\]|:(token|float)$|[\W_]", "", name.casefold())
+
+
+def _is_number(name: str | None) -> bool:
+    return bool(name and re.fullmatch(r"[1-9]\d{0,3}", name))

@@ -1,0 +1,62 @@
+"""Runs a source through cleaning and splitting, and publishes the dataset."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from etl.shards import Part, read_shards, typed_rows
+from etl.sources import Source
+from etl.stored import SOURCE, Stored
+from models.home import Home
+from recsys_meta.data.building import build
+from recsys_meta.data.dataset import Dataset
+from recsys_meta.data.engine import connect
+from recsys_meta.data.settings import Settings
+from recsys_meta.progress import progress_bar
+
+
+def publish(
+    home: Home, source: Source, settings: Settings, with_stored: bool = False, ray_address: str | None = None
+) -> Dataset:
+    """Replace the dataset of this name. Its erased users are always left out."""
+    dataset = run(source, settings, Stored.of(home, settings.name, with_stored), home.folder, ray_address)
+    home.datasets.publish(dataset, settings.name)
+    return dataset
+
+
+def run(
+    source: Source,
+    settings: Settings,
+    stored: Stored | None = None,
+    scratch: Path | None = None,
+    ray_address: str | None = None,
+) -> Dataset:
+    """With Ray, every worker must see the source's files and `scratch` at the same paths."""
+    stored = stored or Stored()
+    settings = replace(settings, adapt_threshold=source.own_files)
+    with TemporaryDirectory(prefix=".etl-", dir=scratch) as folder, connect(Path(folder)) as database:
+        parts = read_shards(
+            source.ratings, source.pick, source.encoding, Path(folder).absolute(), ray_address
+        )
+        notes = [*(_columns_read(parts) if source.own_files else ()), *source.notes, *stored.notes]
+        with progress_bar("Cleaning and splitting", None):
+            rows = typed_rows(database, parts, settings.day_first)
+            rows = stored.apply_to_rows(database, rows, list(parts[0].header.layout.places), len(parts))
+            sources = [*(part.source for part in parts), SOURCE]
+            items = stored.apply_to_items(source.items)
+            return build(database, rows, sources, items, source.users, settings, notes)
+
+
+def _columns_read(parts: list[Part]) -> Iterator[str]:
+    """A note for each different header."""
+    by_header = {(tuple(part.header.names), part.header.line): part for part in reversed(parts)}
+    for part in reversed(by_header.values()):
+        names, (places, has_header), line, unit = part.header
+        if has_header:
+            read = ", ".join(f"{role} from {names[place]!r}" for role, place in places.items())
+            yield f"{part.file.name} gives {read}."
+            if others := [name for place, name in enumerate(names) if name and place not in places.values()]:
+                yield f"Its other columns are ignored, since they can leak: {', '.join(others)}."
+        if line > 1:
+            yield f"Its header is {unit} {line}; what is above that was not read."

@@ -1,0 +1,56 @@
+"""What a reader hands to the job: where the ratings are, and what is known of items and users."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.columns import ColumnNames, Picker
+from etl.files import File
+from etl.tables import read_table
+from recsys_meta.data.cleaning import EXAMPLES, HEADER, is_many
+from recsys_meta.data.fields import Described
+from recsys_meta.data.schema import ITEM_ID, USER_ID
+from recsys_meta.errors import UserError
+from recsys_meta.progress import progress_bar
+
+
+@dataclass(frozen=True)
+class Source:
+    ratings: Sequence[File]
+    pick: Picker = field(default_factory=ColumnNames)
+    items: Described = field(default_factory=lambda: Described.nothing(ITEM_ID))
+    users: Described = field(default_factory=lambda: Described.nothing(USER_ID))
+    notes: Sequence[str] = ()
+    encoding: str | None = None
+    own_files: bool = False  # a publisher's data has known columns, and keeps the paper's threshold
+
+
+def read_whole(
+    files: Sequence[File], pick: Picker, encoding: str | None = None
+) -> tuple[pa.Table, list[str]]:
+    """An item or user table, and a note on any rows that could not be used."""
+    tables, bad = [], []
+    with progress_bar(f"Reading {files[0].name}", sum(file.size for file in files)) as update:
+        for file in files:
+            for table, lines, problems, header in read_table(
+                file, pick, encoding, lambda n: update(advance=n)
+            ):
+                ids = pc.utf8_trim_whitespace(table.column(0).cast(pa.string())).fill_null("")
+                problems = pc.coalesce(problems, pc.if_else(pc.equal(ids, ""), "missing id", None))
+                tables.append(table.filter(problems.is_null()))
+                found = zip(
+                    pc.filter(lines, problems.is_valid()).to_pylist(),
+                    problems.drop_null().to_pylist(),
+                    strict=True,
+                )
+                bad += [f"{file.name} {header.unit} {line} ({why})" for line, why in found if why != HEADER]
+    try:
+        whole = pa.concat_tables(tables, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise UserError(f"{files[0].name} and the files beside it hold different types ({error})") from None
+    report = f"{len(bad):,} rows cannot be used: {', '.join(bad[:EXAMPLES])}"
+    if is_many(len(bad), len(whole)):
+        raise UserError(f"{report}. Mend or remove them")
+    return whole, [f"{report}."] if bad else []

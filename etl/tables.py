@@ -1,0 +1,77 @@
+"""Reads a table from a file in any supported format, a batch of rows at a time."""
+
+import io
+import re
+from collections.abc import Callable, Iterator
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from etl.batches import Batch, Header
+from etl.columns import NoHeaderError, Picker
+from etl.delimited import read_delimited
+from etl.files import File, decompressed, naming_damage
+from etl.lines import read_lines
+from etl.records import read_array, read_records
+from etl.workbooks import read_workbook
+from recsys_meta.errors import UserError
+
+TABLE_FILES = (
+    r"(?!readme|licen[cs]e).*\.(csv|tsv|tab|txt|dat|data|inter|jsonl?|ndjson|parquet|pq|xls[xmb]?|ods)"
+)
+WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+Advance = Callable[[int], None]  # told how many more bytes of the file were read
+
+
+def read_table(
+    file: File, pick: Picker, encoding: str | None = None, advance: Advance | None = None
+) -> Iterator[Batch]:
+    """At least one batch. The format is told by the content, not the name."""
+    with naming_damage(file), file.stored() as stored:
+        done = 0
+        try:
+            for batch in _batches(decompressed(stored), file, pick, encoding):
+                yield batch
+                reached = file.size if stored.closed else stored.tell()
+                if advance and reached > done:
+                    advance(reached - done)
+                    done = reached
+        except NoHeaderError as error:
+            raise UserError(f"cannot read {file.name}: {error}") from None
+
+
+def _batches(stream: io.BufferedReader, file: File, pick: Picker, encoding: str | None) -> Iterator[Batch]:
+    if stream.peek().startswith(b"PAR1"):
+        whole = file.members or not file.matches(r".*(?<!\.gz)(?<!\.bz2)(?<!\.xz)(?<!\.zst)")
+        return _read_parquet(io.BytesIO(stream.read()) if whole else stream, pick)
+    if stream.peek().startswith(WORKBOOK_STARTS):
+        return read_workbook(io.BytesIO(stream.read()), pick, file)
+    blocks = read_lines(stream, file.name, encoding)
+    if (start := next(blocks, None)) is None:
+        raise NoHeaderError("it is empty")
+    top = "".join(start.text[:20].to_pylist())
+    if "\0" in top:
+        raise NoHeaderError(
+            "it is not text, Parquet or a spreadsheet. If it is UTF-16, give --encoding utf-16-le"
+        )
+    if re.match(r"\s*\[\s*\{", top):
+        return read_array(start, blocks, pick, file.name)
+    if re.match(r"""\s*(.*\n)?\{\s*["']""", top):
+        return read_records(start, blocks, pick, file.name)
+    return read_delimited(start, blocks, pick, file.name)
+
+
+def _read_parquet(stream: IO[bytes], pick: Picker) -> Iterator[Batch]:
+    parquet = pq.ParquetFile(stream, pre_buffer=False)
+    names = parquet.schema_arrow.names
+    header = Header(names, pick(names), unit="row")
+    wanted = {ours: names[place] for ours, place in header.layout.places.items()}
+    empty = [parquet.schema_arrow.empty_table()]
+    first = 1
+    for rows in parquet.iter_batches(columns=list(wanted.values())) if parquet.metadata.num_rows else empty:
+        table = pa.table({ours: rows[theirs] for ours, theirs in wanted.items()})
+        yield Batch(table, np.arange(first, first + len(table)), pa.nulls(len(table), pa.string()), header)
+        first += len(table)
