@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 TINY = 1e-12
+SHARPNESS = 8
 
 
 class Clusters(nn.Module):
@@ -19,6 +20,15 @@ class Clusters(nn.Module):
         return kernel / kernel.sum(-1, keepdim=True)
 
 
+class SharpClusters(Clusters):
+    """Student's t between directions, raised to a power, so that tasks really fall into different clusters."""
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        directions = embeddings / (embeddings.square().sum(-1, keepdim=True) + TINY).sqrt()
+        cosines = directions @ nn.functional.normalize(self.centroids).T
+        return (-SHARPNESS * (3 - 2 * cosines).log()).softmax(-1)
+
+
 class Shortcut(nn.Sequential):
     """CTML's shortcut tunnel: predicts the path assignment from the feature assignment."""
 
@@ -30,6 +40,11 @@ class Shortcut(nn.Sequential):
 def jensen_shannon(first: Tensor, second: Tensor) -> Tensor:
     """[tasks, clusters] twice -> [tasks]"""
     return entropy((first + second) / 2) - (entropy(first) + entropy(second)) / 2
+
+
+def vagueness(assignment: Tensor) -> Tensor:
+    """A loss on [tasks, clusters] that is lowest when each task is in one cluster and all are in use."""
+    return entropy(assignment).mean() - entropy(assignment.mean(0))
 
 
 def entropy(shares: Tensor) -> Tensor:

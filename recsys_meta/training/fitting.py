@@ -59,6 +59,8 @@ def fit(
         network, loop = _prepare(kind, config, data, place, checkpoint)
         validate = (lambda: _validation_figure(network, data, validation)) if len(validation) else None
         loop.run(validate, label=f"Training {method}")
+        network.choose_settings(data, validation)
+        config = network.config
         scorer = Scorer.build(TorchSteps(network), data)
         history = {"epochs": loop.logs, "best_epoch": loop.best_epoch}
         history["diagnostics"] = _diagnostics(scorer, validation)

@@ -1,0 +1,101 @@
+"""What is worked out about each item before training. The network learns no item ids: it reads these."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from recsys_meta.methods.bias import damped_means
+from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
+from recsys_meta.methods.ctml_plus.evidence import Evidence, nearest
+from recsys_meta.methods.matrices import leading_directions, most_frequent
+from recsys_meta.methods.mf import factorise, fit_biases
+
+MOST_PLACED = 100_000  # items with audience factors
+FADING = 4, 16  # how fast a rating's weight falls with age, in the two counts of recent ratings
+
+
+class Statistics(NamedTuple):
+    """Each is float16 [items + 1, columns]. The BLANK row is that of an item that nobody has rated."""
+
+    priors: np.ndarray  # the item's standardised rating offset, and the log of its likes
+    summary: np.ndarray  # counts and damped means, standardised
+    taste: np.ndarray  # Bayesian factors of the ratings
+    audience: np.ndarray  # spectral factors of who rated it
+
+
+def count_statistics(
+    evidence: Evidence, config: CtmlPlusConfig, frame: Statistics | None = None
+) -> Statistics:
+    """Factors are defined only up to a rotation. Given a `frame`, they are turned to line up with its own."""
+    offsets, taste = factorise(evidence.matrix(evidence.scores), config.taste_rank)
+    audience = _audience(evidence, config.audience_rank)
+    weights = np.sqrt(evidence.item_counts + 0.1, dtype=np.float32)
+    if frame:
+        taste, audience = _turned(taste, frame.taste, weights), _turned(audience, frame.audience, weights)
+    summary = np.stack([_standardised(column, weights) for column in _summary(evidence)], 1)
+    likes = np.bincount(evidence.items, evidence.liked, evidence.shape[1])
+    tables = np.c_[offsets, np.log1p(likes)], summary, taste, audience
+    return Statistics(*(table.astype(np.float16) for table in tables))
+
+
+def _summary(evidence: Evidence) -> Iterator[np.ndarray]:
+    users, counts = evidence.users, evidence.item_counts
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.bincount(evidence.items, values, len(counts))
+
+    def mean(values: np.ndarray, damping: float) -> np.ndarray:
+        return damped_means(evidence.items, values - values.sum() / max(len(values), 1), len(counts), damping)
+
+    # How popular it is: ever, lately, and with users who rate little.
+    lengths = evidence.user_counts[users]
+    recent, newest = (np.exp(fading * (evidence.lateness - 1)) for fading in FADING)
+    yield from (np.log1p(counts), counts / (counts + 5), counts == 0)
+    for weights in (evidence.liked, recent, newest, evidence.liked * recent, 20 / lengths):
+        yield np.log1p(total(weights))
+
+    # Who rates it, and when.
+    yield from (
+        mean(np.log(lengths), 5),
+        mean(evidence.lateness, 2),
+        mean((evidence.places + 0.5) / lengths, 5),
+    )
+
+    # How it is rated: on the whole, lately, how divisively, and how often at each grade.
+    user_bias, item_bias = fit_biases(evidence.matrix(evidence.scores))
+    generosity = user_bias[users]
+    surprise = evidence.scores - generosity - item_bias[evidence.items]
+    yield from (
+        item_bias,
+        mean(evidence.scores - generosity, 20),
+        total(surprise * recent) / (total(recent) + 10),
+    )
+    yield from (mean(surprise**2, 10), mean(generosity, 5), mean(surprise * generosity, 30))
+    grades = nearest(evidence.grades, evidence.scores)
+    for grade in range(len(evidence.grades)):
+        usual = (np.count_nonzero(grades == grade) + 1) / (len(grades) + 1)
+        yield np.log((total(grades == grade) / usual + 10) / (counts + 10))
+
+
+def _audience(evidence: Evidence, rank: int) -> np.ndarray:
+    """Items with the same raters point the same way. Little-known ones have shorter vectors."""
+    degrees = (evidence.user_counts[evidence.users] + 5.0) * (evidence.item_counts[evidence.items] + 5.0)
+    placed = most_frequent(evidence.items, MOST_PLACED)
+    factors = np.zeros((evidence.shape[1], rank), np.float32)
+    if len(placed):
+        directions = leading_directions(evidence.matrix(degrees**-0.5).tocsr()[:, placed], rank, power=1)
+        lengths = np.linalg.norm(directions, axis=1, keepdims=True)
+        factors[placed] = directions / (lengths + 0.3 * np.median(lengths) + 1e-9)
+    return factors
+
+
+def _turned(factors: np.ndarray, frame: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Orthogonal Procrustes: one rotation for all items, which changes no length and no angle."""
+    left, _, right = np.linalg.svd((factors.T * weights) @ frame.astype(np.float32))
+    return factors @ (left @ right)
+
+
+def _standardised(column: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    centred = column - np.average(column, weights=weights)
+    return (centred / (np.average(centred**2, weights=weights) ** 0.5 + 0.05)).astype(np.float16)

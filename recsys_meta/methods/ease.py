@@ -1,0 +1,69 @@
+"""EASE (Steck, 2019): closed-form item-to-item weights between liked items. Ratings come from `bias`."""
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+from scipy import linalg, sparse
+
+from recsys_meta.data.arrays import BLANK
+from recsys_meta.data.episodes import Episodes, TrainingData
+from recsys_meta.inference.classic import ClassicSteps
+from recsys_meta.methods.bias import BiasConfig
+from recsys_meta.methods.choosing import best_setting
+from recsys_meta.methods.matrices import most_frequent
+from recsys_meta.methods.popular import Popular
+
+PENALTIES = 2.0, 0.5, 8.0
+LEAST_RIDGE = 50.0
+TIE_BREAK = 1e-6  # the score of the most liked item, before any rating is known
+
+
+class EaseConfig(BiasConfig):
+    head: PositiveInt = 5_000  # the most liked items get weights; memory grows with the square of this
+    # The ridge, in likes of the most liked item. By default it is chosen on validation users.
+    penalty: PositiveFloat | None = None
+
+
+class Ease(Popular):
+    Config: ClassVar[type[EaseConfig]] = EaseConfig
+    search_space: ClassVar[dict[str, list[Any]]] = {"penalty": [0.1, 0.5, 2.0, 8.0, 32.0]}
+
+    @classmethod
+    def choose_settings(cls, config: EaseConfig, data: TrainingData, validation: Episodes) -> EaseConfig:
+        if config.penalty:
+            return config
+        options = [config.model_copy(update={"penalty": penalty}) for penalty in PENALTIES]
+        return best_setting(options, lambda option: cls.fit(option, data), data, validation, "top_ndcg")
+
+    @classmethod
+    def fit(cls, config: Any, data: TrainingData) -> ClassicSteps:
+        popular = super().fit(config, data)
+        users, items = data.users[data.liked], data.items[data.liked]
+        if not len(items):
+            return popular
+        head = most_frequent(items, config.head)
+        shape = data.user_count, data.item_count
+        likes = sparse.csc_array((np.ones(len(items), np.float32), (users, items)), shape)[:, head]
+        places = np.full(data.item_count + 1, BLANK)
+        places[head] = np.arange(len(head))
+        assert popular.popularity is not None
+        return replace(
+            popular,
+            popularity=TIE_BREAK * popular.popularity / popular.popularity.max(),
+            head=head,
+            places=places,
+            weights=np.pad(_weights(likes, config.penalty or PENALTIES[0]), [(0, 1), (0, 0)]),
+            liked_from=np.array([data.scale.liked_from if data.scale else -np.inf], np.float32),
+        )
+
+
+def _weights(likes: sparse.csc_array, penalty: float) -> np.ndarray:
+    """Each item's ridge regression on all the others: [from, to]."""
+    gram = (likes.T @ likes).toarray()
+    gram[np.diag_indices_from(gram)] += penalty * max(gram.max(), LEAST_RIDGE / PENALTIES[0])
+    weights = linalg.inv(gram, overwrite_a=True, check_finite=False)
+    weights /= -weights.diagonal()
+    np.fill_diagonal(weights, 0)
+    return weights

@@ -1,0 +1,27 @@
+"""Sparse user-item arithmetic that several methods share."""
+
+import numpy as np
+from scipy import sparse
+
+POWER_STEPS = 4
+SPARE_DIRECTIONS = 12
+
+
+def most_frequent(values: np.ndarray, most: int, fewest: int = 1) -> np.ndarray:
+    """Of the values that occur `fewest` times or more, the `most` commonest, in ascending order."""
+    counts = np.bincount(values)
+    return np.sort(np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts >= fewest))])
+
+
+def leading_directions(matrix: sparse.csr_array, count: int, power: float = 0.0) -> np.ndarray:
+    """[columns, count]: right singular vectors times their singular values to this `power`, then zeros.
+
+    Randomised (Halko et al., 2011), which unlike SciPy's solvers takes any shape and rank.
+    """
+    basis = np.random.default_rng(0).standard_normal((matrix.shape[1], count + SPARE_DIRECTIONS), np.float32)
+    for _ in range(POWER_STEPS):
+        basis = np.linalg.qr(matrix.T @ (matrix @ basis)).Q
+    image = matrix @ basis
+    turn, squares, _ = np.linalg.svd(image.T @ image, hermitian=True)
+    found = (basis @ (turn * squares ** (power / 2)))[:, :count]
+    return np.pad(found, [(0, 0), (0, count - found.shape[1])])

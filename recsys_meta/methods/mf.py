@@ -1,0 +1,110 @@
+"""Bayesian matrix factorisation (Lim and Teh, 2007). A new user is folded in by their posterior mean."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+from scipy import sparse
+
+from recsys_meta.data.episodes import Episodes, TrainingData
+from recsys_meta.inference.classic import ClassicSteps
+from recsys_meta.methods.base import Abilities, Classic
+from recsys_meta.methods.bias import damped_means
+from recsys_meta.methods.choosing import best_setting
+from recsys_meta.methods.matrices import leading_directions, most_frequent
+from recsys_meta.training.config import Config
+
+# These hold for ratings of unit variance.
+NOISE = 0.6  # the variance of a rating around its prediction
+GENEROSITY = 0.36  # the prior mean of every item's first factor, which makes a user's first their bias
+DAMPING = 5.0
+PENALTY = 35.0
+PENALTIES = PENALTY, 12.0, 100.0
+ROUNDS = 6
+# Only the busiest users and items get factors, which bounds time and memory. Every rating counts in offsets.
+MOST_USERS, MOST_ITEMS, FEWEST_RATINGS = 50_000, 30_000, 3
+
+
+class MfConfig(Config):
+    rank: PositiveInt = 20
+    penalty: PositiveFloat | None = None  # on item factors; by default chosen on validation users
+
+
+class Mf(Classic):
+    Config: ClassVar[type[MfConfig]] = MfConfig
+    abilities = Abilities(places_items=False)
+    search_space: ClassVar[dict[str, list[Any]]] = {
+        "rank": [5, 10, 20, 40],
+        "penalty": [5.0, 12.0, 35.0, 100.0, 300.0],
+    }
+
+    @classmethod
+    def choose_settings(cls, config: MfConfig, data: TrainingData, validation: Episodes) -> MfConfig:
+        if config.penalty:
+            return config
+        options = [config.model_copy(update={"penalty": penalty}) for penalty in PENALTIES]
+        return best_setting(options, lambda option: cls.fit(option, data), data, validation, "rmse")
+
+    @classmethod
+    def fit(cls, config: MfConfig, data: TrainingData) -> ClassicSteps:
+        mean, unit = data.ratings.mean(), data.ratings.std() or np.float32(1)
+        shape = data.user_count, data.item_count + 1
+        ratings = sparse.coo_array(((data.ratings - mean) / unit, (data.users, data.items)), shape)
+        offsets, factors = factorise(ratings, config.rank, config.penalty or PENALTY)
+        return ClassicSteps(mean + unit * offsets, factors, np.array([NOISE], np.float32))
+
+
+def fit_biases(ratings: sparse.coo_array) -> tuple[np.ndarray, np.ndarray]:
+    """Damped user and item biases of centred ratings [users, items]."""
+    (users, items), (user_count, item_count) = ratings.coords, ratings.shape
+    user_bias = np.zeros(user_count)
+    for _ in range(ROUNDS):
+        item_bias = damped_means(items, ratings.data - user_bias[users], item_count, DAMPING)
+        user_bias = damped_means(users, ratings.data - item_bias[items], user_count, DAMPING)
+    return user_bias, item_bias
+
+
+def factorise(
+    ratings: sparse.coo_array, rank: int, penalty: float = PENALTY
+) -> tuple[np.ndarray, np.ndarray]:
+    """Offsets [items] and factors [items, rank] of standardised ratings [users, items], by EM."""
+    users, items = ratings.coords
+    user_bias, offsets = fit_biases(ratings)
+    prior = GENEROSITY * np.eye(1, rank, dtype=np.float32)
+    factors = prior.repeat(len(offsets), 0)
+    busy_users = most_frequent(users, MOST_USERS, FEWEST_RATINGS)
+    busy = most_frequent(items, MOST_ITEMS, FEWEST_RATINGS)
+
+    def core(values: np.ndarray) -> sparse.csr_array:
+        return sparse.csr_array((values.astype(np.float32), (users, items)), ratings.shape)[busy_users][
+            :, busy
+        ]
+
+    seen, centred = core(np.ones(len(users))), core(ratings.data - offsets[items])
+    unexplained = core(ratings.data - offsets[items] - user_bias[users])
+    learned = prior + np.c_[np.zeros(len(busy), np.float32), leading_directions(unexplained, rank - 1)]
+    weight = np.bincount(items, minlength=len(offsets))[busy] + DAMPING
+    biases_explain, shift = seen.T @ user_bias[busy_users], np.zeros(len(busy), np.float32)
+    eye = np.eye(rank, dtype=np.float32)
+    for _ in range(ROUNDS):
+        residuals = centred - seen * shift
+        spread = np.linalg.inv(_sum_of(seen, _outer(learned)) / NOISE + eye)
+        tastes = (spread @ (residuals @ learned / NOISE)[..., None])[..., 0]
+        moments = _sum_of(seen.T, spread + _outer(tastes)) + penalty * eye
+        learned = np.linalg.solve(moments, (residuals.T @ tastes + penalty * prior)[..., None])[..., 0]
+        shift = ((biases_explain - (seen.T @ tastes * learned).sum(1)) / weight).astype(np.float32)
+    offsets[busy] += shift
+    factors[busy] = learned
+    return offsets.astype(np.float32), factors
+
+
+def _outer(rows: np.ndarray) -> np.ndarray:
+    return rows[:, :, None] * rows[:, None]
+
+
+def _sum_of(seen: sparse.sparray, matrices: np.ndarray) -> np.ndarray:
+    """seen [a, b] times symmetric matrices [b, rank, rank], of which one triangle does all the work."""
+    rows, columns = np.triu_indices(matrices.shape[-1])
+    places = np.zeros(matrices.shape[1:], int)
+    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
+    return (seen @ matrices[:, rows, columns]).take(places, 1)
