@@ -39,25 +39,28 @@ class Reader:
         # Rows that sum chances into the mean, p_like, and the chance of each level or less.
         self._sums = np.vstack([levels, self._liked, np.tri(len(levels))[:-1]])
 
-    def mean(self, output: np.ndarray) -> np.ndarray:
-        ratings = output[..., 0].astype(float) if output.shape[-1] == 1 else output @ self.levels
-        return ratings.clip(self.levels[0], self.levels[-1])
+    def rating(self, output: np.ndarray) -> np.ndarray:
+        """The mean before it is clipped to the scale, which would tie the best items."""
+        return output[..., 0].astype(float) if output.shape[-1] == 1 else output @ self.levels
 
     def figures(self, output: np.ndarray) -> Predictions:
         if output.shape[-1] == 1:
-            mean = self.mean(output)
+            mean = self._clipped(self.rating(output))
             median, low, high = self.levels[self._borders.searchsorted(mean + self._shifts)]
             p_like = 1 - self._residuals.searchsorted(self._like_border - mean) / len(self._residuals)
             return Predictions(mean, median, low, high, p_like)
         shape = output.shape[:2]
         sums = self._sums @ output.reshape(-1, len(self.levels)).T
         median, low, high = self.levels[(sums[2:] < self._shares).sum(1)].reshape(3, *shape)
-        mean = np.minimum(np.maximum(sums[0], self.levels[0]), self.levels[-1])
+        mean = self._clipped(sums[0])
         return Predictions(mean.reshape(shape), median, low, high, np.minimum(sums[1], 1).reshape(shape))
 
     def chances(self, output: np.ndarray) -> np.ndarray:
         """[users, items, levels]"""
         if output.shape[-1] > 1:
             return output
-        below = self._residuals.searchsorted(self._borders - self.mean(output)[..., None])
+        below = self._residuals.searchsorted(self._borders - self._clipped(self.rating(output))[..., None])
         return np.diff(below / len(self._residuals), prepend=0, append=1)
+
+    def _clipped(self, ratings: np.ndarray) -> np.ndarray:
+        return np.minimum(np.maximum(ratings, self.levels[0]), self.levels[-1])

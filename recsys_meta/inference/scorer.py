@@ -83,7 +83,7 @@ class Scorer:
         """[users, rows]: the expected rating of these catalogue rows, by default all."""
         rows = np.arange(self.item_count) if rows is None else rows
         items = np.broadcast_to(rows, (len(taste.state), len(rows)))
-        return np.hstack([self.reader.mean(output) for output in self._outputs(taste, items)])
+        return np.hstack([self.reader.rating(output) for output in self._outputs(taste, items)])
 
     def rank(self, taste: Taste[np.ndarray], rows: np.ndarray | None = None) -> np.ndarray:
         """[users, rows]: a score for these ascending catalogue rows, by default all, rated or not."""
