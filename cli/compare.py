@@ -29,7 +29,7 @@ def compare(
     ] = DEFAULT_METHOD,
     seeds: Annotated[int, typer.Option(min=1, help="Runs of each method that is not a classic one.")] = 3,
     settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="For every method that has KEY.")
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="For each of --methods with KEY.")
     ] = None,
     known_users: KnownUsersFlag = False,
     device: DeviceOption = "auto",

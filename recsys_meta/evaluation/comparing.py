@@ -54,14 +54,15 @@ def compare(
 ) -> Comparison:
     """Train `methods`, each written as for `read_entrant`, beside the classic ones, which run once.
 
-    `settings` go to every method that has them, unless it sets its own. Finished runs are kept in
+    `settings` go to those of `methods` that have them and set no other. Finished runs are kept in
     `folder` and not run again; several processes may work on one folder at once.
     """
     if seeds < 1:
         raise UserError("seeds must be at least 1", "seeds")
     if not dataset.manifest.episodes["test"]:
         raise UserError("this dataset has no test users: build it with a lower --min-ratings")
-    entrants = _with_shared(_with_classics(dataset, methods), dict(settings or {}), known_users)
+    named = [read_entrant(method) if isinstance(method, str) else method for method in methods]
+    entrants = _with_classics(dataset, _with_shared(named, dict(settings or {}), known_users))
     jobs = [(entrant.label, job) for entrant in entrants for job in _jobs(entrant, seeds)]
     runner = Runner(dataset, _measure, Run, device, Path(folder) if folder else None)
     results = list(zip(jobs, runner.run([job for _, job in jobs], ray_address), strict=True))
@@ -88,9 +89,9 @@ def compare(
     )
 
 
-def _with_classics(dataset: Dataset, methods: Iterable[str | Entrant]) -> list[Entrant]:
+def _with_classics(dataset: Dataset, named: list[Entrant]) -> list[Entrant]:
     entrants: dict[str, Entrant] = {}
-    for entrant in (read_entrant(method) if isinstance(method, str) else method for method in methods):
+    for entrant in named:
         check_method(dataset, entrant.method)
         if entrants.setdefault(entrant.label, entrant) != entrant:
             raise UserError(

@@ -27,6 +27,8 @@ from recsys_meta.inference.recommender import Recommender
 from recsys_meta.inference.request import User, as_support, read_ratings
 from recsys_meta.storage import Record
 
+MOST_SUPPORT = 1_000  # ratings in one posted episode
+
 
 class PostedRating(Record):
     model_config = ConfigDict(coerce_numbers_to_str=True)
@@ -43,7 +45,7 @@ class PostedEpisode(Record):
 
     user_id: str | None = None
     profile: dict[str, Any] = {}
-    support: list[PostedRating] = []
+    support: list[PostedRating] = Field([], max_length=MOST_SUPPORT)
     query: list[PostedRating] = Field(min_length=1)
 
 

@@ -69,10 +69,11 @@ class Runner(Generic[Result]):
     def _fit(self, job: Job) -> Result | DivergedError:
         console.print(f"Training {job.label}")
         try:
-            fitted = fit(self.dataset, job.method, job.config, self.device)
+            return self.measure(
+                self.dataset, job.method, fit(self.dataset, job.method, job.config, self.device)
+            )
         except DivergedError as error:
             return error
-        return self.measure(self.dataset, job.method, fitted)
 
     def _kept(self, job: Job) -> Result | None:
         if not (place := self._place(job)) or not place.exists():

@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from recsys_meta.evaluation import plots, tables
 from recsys_meta.evaluation.comparison import Comparison
+from recsys_meta.evaluation.insight import Insight
 from recsys_meta.evaluation.report import Report
 from recsys_meta.evaluation.trials import Tuning
 from recsys_meta.inference.card import ModelCard, TrainingLog
@@ -64,7 +65,7 @@ def comparison_page(title: str, comparison: Comparison) -> str:
     logs = {label: detail.training for label, detail in comparison.details.items()}
     dataset = comparison.dataset
     summary = (
-        f"{dataset.ratings:,} ratings of {dataset.items:,} items. {dataset.episodes['test']:,} test users each "
+        f"{dataset.ratings:,} ratings of {dataset.items:,} items. {dataset.episodes['test']:,} test users "
         f"gave their first {dataset.support} ratings and were scored on the rest. Tables and the first plot "
         "are means over the seeds; the other plots show the first seed."
     )
@@ -76,7 +77,7 @@ def _plots(reports: Mapping[str, Report], logs: Mapping[str, TrainingLog]) -> li
     figures = []
     if curves := {label: report.adaptation for label, report in reports.items() if report.adaptation}:
         curve = next(iter(curves.values()))
-        caption = f"The same {curve.users:,} users at every point, on their ratings after the first {max(curve.metrics)}."
+        caption = f"The same {curve.users:,} users, on their ratings after the first {max(curve.metrics)}."
         figures.append(Plot("What each rating buys", caption, plots.draw(plots.by_ratings, curves)))
     if found := {label: report.calibration for label, report in reports.items() if report.calibration}:
         caption = "On the grey line, p_like means what it says. Bins under 0.5% of the ratings are not drawn."
@@ -85,16 +86,22 @@ def _plots(reports: Mapping[str, Report], logs: Mapping[str, TrainingLog]) -> li
         caption = "Lower is better. Each method has its own loss and validation figure."
         figures.append(Plot("Learning curves", caption, plots.draw(plots.learning_curves, logs)))
     for label, report in reports.items():
-        if insight := report.insight:
-            caption = "One line or dot a user, on the first two principal components."
-            figures.append(Plot(f"Learning paths of {label}", caption, plots.draw(plots.paths, insight)))
-            if insight.update_gates or insight.path_assignments:
-                caption = "A shortcut works if its picture matches the rehearsed one." * bool(
-                    insight.shortcut_assignments
-                )
-                figures.append(
-                    Plot(f"How {label} reads a path", caption, plots.draw(plots.inner_workings, insight))
-                )
+        figures += _insight_plots(label, report.insight) if report.insight else []
+    return figures
+
+
+def _insight_plots(label: str, insight: Insight) -> list[Plot]:
+    caption = "One line or dot a user, on the first two principal components."
+    figures = [Plot(f"Learning paths of {label}", caption, plots.draw(plots.paths, insight))]
+    caption = ""
+    if shares := insight.path_assignments:
+        caption = (
+            f"Mind the colours' range: a user who leans to no cluster has {1 / len(shares[0]):.4f} in each."
+        )
+    if insight.shortcut_assignments:
+        caption += " A shortcut works if its picture matches the rehearsed one."
+    if insight.update_gates or shares:
+        figures.append(Plot(f"How {label} reads a path", caption, plots.draw(plots.inner_workings, insight)))
     return figures
 
 

@@ -37,7 +37,8 @@ STYLE = {
     "axes.axisbelow": True,
     "grid.color": "#e5e7eb",
     "legend.frameon": False,
-    "lines.markersize": 4,
+    "lines.markersize": 5,
+    "lines.markerfacecolor": "none",
 }
 _styling = threading.Lock()  # matplotlib's style is global
 
@@ -67,7 +68,9 @@ def side_by_side(
         for place, (label, groups) in enumerate(rows.items()):
             row = comparison.rows[label] if comparison else None
             colour = GREY if row and row.classic else BLUE
-            axes.plot(np.array(groups[group][metric], float), place, "o", color=colour, markersize=6)
+            axes.plot(
+                np.array(groups[group][metric], float), place, "o", color=colour, markerfacecolor=colour
+            )
             if row and rival is not None and (gap := row.uncertainty[group][metric].difference):
                 axes.plot([rival + gap.low, rival + gap.high], [place, place], color=colour)
         axes.set_title(
@@ -79,15 +82,14 @@ def side_by_side(
 
 
 def by_ratings(figure: Figure, curves: Mapping[str, Adaptation]) -> None:
-    metrics = [
-        name for name in ("rmse", "top_ndcg") if any(name in curve.metrics[0] for curve in curves.values())
-    ]
+    titles = {"rmse": "rmse", "top_ndcg": "top_ndcg, of methods with a ranking head"}
+    metrics = [name for name in titles if any(name in curve.metrics[0] for curve in curves.values())]
     panels = _panels(figure, len(metrics))
     for axes, metric in zip(panels, metrics, strict=True):
         for at, (label, curve) in enumerate(curves.items()):
             figures = np.array([means.get(metric) for means in curve.metrics.values()], float)
             axes.plot(list(map(str, curve.metrics)), figures, label=label, **_look(at))
-        axes.set(title=metric, xlabel="ratings given")
+        axes.set(title=titles[metric], xlabel="ratings given")
     _legend(figure, panels[0])
 
 
@@ -116,7 +118,7 @@ def learning_curves(figure: Figure, logs: Mapping[str, TrainingLog]) -> None:
         lines = [
             *axes.plot(epochs, [epoch.loss for epoch in log.epochs], "o-", color=BLUE),
             *twin.plot(
-                epochs, np.array([epoch.validation for epoch in log.epochs], float), "s-", color=ORANGE
+                epochs, np.array([epoch.validation for epoch in log.epochs], float), "s--", color=ORANGE
             ),
             axes.axvline(log.best_epoch, color=GREY, linestyle="--", linewidth=1),
         ]
@@ -130,15 +132,16 @@ def learning_curves(figure: Figure, logs: Mapping[str, TrainingLog]) -> None:
 
 
 def paths(figure: Figure, insight: Insight) -> None:
-    panels, ratings = _panels(figure, 1 + bool(insight.paths)), insight.mean_ratings
+    panels, ratings = _panels(figure, 1 + bool(insight.paths)), np.array(insight.mean_ratings)
     colours = matplotlib.colormaps["viridis"].resampled(SHADES)
-    dots = panels[-1].scatter(*np.transpose(insight.embeddings), c=ratings, cmap=colours, s=18)
+    first, second = np.transpose(insight.embeddings)
+    dots = panels[-1].scatter(first, second, c=ratings, cmap=colours, s=18)
     figure.colorbar(dots, ax=panels[-1], label="mean support rating")
     panels[-1].set_title("Path embeddings")
     if insight.paths:
         for path, rating in zip(np.array(insight.paths), ratings, strict=False):
             panels[0].plot(*path.T, ".-", color=dots.to_rgba(rating), linewidth=1)
-        panels[0].plot(*insight.paths[0][0], "*", color="black", markersize=11)
+        panels[0].plot(*insight.paths[0][0], "*", color="black", markerfacecolor="black", markersize=11)
         panels[0].set_title("Learning paths, from the star")
     for axes in panels:
         axes.set(xlabel="first component", ylabel="second component")
@@ -160,7 +163,7 @@ def inner_workings(figure: Figure, insight: Insight) -> None:
         tables = np.array(list(shown.values()))[:, order]
         colours = matplotlib.colormaps["Blues"].resampled(SHADES)
         for axes, name, table in zip(panels, shown, tables, strict=True):
-            mesh = axes.pcolormesh(table, cmap=colours, vmin=0, vmax=tables.max())
+            mesh = axes.pcolormesh(table, cmap=colours, vmin=tables.min(), vmax=tables.max())
             axes.set(title=f"{name} assignments", xlabel="path cluster", xticks=[], yticks=[])
         panels[0].set_ylabel("users, by mean support rating")
         figure.colorbar(mesh, ax=panels[-1])
@@ -171,14 +174,8 @@ def _panels(figure: Figure, count: int, sharey: bool = False) -> list[Axes]:
 
 
 def _look(at: int) -> dict[str, Any]:
-    """Ten colours, then the same again with another line and marker."""
-    turn = at // 10 % 3
-    return {
-        "color": f"C{at % 10}",
-        "marker": "os^"[turn],
-        "linestyle": ("-", "--", ":")[turn],
-        "linewidth": 1.4,
-    }
+    """Hollow markers and dashes keep a line in sight where another runs over it."""
+    return {"color": f"C{at % 10}", "marker": "os^Dv<>"[at % 7], "linestyle": ("-", "--", ":")[at % 3]}
 
 
 def _legend(figure: Figure, axes: Axes, title: str | None = None) -> None:

@@ -13,7 +13,7 @@ from recsys_meta.data.schema import Period
 from recsys_meta.evaluation import probes
 from recsys_meta.evaluation.insight import Insight, look_inside
 from recsys_meta.evaluation.metrics import LOWER_IS_BETTER
-from recsys_meta.evaluation.scoring import Answers, Scores, answer, mark, score_episodes
+from recsys_meta.evaluation.scoring import Answers, Scores, answer, mark, most_ranked, score_episodes
 from recsys_meta.evaluation.statistics import mean_of, means_of
 from recsys_meta.inference.scorer import Scorer
 from recsys_meta.storage import Record
@@ -21,13 +21,17 @@ from recsys_meta.storage import Record
 YARDSTICKS = {"rmse": "bias", "top_ndcg": "popular"}  # the baseline that each margin is measured against
 FEWEST_FOR_A_MARGIN = 5
 STANDARD_ERRORS = 2  # a margin that falls by more than this many has clearly fallen
+SAMPLED = "{} ranked the catalogue for a seeded sample of {:,} users."
 
 Metrics = dict[str, float | None]
 Groups = dict[str, Metrics]  # for "all", "warm" and "cold" users
 
 
 class Margin(Record):
-    """By how much a model beats a baseline on the same users, on average. Below zero, it loses."""
+    """By how much a model beats a baseline on the same users, on average. Below zero, it loses.
+
+    An error counts in stars, as if the scale ran from 1 to 5, so that it outlasts a change of scale.
+    """
 
     gain: float
     standard_error: float
@@ -75,18 +79,17 @@ def build_report(
     )
     report, _ = report_on(scorer, test, rehearses=rehearses)
     scores = score_episodes(scorer, validation)
-    margins = {
-        metric: _margin(metric, scores, score_episodes(baselines[name], validation, ranking=metric != "rmse"))
-        for metric, name in YARDSTICKS.items()
-        if name in baselines and metric in scores
-    }
     rivals = {name: _sheet(rival, test, answer(rival, test)).groups for name, rival in baselines.items()}
+    sampled = {
+        name: most_ranked(rival) for name, rival in baselines.items() if most_ranked(rival) < len(test)
+    }
     return report.model_copy(
         update={
             "baselines": rivals,
             "insight": look_inside(unexported or scorer, test),
             "validation": means_of(scores),
-            "margins": {metric: margin for metric, margin in margins.items() if margin},
+            "margins": _margins(scores, validation, baselines),
+            "notes": tuple(SAMPLED.format(f"The {name} baseline", users) for name, users in sampled.items()),
         }
     )
 
@@ -102,7 +105,7 @@ def report_on(scorer: Scorer, episodes: Episodes, *, rehearses: bool) -> tuple[R
         calibration = probes.calibration(answers.predictions, episodes.query_ratings, scale)
     report = Report(
         users={group: members.sum() for group, members in groups_of(episodes.warm).items()},
-        ranked_users=np.isfinite(sheets[0].scores["popularity"]).sum(),
+        ranked_users=min(len(episodes), most_ranked(scorer)),
         metrics=sheets[0].groups,
         rehearsed=sheets[1].groups if rehearses else None,
         calibration=calibration,
@@ -145,9 +148,14 @@ def _sheet(scorer: Scorer, episodes: Episodes, answers: Answers) -> Sheet:
     return Sheet(scores, groups)
 
 
-def _margin(metric: str, scores: Scores, baseline: Scores) -> Margin | None:
-    gains = (scores[metric] - baseline[metric]) * (-1 if metric in LOWER_IS_BETTER else 1)
-    gains = gains[np.isfinite(gains)]
-    if len(gains) < FEWEST_FOR_A_MARGIN:
-        return None
-    return Margin(gain=gains.mean(), standard_error=gains.std(ddof=1) / math.sqrt(len(gains)))
+def _margins(scores: Scores, validation: Episodes, baselines: Mapping[str, Scorer]) -> dict[str, Margin]:
+    margins = {}
+    for metric, name in YARDSTICKS.items():
+        if metric not in scores or name not in baselines:
+            continue
+        is_error, scale = metric in LOWER_IS_BETTER, baselines[name].codebook.scale
+        gains = scores[metric] - score_episodes(baselines[name], validation, ranking=not is_error)[metric]
+        gains = gains[np.isfinite(gains)] * (-4 / (scale.high - scale.low) if is_error and scale else 1)
+        if len(gains) >= FEWEST_FOR_A_MARGIN:
+            margins[metric] = Margin(gain=gains.mean(), standard_error=gains.std(ddof=1) / len(gains) ** 0.5)
+    return margins

@@ -7,6 +7,7 @@ import numpy as np
 
 from recsys_meta.data.arrays import BLANK, Support, Taste
 from recsys_meta.data.episodes import Episodes, is_liked
+from recsys_meta.errors import DivergedError
 from recsys_meta.evaluation import metrics
 from recsys_meta.evaluation.metrics import TOP
 from recsys_meta.inference.predictions import Predictions
@@ -14,6 +15,7 @@ from recsys_meta.inference.ranking import Choice, top
 from recsys_meta.inference.scorer import Scorer
 
 USERS_AT_ONCE = 128
+SUPPORT_AT_ONCE = 2_048  # ratings
 RESIDUAL_QUANTILES = 201
 # User-item pairs to score at once, and in all, by how the method ranks: rating a pair costs far more.
 PAIRS_AT_ONCE = {"rating": 2**17, "head": 2**22}
@@ -55,24 +57,24 @@ def answer(
 ) -> Answers:
     """Adapt to each support set, or to its first `shown` ratings; rate the queries and recommend.
 
-    Where ranking the catalogue for everyone would pass PAIRS_IN_ALL, a `sample` of users gets a list.
+    Of more users than `most_ranked`, only a `sample` gets a list.
     """
     rated = None if scorer.codebook.scale is None else np.empty((5, len(episodes.query_items)))
     lists = np.full((len(episodes), TOP), BLANK)
-    ranks_by = "rating" if scorer.items.keys is None else "head"
-    most_ranked = max(FEWEST_RANKED, PAIRS_IN_ALL[ranks_by] // scorer.item_count)
-    ranked = np.isin(np.arange(len(episodes)), sample(len(episodes), most_ranked)) & ranking
-    stride = max(1, PAIRS_AT_ONCE[ranks_by] // scorer.item_count)
+    ranked = np.isin(np.arange(len(episodes)), sample(len(episodes), most_ranked(scorer))) & ranking
+    stride = max(1, PAIRS_AT_ONCE[_ranks_by(scorer)] // scorer.item_count)
     for users in _batches(episodes):
         batch = episodes.select(users)
-        taste = scorer.adapt(batch.support if shown is None else _first(batch.support, shown), rehearsed)
+        taste = scorer.adapt(_trimmed(batch.support, shown), rehearsed)
+        _check_finite(*taste)
         if rated is not None:
             items, _, mask = batch.padded_queries()
             rows = (episodes.offsets[users, None] + np.arange(mask.shape[1]))[mask]
             rated[:, rows] = [figure[mask] for figure in scorer.predict(taste, items)]
+            _check_finite(rated[:, rows])
         wanted = np.flatnonzero(ranked[users])
         for some in (wanted[at : at + stride] for at in range(0, len(wanted), stride)):
-            tastes = Taste(*(None if part is None else part[some] for part in taste))
+            tastes = taste._make(None if part is None else part[some] for part in taste)
             lists[users[some]] = _lists(scorer, tastes, batch.support.items[some])
     return Answers(None if rated is None else Predictions(*rated), lists if ranking else None)
 
@@ -91,9 +93,26 @@ def mark(scorer: Scorer, episodes: Episodes, answers: Answers) -> Scores:
     return scores
 
 
+def most_ranked(scorer: Scorer) -> int:
+    """For how many users the whole catalogue is ranked."""
+    return max(FEWEST_RANKED, PAIRS_IN_ALL[_ranks_by(scorer)] // scorer.item_count)
+
+
 def sample(count: int, most: int) -> np.ndarray:
     """At most `most` of `count` positions: always the same ones, and a larger sample holds a smaller."""
     return np.sort(np.random.default_rng(0).permutation(count)[:most])
+
+
+def _ranks_by(scorer: Scorer) -> str:
+    return "rating" if scorer.items.keys is None else "head"
+
+
+def _check_finite(*arrays: np.ndarray | None) -> None:
+    """Averages would pass over such a user, as if skipped."""
+    if any(array is not None and not np.isfinite(array).all() for array in arrays):
+        raise DivergedError(
+            "the model diverged on some held-out users: try a lower learning_rate or inner_rate"
+        )
 
 
 def _mark_lists(scorer: Scorer, episodes: Episodes, lists: np.ndarray) -> Scores:
@@ -116,17 +135,24 @@ def _mark_lists(scorer: Scorer, episodes: Episodes, lists: np.ndarray) -> Scores
 def _batches(episodes: Episodes) -> Iterator[np.ndarray]:
     """Positions of episodes with queries of like length, so that little of a batch is padding."""
     lengths = np.diff(episodes.offsets)
-    order = np.argsort(-lengths, kind="stable")
+    order, widths = np.argsort(-lengths, kind="stable"), _widths(episodes.support)
     while len(order):
         longest = lengths[order[0]]
         users = order[: np.clip(PAIRS_AT_ONCE["rating"] // longest, 1, USERS_AT_ONCE)]
-        users = users[2 * lengths[users] >= longest]
+        support_sizes = np.maximum.accumulate(widths[users]) * np.arange(len(users))
+        users = users[(2 * lengths[users] >= longest) & (support_sizes < SUPPORT_AT_ONCE)]
         yield users
         order = order[len(users) :]
 
 
-def _first(support: Support[np.ndarray], count: int) -> Support[np.ndarray]:
-    """No ratings at all are one entry of padding."""
+def _widths(support: Support[np.ndarray]) -> np.ndarray:
+    """[users]: how many entries hold each user's ratings."""
+    return ((support.mask > 0) * np.arange(1, support.mask.shape[1] + 1)).max(1)
+
+
+def _trimmed(support: Support[np.ndarray], shown: int | None) -> Support[np.ndarray]:
+    """Cut to the first `shown` entries, or to the last rating. No ratings at all are one entry of padding."""
+    count = _widths(support).max() if shown is None else shown
     items, ratings, mask = (array[:, : max(count, 1)].copy() for array in support[:3])
     if count == 0:
         items[:], ratings[:], mask[:] = BLANK, 0, 0
@@ -135,8 +161,7 @@ def _first(support: Support[np.ndarray], count: int) -> Support[np.ndarray]:
 
 def _lists(scorer: Scorer, taste: Taste[np.ndarray], rated: np.ndarray) -> np.ndarray:
     """[users, TOP]: what each user is recommended, given the items [users, support] that they have rated."""
-    ranked = top(
-        scorer, taste, [Choice(items[items != BLANK].tolist(), None) for items in rated], TOP, by_rating=False
-    )
+    choices = [Choice(items[items != BLANK].tolist(), None) for items in rated]
+    ranked = top(scorer, taste, choices, TOP, by_rating=False)
     lists = np.where(ranked.scores > -np.inf, ranked.rows, BLANK)
     return np.pad(lists, [(0, 0), (0, TOP - lists.shape[1])], constant_values=BLANK)

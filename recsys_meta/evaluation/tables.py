@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from recsys_meta.evaluation.comparison import REHEARSED, Comparison
 from recsys_meta.evaluation.metrics import LOWER_IS_BETTER, QUALITY
-from recsys_meta.evaluation.report import Groups, Report
+from recsys_meta.evaluation.report import SAMPLED, Groups, Report
 from recsys_meta.evaluation.statistics import Interval
 from recsys_meta.evaluation.trials import Tuning
 
@@ -16,6 +16,7 @@ GROUPS = "all", "cold", "warm"
 class Cell(NamedTuple):
     text: str
     tone: str = ""  # "best", "better" or "worse"
+    aside: str = ""  # shown smaller
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,15 @@ def headlines(groups: Groups) -> list[tuple[str, str]]:
     ratings = [(metric, "all") for metric in ("mae", "rmse", "ndcg") if groups["all"].get(metric) is not None]
     lists = [("top_ndcg", group) for group in ("cold", "all") if groups[group]["top_ndcg"] is not None]
     return ratings + lists[:1]
+
+
+def summary_table(name: str, report: Report) -> Table:
+    """The model beside its baselines, in the headline figures only."""
+    rows, chosen = rows_of(name, report), headlines(report.metrics)
+    if ("mae", "all") in chosen:
+        chosen.insert(1, ("mae_median", "all"))
+    title = f"{report.users['all']:,} test users, {report.users['cold']:,} of them cold"
+    return Table(title, [f"{metric}\n{group}" for metric, group in chosen], _cells(rows, chosen))
 
 
 def model_tables(name: str, report: Report) -> list[Table]:
@@ -97,7 +107,7 @@ def tuning_table(tuning: Tuning) -> Table:
 def _sample_note(label: str, report: Report) -> list[str]:
     if report.ranked_users == report.users["all"]:
         return []
-    return [f"{label} ranked the catalogue for a seeded sample of {report.ranked_users:,} users."]
+    return [SAMPLED.format(label, report.ranked_users)]
 
 
 def _group_tables(rows: Mapping[str, Groups], users: Mapping[str, int]) -> list[Table]:
@@ -106,10 +116,17 @@ def _group_tables(rows: Mapping[str, Groups], users: Mapping[str, int]) -> list[
     for group in GROUPS:
         if users[group] and (group != "all" or (users["warm"] and users["cold"])):
             names = list(next(iter(rows.values()))[group])
-            columns = [_column(name, [groups[group][name] for groups in rows.values()]) for name in names]
-            cells = dict(zip(rows, map(list, zip(*columns, strict=True)), strict=True))
+            cells = _cells(rows, [(metric, group) for metric in names])
             tables.append(Table(f"{group.capitalize()} test users ({users[group]:,})", names, cells))
     return tables
+
+
+def _cells(rows: Mapping[str, Groups], chosen: Sequence[tuple[str, str]]) -> dict[str, list[Cell]]:
+    """A column for each (metric, group)."""
+    columns = [
+        _column(metric, [groups[group][metric] for groups in rows.values()]) for metric, group in chosen
+    ]
+    return {label: [column[at] for column in columns] for at, label in enumerate(rows)}
 
 
 def _column(metric: str, figures: Sequence[float | None]) -> list[Cell]:
@@ -135,10 +152,11 @@ def _differences(comparison: Comparison) -> Table:
 def _difference(metric: str, interval: Interval | None) -> Cell:
     if interval is None:
         return _cell(None)
-    text = f"{interval.mean:+.4f} [{interval.low:+.4f}, {interval.high:+.4f}]"
+    span = f"[{interval.low:+.4f}, {interval.high:+.4f}]"
     if interval.low <= 0 <= interval.high:
-        return Cell(f"{text}\N{FIGURE SPACE}")
-    return Cell(f"{text}*", "better" if (interval.mean < 0) == (metric in LOWER_IS_BETTER) else "worse")
+        return Cell(f"{interval.mean:+.4f}", aside=span)
+    is_better = (interval.mean < 0) == (metric in LOWER_IS_BETTER)
+    return Cell(f"* {interval.mean:+.4f}", "better" if is_better else "worse", span)
 
 
 def _costs(comparison: Comparison) -> Table:

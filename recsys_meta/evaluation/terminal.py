@@ -10,14 +10,20 @@ from rich.text import Text
 from recsys_meta.evaluation.comparison import Comparison
 from recsys_meta.evaluation.report import Report
 from recsys_meta.evaluation.tables import (
+    Cell,
     Table,
     comparison_notes,
     comparison_tables,
     model_notes,
     model_tables,
+    summary_table,
 )
 
 STYLES = {"": "", "best": "bold", "better": "green", "worse": "red"}
+
+
+def report_summary(name: str, report: Report) -> RenderableType:
+    return show([summary_table(name, report)] if report.users["all"] else [], model_notes(report))
 
 
 def report_tables(name: str, report: Report) -> RenderableType:
@@ -30,6 +36,10 @@ def comparison_text(comparison: Comparison) -> RenderableType:
 
 def show(tables: Iterable[Table], notes: Iterable[str] = ()) -> RenderableType:
     return Group(*map(_Fitted, tables), *map(Text, notes))
+
+
+def _text(cell: Cell) -> Text:
+    return Text.assemble((cell.text, STYLES[cell.tone]), (f" {cell.aside}".rstrip(), "dim"))
 
 
 class _Fitted:
@@ -60,5 +70,5 @@ class _Fitted:
         for at in columns:
             block.add_column(Text(self.table.columns[at]), justify="right", no_wrap=True)
         for label, cells in self.table.rows.items():
-            block.add_row(Text(label), *(Text(cells[at].text, STYLES[cells[at].tone]) for at in columns))
+            block.add_row(Text(label), *(_text(cells[at]) for at in columns))
         return block

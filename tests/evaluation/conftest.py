@@ -7,7 +7,7 @@ from recsys_meta.evaluation.comparing import compare
 
 @pytest.fixture(scope="session")
 def ratings(frames):
-    """The generated ratings, in which each user sits in one period, with some early users coming back late."""
+    """The generated ratings, with some early users coming back in the test period."""
     table = frames.ratings.to_pandas()
     early = table.groupby("user_id").timestamp.min().sort_values().index[:20]
     again = generate(users=20, items=150, seed=1).ratings.to_pandas()

@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 
 from recsys_meta import Dataset, train
+from recsys_meta.errors import DivergedError
+from recsys_meta.evaluation import scoring
 from recsys_meta.evaluation.report import Report, build_report, clearly_worse
+from recsys_meta.evaluation.tables import model_notes
 
 
 @pytest.fixture(scope="module")
@@ -51,3 +54,25 @@ def test_no_held_out_users_give_a_valid_report_and_no_verdict(model, mixed):
     assert set(report.metrics["cold"].values()) == set(report.validation.values()) == {None}
     assert Report.model_validate_json(json.dumps(report.model_dump(), allow_nan=False)) == report
     assert clearly_worse(report, Report.model_validate(model.card.report)) is None
+
+
+def test_a_margin_outlasts_a_change_of_scale(ratings):
+    first, second = (
+        train(
+            Dataset.from_frames(ratings.assign(rating=ratings.rating * factor)), "bias", damping=500
+        ).card.report
+        for factor in (1, 20)
+    )
+    assert first["margins"]["rmse"]["gain"] < 0
+    assert second["margins"]["rmse"] == pytest.approx(first["margins"]["rmse"], rel=1e-3)
+
+
+def test_answers_that_are_not_numbers_stop_the_report(report_with_noise):
+    with pytest.raises(DivergedError):
+        report_with_noise(ratings=np.nan)
+
+
+def test_a_sample_of_users_is_stated(report_with_noise, mixed, monkeypatch):
+    monkeypatch.setitem(scoring.PAIRS_IN_ALL, "head", 40 * len(mixed.items))
+    stated = [note for note in model_notes(report_with_noise()) if "seeded sample of 40 users" in note]
+    assert len(stated) == 3  # the model and both baselines

@@ -87,10 +87,11 @@ def test_the_curve_scores_the_same_queries_after_each_number_of_ratings(model, m
         assert found["mae"] == pytest.approx(np.mean(errors), abs=1e-5)
 
 
-def test_order_and_batch_size_do_not_matter(model, mixed, monkeypatch):
+@pytest.mark.parametrize("limit", [("PAIRS_AT_ONCE", {"rating": 70, "head": 70}), ("SUPPORT_AT_ONCE", 25)])
+def test_order_and_batch_size_do_not_matter(model, mixed, monkeypatch, limit):
     episodes = held_out_episodes(model, mixed)
     expected = scoring.score_episodes(model.scorer, episodes)
-    monkeypatch.setattr(scoring, "PAIRS_AT_ONCE", {"rating": 70, "head": 70})
+    monkeypatch.setattr(scoring, *limit)
     backwards = scoring.score_episodes(model.scorer, episodes.select(np.arange(len(episodes))[::-1]))
     for name, values in expected.items():
         np.testing.assert_allclose(backwards[name][::-1], values, atol=1e-6)
