@@ -13,6 +13,7 @@ NAMES = [
     "serving",
     "http",
     "questions",
+    "images",
     "etl",
     "training",
 ]

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cli import datasets, etl, models
+from cli import datasets, etl, images, models
 from cli.compare import compare
 from cli.demo import demo
 from cli.evaluate import evaluate
@@ -31,6 +31,7 @@ app.command()(serve)
 app.add_typer(etl.app, name="etl")
 app.add_typer(datasets.app, name="datasets")
 app.add_typer(models.app, name="models")
+app.add_typer(images.app, name="images")
 
 
 def main() -> None:

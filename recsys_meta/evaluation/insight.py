@@ -32,15 +32,15 @@ def look_inside(scorer: Scorer, episodes: Episodes) -> Insight | None:
     seen = scorer.steps.inspect(support, scorer.items.vectors[support.items])
     if "path_embedding" not in seen:
         return None
-    found = {"mean_ratings": support.ratings.mean(1), "embeddings": _on_a_plane(seen["path_embedding"])}
+    found = {"mean_ratings": support.ratings.mean(1), "embeddings": on_a_plane(seen["path_embedding"])}
     if "path" in seen:
-        found["paths"] = _on_a_plane(seen["path"][:USERS_WITH_PATHS])
+        found["paths"] = on_a_plane(seen["path"][:USERS_WITH_PATHS])
     found |= {name: seen[name].mean(0) for name in ("update_gates", "reset_gates") if name in seen}
     found |= {f"{name}s": seen[name] for name in ("path_assignment", "shortcut_assignment") if name in seen}
     return Insight(**{name: _briefly(array) for name, array in found.items()})
 
 
-def _on_a_plane(points: np.ndarray) -> np.ndarray:
+def on_a_plane(points: np.ndarray) -> np.ndarray:
     """[..., width] -> [..., 2]: the first two principal components."""
     flat = points.reshape(-1, points.shape[-1]).astype(float)
     flat -= flat.mean(0)

@@ -35,7 +35,7 @@ def page(kind: str, title: str, stored: Mapping[str, Any]) -> str:
     if kind == "comparison":
         return comparison_page(title, Comparison.model_validate(stored))
     if kind == "tuning":
-        return _render(title, "", [tables.tuning_table(Tuning.model_validate(stored))])
+        return render(title, "", [tables.tuning_table(Tuning.model_validate(stored))])
     return model_page(title, Report.model_validate(stored))
 
 
@@ -50,7 +50,7 @@ def model_page(title: str, report: Report, card: ModelCard | None = None) -> str
         f"{report.users['all']:,} held-out users each gave their first ratings and were scored on the rest. "
         "The weights scored are those that saw only the training period."
     )
-    return _render(title, summary, tables.model_tables(name, report), tables.model_notes(report), figures)
+    return render(title, summary, tables.model_tables(name, report), tables.model_notes(report), figures)
 
 
 def comparison_page(title: str, comparison: Comparison) -> str:
@@ -70,7 +70,7 @@ def comparison_page(title: str, comparison: Comparison) -> str:
         "are means over the seeds; the other plots show the first seed."
     )
     notes, figures = tables.comparison_notes(comparison), [overview, *_plots(reports, logs)]
-    return _render(title, summary, tables.comparison_tables(comparison), notes, figures)
+    return render(title, summary, tables.comparison_tables(comparison), notes, figures)
 
 
 def _plots(reports: Mapping[str, Report], logs: Mapping[str, TrainingLog]) -> list[Plot]:
@@ -105,7 +105,7 @@ def _insight_plots(label: str, insight: Insight) -> list[Plot]:
     return figures
 
 
-def _render(
+def render(
     title: str,
     summary: str,
     shown: Sequence[tables.Table],

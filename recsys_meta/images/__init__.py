@@ -1,0 +1,1 @@
+"""Few-shot image classification, on the recommenders' inner loop, modulation, routing and training loop."""
