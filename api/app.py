@@ -43,7 +43,7 @@ def create_app(home: Home, settings: Settings) -> Gateway:
         summary="Cold-start recommendations: ten ratings in, a list worth following out.",
         version=version("recsys-meta"),
         lifespan=lifespan,
-        exception_handlers=dict.fromkeys(REFUSALS, _refuse),
+        exception_handlers=dict.fromkeys([*REFUSALS, Exception], _refuse),
         responses={status: {"model": Problem} for status in ("4XX", 503)},
         generate_unique_id_function=lambda route: route.name,
         redoc_url=None,

@@ -29,7 +29,7 @@ def problem(
 
 
 def refusal(error: Exception) -> Response:
-    """The reply to one of the `REFUSALS`."""
+    """The reply to one of the `REFUSALS`. Any other error is the server's own fault."""
     match error:
         case HTTPException():
             return problem(error.status_code, error.detail, headers=error.headers)
@@ -45,7 +45,9 @@ def refusal(error: Exception) -> Response:
             return problem(429, str(error), headers={"Retry-After": "10"})
         case UserError():
             return problem(422, str(error), error.field)
-    return problem(503, "the database cannot be used: try again soon", headers={"Retry-After": "5"})
+        case DatabaseError():
+            return problem(503, "the database cannot be used: try again soon", headers={"Retry-After": "5"})
+    return problem(500, "the server failed: its log has the cause, under this reply's X-Request-ID")
 
 
 def _invalid(message: str, place: tuple[Any, ...]) -> Response:

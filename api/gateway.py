@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from api.access import Guard, Headers
-from api.errors import REFUSALS, problem, refusal
+from api.errors import REFUSALS, refusal
 from api.service import Service
 from api.settings import MOST_BYTES, MOST_EPISODE_BYTES
 from recsys_meta.errors import UserError
@@ -59,12 +59,11 @@ class Gateway:
             await self._answer(scope, headers, receive, reply)
         except ClientDisconnect:
             return
-        except REFUSALS as error:
-            await refusal(error)(scope, receive, reply)
-        except Exception:
-            log.exception("request %s failed", request_id.decode())
+        except Exception as error:
+            if not isinstance(error, REFUSALS):
+                log.exception("request %s failed", request_id.decode())
             if not status:
-                await problem(500, "the server failed: its log has the cause")(scope, receive, reply)
+                await refusal(error)(scope, receive, reply)
         route = path if path in self.direct else getattr(scope.get("route"), "path_format", "other")
         method, seconds = (
             scope["method"] if scope["method"] in METHODS else "other",
@@ -110,8 +109,8 @@ async def _read(receive: Receive, headers: Headers, limit: int) -> bytes:
         message = await receive()
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
-        chunks.append(message["body"])
-        size += len(message["body"])
+        chunks.append(message.get("body", b""))
+        size += len(chunks[-1])
         if size <= limit and not message.get("more_body"):
             return b"".join(chunks)
     raise HTTPException(413, f"the body is too large: send at most {limit // 2**20} MiB")

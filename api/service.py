@@ -45,6 +45,7 @@ class Service:
         ]
         for thread in threads:
             thread.start()
+        log.info("worker %s is ready", self.worker)
         try:
             yield
         finally:

@@ -103,9 +103,8 @@ async def make_list(served: Served, ratings: Mapping[str, float | None], asked: 
         asked.adaptation,
     )
     plain = asked.sort == "relevance" and asked.adaptation == "shortcut"
-    ids = len(asked.exclude or ()) + len(asked.only or ())
-    small = len(ratings) <= FEW_RATINGS and asked.k <= FEW_ITEMS and ids <= FEW_IDS
-    if plain and small and not (asked.explain or asked.diversity or asked.where):
+    small = len(ratings) <= FEW_RATINGS and asked.k <= FEW_ITEMS and len(asked.exclude or ()) <= FEW_IDS
+    if plain and small and not (asked.explain or asked.diversity or asked.where or asked.only):
         return served.reply(await served.recommend(request))
     [answer] = await served.slow.run(lambda: served.recommender.recommend_many([request]))
     if isinstance(answer, Exception):

@@ -1,0 +1,72 @@
+# PostgreSQL, the server, and one-off jobs. docs/operations.md shows how to write .env and run them.
+name: recsys-meta
+
+x-environment: &environment
+  RECSYS_DATABASE_URL: postgresql://recsys@database/recsys
+  PGPASSWORD: &password ${POSTGRES_PASSWORD:?set it in .env}
+
+x-depends-on: &database-is-ready
+  database:
+    condition: service_healthy
+
+x-job: &job
+  image: recsys-meta-train
+  build: { context: ., target: train }
+  profiles: [jobs]
+  init: true
+  environment: *environment
+  depends_on: *database-is-ready
+  volumes:
+    - home:/data
+    - ${RECSYS_INPUT:-./input}:/input:ro
+
+services:
+  database:
+    image: postgres:17
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: recsys
+      POSTGRES_PASSWORD: *password
+    volumes: [database:/var/lib/postgresql/data]
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=recsys]
+      interval: 2s
+      retries: 30
+
+  server:
+    image: recsys-meta-serve
+    build: { context: ., target: serve }
+    command: [serve, --host, 0.0.0.0, --workers, "${RECSYS_WORKERS:-2}"]
+    restart: unless-stopped
+    init: true
+    stop_grace_period: 30s
+    ports: ["${RECSYS_ADDRESS:-127.0.0.1:8000}:8000"]
+    environment:
+      <<: *environment
+      RECSYS_API_KEY: ${RECSYS_API_KEY:?set it in .env}
+      RECSYS_ADMIN_KEY: ${RECSYS_ADMIN_KEY:?set it in .env}
+      RECSYS_PUBLIC_KEY: ${RECSYS_PUBLIC_KEY:-}
+      RECSYS_ALLOWED_ORIGINS: ${RECSYS_ALLOWED_ORIGINS:-}
+    depends_on: *database-is-ready
+    volumes: [home:/data]
+
+  etl:
+    <<: *job
+    entrypoint: [recsys-meta, etl]
+
+  train:
+    <<: *job
+    entrypoint: [recsys-meta, train]
+
+  train-gpu:
+    <<: *job
+    entrypoint: [recsys-meta, train]
+    profiles: [gpu]
+    deploy:
+      resources:
+        reservations:
+          devices: [{ driver: nvidia, count: 1, capabilities: [gpu] }]
+
+volumes:
+  database:
+  home:

@@ -1,0 +1,117 @@
+import logging
+
+import pytest
+
+from api import server
+from recsys_meta.errors import UserError
+
+KEYS = {"public_key": "public-word", "api_key": "api-word", "admin_key": "admin-word"}
+SHOP = "https://shop.example"
+# By the weakest key that opens them: none, public, API, admin.
+ROUTES = [
+    ["GET /healthz", "GET /readyz"],
+    [
+        *(f"POST /v1/{name}" for name in ("recommendations", "predictions", "questions")),
+        *(f"GET /v1/{name}" for name in ("catalogue", "items", "items/{item_id}", "items/{item_id}/similar")),
+    ],
+    [
+        *(
+            f"{method} /v1/users/{{user_id}}/{name}"
+            for method in ("GET", "POST")
+            for name in ("ratings", "recommendations")
+        ),
+        "DELETE /v1/users/{user_id}",
+        *(f"GET /v1/{name}" for name in ("models", "models/{name}", "evaluations")),
+        *(f"GET /v1/evaluations/{{evaluation_id}}{name}" for name in ("", "/report.html")),
+        "GET /metrics",
+    ],
+    [
+        *(f"{method} /v1/items/{{item_id}}" for method in ("PUT", "DELETE")),
+        *(f"POST /v1/{name}" for name in ("models/{name}/promote", "models/{name}/rollback", "evaluations")),
+    ],
+]
+
+
+def bearer(key):
+    return {"Authorization": f"Bearer {key}"}
+
+
+def test_each_key_opens_its_routes_and_those_of_weaker_keys(start):
+    client = start(**KEYS)
+    paths = client.get("/openapi.json").json()["paths"]
+    described = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
+    assert described == {route for routes in ROUTES for route in routes}
+    for needed, routes in enumerate(ROUTES):
+        for route in routes:
+            for held, key in enumerate(["wrong-word", *KEYS.values()]):
+                status = client.request(*route.split(), headers=bearer(key), content="[]").status_code
+                expected = {200, 204, 404, 422} if held >= needed else {403 if held else 401}
+                assert status in expected, (route, key)
+    assert client.get("/").status_code == client.get("/static/main.js").status_code == 200
+
+
+def test_a_key_that_is_not_set_opens_nothing(start):
+    client = start(api_key="api-word")
+    for headers in [{}, bearer(""), bearer("api-wor"), {"Authorization": "Basic api-word"}]:
+        assert client.get("/v1/items", headers=headers).status_code == 401
+    assert client.get("/v1/items", headers=bearer("api-word") | {"Host": "recsys.example"}).status_code == 200
+    assert "RECSYS_ADMIN_KEY" in client.delete("/v1/items/1", headers=bearer("api-word")).json()["detail"]
+
+
+def test_without_keys_a_page_from_another_site_gets_nothing(client, home):
+    for headers in [
+        {"Origin": SHOP},
+        {"Origin": "null"},
+        {"Origin": "http://localhost:3000"},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Host": "shop.example:8000", "Origin": "http://shop.example:8000"},
+        {"Host": "localhost.shop.example"},
+    ]:
+        for route in ["GET /v1/models", "POST /v1/recommendations", "POST /v1/models/main/rollback"]:
+            reply = client.request(*route.split(), headers=headers, content="{}")
+            assert reply.status_code == 403 and "access-control-allow-origin" not in reply.headers
+    assert home.models.get().version == 2
+    for headers in [{"Origin": "http://localhost:8000"}, {"Host": "127.0.0.1"}, {"Host": "[::1]:8000"}]:
+        assert client.get("/v1/models", headers=headers).status_code == 200
+
+
+def test_an_allowed_origin_may_use_the_public_routes(start):
+    client = start(**KEYS, allowed_origins=f"{SHOP}/, https://other.example")
+    page = bearer("public-word") | {"Origin": SHOP}
+    preflight = client.options("/v1/recommendations", headers={"Origin": SHOP})
+    assert "Authorization" in preflight.headers["access-control-allow-headers"]
+    for body, status in [({}, 200), ({"k": 0}, 422)]:
+        reply = client.post("/v1/recommendations", json=body, headers=page)
+        assert (reply.status_code, reply.headers["access-control-allow-origin"]) == (status, SHOP)
+    assert client.get("/v1/items", headers=page | {"Origin": "https://third.example"}).status_code == 403
+    assert client.get("/v1/models", headers=page | bearer("admin-word")).status_code == 403
+
+
+def test_only_the_public_key_is_rate_limited(start):
+    client = start(**KEYS, public_rate=3)
+    replies = [client.get("/v1/items/1", headers=bearer("public-word")) for _ in range(4)]
+    assert [reply.status_code for reply in replies] == [200, 200, 200, 429]
+    assert 0 < int(replies[-1].headers["retry-after"]) <= 60
+    assert client.get("/v1/items/1", headers=bearer("api-word")).status_code == 200
+
+
+def test_the_log_holds_no_key_id_or_rating(start, caplog):
+    client = start(**KEYS, access_log=True)
+    body = {"ratings": [{"item_id": "telltale", "rating": 4.125}]}
+    with caplog.at_level(logging.INFO, "api"):
+        reply = client.post("/v1/users/ann-lee/ratings", json=body, headers=bearer("api-word"))
+    assert f"{reply.headers['x-request-id']} POST /v1/users/{{user_id}}/ratings 200" in caplog.text
+    assert not any(secret in caplog.text for secret in ("telltale", "4.125", "ann-lee", "api-word"))
+
+
+def test_the_server_does_not_start_unsafely(home, monkeypatch):
+    monkeypatch.setattr(server, "_check_address", lambda *_: pytest.fail("it went on to listen"))
+    monkeypatch.setenv("RECSYS_API_KEY", "")
+    for host in ("0.0.0.0", "::", ""):
+        with pytest.raises(UserError, match="needs keys"):
+            server.serve(home, host)
+    monkeypatch.setenv("RECSYS_PUBLIC_KEY", "same-word")
+    monkeypatch.setenv("RECSYS_ADMIN_KEY", "same-word")
+    with pytest.raises(UserError, match="must differ") as caught:
+        server.serve(home)
+    assert "same-word" not in str(caught.value)
