@@ -28,6 +28,12 @@ class ItemChanges:
         with self.database.session() as session:
             return dict(session.execute(query).all())
 
+    def contents(self, dataset: str) -> dict[str, dict[str, Any]]:
+        """The title and fields of each item that was added or changed."""
+        with self.database.session() as session:
+            changes = session.scalars(select(ItemChange).filter_by(dataset=dataset))
+            return {change.item_id: change.content for change in changes if change.content is not None}
+
     def apply(self, recommender: Recommender) -> Recommender:
         """The model with the changes to its dataset's catalogue."""
         query = select(ItemChange).filter_by(dataset=recommender.card.dataset.name)
