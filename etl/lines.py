@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from recsys_meta.errors import UserError
 
-BLOCK = 4 << 20
+BLOCK = 8 << 20
 LONGEST_LINE = 32 << 20
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO
 
 import numpy as np
@@ -13,7 +14,7 @@ from etl.batches import Batch, Header
 from etl.columns import NoHeaderError, Picker
 from etl.delimited import read_delimited
 from etl.files import File, decompressed, naming_damage
-from etl.lines import read_lines
+from etl.lines import Lines, read_lines
 from etl.records import read_array, read_records
 from etl.workbooks import read_workbook
 from recsys_meta.errors import UserError
@@ -49,7 +50,7 @@ def _batches(stream: io.BufferedReader, file: File, pick: Picker, encoding: str 
         return _read_parquet(io.BytesIO(stream.read()) if whole else stream, pick)
     if stream.peek().startswith(WORKBOOK_STARTS):
         return read_workbook(io.BytesIO(stream.read()), pick, file)
-    blocks = read_lines(stream, file.name, encoding)
+    blocks = _ahead(read_lines(stream, file.name, encoding))
     if (start := next(blocks, None)) is None:
         raise NoHeaderError("it is empty")
     top = "".join(start.text[:20].to_pylist())
@@ -62,6 +63,15 @@ def _batches(stream: io.BufferedReader, file: File, pick: Picker, encoding: str 
     if re.match(r"""\s*(.*\n)?\{\s*["']""", top):
         return read_records(start, blocks, pick, file.name)
     return read_delimited(start, blocks, pick, file.name)
+
+
+def _ahead(blocks: Iterator[Lines]) -> Iterator[Lines]:
+    """Read and decompress the next block while this one is parsed."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = reader.submit(next, blocks, None)
+            yield block
 
 
 def _read_parquet(stream: IO[bytes], pick: Picker) -> Iterator[Batch]:

@@ -1,18 +1,22 @@
-"""The one path from raw rows to a dataset. DuckDB does the heavy steps, and spills to disk past its limit."""
+"""The one path from typed rows to a dataset."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
-from pydantic_core import to_json
 
 from recsys_meta.data import cleaning, splitting
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.fields import Described
 from recsys_meta.data.numbering import number
-from recsys_meta.data.schema import ITEM_ID, TIMESTAMP, USER_ID, Manifest, Period
+from recsys_meta.data.ordering import in_order
+from recsys_meta.data.schema import ITEM_ID, TIMESTAMP, USER_ID, Dropped, Manifest, Period, Scale
 from recsys_meta.data.settings import MIN_RATINGS, SUPPORT, Settings
+
+HASHED_ROWS = 1 << 18  # at a time
 
 
 def build(
@@ -25,29 +29,20 @@ def build(
     notes: Sequence[str] = (),
 ) -> Dataset:
     """`rows` come from `cleaning.typed`, and `sources` names what their positions point into."""
-    rows.to_table("typed")
-    scale = cleaning.find_scale(database.table("typed"), settings)
-    checked = cleaning.on_scale(database.table("typed"), scale)
-    dropped = cleaning.tally(checked, sources)
-    usable = checked.filter("problem IS NULL")
-    cleaning.refuse_many(dropped, len(usable), scale)
-
-    usable.to_view("usable")
+    scale, dropped = _check(database, rows, sources, settings)
     item_table, item_notes = number(database, ITEM_ID, items)
     user_table, user_notes = number(database, USER_ID, users)
-    ratings, repeats = _in_order(database)
-    dropped |= cleaning.tally(repeats, sources)
+    ratings, replaced = in_order(database)
+    database.execute("DROP TABLE typed; DROP TABLE user_ids; DROP TABLE item_ids")
+    if len(replaced):
+        repeats = pa.table({"position": replaced})
+        dropped |= cleaning.tally(
+            database.from_arrow(repeats).select(f"*, '{cleaning.REPEATED}' AS problem"), sources
+        )
 
-    cuts = splitting.time_cuts(ratings[TIMESTAMP])
-    if cuts:
-        periods = splitting.periods_by_time(ratings[TIMESTAMP], cuts)
-    else:
-        periods = splitting.periods_by_user(ratings["user"], user_table[USER_ID].to_pylist(), settings.seed)
-    ratings = ratings.append_column("period", periods)
+    ratings, cuts = _with_periods(ratings, user_table, settings.seed)
     counts = splitting.period_counts(ratings, len(user_table))
     min_ratings, support = splitting.choose_threshold(counts, settings)
-    episodes = splitting.episode_table(counts, min_ratings)
-
     manifest = Manifest(
         name=settings.name,
         hash="",
@@ -64,61 +59,74 @@ def build(
         rows_read=len(ratings) + sum(found.rows for found in dropped.values()),
         dropped=dropped,
     )
-    finished = {
-        "hash": _content_hash(manifest, ratings, item_table, user_table),
-        "notes": (
-            *notes,
-            *items.notes,
-            *item_notes,
-            *users.notes,
-            *user_notes,
-            *_decisions(manifest, settings),
-        ),
-    }
-    return Dataset(manifest.model_copy(update=finished), ratings, episodes, item_table, user_table)
+    notes = (*notes, *items.notes, *item_notes, *users.notes, *user_notes, *_decisions(manifest, settings))
+    manifest = manifest.model_copy(
+        update={"hash": _hash(manifest, ratings, item_table, user_table), "notes": notes}
+    )
+    return Dataset(manifest, ratings, splitting.episode_table(counts, min_ratings), item_table, user_table)
 
 
-def _in_order(database: DuckDBPyConnection) -> tuple[pa.Table, DuckDBPyRelation]:
-    """The last rating of each pair, by user, time and position; and the earlier ones."""
-    database.execute("""
-        CREATE TABLE numbered AS
-        SELECT users.number AS user, items.number AS item, rating, timestamp, position
-        FROM usable JOIN user_ids users ON user_id = users.id JOIN item_ids items ON item_id = items.id;
+def _check(
+    database: DuckDBPyConnection, rows: DuckDBPyRelation, sources: Sequence[str], settings: Settings
+) -> tuple[Scale | None, dict[str, Dropped]]:
+    """Create the view `usable`, of the rows without a problem."""
+    rows.to_table("typed")
+    scale = cleaning.find_scale(database.table("typed"), settings)
+    checked = cleaning.on_scale(database.table("typed"), scale)
+    dropped = cleaning.tally(checked, sources)
+    usable = checked.filter("problem IS NULL")
+    cleaning.refuse_many(dropped, len(usable), scale)
+    usable.to_view("usable")
+    return scale, dropped
 
-        CREATE TABLE repeats AS
-        SELECT position FROM numbered
-        SEMI JOIN (SELECT "user", item FROM numbered GROUP BY ALL HAVING count(*) > 1) USING ("user", item)
-        QUALIFY row_number() OVER (PARTITION BY "user", item ORDER BY timestamp DESC, position DESC) > 1
-    """)
-    ratings = database.sql("""
-        SELECT "user", item, rating, timestamp FROM numbered ANTI JOIN repeats USING (position)
-        ORDER BY "user", timestamp, position
-    """)
-    return ratings.to_arrow_table(), database.sql(f"SELECT *, '{cleaning.REPEATED}' AS problem FROM repeats")
+
+def _with_periods(
+    ratings: pa.Table, users: pa.Table, seed: int
+) -> tuple[pa.Table, tuple[datetime, datetime] | None]:
+    if cuts := splitting.time_cuts(ratings[TIMESTAMP]):
+        periods = splitting.periods_by_time(ratings[TIMESTAMP], cuts)
+    else:
+        periods = splitting.periods_by_user(ratings["user"], users[USER_ID].to_pylist(), seed)
+    return ratings.append_column("period", periods), cuts
 
 
 def _decisions(manifest: Manifest, settings: Settings) -> Iterator[str]:
     if manifest.scale is None:
-        yield "There are no ratings to tell apart, so every row is read as a like."
+        yield "There is no rating column, or it never varies, so every row is read as a like."
     if manifest.cuts is None:
         yield f"There are no times to split by, so users are split at random, with seed {settings.seed}."
     if settings.min_ratings is None and manifest.min_ratings < MIN_RATINGS:
         yield (
-            f"Too few users have {MIN_RATINGS} ratings in a period, so an episode needs "
-            f"{manifest.min_ratings}, with a support of {manifest.support}. Training still uses every rating."
+            f"Too few users have {MIN_RATINGS} ratings in a period, so the minimum is lowered to "
+            f"{manifest.min_ratings}, with a support of {manifest.support}. Training uses every rating."
         )
     elif settings.support is None and manifest.support != SUPPORT:
         yield f"The support is {manifest.support} ratings, to leave some for the query."
     if empty := [period for period, count in manifest.episodes.items() if not count]:
-        yield f"No user has {manifest.min_ratings} ratings in these periods: {', '.join(empty)}."
+        yield f"These periods have no episode, as no user has {manifest.min_ratings} ratings: {', '.join(empty)}."
 
 
-def _content_hash(manifest: Manifest, ratings: pa.Table, items: pa.Table, users: pa.Table) -> str:
+def _hash(manifest: Manifest, *tables: pa.Table) -> str:
+    """Of the values alone, however they lie in memory."""
     digest = hashlib.sha256(manifest.model_dump_json(exclude={"name", "rows_read", "dropped"}).encode())
-    for column in ratings.columns:
-        for chunk in column.chunks:
-            digest.update(chunk.to_numpy(zero_copy_only=False).tobytes())
-    for column in (*items.columns, *users.columns):
-        for start in range(0, len(column), 65_536):
-            digest.update(to_json(column.slice(start, 65_536).to_pylist()))
+    for column in (column for table in tables for column in table.columns):
+        for start in range(0, len(column), HASHED_ROWS):
+            for content in _contents(column.slice(start, HASHED_ROWS).combine_chunks()):
+                digest.update(content)
     return digest.hexdigest()
+
+
+def _contents(values: pa.Array) -> Iterator[bytes]:
+    if values.null_count:
+        yield from _contents(values.is_null())
+        values = values.drop_null()
+    if pa.types.is_list(values.type):
+        yield from _contents(values.value_lengths())
+        yield from _contents(values.flatten())
+    elif pa.types.is_string(values.type):
+        yield from _contents(pc.binary_length(values))
+        yield (
+            pc.binary_join(pa.ListArray.from_arrays([0, len(values)], values), "")[0].as_buffer().to_pybytes()
+        )
+    else:
+        yield values.to_numpy(zero_copy_only=False).tobytes()

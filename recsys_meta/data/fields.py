@@ -180,18 +180,25 @@ def _cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """A date counts as its year."""
-    with connect() as database:
-        year = f"try_cast(regexp_extract(cell, '{DATE}', 1) || regexp_extract(cell, '{DATE}', 2) AS DOUBLE)"
-        rows = database.from_arrow(pa.table({"cell": cells})).select(
-            f"coalesce({as_number('cell')}, {year}) AS x"
-        )
-        return rows.select("if(isfinite(x), x, NULL)").to_arrow_table().column(0)
+    year = f"try_cast(regexp_extract(cell, '{DATE}', 1) || regexp_extract(cell, '{DATE}', 2) AS DOUBLE)"
+    numbers = _select(cells, f"coalesce({as_number('cell')}, {year})")
+    return pc.if_else(pc.is_finite(numbers), numbers, None)
 
 
 def _lists(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     sample = cells.drop_null()[:SAMPLE].to_pylist()
     separator = _separator(sample) or max("|;,", key="".join(sample).count)
-    return map_distinct(cells, lambda cell: split(cell, separator), pa.list_(pa.string()))
+    parts = f"""CASE WHEN cell NOT LIKE '[%' THEN string_split(cell, '{separator}')
+        WHEN cell LIKE '["%' THEN try(json_extract_string(cell, '$[*]')) END"""
+    tidy = f"list_filter(list_transform({parts}, lambda part: trim(part)), lambda part: part != '')"
+    plain = _select(cells, tidy).cast(pa.list_(pa.string()))
+    others = pc.if_else(plain.is_null(), cells, None)
+    return pc.coalesce(plain, map_distinct(others, lambda cell: split(cell, separator), plain.type))
+
+
+def _select(cells: pa.ChunkedArray, expression: str) -> pa.ChunkedArray:
+    with connect() as database:
+        return database.from_arrow(pa.table({"cell": cells})).select(expression).to_arrow_table().column(0)
 
 
 CONVERTERS: dict[str, Callable[[pa.ChunkedArray], pa.ChunkedArray]] = {

@@ -4,7 +4,7 @@ from duckdb import DuckDBPyRelation
 
 from recsys_meta.errors import UserError
 
-SPACES = " \t\r\n\u00a0\ufeff"
+SPACES = " \t\u00a0\ufeff"
 NUMBERED_DATE = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b"
 NAMED_DATES = ("%Y %m %d", "%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %d %b %Y")
 CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S %f", " %I:%M %p", " %I:%M:%S %p")
@@ -14,9 +14,9 @@ def as_id(rows: DuckDBPyRelation, column: str) -> str:
     if _type(rows, column) in ("float", "double"):  # as pandas holds whole numbers with gaps among them
         return f"if(isfinite({column}), regexp_replace({column}::VARCHAR, '\\.0$', ''), NULL)"
     text = f"{column}::VARCHAR"
-    return (
-        f"nullif(if(regexp_matches({text}, '^[{SPACES}]|[{SPACES}]$'), trim({text}, '{SPACES}'), {text}), '')"
-    )
+    # Trimming is slow, and most ids plainly need none.
+    spaced = " OR ".join(f"contains({text}, '{space}')" for space in SPACES)
+    return f"CASE WHEN {spaced} OR {text} = '' THEN nullif(trim({text}, '{SPACES}'), '') ELSE {text} END"
 
 
 def as_number(column: str) -> str:
@@ -69,6 +69,8 @@ def _counted(number: str, lowest: float | None, highest: float | None) -> str:
     if lowest >= 1900_01_01_000000 and highest <= 2100_12_31_000000:
         return f"try_strptime(({number})::BIGINT::VARCHAR, '%Y%m%d%H%M%S')"
     units = ((1e11, 1e6), (1e14, 1e3), (1e17, 1), (1e20, 1e-3))
+    if lowest >= 0 and highest < units[0][0]:
+        return f"make_timestamp(({number} * 1e6)::BIGINT)"
     cases = (f"WHEN abs({number}) < {below} THEN {number} * {factor}" for below, factor in units)
     return f"make_timestamp((CASE {' '.join(cases)} END)::BIGINT)"
 
