@@ -7,7 +7,7 @@ from rich.console import Console
 from sklearn.decomposition import PCA
 
 from recsys_meta import train
-from recsys_meta.evaluation.insight import _on_a_plane
+from recsys_meta.evaluation.insight import on_a_plane
 from recsys_meta.evaluation.page import page
 from recsys_meta.evaluation.terminal import comparison_text
 
@@ -59,4 +59,4 @@ def test_a_terminal_of_any_width_shows_whole_figures(stored, width):
 def test_the_plane_is_that_of_the_principal_components():
     points = np.random.default_rng(0).normal(size=(5, 4, 30))
     expected = PCA(2).fit_transform(points.reshape(20, 30))
-    np.testing.assert_allclose(abs(_on_a_plane(points)).reshape(20, 2), abs(expected), atol=1e-8)
+    np.testing.assert_allclose(abs(on_a_plane(points)).reshape(20, 2), abs(expected), atol=1e-8)
