@@ -68,6 +68,7 @@ class Served:
 
     async def _drain(self) -> None:
         while self._waiting:
+            await self._gather()
             requests, futures = zip(*self._waiting[:BATCH], strict=True)
             del self._waiting[:BATCH]
             many = self.recommender.recommend_many
@@ -80,3 +81,10 @@ class Served:
                 if not future.cancelled():
                     (future.set_exception if isinstance(answer, Exception) else future.set_result)(answer)
         self._draining = None
+
+    async def _gather(self) -> None:
+        """Wait for a turn of the loop that brings no request: a turn costs far less than another pass."""
+        before = 0
+        while before < len(self._waiting) < BATCH:
+            before = len(self._waiting)
+            await asyncio.sleep(0)
