@@ -44,7 +44,8 @@ def model_page(title: str, report: Report, card: ModelCard | None = None) -> str
     name = card.method if card else "model"
     rows, figures = tables.rows_of(name, report), []
     if len(rows) > 1 and (panels := tables.headlines(report.metrics)):
-        figures.append(Plot("Side by side", "", plots.draw(plots.side_by_side, rows, panels)))
+        baselines = list(map(tables.BASELINE.format, report.baselines))
+        figures.append(Plot("Side by side", "", plots.draw(plots.side_by_side, rows, panels, baselines)))
     figures += _plots({name: report}, {name: card.training} if card else {})
     summary = (
         f"{report.users['all']:,} held-out users each gave their first ratings and were scored on the rest. "
@@ -55,11 +56,12 @@ def model_page(title: str, report: Report, card: ModelCard | None = None) -> str
 
 def comparison_page(title: str, comparison: Comparison) -> str:
     rows = {label: row.metrics for label, row in comparison.rows.items()}
+    classics = [label for label, row in comparison.rows.items() if row.classic]
     overview = Plot(
         "Side by side",
         "Classic methods are grey, and the dashed line is the strongest of them. A bar is the 95% interval "
         "of the paired difference from it: one that crosses the line shows no clear difference.",
-        plots.draw(plots.side_by_side, rows, tables.headlines(next(iter(rows.values()))), comparison),
+        plots.draw(plots.side_by_side, rows, tables.headlines(rows[classics[0]]), classics, comparison),
     )
     reports = {label: detail.report for label, detail in comparison.details.items()}
     logs = {label: detail.training for label, detail in comparison.details.items()}
@@ -76,8 +78,7 @@ def comparison_page(title: str, comparison: Comparison) -> str:
 def _plots(reports: Mapping[str, Report], logs: Mapping[str, TrainingLog]) -> list[Plot]:
     figures = []
     if curves := {label: report.adaptation for label, report in reports.items() if report.adaptation}:
-        curve = next(iter(curves.values()))
-        caption = f"The same {curve.users:,} users, on their ratings after the first {max(curve.metrics)}."
+        caption = next(iter(curves.values())).caption
         figures.append(Plot("What each rating buys", caption, plots.draw(plots.by_ratings, curves)))
     if found := {label: report.calibration for label, report in reports.items() if report.calibration}:
         caption = "On the grey line, p_like means what it says. Bins under 0.5% of the ratings are not drawn."

@@ -2,7 +2,7 @@
 
 import io
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import matplotlib
@@ -57,6 +57,7 @@ def side_by_side(
     figure: Figure,
     rows: Mapping[str, Groups],
     panels: Sequence[tuple[str, str]],
+    classics: Collection[str],
     comparison: Comparison | None = None,
 ) -> None:
     """A panel for each (metric, group). A comparison adds each row's interval of difference."""
@@ -67,7 +68,7 @@ def side_by_side(
             axes.axvline(rival, color=GREY, linestyle="--", linewidth=1)
         for place, (label, groups) in enumerate(rows.items()):
             row = comparison.rows[label] if comparison else None
-            colour = GREY if row and row.classic else BLUE
+            colour = GREY if label in classics else BLUE
             axes.plot(
                 np.array(groups[group][metric], float), place, "o", color=colour, markerfacecolor=colour
             )
@@ -141,8 +142,8 @@ def paths(figure: Figure, insight: Insight) -> None:
     if insight.paths:
         for path, rating in zip(np.array(insight.paths), ratings, strict=False):
             panels[0].plot(*path.T, ".-", color=dots.to_rgba(rating), linewidth=1)
-        panels[0].plot(*insight.paths[0][0], "*", color="black", markerfacecolor="black", markersize=11)
-        panels[0].set_title("Learning paths, from the star")
+        panels[0].plot(*np.array(insight.paths)[:, 0].T, ".", color="black", markerfacecolor="black")
+        panels[0].set_title("Learning paths, from the black dots")
     for axes in panels:
         axes.set(xlabel="first component", ylabel="second component")
 

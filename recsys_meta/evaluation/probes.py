@@ -1,7 +1,10 @@
 """Two closer looks at a scorer: whether its confidence is earned, and what each further rating buys."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from recsys_meta.data.arrays import Support
 from recsys_meta.data.episodes import Episodes, is_liked
 from recsys_meta.data.schema import Scale
 from recsys_meta.evaluation.metrics import owners
@@ -32,10 +35,18 @@ class Calibration(Record):
 
 
 class Adaptation(Record):
-    """The same users and queries, after more and more of their first ratings."""
+    """The same users and queries, after more and more ratings."""
 
     users: int
     metrics: dict[int, dict[str, float | None]]  # by number of ratings
+
+    @property
+    def caption(self) -> str:
+        most = max(self.metrics)
+        return (
+            f"The same {self.users:,} users, on their ratings after the first {most}. Predictions are made "
+            f"from the earliest of those {most}, and lists from the latest."
+        )
 
 
 def calibration(predictions: Predictions, truth: np.ndarray, scale: Scale) -> Calibration:
@@ -62,9 +73,14 @@ def adaptation(scorer: Scorer, episodes: Episodes) -> Adaptation | None:
         return None
     able = np.flatnonzero(spare >= counts[-1])
     episodes = _cut_after(episodes.select(able[sample(len(able), MOST_USERS)]), counts[-1])
-    ranking = scorer.items.keys is not None
-    answers = ((count, answer(scorer, episodes, ranking=ranking, shown=count)) for count in counts)
-    metrics = {count: means_of(mark(scorer, episodes, given)) for count, given in answers}
+    # A list is about what comes next, so it is made from the ratings just before the query.
+    backwards = Support(*(array[:, ::-1] for array in episodes.support[:3]), *episodes.support[3:])
+    latest_first, metrics = replace(episodes, support=backwards), {}
+    for count in counts:
+        answers = answer(scorer, episodes, ranking=False, shown=count)
+        if scorer.items.keys is not None:
+            answers = replace(answers, lists=answer(scorer, latest_first, rating=False, shown=count).lists)
+        metrics[count] = means_of(mark(scorer, episodes, answers))
     return Adaptation(users=len(episodes), metrics=metrics)
 
 

@@ -52,6 +52,7 @@ def answer(
     episodes: Episodes,
     rehearsed: bool = False,
     *,
+    rating: bool = True,
     ranking: bool = True,
     shown: int | None = None,
 ) -> Answers:
@@ -59,7 +60,7 @@ def answer(
 
     Of more users than `most_ranked`, only a `sample` gets a list.
     """
-    rated = None if scorer.codebook.scale is None else np.empty((5, len(episodes.query_items)))
+    rated = np.empty((5, len(episodes.query_items))) if rating and scorer.codebook.scale else None
     lists = np.full((len(episodes), TOP), BLANK)
     ranked = np.isin(np.arange(len(episodes)), sample(len(episodes), most_ranked(scorer))) & ranking
     stride = max(1, PAIRS_AT_ONCE[_ranks_by(scorer)] // scorer.item_count)

@@ -10,6 +10,7 @@ from recsys_meta.evaluation.report import SAMPLED, Groups, Report
 from recsys_meta.evaluation.statistics import Interval
 from recsys_meta.evaluation.trials import Tuning
 
+BASELINE = "{} (baseline)"
 GROUPS = "all", "cold", "warm"
 
 
@@ -29,7 +30,7 @@ class Table:
 
 def rows_of(name: str, report: Report) -> dict[str, Groups]:
     rehearsed = {REHEARSED.format(name): report.rehearsed} if report.rehearsed else {}
-    baselines = {f"{rival} (baseline)": groups for rival, groups in report.baselines.items()}
+    baselines = {BASELINE.format(rival): groups for rival, groups in report.baselines.items()}
     return {name: report.metrics} | rehearsed | baselines
 
 
@@ -56,8 +57,7 @@ def model_tables(name: str, report: Report) -> list[Table]:
         rows = {
             str(count): [_cell(means[metric]) for metric in names] for count, means in curve.metrics.items()
         }
-        caption = f"The same {curve.users:,} users, on their ratings after the first {max(curve.metrics)}."
-        tables.append(Table("By number of ratings given", names, rows, caption))
+        tables.append(Table("By number of ratings given", names, rows, curve.caption))
     return tables
 
 

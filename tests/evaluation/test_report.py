@@ -7,6 +7,7 @@ import pytest
 from recsys_meta import Dataset, train
 from recsys_meta.errors import DivergedError
 from recsys_meta.evaluation import scoring
+from recsys_meta.evaluation.page import model_page
 from recsys_meta.evaluation.report import Report, build_report, clearly_worse
 from recsys_meta.evaluation.tables import model_notes
 
@@ -53,6 +54,7 @@ def test_no_held_out_users_give_a_valid_report_and_no_verdict(model, mixed):
     assert report.users == {"all": 0, "warm": 0, "cold": 0}
     assert set(report.metrics["cold"].values()) == set(report.validation.values()) == {None}
     assert Report.model_validate_json(json.dumps(report.model_dump(), allow_nan=False)) == report
+    assert "no test users" in model_page("bare", report)
     assert clearly_worse(report, Report.model_validate(model.card.report)) is None
 
 

@@ -126,3 +126,15 @@ def test_clicks_get_no_rating_figures(clicks):
     report = Report.model_validate(train(clicks, "popular").card.report)
     assert set(report.metrics["all"]) == {"top_ndcg", "recall", "popularity", "coverage"}
     assert report.calibration is None
+
+
+def test_the_curve_makes_lists_from_the_ratings_just_before_the_query(mixed):
+    model = train(mixed, "ease", refit=False)
+    curve = Report.model_validate(model.card.report).adaptation
+    most, recalls = max(curve.metrics), []
+    for history, _ in histories(mixed):
+        liked = {item for item, rating in history[most:] if rating >= 4}
+        if len(history) >= most + 5 and liked:
+            listed = model.recommend(history[most - 3 : most], k=20, exclude=dict(history[:most])).item_ids
+            recalls.append(len(liked.intersection(listed)) / len(liked))
+    assert curve.metrics[3]["recall"] == pytest.approx(np.mean(recalls))
