@@ -71,7 +71,7 @@ class UserEmbedding(nn.Module):
 
 
 class FastLayers(nn.Module):
-    """Dense layers with `activation` between them, run with each user's own weights. `start` is where all begin.
+    """Dense layers with `activation` between them, run with each user's own weights. All begin at `start`.
 
     Behind a gate that starts at one half, a `gain` of 2 gives the usual start.
     """

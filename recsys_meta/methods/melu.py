@@ -30,10 +30,11 @@ class Melu(Network):
 
     Config: ClassVar[type[MeluConfig]] = MeluConfig
     search_space: ClassVar[dict[str, list[Any]]] = {
-        "learning_rate": [1e-3, 2e-3, 4e-3, 8e-3],
-        "inner_rate": [2e-3, 5e-3, 1e-2, 2e-2],
-        "weight_decay": [0.0, 0.1, 0.3, 1.0],
-        "epochs": [3, 6, 12],
+        "learning_rate": [1e-3, 2e-3, 3e-3, 5e-3],
+        "inner_rate": [3e-3, 5e-3, 1e-2],
+        "weight_decay": [0.0, 0.03, 0.1, 0.3],
+        "epochs": [6, 10],
+        "second_order": [False, True],
     }
     gain = 1.0
 

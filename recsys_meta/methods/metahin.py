@@ -86,7 +86,7 @@ class MetaPaths(nn.Module):
         self.count = 1 + len(edges)  # the first meta-path is the support itself
 
     def forward(self, nodes: Tensor, owners: Tensor | None = None) -> Tensor:
-        """[users, support] -> [users, support, walked paths, walks], without walks through `owners` [users]."""
+        """[users, support] -> [users, support, walked paths, walks], less those through `owners`."""
         if owners is None:
             return self.ends[nodes]
         return self.ends[nodes].masked_fill(self.raters[nodes] == owners[:, None, None, None], NOWHERE)
@@ -140,7 +140,7 @@ class MetaHin(Network):
     def adapt_to_paths(
         self, support: Support[Tensor], vectors: Tensor, owners: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Each path's state [users, paths, width], and its share [users, paths] by how well it fits the support."""
+        """Each path's state [users, paths, width], and its share [users, paths] by its support loss."""
         config, paths = self.config, self.paths.count
         pooled = self.pool(support, vectors, owners).flatten(0, 1)[:, None]
         vectors, stars, mask = (

@@ -60,8 +60,12 @@ class Tanp(Network):
 
     Config: ClassVar[type[TanpConfig]] = TanpConfig
     search_space: ClassVar[dict[str, list[Any]]] = {
-        key: choices for key, choices in Melu.search_space.items() if key != "inner_rate"
-    } | {"cluster_weight": [0.0, 0.1, 0.3, 1.0]}
+        "learning_rate": Melu.search_space["learning_rate"],
+        "cluster_weight": [0.0, 0.1, 1.0],
+        "weight_decay": Melu.search_space["weight_decay"],
+        "epochs": Melu.search_space["epochs"],
+        "gated": [False, True],
+    }
 
     def __init__(self, config: TanpConfig, data: TrainingData) -> None:
         super().__init__(config, data)
@@ -93,7 +97,8 @@ class Tanp(Network):
         for layer, gain, shift in zip(
             self.decoder, gains[:, None].split(DECODER, -1), shifts[:, None].split(DECODER, -1), strict=True
         ):
-            hidden = (gain * layer(hidden) + shift).relu()
+            # Fresh gains are near 0. Without the 1 they silence the item, and it is never learned.
+            hidden = ((1 + gain) * layer(hidden) + shift).relu()
         return self.from_stars(self.mean_stars + self.output(hidden))
 
     def forward(self, batch: Batch) -> Tensor:

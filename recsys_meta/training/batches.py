@@ -23,7 +23,7 @@ HIDDEN_USERS = 0.5  # with `known_users`, the share that train the row of a new 
 
 class EpisodeConfig(LoopConfig):
     epoch_size: PositiveInt | None = None  # episodes; by default one per user, within EPOCH_SIZES
-    query_size: PositiveInt = 128  # query ratings sampled per episode
+    query_size: PositiveInt = 64  # query ratings sampled per episode
     first_share: float = Field(0.5, ge=0, le=1)  # episodes whose support is the user's first ratings
     known_users: bool = False  # learn an embedding per user, as the papers do; never for a served model
 
