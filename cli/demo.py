@@ -54,14 +54,16 @@ def demo(
 
 
 def _build(home: "Home", name: str) -> "Dataset":
+    from etl import job, movielens
     from recsys_meta.data.dataset import Dataset
     from recsys_meta.data.generated import generate
+    from recsys_meta.data.settings import Settings
 
     if name == GENERATED:
         output.print("This catalogue is generated: its films, users and ratings are made up.")
         home.datasets.publish(Dataset.from_frames(*generate(), name=name), name)
     else:
-        raise NotImplementedError
+        job.publish(home, movielens.read(movielens.located(name, home.folder)), Settings(name))
     return home.datasets.load(name)
 
 

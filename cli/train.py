@@ -32,7 +32,7 @@ def train(
     from models.store import check_name
     from recsys_meta.evaluation.entrants import read_config, read_settings
     from recsys_meta.evaluation.report import Report, clearly_worse
-    from recsys_meta.evaluation.terminal import report_tables
+    from recsys_meta.evaluation.terminal import report_summary
     from recsys_meta.methods import load_method
 
     settings = read_config(config) if config else {}
@@ -63,7 +63,7 @@ def train(
             outcome | {"held_back": held_back, "training": model.card.training, "metrics": report.metrics}
         )
         return
-    output.print(report_tables(name, report))
+    output.print(report_summary(name, report))
     status = "is live."
     if held_back:
         status = f"is not live: {held_back}. To serve it: recsys-meta models promote {name} {stored.version}"

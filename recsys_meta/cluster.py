@@ -25,7 +25,8 @@ def spread(
     ray = _connect(ray_address)
     job = ray.remote(num_gpus=int(wants_gpu and "GPU" in ray.cluster_resources()))(_call)
     try:
-        return ray.get([job.remote(function, each) for each in arguments])
+        shared = ray.put(function)  # with whatever data it holds: sent to each node once
+        return ray.get([job.remote(shared, each) for each in arguments])
     except ray.exceptions.RayTaskError as error:
         raise error.cause from error
 

@@ -29,3 +29,14 @@ def dataset(frames):
     from recsys_meta import Dataset
 
     return Dataset.from_frames(frames.ratings, items=frames.items, users=frames.users)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_real_installation():
+    """Whatever the shell says, the tests never reach a real database, store or key."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [
+            name for name in os.environ if name.startswith("RECSYS_") and name != "RECSYS_TEST_DATA"
+        ]:
+            patch.delenv(name)
+        yield

@@ -106,8 +106,7 @@ class Modulator(nn.Module):
         if isinstance(self.path_learner, GruPathLearner) and len(path) > 1:
             _, resets, updates = zip(*self.path_learner.unroll(path), strict=True)
             for name, gates in (("reset_gates", resets[1:]), ("update_gates", updates)):
-                by_task = [gate.mean(0).view(len(path[0]), -1).mean(1) for gate in gates]
-                seen[name] = torch.stack(by_task, 1)
+                seen[name] = torch.stack([gate.mean((1, 2)) for gate in gates], 1)
         return seen
 
     def _add(

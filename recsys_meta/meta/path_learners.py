@@ -25,21 +25,19 @@ class GruPathLearner(nn.Module):
         self.output = nn.Linear(HIDDEN, 1)
 
     def forward(self, path: list[Tensor]) -> Tensor:
-        tasks, _, size = path[0].shape
         if not (self.training and path[0].is_cpu):
             return self._read(path)
-        blocks = math.ceil(tasks * size / CACHED_COORDINATES)
-        pieces = zip(*(point.tensor_split(min(blocks, size), -1) for point in path), strict=True)
-        return torch.cat([self._read(piece) for piece in pieces], -1)
+        tasks = math.ceil(CACHED_COORDINATES / path[0].shape[-1])
+        blocks = zip(*(point.split(tasks) for point in path), strict=True)
+        return torch.cat([self._read(block) for block in blocks])
 
     def _read(self, path: Sequence[Tensor]) -> Tensor:
         *_, (state, _, _) = self.unroll(path)
-        return (self.output.weight @ state + self.output.bias).view(-1, path[0].shape[-1])
+        return _mix(self.output.weight, state)[:, 0] + self.output.bias
 
     def unroll(self, path: Sequence[Tensor]) -> Iterator[tuple[Tensor, Tensor | None, Tensor]]:
-        """State, reset gate and update gate [HIDDEN, tasks x size] by point. The first resets nothing."""
-        # With the coordinates along the last axis, these tiny products are vectorised.
-        first, *later = (point.transpose(0, 1).flatten(1) for point in path)
+        """State, reset gate and update gate [tasks, HIDDEN, size] by point. The first resets nothing."""
+        first, *later = path
         update = self.update(first).sigmoid_()
         state = update * _tanh(self.candidate(first))
         yield state, None, update
@@ -58,13 +56,21 @@ class _Gate(nn.Module):
         self.of_state = nn.Parameter(nn.init.xavier_uniform_(torch.empty(HIDDEN, HIDDEN)))
 
     def forward(self, point: Tensor, state: Tensor | None = None) -> Tensor:
-        if (
-            torch.compiler.is_dynamo_compiling()
-        ):  # the compiler fuses sums of products, but not matrix products
-            total = (self.of_point[..., None] * point).sum(1)
-            return total if state is None else total + (self.of_state[..., None] * state).sum(1)
-        total = self.of_point @ point
-        return total if state is None else total.addmm_(self.of_state, state)
+        total = _mix(self.of_point, point)
+        return total if state is None else _mix(self.of_state, state, onto=total)
+
+
+def _mix(matrix: Tensor, channels: Tensor, onto: Tensor | None = None) -> Tensor:
+    """matrix @ channels [tasks, channels, size], added to `onto`, which is used up.
+
+    Coordinates run along the last axis, which keeps these tiny products vectorised. A copy of the matrix
+    for each task spreads the sum in its gradient over a whole GPU.
+    """
+    matrices = matrix.expand(channels.shape[0], -1, -1)
+    if torch.compiler.is_dynamo_compiling():  # the compiler fuses plain products, but not matrix products
+        terms = (matrices[..., at, None] * channels[:, None, at] for at in range(matrix.shape[1]))
+        return sum(terms, matrix.new_zeros(()) if onto is None else onto)
+    return matrices.bmm(channels) if onto is None else onto.baddbmm_(matrices, channels)
 
 
 def _tanh(values: Tensor) -> Tensor:
