@@ -1,5 +1,6 @@
 """Replays a training step as a CUDA graph: one launch in place of a thousand small kernels."""
 
+import gc
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -27,6 +28,7 @@ class GraphedStep:
         if self.seen[shapes] <= WARM_UP_STEPS:
             return self._warm_up(batch)
         if shapes not in self.graphs:
+            gc.collect()  # an earlier run's graph, if freed during the capture, would break it
             graph, inputs = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in tensors]
             with torch.cuda.graph(graph, stream=self.stream):
                 loss = self.step(tree_unflatten(inputs, structure))
