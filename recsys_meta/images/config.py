@@ -62,7 +62,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "flips": False,
         "shift": 1,
         "channels": 64,
-        "strided": True,
         "batch_size": 16,
         "learning_rate": 3e-3,
         "inner_steps": 1,

@@ -12,6 +12,8 @@ from recsys_meta.images.tasks import Tasks, TaskSampler
 from recsys_meta.training.loop import seeded
 
 TASKS_PER_DRAW = 50
+NUMBERS_AT_ONCE = {"cpu": 2**23, "cuda": 2**28}
+WEIGHT_COPIES = 24  # in a learning path
 
 
 class Scores(NamedTuple):
@@ -43,6 +45,7 @@ def score(learner: Learner, sampler: TaskSampler, count: int, mode: Mode) -> Sco
 
 def batch_size(learner: Learner) -> int:
     """Of tasks, outside training. A GPU needs many to be busy; a CPU is quickest within its cache."""
-    if learner.device.type == "cuda" and not learner.backbone.large:
-        return TASKS_PER_DRAW // 2
-    return 2
+    config, backbone = learner.config, learner.backbone
+    activations = config.ways * (config.shots + config.queries) * config.size**2 * backbone.widths[0]
+    per_task = activations + WEIGHT_COPIES * len(backbone.start)
+    return max(1, NUMBERS_AT_ONCE[learner.device.type] // per_task)
