@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from recsys_meta.data.arrays import Support
 from recsys_meta.data.episodes import Episodes, is_liked
 from recsys_meta.data.schema import Scale
 from recsys_meta.evaluation.metrics import owners
@@ -74,7 +73,8 @@ def adaptation(scorer: Scorer, episodes: Episodes) -> Adaptation | None:
     able = np.flatnonzero(spare >= counts[-1])
     episodes = _cut_after(episodes.select(able[sample(len(able), MOST_USERS)]), counts[-1])
     # A list is about what comes next, so it is made from the ratings just before the query.
-    backwards = Support(*(array[:, ::-1] for array in episodes.support[:3]), *episodes.support[3:])
+    support = episodes.support
+    backwards = support._replace(items=support.items[:, ::-1], ratings=support.ratings[:, ::-1])
     latest_first, metrics = replace(episodes, support=backwards), {}
     for count in counts:
         answers = answer(scorer, episodes, ranking=False, shown=count)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -75,7 +76,7 @@ def answer(
             _check_finite(rated[:, rows])
         wanted = np.flatnonzero(ranked[users])
         for some in (wanted[at : at + stride] for at in range(0, len(wanted), stride)):
-            tastes = taste._make(None if part is None else part[some] for part in taste)
+            tastes = Taste[Any](*(None if part is None else part[some] for part in taste))
             lists[users[some]] = _lists(scorer, tastes, batch.support.items[some])
     return Answers(None if rated is None else Predictions(*rated), lists if ranking else None)
 
