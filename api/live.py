@@ -69,7 +69,8 @@ class LiveModels:
         live = {version.name: version for version in versions if version.live}
         loaded = {name: self._best(version, versions, revisions) for name, version in live.items()}
         self.complete = all((found := loaded[name]) and found.stored.key == live[name].key for name in live)
-        self._loaded = {**({None: loaded[default]} if default in loaded else {}), **loaded}
+        unnamed: dict[str | None, Loaded | None] = {None: loaded[default]} if default in loaded else {}
+        self._loaded = unnamed | loaded
 
     def _best(
         self, live: ModelVersion, versions: list[ModelVersion], revisions: dict[str, int]

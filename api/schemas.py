@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from api.served import Served
 from api.service import TheService
-from api.settings import LONGEST_ID, MOST_IDS, MOST_K, MOST_RATINGS
+from api.settings import LONGEST_ID, MOST_CELLS, MOST_IDS, MOST_K, MOST_RATINGS
 from models.store import NAME
 from recsys_meta.inference.request import Adaptation, Sort
 
@@ -49,6 +49,10 @@ ItemId = Annotated[
     OneComplaint(f"An id is text of up to {LONGEST_ID} characters, or a whole number"),
 ]
 ItemIds = Annotated[list[ItemId], Field(max_length=MOST_IDS, fail_fast=True)]
+Cell = Annotated[
+    str | int | float | Annotated[list[str | int], Field(max_length=MOST_CELLS, fail_fast=True)] | None,
+    OneComplaint(f"A value is text, a number, or a list of up to {MOST_CELLS} texts"),
+]
 PathId = Annotated[str, Path(max_length=LONGEST_ID, pattern=STORABLE)]
 Name = Annotated[str, Field(pattern=f"^{NAME}$")]
 Count = Annotated[int, Field(ge=1, le=MOST_K)]
@@ -77,7 +81,9 @@ class Rated(Body):
 
 class Asking(Body):
     model: str | None = Field(None, description="By default, the default model.")
-    profile: dict[str, Any] | None = Field(None, description="Any of the dataset's user fields.")
+    profile: dict[str, Cell] | None = Field(
+        None, max_length=MOST_CELLS, description="Any of the dataset's user fields."
+    )
 
 
 class ListOptions(Body):

@@ -1,5 +1,6 @@
 """`recsys-meta serve`"""
 
+import os
 from typing import Annotated
 
 import typer
@@ -11,6 +12,8 @@ def serve(
     workers: Annotated[int, typer.Option(min=1, help="Processes; one for each core is best.")] = 1,
 ) -> None:
     """Serve the live version of every model, and the web page."""
+    # Before NumPy loads: a request's products are small, and BLAS threads would only spin and compete.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from api import server
     from models.home import Home
 

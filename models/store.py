@@ -3,6 +3,7 @@
 import re
 import shutil
 import tempfile
+import time
 import uuid
 import weakref
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from recsys_meta.errors import UserError
 Loaded = TypeVar("Loaded")
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
+ABANDONED_AFTER = 86_400  # seconds
 
 
 def check_name(name: str, kind: str) -> str:
@@ -41,7 +43,12 @@ class FolderStore:
         return str(self.root / key)
 
     def save(self, key: str, write: Callable[[Path], None]) -> None:
-        write(self.root / key)
+        folder = self.root / key
+        for draft in folder.parent.glob(".*.draft"):  # left by a process that was killed while it wrote
+            with suppress(FileNotFoundError):
+                if draft.stat().st_mtime < time.time() - ABANDONED_AFTER:
+                    shutil.rmtree(draft)
+        write(folder)
 
     def load(self, key: str, read: Callable[[Path], Loaded]) -> Loaded:
         return read(self.root / key)

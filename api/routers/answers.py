@@ -12,9 +12,10 @@ from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
 from api.gateway import Direct
-from api.schemas import Asking, Count, ItemIds, Listing, Named, Rated, Recommendations, Reply
+from api.schemas import Asking, ItemIds, Listing, Named, Rated, Recommendations, Reply
 from api.served import Served
 from api.service import Service, TheService
+from api.settings import MOST_QUESTIONS
 from recsys_meta.inference.questions import Strategy
 from recsys_meta.inference.request import Adaptation, Request
 
@@ -34,7 +35,7 @@ class PredictionsBody(Asking, Rated):
 
 
 class QuestionsBody(Asking, Rated):
-    k: Count = 10
+    k: int = Field(10, ge=1, le=MOST_QUESTIONS)
     skipped: ItemIds | None = Field(None, description="Items that the user said they do not know.")
     among: ItemIds | None = Field(None, description="Ask only about these, which the user surely knows.")
     strategy: Strategy = "informative"

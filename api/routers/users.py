@@ -1,10 +1,10 @@
 """Users whose ratings the server keeps."""
 
-import asyncio
 from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
+from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
 from api.routers.answers import make_list
@@ -74,7 +74,7 @@ async def recommend_to_user_with_options(
 ) -> Any:
     """Like the GET, with `where` and `profile` too."""
     served = service.models.of_dataset(dataset, body.model)
-    stored = await asyncio.to_thread(service.home.users.ratings, served.dataset.name, user_id)
+    stored = await run_in_threadpool(service.home.users.ratings, served.dataset.name, user_id)
     scale = served.dataset.scale
     low, high = (scale.low, scale.high) if scale else (1, 1)  # a later dataset may have another scale
     ratings = {row.item_id: row.rating for row in stored[-MOST_RATINGS:] if low <= row.rating <= high}

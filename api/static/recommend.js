@@ -1,14 +1,14 @@
 // The first view: rate items and watch the list change. The ratings stay in this tab.
 import { call } from "./api.js";
 import { attempt, byId, element, rearrange } from "./dom.js";
-import { forecast, nameOf, rater, reasons, row, title } from "./rows.js";
+import { forecast, nameOf, rater, reason, row, title } from "./rows.js";
 
 const QUESTIONS = 5;
 const LIST = 10;
 const MOST_FILTERS = 2;
 
 let catalogue;
-let rated = new Map(); // by item id: { item, rating }, the latest last
+let rated = new Map(); // by item id: { item, rating }
 let skipped = [];
 let questions = [];
 const turns = { questions: 0, list: 0 }; // a reply that a later request has overtaken is dropped
@@ -93,7 +93,8 @@ async function updateList() {
   byId("nothing").hidden = items.length > 0;
   byId("peek").textContent = items.length ? `Top pick: ${nameOf(items[0])} ↓` : "";
   const { scale } = catalogue;
-  const rows = items.map((item) => row(item, title(item, reasons(item)), scale && forecast(item, scale), stars(item)));
+  const why = (item) => reason(item, scale, (id) => rated.get(id).rating);
+  const rows = items.map((item) => row(item, title(item, why(item)), scale && forecast(item, scale), stars(item)));
   fill(byId("recommendations"), rows);
 }
 

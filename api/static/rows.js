@@ -37,10 +37,17 @@ export function rater(item, scale, given, onRate) {
   return element("div", { className, role: "group", ariaLabel: `Rate ${nameOf(item)}` }, ...buttons);
 }
 
-export function reasons(item) {
-  const raising = item.because.filter(({ effect }) => effect > 0).slice(0, 2);
-  if (raising.length) return `Because of ${raising.map(nameOf).join(" and ")}`;
-  return item.because.length ? `Despite ${nameOf(item.because[0])}` : null;
+// A low rating can raise an item too, so the reason says what the user thought.
+export function reason(item, scale, ratingOf) {
+  const opinion = (cause) => {
+    const rating = ratingOf(cause.item_id);
+    if (!scale || rating >= scale.liked_from) return `liked ${nameOf(cause)}`;
+    const low = rating < (scale.levels[0] + scale.levels.at(-1)) / 2;
+    return low ? `disliked ${nameOf(cause)}` : `gave ${rating} to ${nameOf(cause)}`;
+  };
+  const raising = item.because.find(({ effect }) => effect > 0);
+  if (raising) return `Because you ${opinion(raising)}`;
+  return item.because.length ? `Though you ${opinion(item.because[0])}` : null;
 }
 
 export function forecast(item, { levels }) {

@@ -139,6 +139,10 @@ def test_limits_are_kept(client):
     for field, value in {"ratings": most + most[:1], "k": MOST_K + 1, "only": ["1"] * (MOST_IDS + 1)}.items():
         reply = client.post("/v1/recommendations", json={field: value})
         assert (reply.status_code, reply.json()["field"]) == (422, field)
+    assert client.post("/v1/questions", json={"k": 101}).json()["field"] == "k"
+    assert (
+        client.post("/v1/questions", json={"profile": {"age": ["1"] * 101}}).json()["field"] == "profile.age"
+    )
     padded = b"{}".ljust(MOST_BYTES)
     assert client.post("/v1/recommendations", content=padded).status_code == 200
     for path in ("/v1/recommendations", "/v1/users/ann/ratings"):

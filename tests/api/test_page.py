@@ -42,7 +42,7 @@ def test_rating_ten_items_by_keyboard_changes_the_list(browser, home, personal):
         expected = home.items.apply(personal).recommend(ratings).columns["title"]
         expect(page.locator("#recommendations .title")).to_have_text(expected)
         assert len(ratings) == 10 and expected != before
-        expect(page.locator("#recommendations li").first).to_contain_text("Because of")
+        expect(page.locator("#recommendations li").first).to_contain_text("Because you liked")
 
         page.get_by_label("genres").select_option("western")
         westerns = home.items.apply(personal).recommend(ratings, where={"genres": ["Western"]})

@@ -2,6 +2,8 @@
 
 from urllib.parse import quote
 
+from sqlalchemy import event
+
 from tests.servers import eventually
 
 RATINGS = {"ratings": [{"item_id": "1", "rating": 5}, {"item_id": "2", "rating": 1}]}
@@ -75,6 +77,16 @@ def test_a_stored_user_gets_the_list_of_their_latest_ratings(client):
 def test_a_stored_rating_from_another_scale_only_hides_its_item(client, home):
     home.users.rate("films", "ann", {"1": 10})
     assert listed(client, "/v1/users/ann/recommendations") == listed(client, exclude=["1"])
+
+
+def test_with_a_full_database_ratings_are_refused_whole_and_lists_still_come(client, home):
+    client.post("/v1/users/ann/ratings", json=RATINGS)
+    event.listen(
+        home.database.engine, "checkout", lambda sqlite, *_: sqlite.execute("PRAGMA max_page_count=1")
+    )
+    many = [{"item_id": str(item), "rating": 3} for item in range(2_000)]
+    assert client.post("/v1/users/ann/ratings", json={"ratings": many}).status_code == 503
+    assert listed(client, "/v1/users/ann/recommendations") == listed(client, **RATINGS)
 
 
 def test_erasing_a_user(client, home):

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 from pyarrow import fs
 
@@ -24,6 +28,26 @@ def test_a_failed_write_leaves_the_old_dataset(tmp_path, films, monkeypatch):
         home.datasets.publish(films, "films")
     assert home.datasets.get("films").key == first.key
     assert list((tmp_path / "datasets").iterdir()) == [tmp_path / first.key]
+
+
+def test_a_killed_writer_publishes_nothing_and_its_draft_is_swept_later(tmp_path, films):
+    home = Home(tmp_path)
+    first = home.datasets.publish(films, "films")
+    script = f"""
+import os, pyarrow.parquet
+from models.home import Home
+pyarrow.parquet.write_table = lambda *_, **__: os._exit(9)
+datasets = Home({str(tmp_path)!r}).datasets
+datasets.publish(datasets.load("films"), "films")
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 9
+    assert home.datasets.get("films").key == first.key
+    [draft] = tmp_path.glob("datasets/.*")
+    home.datasets.publish(films, "films")
+    assert draft.exists(), "another process may still be writing it"
+    os.utime(draft, (0, 0))
+    home.datasets.publish(films, "films")
+    assert not draft.exists()
 
 
 def test_a_bucket_holds_datasets_and_models(tmp_path, bucket, stock, films, personal):
