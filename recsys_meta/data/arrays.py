@@ -28,7 +28,8 @@ class Items(NamedTuple, Generic[Array]):
 class Taste(NamedTuple, Generic[Array]):
     """Users after adapting.
 
-    A ranking head scores the catalogue as `query @ keys.T` and adds each boost to its linked item.
+    A ranking head scores the catalogue as `query @ keys.T`, plus log(1 + the sum of an item's boosts).
+    Only a classic method may give negative boosts: a negative sum counts as the mirror image.
     Without one, items are ranked by predicted rating.
     """
 

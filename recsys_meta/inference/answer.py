@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from html import escape
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, overload
 
 if TYPE_CHECKING:
@@ -11,22 +12,31 @@ if TYPE_CHECKING:
 Item = dict[str, Any]
 
 
-@dataclass(slots=True, repr=False)
+@dataclass(slots=True, repr=False, eq=False)
 class Answer(Sequence[Item]):
     """A list of items, each a dict that is ready for JSON. It prints as a table."""
 
-    columns: dict[str, list[Any]]
+    _tables: dict[str, Any]  # by column: lists, or arrays that a batch of answers shares
     unknown_items: list[str] = field(default_factory=list)  # ids that were given and are not in the catalogue
     personalized: bool = True  # False when no rating counted: the answer is that for an unknown user
+    _part: Any = ...  # of the arrays
+
+    @property
+    def columns(self) -> dict[str, list[Any]]:
+        return {name: self.column(name) for name in self._tables}
+
+    def column(self, name: str) -> list[Any]:
+        table = self._tables[name]
+        return table if isinstance(table, list) else table[self._part].tolist()
 
     @property
     def item_ids(self) -> list[str]:
-        return self.columns["item_id"]
+        return self.column("item_id")
 
     @property
     def items(self) -> list[Item]:
-        names = list(self.columns)
-        return [dict(zip(names, cells, strict=True)) for cells in zip(*self.columns.values(), strict=True)]
+        rows = zip(*map(self.column, self._tables), strict=True)
+        return list(map(dict, map(zip, repeat(self._tables), rows)))
 
     def to_pandas(self) -> "pd.DataFrame":
         import pandas as pd
@@ -36,6 +46,9 @@ class Answer(Sequence[Item]):
     def __len__(self) -> int:
         return len(self.item_ids)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Answer) and (self.columns, self.notes) == (other.columns, other.notes)
+
     def __iter__(self) -> Iterator[Item]:
         return iter(self.items)
 
@@ -44,9 +57,7 @@ class Answer(Sequence[Item]):
     @overload
     def __getitem__(self, place: slice) -> list[Item]: ...
     def __getitem__(self, place: int | slice) -> Item | list[Item]:
-        if isinstance(place, slice):
-            return self.items[place]
-        return {name: column[place] for name, column in self.columns.items()}
+        return self.items[place]
 
     def __repr__(self) -> str:
         rows = [list(self.columns), *([_shown(cell) for cell in item.values()] for item in self)]

@@ -37,9 +37,9 @@ class Catalogue:
             raise NotFoundError(f"item {item_id!r} is not in the catalogue", "item_id")
         return self.rows[item_id]
 
-    def names(self, rows: np.ndarray) -> dict[str, list[Any]]:
+    def names(self, rows: np.ndarray) -> dict[str, Any]:
         """The columns that every list of items starts with."""
-        return {ITEM_ID: self.ids[rows].tolist(), TITLE: self.titles[rows].tolist()}
+        return {ITEM_ID: self.ids.take(rows), TITLE: self.titles.take(rows)}
 
     def field_values(self, rows: np.ndarray) -> list[dict[str, Any]]:
         return [{name: item[name] for name in self.fields} for item in self.table.take(rows).to_pylist()]
@@ -56,7 +56,9 @@ class Catalogue:
         """bool [items], not to be changed: those on offer that pass the filters. None stands for all."""
         allowed = self._offered
         masks = [] if where is None else self._filter.masks(where)
-        for mask in masks if only is None else [*masks, self.mask(only)]:
+        if only is not None:
+            masks.append(self.mask(only))
+        for mask in masks:
             allowed = mask if allowed is None else allowed & mask
         return allowed
 

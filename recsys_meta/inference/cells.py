@@ -1,4 +1,4 @@
-"""A large catalogue cut into cells of items that every user scores about alike, so that most can be skipped."""
+"""A large catalogue cut into cells of items that any user scores about alike, so most can be skipped."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ ROWS_AT_ONCE = 4_096
 
 @dataclass(frozen=True)
 class Cells:
-    """An inverted-file index over a ranking head's keys. It only picks candidates, which are scored exactly."""
+    """An inverted-file index over a ranking head's keys. It only picks the items to score."""
 
     members: np.ndarray  # int64 [items]: catalogue rows, cell by cell
     starts: np.ndarray  # int64 [cells + 1]

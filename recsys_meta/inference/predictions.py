@@ -36,8 +36,9 @@ class Reader:
         low, high = np.quantile(residuals, INTERVAL)
         self._shifts = np.array([0, min(low, 0), max(high, 0)])[:, None, None]
         self._shares = np.array(SHARES)[:, None, None]
+        self._ends = np.array([[levels[0]], [0]]), np.array([[levels[-1]], [1]])
         # Rows that sum chances into the mean, p_like, and the chance of each level or less.
-        self._sums = np.vstack([levels, self._liked, np.tri(len(levels))[:-1]])
+        self._sums = np.vstack([levels, self._liked, np.tri(len(levels))])
 
     def rating(self, output: np.ndarray) -> np.ndarray:
         """The mean before it is clipped to the scale, which would tie the best items."""
@@ -49,11 +50,11 @@ class Reader:
             median, low, high = self.levels[self._borders.searchsorted(mean + self._shifts)]
             p_like = 1 - self._residuals.searchsorted(self._like_border - mean) / len(self._residuals)
             return Predictions(mean, median, low, high, p_like)
-        shape = output.shape[:2]
-        sums = self._sums @ output.reshape(-1, len(self.levels)).T
-        median, low, high = self.levels[(sums[2:] < self._shares).sum(1)].reshape(3, *shape)
-        mean = self._clipped(sums[0])
-        return Predictions(mean.reshape(shape), median, low, high, np.minimum(sums[1], 1).reshape(shape))
+        sums = self._sums.dot(output.reshape(-1, len(self.levels)).T)
+        figures = np.empty((5, sums.shape[1]))
+        np.minimum(np.maximum(sums[:2], self._ends[0]), self._ends[1], out=figures[::4])
+        self.levels.take((sums[2:] >= self._shares).argmax(1), out=figures[1:4], mode="clip")
+        return Predictions(*figures.reshape(5, *output.shape[:2]))
 
     def chances(self, output: np.ndarray) -> np.ndarray:
         """[users, items, levels]"""

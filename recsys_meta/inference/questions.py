@@ -40,8 +40,7 @@ class Interviewer:
         known = np.ones(len(popular)) if skipped is None else self._familiarity(taste, popular, skipped)
         places = np.argsort(-known, kind="stable")[: k + SHORTLIST]
         rows = popular[places]
-        probes = _first(self.scorer.counts[:-1], np.True_, PROBES)
-        shifts = self._shifts(user, taste, rows, probes)
+        shifts = self._shifts(user, taste, rows, popular)
         return rows[np.argsort(-known[places] * (shifts**2).mean(1), kind="stable")[:k]]
 
     def _familiarity(self, taste: Taste[np.ndarray], rows: np.ndarray, skipped: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from recsys_meta.inference.scorer import Scorer
 
 MOST_RATED = 2_000_000  # items that are ordered by predicted rating for one user
 FEW = 1 / 8  # of the catalogue: scoring so few rows alone beats scoring all
+PENALTY = np.array([-np.inf, 0], np.float32)  # by whether an item is allowed
 
 
 class Choice(NamedTuple):
@@ -31,7 +32,7 @@ def check_rateable(count: int) -> None:
     if count > MOST_RATED:
         raise UserError(
             f"{count:,} items are too many to order by predicted rating: narrow them to {MOST_RATED:,} with "
-            "`where` or `only`, or sort by relevance with a method that has a ranking head, such as ctml-plus",
+            "`where` or `only`, or sort by the ranking head of a method such as ctml-plus",
             "sort",
         )
 
@@ -48,11 +49,17 @@ def top(
     ):
         return top_of(scorer, taste, np.flatnonzero(allowed), hidden, k, by_rating)
     scores = scorer.rate(taste) if by_rating else scorer.rank(taste)
-    for own_scores, (hidden, allowed) in zip(scores, choices, strict=True):
-        own_scores[hidden] = -np.inf
+    return best(scores + penalties(choices, scorer.item_count)[:, :BLANK], k)
+
+
+def penalties(choices: Sequence[Choice], item_count: int) -> np.ndarray:
+    """[users, items + 1]: -inf for what a user may not be given and for BLANK, else 0."""
+    table = np.zeros((len(choices), item_count + 1), np.float32)
+    for user, (hidden, allowed) in enumerate(choices):
         if allowed is not None:
-            np.putmask(own_scores, ~allowed, -np.inf)
-    return best(scores, k)
+            table[user, :BLANK] = PENALTY.take(allowed)
+        table[user].put([*hidden, BLANK], -np.inf)
+    return table
 
 
 def top_of(

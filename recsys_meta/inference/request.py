@@ -163,13 +163,15 @@ def _read_profile(profile: Mapping[str, Any] | None, vocabulary: Vocabulary) -> 
 
 
 def as_support(users: Sequence[User]) -> Support[np.ndarray]:
-    lengths = np.array([len(user.rows) for user in users])
-    mask = np.arange(max(lengths.max(), 1)) < lengths[:, None]
-    items, ratings = np.full(mask.shape, BLANK), np.zeros(mask.shape, np.float32)
-    items[mask] = [row for user in users for row in user.rows]
-    ratings[mask] = [rating for user in users for rating in user.ratings]
-    profiles = np.array([user.profile for user in users])
-    return Support(items, ratings, mask.astype(np.float32), profiles, np.full(len(users), NEW_USER))
+    """Padded to the longest."""
+    rows, ratings, profiles, _ = zip(*users, strict=True)
+    shape = len(users), max(1, *map(len, rows))
+    if sum(map(len, rows)) < shape[0] * shape[1]:
+        rows = tuple(own + [BLANK] * (shape[1] - len(own)) for own in rows)
+        ratings = tuple(own + [0] * (shape[1] - len(own)) for own in ratings)
+    items = np.array(rows)
+    mask, new_users = (items != BLANK).astype(np.float32), np.array([NEW_USER] * len(users))
+    return Support(items, np.array(ratings, np.float32), mask, np.array(profiles), new_users)
 
 
 def in_batches(users: Sequence[User]) -> Iterator[Support[np.ndarray]]:

@@ -1,5 +1,6 @@
 """A trained method with its item tables. Evaluation and serving both go through it."""
 
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -128,9 +129,9 @@ class Scorer:
             (folder / "steps" / name).write_bytes(content)
         (folder / "codebook.json").write_text(self.codebook.model_dump_json(), "utf-8")
         tables = {name: table for name, table in self.items._asdict().items() if table is not None}
-        safetensors.numpy.save_file(tables | {"counts": self.counts}, folder / "items.safetensors")
+        _save_tables(tables | {"counts": self.counts}, folder / "items.safetensors")
         if self.cells:
-            safetensors.numpy.save_file(vars(self.cells), folder / "cells.safetensors")
+            _save_tables(vars(self.cells), folder / "cells.safetensors")
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -147,6 +148,13 @@ class Scorer:
         return cls(
             steps, storage.read_json(folder / "codebook.json", Codebook), Items(**tables), counts, cells
         )
+
+
+def _save_tables(tables: dict[str, np.ndarray], path: Path) -> None:
+    safetensors.numpy.save_file({name: np.ascontiguousarray(table) for name, table in tables.items()}, path)
+    shutil.copymode(
+        path.with_name("codebook.json"), path
+    )  # safetensors makes a file that only its owner reads
 
 
 def _boost(scores: np.ndarray, places: np.ndarray, boosts: np.ndarray) -> None:

@@ -34,8 +34,9 @@ def as_table(answers: Mapping[str, Answer]) -> pa.Table:
         USER_ID: pa.array(answers, pa.string()).take(user),
         "rank": np.arange(len(user)) - (lengths.cumsum() - lengths)[user] + 1,
     }
-    for name in next(iter(answers.values())).columns:
-        cells = list(chain.from_iterable(answer.columns[name] for answer in answers.values()))
+    lists = [answer.columns for answer in answers.values()]
+    for name in lists[0]:
+        cells = list(chain.from_iterable(own[name] for own in lists))
         if name == "because":
             cells = [to_json(reasons).decode() for reasons in cells]
         columns[name] = pa.array(cells, pa.string() if name in TEXTS else pa.float64())

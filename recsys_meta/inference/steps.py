@@ -1,6 +1,6 @@
 """The three steps that every method comes down to, and their ONNX form."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -35,6 +35,10 @@ class Graph:
 
     def __call__(self, **arrays: np.ndarray) -> list[np.ndarray]:
         return self.session.run(self.outputs, {name: arrays[name] for name in self.inputs})
+
+    def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """With all inputs, in order."""
+        return self.session.run(self.outputs, dict(zip(self.inputs, arrays, strict=True)))
 
 
 class OnnxSteps:

@@ -14,6 +14,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from recsys_meta.data.arrays import Support
 from recsys_meta.methods.network import Network
+from recsys_meta.training.simplify import simplify
 
 # Sizes of the traced example. They are odd and differ, so that none is mistaken for a constant or another.
 USERS, SUPPORT, ITEMS = 3, 7, 11
@@ -68,4 +69,5 @@ def _graph(step: Callable[..., Any], inputs: dict[str, Tensor], free_axes: dict[
             traced.eval(), example, input_names=list(inputs), dynamic_shapes=shapes, verbose=False
         )
     assert program is not None
+    simplify(program.model)
     return program.model_proto.SerializeToString()

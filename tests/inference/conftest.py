@@ -1,0 +1,36 @@
+from functools import cache
+
+import pytest
+
+from recsys_meta import Dataset, Recommender, train
+
+
+@pytest.fixture(scope="session")
+def trained(dataset, tmp_path_factory):
+    """A model of the named method, saved and loaded again."""
+
+    @cache
+    def model(method):
+        folder = tmp_path_factory.mktemp(method) / "model"
+        settings = {"epochs": 3} if method == "ctml-plus" else {}
+        train(dataset, method, refit=False, **settings).save(folder)
+        return Recommender.load(folder)
+
+    return model
+
+
+@pytest.fixture(scope="session", params=["ctml-plus", "ease", "mf"])
+def model(request, trained):
+    """A network with a ranking head, a classic method with links, and one that ranks by rating."""
+    return trained(request.param)
+
+
+@pytest.fixture(scope="session")
+def likes_model(frames):
+    likes = Dataset.from_frames(frames.ratings.drop_columns("rating"), items=frames.items)
+    return train(likes, "ease", refit=False)
+
+
+@pytest.fixture
+def ratings():
+    return {"1": 5, "7": 4, "13": 5, "3": 1, "9": 2, "20": 3}

@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+from recsys_meta.data.arrays import BLANK, Items, Taste
+from recsys_meta.data.features import Vocabulary
+from recsys_meta.data.schema import Scale
+from recsys_meta.inference import shortlist
+from recsys_meta.inference.predictions import Reader
+from recsys_meta.inference.ranking import Choice, best, top
+from recsys_meta.inference.scorer import Codebook, Scorer
+
+ITEMS, WIDTH, TOPICS = 60_000, 16, 100
+
+
+class Topics:
+    """A user's query is the sum of their items' keys."""
+
+    def encode_items(self, rows, fields):
+        return Items(fields, fields)
+
+    def adapt(self, support, vectors, rehearsed):
+        query = (vectors * support.mask[..., None]).sum(1)
+        return Taste(query, query)
+
+
+@pytest.fixture(scope="module")
+def large():
+    random = np.random.default_rng(0)
+    keys = random.normal(size=(TOPICS, WIDTH))[np.arange(ITEMS + 1) % TOPICS]
+    keys = (keys + random.normal(0, 0.4, keys.shape)).astype(np.float32)
+    codebook = Codebook(scale=None, item_vocabulary=Vocabulary(), user_vocabulary=Vocabulary())
+    return shortlist.with_cells(
+        Scorer(Topics(), codebook, Items(keys, keys), random.integers(9, size=ITEMS + 1))
+    )
+
+
+@given(
+    arrays(
+        np.float32,
+        array_shapes(min_dims=2, max_dims=2, max_side=40),
+        elements=st.sampled_from([0, 1, 2, 3, -np.inf]),
+    ),
+    st.integers(1, 50),
+)
+def test_best_is_a_stable_sort(scores, k):
+    expected = np.argsort(-scores, kind="stable")[:, :k]
+    assert np.array_equal(best(scores, k).rows, expected)
+    assert np.array_equal(best(scores, k).scores, np.take_along_axis(scores, expected, 1))
+
+
+def test_boosts_are_summed_then_damped(large):
+    linked = np.array([[5, 5, BLANK, 0], [BLANK, ITEMS - 1, 7, 7]])
+    boosts = np.float32([[1, 2, 9, 4], [9, 1, 1, -3]])
+    taste = Taste(np.zeros((2, 1)), np.zeros((2, WIDTH), np.float32), linked, boosts)
+    expected = np.zeros((2, ITEMS))
+    expected[0, [5, 0]], expected[1, [-1, 7]] = np.log([4, 5]), [np.log(2), -np.log(3)]
+    assert np.allclose(large.rank(taste), expected)
+    rows = np.array([1, 5, 7])
+    assert np.allclose(large.rank(taste, rows), expected[:, rows])
+
+
+@pytest.mark.parametrize("allowed", [None, np.arange(ITEMS) % 7 == 0, np.arange(ITEMS) < 12])
+def test_cells_find_the_exact_best_from_few_scores(large, allowed, monkeypatch):
+    liked = np.random.default_rng(1).integers(ITEMS, size=(40, 3))
+    query = large.items.keys[liked].sum(1)
+    taste, choices = Taste(query, query), [Choice(rows, allowed) for rows in liked.tolist()]
+    exact = top(large, taste, choices, 20, by_rating=False)
+    scored, rank = [], Scorer.rank
+    monkeypatch.setattr(Scorer, "rank", lambda *given: scored.append(rank(*given)) or scored[-1])
+    found = shortlist.top_by_cells(large, taste, choices, 20)
+    assert np.isclose(found.scores, exact.scores, atol=1e-4).mean() > 0.97
+    assert sum(map(np.size, scored)) < 0.2 * ITEMS * len(liked)
+    for rows, scores, own in zip(*found, liked, strict=True):
+        listed = rows[scores > -np.inf]
+        assert len(set(listed) - set(own)) == len(listed) and (allowed is None or allowed[listed].all())
+
+
+def test_cells_find_linked_added_and_changed_items(large):
+    query = large.items.keys[:1]
+    scorer = large.with_items(np.array([1, ITEMS]), query * np.float32([[3], [4]]), ITEMS + 1)
+    taste = Taste(query, query, np.array([[2, BLANK]]), np.float32([[1e38, 1]]))
+    assert set(shortlist.top_by_cells(scorer, taste, [Choice([], None)], 3).rows[0]) == {1, 2, ITEMS}
+
+
+def test_cells_are_stored_with_the_scorer(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(shortlist, "LARGE", 100)
+    scorer = shortlist.with_cells(trained("ease").scorer)
+    scorer.save(tmp_path)
+    loaded = Scorer.load(tmp_path).cells
+    assert all(np.array_equal(table, getattr(loaded, name)) for name, table in vars(scorer.cells).items())
+
+
+def test_figures_of_a_distribution():
+    reader = Reader(Scale(levels=(1, 2, 3, 4, 5), liked_from=4), (0.0,))
+    figures = reader.figures(np.float32([[[0.05, 0.1, 0.25, 0.55, 0.05], [1, 0, 0, 0, 0]]]))
+    assert np.allclose(np.array(figures)[:, 0].T, [[3.45, 4, 2, 4, 0.6], [1, 1, 1, 1, 0]])
+
+
+def test_figures_of_one_number_come_from_its_residuals():
+    reader = Reader(Scale(levels=(1, 2, 3, 4, 5), liked_from=4), tuple(np.linspace(-1, 1, 1000)))
+    output = np.float32([[[3.2], [7]]])
+    assert np.allclose(
+        np.array(reader.figures(output))[:, 0].T, [[3.2, 3, 2, 4, 0.35], [5, 5, 4, 5, 1]], atol=2e-3
+    )
+    assert np.allclose(reader.chances(output)[0, 0], [0, 0.15, 0.5, 0.35, 0], atol=2e-3)
