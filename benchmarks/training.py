@@ -24,12 +24,12 @@ def main(
     size: str = "ml-1m",
     batch_size: int = CtmlConfig().batch_size,
     device: str = "auto",
-    compile: bool = False,
+    fuse_gru: bool = False,
 ) -> None:
-    """Both versions see 128 query ratings a user, and treat the rehearsal as a constant."""
+    """Both versions see the same query ratings, and treat the rehearsal as a constant."""
     dataset, place = workloads.dataset(size), choose_device(device)
     data = TrainingData.of(dataset)
-    config = CtmlConfig(batch_size=batch_size, epoch_size=BATCHES * batch_size, compile=compile)
+    config = CtmlConfig(batch_size=batch_size, epoch_size=BATCHES * batch_size, fuse_gru=fuse_gru)
     network, single = Ctml(config, data).to(place), OneUserCtml(Ctml(config, data).to(place))
     episodes = EpisodeBatches(data, config, place)
     loop = Loop(network, episodes, config)

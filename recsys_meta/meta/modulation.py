@@ -21,6 +21,7 @@ class ModulationConfig(Record):
     path_learner: PathLearnerName = "gru"
     path_inputs: tuple[PathInput, ...] = Field(("weight", "gradient", "fisher", "loss"), min_length=1)
     shortcut_weight: NonNegativeFloat = 1.0
+    fuse_gru: bool = False  # by torch.compile, whose start pays on long runs only
 
     @model_validator(mode="after")
     def _inputs_differ(self) -> Self:
@@ -56,6 +57,7 @@ class Modulator(nn.Module):
         has_path, has_features = config.sources != "features", config.sources != "path"
         if has_path:
             self.path_learner = PATH_LEARNERS[config.path_learner](points, len(config.path_inputs))
+            self.path_learner.fused = config.fuse_gru
             self.path_embedding = nn.Sequential(nn.Linear(size, width), nn.ReLU())
         self.path_clusters = (
             clusters(config.path_clusters, width) if has_path and config.path_clusters else None
@@ -103,10 +105,8 @@ class Modulator(nn.Module):
         seen["path_embedding"] = self.embed_path(path)
         if "weight" in self.config.path_inputs:
             seen["path"] = torch.stack(path, 1)[:, :, self.config.path_inputs.index("weight")]
-        if isinstance(self.path_learner, GruPathLearner) and len(path) > 1:
-            _, resets, updates = zip(*self.path_learner.unroll(path), strict=True)
-            for name, gates in (("reset_gates", resets[1:]), ("update_gates", updates)):
-                seen[name] = torch.stack([gate.mean((1, 2)) for gate in gates], 1)
+        if isinstance(self.path_learner, GruPathLearner):
+            seen["reset_gates"], seen["update_gates"] = self.path_learner.mean_gates(path)
         return seen
 
     def _add(

@@ -4,8 +4,10 @@ All map a path, a list of points [tasks, inputs, size], to one number a coordina
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Literal
+from collections.abc import Callable, Sequence
+from functools import reduce
+from itertools import accumulate
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -19,32 +21,43 @@ PathLearnerName = Literal["gru", "linear", "dense", "attention"]
 class GruPathLearner(nn.Module):
     """Equation 2. Unlike `torch.nn.GRUCell`, it resets the state before the matrix product."""
 
+    fused = False  # train through `torch.compile`
+
     def __init__(self, points: int, inputs: int) -> None:
         super().__init__()
         self.reset, self.update, self.candidate = (_Gate(inputs) for _ in range(3))
         self.output = nn.Linear(HIDDEN, 1)
 
     def forward(self, path: list[Tensor]) -> Tensor:
-        if not (self.training and path[0].is_cpu):
-            return self._read(path)
-        tasks = math.ceil(CACHED_COORDINATES / path[0].shape[-1])
-        blocks = zip(*(point.split(tasks) for point in path), strict=True)
-        return torch.cat([self._read(block) for block in blocks])
+        if self.training and self.fused:
+            return self._read(path, torch.compile(self.advance, dynamic=False))
+        if self.training and path[0].is_cpu:
+            tasks = math.ceil(CACHED_COORDINATES / path[0].shape[-1])
+            blocks = zip(*(point.split(tasks) for point in path), strict=True)
+            return torch.cat([self._read(block, self.advance) for block in blocks])
+        return self._read(path, self.advance)
 
-    def _read(self, path: Sequence[Tensor]) -> Tensor:
-        *_, (state, _, _) = self.unroll(path)
+    def advance(self, state: Tensor | None, point: Tensor) -> Tensor:
+        """The next state [tasks, HIDDEN, size]. None stands for the zeros before the first point."""
+        update = self.update(point, state).sigmoid_()
+        if state is None:
+            return update * _tanh(self.candidate(point))
+        reset = self.reset(point, state).sigmoid_()
+        return torch.lerp(state, _tanh(self.candidate(point, reset * state)), update)
+
+    def mean_gates(self, path: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """The reset gate [tasks, points - 1], idle at the first, and the update gate [tasks, points]."""
+        states = None, *accumulate(path[1:], self.advance, initial=self.advance(None, path[0]))
+        steps = list(zip(path, states, strict=False))
+        resets, updates = (
+            torch.stack([gate(point, state).sigmoid().mean((1, 2)) for point, state in steps], 1)
+            for gate in (self.reset, self.update)
+        )
+        return resets[:, 1:], updates
+
+    def _read(self, path: Sequence[Tensor], advance: Callable[[Any, Tensor], Tensor]) -> Tensor:
+        state = reduce(advance, path[1:], advance(None, path[0]))
         return _mix(self.output.weight, state)[:, 0] + self.output.bias
-
-    def unroll(self, path: Sequence[Tensor]) -> Iterator[tuple[Tensor, Tensor | None, Tensor]]:
-        """State, reset gate and update gate [tasks, HIDDEN, size] by point. The first resets nothing."""
-        first, *later = path
-        update = self.update(first).sigmoid_()
-        state = update * _tanh(self.candidate(first))
-        yield state, None, update
-        for point in later:
-            reset, update = self.reset(point, state).sigmoid_(), self.update(point, state).sigmoid_()
-            state = torch.lerp(state, _tanh(self.candidate(point, reset * state)), update)
-            yield state, reset, update
 
 
 class _Gate(nn.Module):

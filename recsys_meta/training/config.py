@@ -37,4 +37,3 @@ class LoopConfig(Config):
         0.0, ge=0, lt=1
     )  # keep a running average of the weights, with this memory a step
     patience: PositiveInt | None = 3  # epochs without a better validation figure before stopping
-    compile: bool = False  # torch.compile: a minute to start, so it pays on long runs only

@@ -54,8 +54,6 @@ class Loop:
         self._loss: Callable[[Any], Tensor] = module
         if process_count() > 1:
             self._loss = DistributedDataParallel(module, find_unused_parameters=True)
-        if config.compile:
-            self._loss = torch.compile(self._loss, dynamic=False)
         graphed = self.device.type == "cuda" and process_count() == 1
         self.step: Callable[[Any], Tensor] = GraphedStep(self._step) if graphed else self._step
 
