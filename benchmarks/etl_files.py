@@ -43,7 +43,8 @@ def write_amazon(folder: Path, share: float) -> None:
     ratings, users, products = (round(count * share) for count in (3_700_000, 1_600_000, 540_000))
     _run(f"""
         COPY (
-            SELECT 'A' || upper(code(rater, 13)), asin(item), stars(n, rater, item), seconds(n) // 86400 * 86400
+            SELECT 'A' || upper(code(rater, 13)), asin(item), stars(n, rater, item),
+                seconds(n) // 86400 * 86400
             FROM {_pairs(ratings, users, products)}
         ) TO '{folder}/ratings_CDs_and_Vinyl.csv' (HEADER false);
         COPY (
@@ -66,7 +67,8 @@ def write_table(folder: Path, ratings: int) -> None:
 
 
 def _pairs(ratings: int, users: int, items: int) -> str:
-    return f"(SELECT n, skewed(n, 1, {users}) rater, skewed(n, 2, {items}) item FROM range({ratings}) AS numbers(n))"
+    columns = f"n, skewed(n, 1, {users}) AS rater, skewed(n, 2, {items}) AS item"
+    return f"(SELECT {columns} FROM range({ratings}) AS numbers(n))"
 
 
 def _run(statements: str) -> None:

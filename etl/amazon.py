@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from etl.columns import ColumnNames, Layout, Named, NoHeaderError
 from etl.files import find, named, required
 from etl.sources import Source, read_whole
-from recsys_meta.data.fields import describe, map_distinct
+from recsys_meta.data.cells import mend
+from recsys_meta.data.fields import describe
 from recsys_meta.data.schema import ITEM_ID, RATING, TIMESTAMP, TITLE, USER_ID
 
 PRODUCTS = Named(
@@ -38,7 +39,7 @@ def read(sources: Sequence[str]) -> Source:
 
 def _rating_columns(row: Sequence[str]) -> Layout:
     """The CSV files of 2014 and 2018 have no header. One starts with the user, one with the product."""
-    if len(row) != 4 or not row[3].isdigit():
+    if len(row) < 4 or not row[3][:1].isdigit():
         return ColumnNames()(row)
     products = [place for place in (0, 1) if ASIN.fullmatch(row[place])]
     if len(products) != 1:
@@ -56,5 +57,4 @@ def _without_markup(cells: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
         cells = pc.if_else(pc.match_substring_regex(cells, r"^\s*(<\w+ |var \w+ =)"), None, cells)
     else:
         cells = pc.replace_substring(cells, "&quot;", "'")  # the list is still JSON
-    escaped = pc.if_else(pc.match_substring(cells, "&"), cells, None)
-    return pc.coalesce(map_distinct(escaped, html.unescape, pa.string()), cells)
+    return mend(cells, pc.match_substring_regex(cells, r"&#?\w+;"), html.unescape)

@@ -79,6 +79,10 @@ def naming_damage(file: File) -> Iterator[None]:
         yield
     except PermissionError:
         raise
+    except NotImplementedError as error:
+        raise UserError(
+            f"{file.name} cannot be opened ({error}): unpack it, or save it another way"
+        ) from None
     except DAMAGE as error:
         cause = str(error).partition("\n")[0]
         raise UserError(f"{file.name} is cut off or damaged ({cause}): fetch or export it again") from None
@@ -140,13 +144,9 @@ def _member(stream: IO[bytes], archive_name: str, name: str) -> Iterator[Any]:
     if not _is_zip(archive_name):
         with tarfile.open(fileobj=stream) as archive:
             yield archive.extractfile(next(entry for entry in archive if entry.name == name))
-        return
-    try:
-        member = zipfile.ZipFile(stream).open(name)
-    except NotImplementedError as error:
-        raise UserError(f"{archive_name} cannot be opened ({error}): unpack it first") from None
-    with member:
-        yield member
+    else:
+        with zipfile.ZipFile(stream).open(name) as member:
+            yield member
 
 
 def _is_zip(name: str) -> bool:

@@ -1,5 +1,6 @@
 """Reads text as blocks of numbered lines, without making a Python string of each."""
 
+import codecs
 import io
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import charset_normalizer
 import numpy as np
 import pyarrow as pa
 
+from etl.files import HEAD
 from recsys_meta.errors import UserError
 
 BLOCK = 8 << 20
@@ -30,7 +32,7 @@ class Lines(NamedTuple):
 
 def encoding_of(stream: io.BufferedReader) -> str:
     head = stream.peek()
-    whole_lines = head[: (head.rfind(b"\n") + 1) // 2 * 2] if len(head) >= 1 << 20 else head
+    whole_lines = head[: (head.rfind(b"\n") + 1) // 2 * 2] if len(head) == HEAD else head
     fits = charset_normalizer.from_bytes(whole_lines, cp_isolation=ENCODINGS, threshold=np.inf, steps=1)
     return min((fit.encoding for fit in fits), key=ENCODINGS.index, default="utf_8")
 
@@ -39,10 +41,10 @@ def read_lines(stream: io.BufferedReader, name: str, encoding: str | None) -> It
     encoding = encoding or encoding_of(stream)
     first, rest = 1, b""
     try:
-        utf8 = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8")
-        block = utf8.read(BLOCK).removeprefix(b"\xef\xbb\xbf")
+        blocks = _utf8_blocks(stream, encoding)
+        block = next(blocks, b"").removeprefix(codecs.BOM_UTF8)
         while block:
-            following = utf8.read(BLOCK)
+            following = next(blocks, b"")
             data = _with_line_feeds(rest + block, following)
             ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
             offsets = np.r_[0, ends] if following or data.endswith(b"\n") else np.r_[0, ends, len(data)]
@@ -55,6 +57,12 @@ def read_lines(stream: io.BufferedReader, name: str, encoding: str | None) -> It
         raise UserError(f"{name} is not all {encoding} text: give its real --encoding") from None
     except LookupError:
         raise UserError(f"{encoding!r} is no text encoding: try utf-8, utf-16 or windows-1252") from None
+
+
+def _utf8_blocks(stream: io.BufferedReader, encoding: str) -> Iterator[bytes]:
+    blocks = iter(lambda: stream.read(BLOCK), b"")
+    is_utf8 = "é".encode(encoding, "replace") == "é".encode()
+    return blocks if is_utf8 else map(str.encode, codecs.iterdecode(blocks, encoding))
 
 
 def _with_line_feeds(data: bytes, following: bytes) -> bytes:

@@ -10,12 +10,13 @@ import pyarrow.compute as pc
 from duckdb import ConstantExpression, DuckDBPyConnection
 
 from etl.batches import Batch, Header, flag
-from etl.columns import Picker
+from etl.columns import NoHeaderError, Picker
 from etl.lines import Lines
 from recsys_meta.data.engine import connect
 from recsys_meta.errors import UserError
 
 UNREADABLE = "unreadable line"
+NOT_RECORDS = "JSON must hold one record a line, or one array of records"
 
 
 def read_records(
@@ -29,8 +30,12 @@ def read_records(
             text = _as_json(lines.text)
             if header is None:
                 keys = _keys(database, text)
+                if not keys:
+                    raise NoHeaderError(NOT_RECORDS)
                 header = Header(keys, pick(keys), unit=unit)
             table, unreadable = _values(database, text, header)
+            if pc.all(pc.match_substring_regex(table.column(0)[:10], r'^(\{"|\[)')).as_py():
+                raise NoHeaderError(f"its ids are lists or objects, but {NOT_RECORDS}")
             if lines.ends_abruptly and unreadable[-1].as_py() and "{" in lines.text[-1].as_py():
                 raise UserError(
                     f"{name} is cut off in line {lines.numbers[-1]}: export it again, or remove that line"
@@ -44,9 +49,11 @@ def read_array(start: Lines, more: Iterator[Lines], pick: Picker, name: str) -> 
         records = json.loads(
             "".join(text for lines in chain([start], more) for text in lines.text.to_pylist())
         )
-        lines = Lines(pa.array([json.dumps(record) + "\n" for record in records], pa.string()), 1)
     except (ValueError, RecursionError) as error:
         raise UserError(f"{name} is not valid JSON ({error}): mend it, or export it again") from None
+    if not isinstance(records, list) or not records:
+        raise NoHeaderError(NOT_RECORDS)
+    lines = Lines(pa.array([json.dumps(record) + "\n" for record in records], pa.string()), 1)
     return read_records(lines, iter(()), pick, name, "record")
 
 

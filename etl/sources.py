@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from etl.batches import Batch, flag
 from etl.columns import ColumnNames, Picker
 from etl.files import File
 from etl.tables import read_table
+from recsys_meta.data.cells import as_text
 from recsys_meta.data.cleaning import EXAMPLES, HEADER, is_many
 from recsys_meta.data.fields import Described
 from recsys_meta.data.schema import ITEM_ID, USER_ID
@@ -34,23 +37,25 @@ def read_whole(
     tables, bad = [], []
     with progress_bar(f"Reading {files[0].name}", sum(file.size for file in files)) as update:
         for file in files:
-            for table, lines, problems, header in read_table(
-                file, pick, encoding, lambda n: update(advance=n)
-            ):
-                ids = pc.utf8_trim_whitespace(table.column(0).cast(pa.string())).fill_null("")
-                problems = pc.coalesce(problems, pc.if_else(pc.equal(ids, ""), "missing id", None))
-                tables.append(table.filter(problems.is_null()))
-                found = zip(
-                    pc.filter(lines, problems.is_valid()).to_pylist(),
-                    problems.drop_null().to_pylist(),
-                    strict=True,
-                )
-                bad += [f"{file.name} {header.unit} {line} ({why})" for line, why in found if why != HEADER]
+            for batch in read_table(file, pick, encoding, lambda size: update(advance=size)):
+                problems = _problems(batch)
+                tables.append(batch.table.filter(problems.is_null()))
+                lines = batch.lines[problems.is_valid().to_numpy()]
+                for line, problem in zip(lines, problems.drop_null().to_pylist(), strict=True):
+                    if problem != HEADER:
+                        bad.append(f"{file.name} {batch.header.unit} {line} ({problem})")
     try:
         whole = pa.concat_tables(tables, promote_options="permissive")
     except pa.ArrowException as error:
         raise UserError(f"{files[0].name} and the files beside it hold different types ({error})") from None
-    report = f"{len(bad):,} rows cannot be used: {', '.join(bad[:EXAMPLES])}"
+    report = f"rows that cannot be used: {len(bad):,}, at {', '.join(bad[:EXAMPLES])}"
     if is_many(len(bad), len(whole)):
-        raise UserError(f"{report}. Mend or remove them")
-    return whole, [f"{report}."] if bad else []
+        raise UserError(f"too many {report}. Mend or remove them")
+    return whole, [f"Left out {report}."] if bad else []
+
+
+def _problems(batch: Batch) -> pa.ChunkedArray:
+    ids = as_text(batch.table.column(0)).fill_null("")
+    last = np.arange(len(ids)) == len(ids) - 1
+    totals = pc.and_(pc.match_substring_regex(ids, "^((grand )?total|```)$", ignore_case=True), last)
+    return pc.coalesce(batch.problems, flag(pc.equal(ids, ""), "missing id"), flag(totals, "footer"))

@@ -10,7 +10,8 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from models.home import Home
 from recsys_meta.data import cleaning
-from recsys_meta.data.fields import Described, as_cells, describe
+from recsys_meta.data.cells import as_cells
+from recsys_meta.data.fields import Described, describe
 from recsys_meta.data.schema import ITEM_ID, TITLE, USER_ID
 
 SOURCE = "stored rating"

@@ -31,13 +31,12 @@ def read_table(
     file: File, pick: Picker, encoding: str | None = None, advance: Advance | None = None
 ) -> Iterator[Batch]:
     """At least one batch. The format is told by the content, not the name."""
-    with naming_damage(file), file.stored() as stored:
+    with naming_damage(file), file.stored() as stored, decompressed(stored) as stream:
         done = 0
         try:
-            for batch in _batches(decompressed(stored), file, pick, encoding):
+            for batch in _batches(stream, file, pick, encoding):
                 yield batch
-                reached = file.size if stored.closed else stored.tell()
-                if advance and reached > done:
+                if advance and (reached := stored.tell()) > done:
                     advance(reached - done)
                     done = reached
         except NoHeaderError as error:
@@ -46,8 +45,8 @@ def read_table(
 
 def _batches(stream: io.BufferedReader, file: File, pick: Picker, encoding: str | None) -> Iterator[Batch]:
     if stream.peek().startswith(b"PAR1"):
-        whole = file.members or not file.matches(r".*(?<!\.gz)(?<!\.bz2)(?<!\.xz)(?<!\.zst)")
-        return _read_parquet(io.BytesIO(stream.read()) if whole else stream, pick)
+        seeks_cheaply = isinstance(stream.raw, io.BufferedReader) and not file.members
+        return _read_parquet(stream if seeks_cheaply else io.BytesIO(stream.read()), pick)
     if stream.peek().startswith(WORKBOOK_STARTS):
         return read_workbook(io.BytesIO(stream.read()), pick, file)
     blocks = _ahead(read_lines(stream, file.name, encoding))
@@ -58,10 +57,10 @@ def _batches(stream: io.BufferedReader, file: File, pick: Picker, encoding: str 
         raise NoHeaderError(
             "it is not text, Parquet or a spreadsheet. If it is UTF-16, give --encoding utf-16-le"
         )
-    if re.match(r"\s*\[\s*\{", top):
-        return read_array(start, blocks, pick, file.name)
-    if re.match(r"""\s*(.*\n)?\{\s*["']""", top):
+    if re.match(r"""\s*([^\s[].*\n)?\{\s*["']""", top):
         return read_records(start, blocks, pick, file.name)
+    if re.match(r"\s*\[\s*\{", top) or file.matches(r".*\.json"):
+        return read_array(start, blocks, pick, file.name)
     return read_delimited(start, blocks, pick, file.name)
 
 

@@ -35,7 +35,8 @@ def _sheets(stream: IO[bytes], file: File) -> dict[str, list[list[str]]]:
         if file.sheet and file.sheet not in book.sheet_names:
             raise UserError(f"{file.name} has no sheet {file.sheet!r}, only {', '.join(book.sheet_names)}")
         names = [file.sheet] if file.sheet else book.sheet_names
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+        loaded = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
+        sheets = {name: sheet.to_python(skip_empty_area=False) for name, sheet in loaded.items()}
     except CalamineError as error:
         raise UserError(f"{file.name} cannot be read as a spreadsheet ({error}): save it again") from None
     return {name: [[_text(cell) for cell in row] for row in rows] for name, rows in sheets.items()}

@@ -103,7 +103,7 @@ def _decisions(manifest: Manifest, settings: Settings) -> Iterator[str]:
     elif settings.support is None and manifest.support != SUPPORT:
         yield f"The support is {manifest.support} ratings, to leave some for the query."
     if empty := [period for period, count in manifest.episodes.items() if not count]:
-        yield f"These periods have no episode, as no user has {manifest.min_ratings} ratings: {', '.join(empty)}."
+        yield f"No user has {manifest.min_ratings} ratings in these periods: {', '.join(empty)}."
 
 
 def _hash(manifest: Manifest, *tables: pa.Table) -> str:

@@ -29,6 +29,11 @@ def positioned(
     table: pa.Table, lines: np.ndarray, source: int = 0, problems: pa.Array | None = None
 ) -> pa.Table:
     """The table as raw rows."""
+    for place, field in enumerate(table.schema):
+        if pa.types.is_nested(field.type):
+            raise UserError(f"the {field.name} column holds lists or records: give each rating a row")
+        if pa.types.is_float16(field.type):  # which DuckDB lacks
+            table = table.set_column(place, field.name, table[place].cast(pa.float32()))
     problems = pa.nulls(len(table), pa.string()) if problems is None else problems
     return table.append_column("position", pa.array(lines + source * LINES)).append_column(
         "problem", problems
@@ -66,7 +71,7 @@ def find_scale(rows: DuckDBPyRelation, settings: Settings) -> Scale | None:
 def on_scale(rows: DuckDBPyRelation, scale: Scale | None) -> DuckDBPyRelation:
     if scale is None:
         return rows.select("* REPLACE (1::FLOAT AS rating)")
-    inside = f"rating BETWEEN {scale.low - 1e-6}::FLOAT AND {scale.high + 1e-6}::FLOAT"
+    inside = f"rating BETWEEN '{scale.low}'::FLOAT AND '{scale.high}'::FLOAT"
     return rows.select(
         f"* REPLACE (coalesce(problem, if({inside}, NULL, 'rating off the scale')) AS problem)"
     )
@@ -93,10 +98,10 @@ def refuse_many(dropped: dict[str, Dropped], kept: int, scale: Scale | None) -> 
         causes = "; ".join(
             f"{reason}: {found.rows:,} ({', '.join(found.examples[:3])})" for reason, found in bad.items()
         )
-        assumed = f" and the scale, taken as {scale.low:g} to {scale.high:g}" if scale else ""
+        assumed = f" and the scale, taken as {scale.low:g} to {scale.high:g} (--scale)" if scale else ""
         raise UserError(
             f"{count:,} of {kept + count:,} rows cannot be used. {causes}. "
-            f"Mend or remove them, or check the choice of columns{assumed}"
+            f"Mend or remove them, or check the choice of columns (such as --time-col){assumed}"
         )
     if not kept:
         raise UserError("there are no ratings to build a dataset from")

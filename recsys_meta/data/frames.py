@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from recsys_meta.data import cleaning
 from recsys_meta.data.building import build
+from recsys_meta.data.cells import as_cells
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.engine import connect
-from recsys_meta.data.fields import Described, as_cells, check_kinds, describe
+from recsys_meta.data.fields import Described, check_kinds, describe
 from recsys_meta.data.schema import ITEM_ID, RATING, TIMESTAMP, USER_ID
 from recsys_meta.data.settings import Settings
 from recsys_meta.errors import UserError

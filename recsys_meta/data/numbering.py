@@ -9,6 +9,8 @@ from recsys_meta.data.fields import Described
 from recsys_meta.data.schema import ITEM_ID, TITLE, USER_ID
 from recsys_meta.errors import UserError
 
+DECIMAL_ID = r"^\d+\.0$"  # as pandas writes a column of whole numbers that once had a gap
+
 
 def number(database: DuckDBPyConnection, key: str, described: Described) -> tuple[pa.Table, list[str]]:
     """Create the table `<key>s` of ids and numbers from the view `usable`; return the rows, and notes.
@@ -25,6 +27,9 @@ def number(database: DuckDBPyConnection, key: str, described: Described) -> tupl
     """)
     ids, places = database.table(f"{key}s").order("number").select("id, place").to_arrow_table().columns
     _refuse_damaged(pa.chunked_array(ids.chunks + table[key].chunks), noun)
+
+    if pc.all(pc.match_substring_regex(ids, DECIMAL_ID)).as_py():
+        ids = pc.utf8_slice_codeunits(ids, 0, -2)
 
     columns = {key: ids}
     if key == ITEM_ID:
@@ -46,6 +51,6 @@ def _refuse_damaged(ids: pa.ChunkedArray, noun: str) -> None:
     """Ids that went through a number type would silently merge, or fail to match."""
     if rounded := ids.filter(pc.match_substring_regex(ids, r"^\d(\.\d+)?[eE]\+\d+$")):
         raise UserError(f"the {noun} id {rounded[0]} was rounded to a number: export the ids as text")
-    decimal = ids.filter(pc.match_substring_regex(ids, r"^\d+\.0$"))
+    decimal = ids.filter(pc.match_substring_regex(ids, DECIMAL_ID))
     if decimal and (both := ids.filter(pc.is_in(ids, pc.utf8_slice_codeunits(decimal, 0, -2)))):
         raise UserError(f"the {noun} ids {both[0]} and {both[0]}.0 both occur: write the ids one way")

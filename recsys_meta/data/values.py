@@ -20,14 +20,12 @@ def as_id(rows: DuckDBPyRelation, column: str) -> str:
 
 
 def as_number(column: str) -> str:
-    """Also reads 4,5 and $1,299.00 and 1.299,00, but not 1,299, which may be either."""
-    bare = f"replace(trim({column}::VARCHAR, '{SPACES}$€£'), '\u2212', '-')"
+    """Also reads 4,5 and true, but not 1,299, whose comma may be of either kind."""
+    bare = f"lower(replace(trim({column}::VARCHAR, '{SPACES}'), '\u2212', '-'))"
     return rf"""coalesce(try_cast({column} AS DOUBLE), try_cast(CASE
-        WHEN regexp_full_match({bare}, '-?(\d+,(\d\d?|\d{{4,}})|0,\d+|\d{{1,3}}(\.\d{{3}})+,\d+)')
-            THEN replace(replace({bare}, '.', ''), ',', '.')
-        WHEN regexp_full_match({bare}, '-?\d{{1,3}}((,\d{{3}})+\.\d+|(,\d{{3}}){{2,}})')
-            THEN replace({bare}, ',', '')
-        ELSE CASE lower({bare}) WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {bare} END
+        WHEN regexp_full_match({bare}, '-?[1-9]\d{{0,2}},\d{{3}}') THEN NULL
+        WHEN {bare} IN ('true', 'false') THEN ({bare} = 'true')::INTEGER::VARCHAR
+        ELSE replace({bare}, ',', '.')
     END AS DOUBLE))"""
 
 
