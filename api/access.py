@@ -30,7 +30,7 @@ ANSWERS = {"/v1/recommendations", "/v1/predictions", "/v1/questions"}
 
 
 def level_of(method: str, path: str) -> Level:
-    """What a request needs. Whatever is not named here needs the admin key."""
+    """What a request needs. A new route under /v1 needs the API key to read and the admin key to change."""
     reads = method in ("GET", "HEAD")
     if path in ANSWERS or (reads and path.startswith(("/v1/items", "/v1/catalogue"))):
         return Level.PUBLIC

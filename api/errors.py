@@ -1,5 +1,6 @@
 """Every refusal is JSON of one shape."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,8 @@ from starlette.exceptions import HTTPException
 from models.database import DatabaseError
 from models.reports import QueueFullError
 from recsys_meta.errors import NotFoundError, UserError
+
+log = logging.getLogger(__name__)
 
 REFUSALS = HTTPException, RequestValidationError, ValidationError, UserError, DatabaseError
 LONGEST_DETAIL = 1_000  # a message may quote what was sent
@@ -46,6 +49,7 @@ def refusal(error: Exception) -> Response:
         case UserError():
             return problem(422, str(error), error.field)
         case DatabaseError():
+            log.error("%s", error)
             return problem(503, "the database cannot be used: try again soon", headers={"Retry-After": "5"})
     return problem(500, "the server failed: its log has the cause, under this reply's X-Request-ID")
 

@@ -55,7 +55,7 @@ def serve(home: Home, host: str = "127.0.0.1", port: int = 8000, workers: int = 
             server_header=False,
             proxy_headers=settings.public_key is not None,  # only the rate limit needs a client's address
             timeout_graceful_shutdown=GRACE,
-            timeout_worker_healthcheck=30,  # loading a large model can hold a worker up
+            timeout_worker_healthcheck=10,  # loading a large model can hold a worker up
         )
 
 

@@ -95,7 +95,9 @@ def read_evaluation(evaluation_id: Serial, service: TheService) -> Any:
     return service.home.reports.get(evaluation_id)
 
 
-@router.get("/{evaluation_id}/report.html", response_class=HTMLResponse)
+@router.get(
+    "/{evaluation_id}/report.html", response_class=Response, responses={200: {"content": {"text/html": {}}}}
+)
 def read_evaluation_page(evaluation_id: Serial, service: TheService) -> Response:
     """The report as one self-contained page with plots."""
     from recsys_meta.evaluation.page import page  # matplotlib is slow to import

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from api.routers.answers import make_list
 from api.schemas import DatasetQuery, Listing, ListOptions, Name, PathId, Rated, Recommendations
 from api.service import Service, TheService
-from api.settings import MOST_RATINGS
+from api.settings import LONGEST_ID, MOST_RATINGS
 from recsys_meta.data.schema import Manifest
 from recsys_meta.errors import NotFoundError, UserError
 from recsys_meta.inference.request import read_ratings
@@ -46,8 +46,8 @@ def store_ratings(user_id: PathId, body: Rated, service: TheService, dataset: Da
     """They are on disk before the reply. The latest rating of an item wins."""
     manifest = _manifest(service, dataset)
     ratings = read_ratings(body.by_item(), manifest.scale)
-    if any(not item_id or "\0" in item_id for item_id in ratings):
-        raise UserError("an item id is empty or holds a NUL character", "ratings")
+    if any(not 0 < len(item_id) <= LONGEST_ID or "\0" in item_id for item_id in ratings):
+        raise UserError(f"an item id has 1 to {LONGEST_ID} characters, none of them NUL", "ratings")
     service.home.users.rate(manifest.name, user_id, ratings)
     return Stored(user_id=user_id, dataset=manifest.name, stored=len(ratings))
 

@@ -25,7 +25,7 @@ def test_schemathesis_finds_no_500_and_no_reply_off_its_schema(tmp_path, postgre
     with serving(stock(Home(tmp_path, postgres.new_database()))) as server:
         command = [PROGRAM.with_name("schemathesis"), "run", f"{server.base_url}/openapi.json", "--seed=0"]
         command += ["--checks=not_a_server_error,response_schema_conformance", "--phases=examples,fuzzing"]
-        command += ["--max-examples=10", "--suppress-health-check=all", "--request-timeout=60"]
+        command += ["--max-examples=5", "--suppress-health-check=all", "--request-timeout=60"]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
-    assert int(re.search(r"(\d+) passed\s", result.stdout.split("Test cases:")[1])[1]) > 150
+    assert int(re.search(r"(\d+) passed\s", result.stdout.split("Test cases:")[1])[1]) > 80

@@ -74,6 +74,13 @@ def test_a_stored_user_gets_the_list_of_their_latest_ratings(client):
     assert listed(client, f"{user}/recommendations", where=where) == listed(client, **RATINGS, where=where)
 
 
+def test_an_id_that_a_database_cannot_hold_is_refused(client):
+    for item_id in ["", "a\0", 10**300]:
+        reply = client.post("/v1/users/ann/ratings", json={"ratings": [{"item_id": item_id, "rating": 5}]})
+        assert (reply.status_code, reply.json()["field"]) == (422, "ratings")
+    assert client.post("/v1/users/a%00/ratings", json=RATINGS).json()["field"] == "user_id"
+
+
 def test_a_stored_rating_from_another_scale_only_hides_its_item(client, home):
     home.users.rate("films", "ann", {"1": 10})
     assert listed(client, "/v1/users/ann/recommendations") == listed(client, exclude=["1"])
