@@ -32,6 +32,7 @@ class ImageConfig(LoopConfig):
     epochs: PositiveInt = 30
     epoch_steps: PositiveInt = 100
     batch_size: PositiveInt = 4  # tasks
+    learning_rate: PositiveFloat = 1e-3
     validation_tasks: PositiveInt = 200  # of each set, after each epoch
     gradient_clip: PositiveFloat | None = 10.0
     patience: PositiveInt | None = None

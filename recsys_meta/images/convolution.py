@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional, grad
 
+FAST_MULTIPLE = 4  # of input channels, which cuDNN's quick kernels need; an image has 1 or 3
 EPSILON = 1e-5  # batch norm's own
 
 
@@ -19,6 +20,10 @@ def side_by_side(images: Tensor) -> Tensor:
 
 def convolve(hidden: Tensor, kernels: Tensor, stride: int = 1) -> Tensor:
     """kernels [tasks, outputs, side, side, inputs]; padded so that only the stride changes the size."""
+    if missing := -kernels.shape[4] % FAST_MULTIPLE:
+        pixels = hidden.permute(0, 2, 3, 1).unflatten(3, (len(kernels), -1))
+        hidden = functional.pad(pixels, (0, missing)).flatten(3).permute(0, 3, 1, 2)
+        kernels = functional.pad(kernels, (0, missing))
     kernel = kernels.flatten(0, 1).permute(0, 3, 1, 2)
     options = {"stride": stride, "padding": kernels.shape[2] // 2, "groups": len(kernels)}
     return _Convolution.apply(None, hidden, kernel, (hidden.shape, kernel.shape, options))

@@ -12,7 +12,8 @@ from recsys_meta.images.tasks import Tasks, TaskSampler
 from recsys_meta.training.loop import seeded
 
 TASKS_PER_DRAW = 50
-NUMBERS_AT_ONCE = {"cpu": 2**23, "cuda": 2**28}
+CPU_NUMBERS = 2**23  # in the largest tensor of a batch
+GPU_SHARE = 160  # bytes of a GPU's memory for each such number
 WEIGHT_COPIES = 24  # in a learning path
 
 
@@ -48,4 +49,7 @@ def batch_size(learner: Learner) -> int:
     config, backbone = learner.config, learner.backbone
     activations = config.ways * (config.shots + config.queries) * config.size**2 * backbone.widths[0]
     per_task = activations + WEIGHT_COPIES * len(backbone.start)
-    return max(1, NUMBERS_AT_ONCE[learner.device.type] // per_task)
+    room = CPU_NUMBERS
+    if learner.device.type == "cuda":
+        room = torch.cuda.get_device_properties(learner.device).total_memory // GPU_SHARE
+    return max(1, room // per_task)

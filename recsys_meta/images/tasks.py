@@ -10,10 +10,11 @@ from torch import Tensor
 from recsys_meta.errors import UserError
 from recsys_meta.images.config import ImageConfig
 from recsys_meta.images.sets import ImageSets
-from recsys_meta.images.transforms import augment, jigsaw, to_ink
+from recsys_meta.images.transforms import augment, jigsaw, to_ink, turn
 from recsys_meta.training.devices import own_share
 
 PADDING = -1
+TURNS = 4
 
 
 class Tasks(NamedTuple):
@@ -31,6 +32,7 @@ class TaskSampler:
         _check_sizes(sets, config)
         self.config, self.device, self.names = config, device, list(sets)
         classes = [each for own in sets.values() for each in own]
+        self.class_count = len(classes) * (TURNS if config.turns else 1)  # a turned class is a new one
         counts = np.array([len(each.pixels) for each in classes])
         tracks = np.full((len(classes), counts.max()), PADDING)
         for row, each in zip(tracks, classes, strict=True):
@@ -48,6 +50,9 @@ class TaskSampler:
         classes = _shuffled(self.owners == sets[:, None])[:, : config.ways]
         rows = self.rows(classes, config.training_queries if training else config.queries)
         images = to_ink(self.pixels[rows])
+        if training and config.turns:
+            turns = torch.randint_like(classes, TURNS)
+            images, classes = turn(images, turns), classes + turns * len(self.owners)
         if training:
             images = augment(images, config)
         if config.jigsaw:

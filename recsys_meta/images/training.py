@@ -57,7 +57,7 @@ def train(
     checkpoints = [cache and cache / f"{run}.{number}.checkpoint" for number in range(len(generations))]
     for number, generation in enumerate(generations):
         with seeded(config.seed + number, chosen):
-            teacher, learner = learner, generation(config, len(training.owners)).to(chosen)
+            teacher, learner = learner, generation(config, training.class_count).to(chosen)
         if teacher:
             learner.learn_from(teacher)
         loop = _fit(learner, training, validation, checkpoints[number])
@@ -73,7 +73,7 @@ def train(
         method=method,
         config=config.model_dump(mode="json"),
         sets=trained_on,
-        training_classes=len(training.owners),
+        training_classes=training.class_count,
         training=log,
     )
     assert learner is not None

@@ -19,18 +19,19 @@ def jigsaw(images: Tensor, orders: Tensor) -> Tensor:
     return moved.unflatten(1, (2, 2)).movedim((1, 2), (-4, -2)).reshape(images.shape)
 
 
+def turn(images: Tensor, turns: Tensor) -> Tensor:
+    """Each class by turns [tasks, ways] quarters of a circle."""
+    for quarters in (1, 2):
+        chosen = (turns & quarters).bool()[..., None, None, None, None]
+        images = torch.where(chosen, images.rot90(quarters, (-2, -1)), images)
+    return images
+
+
 def augment(images: Tensor, config: ImageConfig) -> Tensor:
-    """A turned class is a new class, so its images turn together. Each is flipped and shifted on its own."""
-
-    def at_random(changed: Tensor, axes: int) -> Tensor:
-        shape = images.shape[:axes] + (1,) * (images.ndim - axes)
-        return torch.where(torch.rand(shape, device=images.device) < 0.5, changed, images)
-
-    if config.turns:
-        images = at_random(images.rot90(1, (-2, -1)), axes=2)
-        images = at_random(images.rot90(2, (-2, -1)), axes=2)
+    """Each image is mirrored and shifted on its own."""
     if config.flips:
-        images = at_random(images.flip(-1), axes=3)
+        chosen = torch.rand(*images.shape[:3], 1, 1, 1, device=images.device) < 0.5
+        images = torch.where(chosen, images.flip(-1), images)
     if config.shift:
         images = _shifted(_shifted(images, config.shift).mT, config.shift).mT
     return images

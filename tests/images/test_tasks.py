@@ -9,7 +9,7 @@ from recsys_meta.images.config import ImageConfig
 from recsys_meta.images.scoring import fixed_tasks
 from recsys_meta.images.sets import ImageClass
 from recsys_meta.images.tasks import TaskBatches, TaskSampler
-from recsys_meta.images.transforms import augment, jigsaw
+from recsys_meta.images.transforms import augment, jigsaw, turn
 
 
 def sampler(tracks=range(8), **settings):
@@ -95,10 +95,16 @@ def test_a_jigsaw_task_has_one_order_for_all_its_images():
     assert (images == images[:, :1]).all() and len(images[:, 0].unique(dim=0)) == 24
 
 
+def test_a_turned_class_is_a_new_class_in_training_only():
+    drawing, sets = sampler(turns=True), torch.arange(300) % 3
+    assert drawing.draw(sets, training=True).classes.unique().tolist() == list(range(drawing.class_count))
+    assert (drawing.class_count, drawing.draw(sets).classes.max()) == (48, 11)
+
+
 def test_a_class_turns_together_and_images_shift_apart():
     images = torch.zeros(40, 2, 6, 1, 9, 9)
     images[..., 2, 3] = 1
-    turned = augment(images, ImageConfig(turns=True, flips=False, shift=0))
-    assert (turned == turned[:, :, :1]).all() and len(turned.flatten(0, 2).unique(dim=0)) == 4
+    turned = turn(images[:2], torch.tensor([[0, 1], [2, 3]])).flatten(0, 1)
+    assert all(torch.equal(turned[turns], images[0, 0].rot90(turns, (2, 3))) for turns in range(4))
     moved = augment(images, ImageConfig(flips=False, shift=1)).nonzero()[:, 4:]
     assert set(map(tuple, moved.tolist())) == set(itertools.product((1, 2, 3), (2, 3, 4)))

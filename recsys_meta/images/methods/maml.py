@@ -14,7 +14,7 @@ from recsys_meta.meta.inner_loop import Objective, descend, differentiate, rehea
 
 class MamlConfig(ImageConfig):
     inner_steps: PositiveInt = 5
-    inner_rate: PositiveFloat = 0.05
+    inner_rate: PositiveFloat = 0.01
     test_steps: PositiveInt | None = None  # inner steps outside training, if they differ
     second_order: bool = True
 
