@@ -15,10 +15,10 @@ from recsys_meta.inference.answer import Answer
 from recsys_meta.inference.catalogue import Catalogue
 from recsys_meta.inference.explain import explain
 from recsys_meta.inference.predictions import Predictions
-from recsys_meta.inference.ranking import Choice, Ranked, check_rateable, penalties, top
+from recsys_meta.inference.ranking import Choice, Ranked, check_rateable, penalties
 from recsys_meta.inference.request import RATINGS_AT_ONCE, Request, User, as_support, read_ids, read_user
 from recsys_meta.inference.scorer import Scorer
-from recsys_meta.inference.shortlist import top_by_cells
+from recsys_meta.inference.shortlist import search
 from recsys_meta.inference.similarity import Similarity, diversify
 from recsys_meta.inference.steps import OnnxSteps
 
@@ -129,10 +129,7 @@ class Lister:
             return ranked, scorer.reader.figures(output) if scale else None
         taste = scorer.adapt(support, request.rehearsed)
         depth = request.k + POOL if request.diversity else request.k
-        if scorer.cells and not by_rating:
-            ranked = top_by_cells(scorer, taste, choices, depth)
-        else:
-            ranked = top(scorer, taste, choices, depth, by_rating)
+        ranked = search(scorer, taste, choices, depth, by_rating)
         if request.diversity:
             ranked = self._diversified(jobs, ranked)
         return ranked, scorer.predict(taste, ranked.rows) if scale else None

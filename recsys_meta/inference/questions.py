@@ -1,23 +1,28 @@
 """Which items to ask a user about next."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from recsys_meta.data.arrays import Taste
-from recsys_meta.inference.ranking import best
+from recsys_meta.data.arrays import BLANK, Taste
+from recsys_meta.inference.ranking import Choice, best
 from recsys_meta.inference.request import User, as_support, in_batches
 from recsys_meta.inference.scorer import Scorer
+from recsys_meta.inference.shortlist import search
 from recsys_meta.inference.similarity import Similarity
 
 Strategy = Literal["informative", "evidence", "popular"]
 
-SHORTLIST = 40  # items, beyond those asked for, whose answers are tried out
-PROBES = 200  # the most rated items: an answer is worth how far it moves their predictions
-SKIP_WEIGHT = 0.5  # the share of its chance to be known that a skipped item's twin loses
-MOST_SKIPS = 100
-TINY = 1e-9
+POOL = 300  # items beyond k: the most rated, and as many from the user's own list
+TRIED = 80  # of those, beyond k, whose answers are tried out
+PROBES = 48  # of those, whose predictions show what an answer tells
+MOST_RATINGS, MOST_SKIPS = 50, 200  # that are looked at, evenly spread
+OWN_LIST_WEIGHT = 0.7  # against popularity, in the chance that an item is known
+SKIP_WEIGHT = 0.25  # the share of that chance which the twin of a skipped item loses
+TINY = 1e-6
 
 
 @dataclass(frozen=True)
@@ -31,43 +36,57 @@ class Interviewer:
         self, user: User, askable: np.ndarray, skipped: np.ndarray | None, strategy: Strategy, k: int
     ) -> np.ndarray:
         """Up to k askable rows. `skipped` is None where the user knows every askable item."""
-        popular = _first(self.scorer.counts[:-1], askable, k + PROBES)
-        if strategy == "popular" or len(popular) <= 1:
-            return popular[:k]
+        rows, counts = best(np.where(askable, self.scorer.counts[:BLANK], -np.inf)[None], k + POOL)
+        rows = rows[counts > -np.inf]
+        if strategy == "popular" or len(rows) <= 1:
+            return rows[:k]
         if strategy == "evidence":
-            return popular[np.argsort(-self._evidence(user, popular), kind="stable")[:k]]
+            return rows[_descending(self._evidence(user, rows))[:k]]
+        kept = _spread(np.arange(len(user.rows)), MOST_RATINGS)
+        user = user._replace(rows=[user.rows[at] for at in kept], ratings=[user.ratings[at] for at in kept])
         taste = self.scorer.adapt(as_support([user]))
-        known = np.ones(len(popular)) if skipped is None else self._familiarity(taste, popular, skipped)
-        places = np.argsort(-known, kind="stable")[: k + SHORTLIST]
-        rows = popular[places]
-        shifts = self._shifts(user, taste, rows, popular)
-        return rows[np.argsort(-known[places] * (shifts**2).mean(1), kind="stable")[:k]]
+        known = np.ones(len(rows))
+        if skipped is not None:
+            rows, known = self._likely_known(taste, rows, askable, _spread(skipped, MOST_SKIPS))
+        tried = rows[: k + TRIED]
+        told = self._told(user, taste, tried, np.sort(_spread(rows, PROBES)))
+        return tried[_descending(known[: len(tried)] * (told + TINY))[:k]]
 
-    def _familiarity(self, taste: Taste[np.ndarray], rows: np.ndarray, skipped: np.ndarray) -> np.ndarray:
-        known = self.scorer.counts[rows] + 1.0
+    def _likely_known(
+        self, taste: Taste[np.ndarray], popular: np.ndarray, askable: np.ndarray, skipped: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Rows, and in proportion the chance that the user knows each; the likeliest first."""
+        rows, known = popular, self.scorer.counts[popular] + 1.0
+        if taste.query is not None:
+            own, scores = search(self.scorer, taste, [Choice([], askable)], len(popular), by_rating=False)
+            rows = np.union1d(popular, own[scores > -np.inf])
+            known = self.scorer.counts[rows] + 1.0
+            # Methods score in different units, so the n-th of the user's list borrows the n-th highest count.
+            by_place = np.empty(len(rows))
+            by_place[_descending(self.scorer.rank(taste, rows)[0])] = -np.sort(-known)
+            known = known ** (1 - OWN_LIST_WEIGHT) * by_place**OWN_LIST_WEIGHT
         if len(skipped):
-            known *= (1 - SKIP_WEIGHT * self.similarity.between(rows, skipped[:MOST_SKIPS]).clip(0)).prod(1)
-        return known
+            known *= (1 - SKIP_WEIGHT * self.similarity.between(rows, skipped).clip(0)).prod(1)
+        order = _descending(known)
+        return rows[order], known[order]
 
-    def _shifts(
-        self, user: User, taste: Taste[np.ndarray], rows: np.ndarray, probes: np.ndarray
-    ) -> np.ndarray:
-        """[rows, probes]: how far a high answer and a low one set each probe apart."""
-        if self.scorer.codebook.scale is None:
-            probes = np.sort(probes)
-            liked = self.scorer.rank(self._after(user, rows, np.ones(len(rows))), probes)
-            shifts = liked - self.scorer.rank(taste, probes)
-            return shifts - shifts.mean(1, keepdims=True)
-        figures = self.scorer.predict(taste, rows[None])
-        low, high = (
-            self.scorer.rate(self._after(user, rows, end[0]), probes) for end in (figures.low, figures.high)
-        )
-        return high - low
+    def _told(self, user: User, taste: Taste[np.ndarray], rows: np.ndarray, probes: np.ndarray) -> np.ndarray:
+        """How far an answer about each row is expected to move the probes' ratings, or else their scores."""
+        scale = self.scorer.codebook.scale
+        if scale is None:
+            scores = partial(self.scorer.rank, rows=probes)
+            return (self._after(user, rows, 1.0, scores) - scores(taste)).std(1)
+        ratings, levels = partial(self.scorer.rate, rows=probes), np.array(scale.levels)
+        low = scale.low + (scale.high - scale.low) / 4
+        shifts = self._after(user, rows, scale.high, ratings) - self._after(user, rows, low, ratings)
+        chances = self.scorer.chances(taste, rows[None])[0]
+        variances = (chances * (levels - (chances @ levels)[:, None]) ** 2).sum(1)
+        return np.sqrt(variances * (shifts**2).mean(1)) / (scale.high - low)
 
     def _evidence(self, user: User, rows: np.ndarray) -> np.ndarray:
-        """MeLU's evidence candidates (Lee et al., 2019): popularity times the gradient of the normalised loss.
+        """MeLU's evidence candidates (Lee et al., 2019): popularity times the normalised loss's gradient.
 
-        One rating moves the adapted weights by about its gradient, so that move stands for it.
+        One rating moves a new user's adapted weights along its gradient, so that move stands for it.
         """
         stranger, scale = User([], [], user.profile, []), self.scorer.codebook.scale
         taste = self.scorer.adapt(as_support([stranger]))
@@ -76,20 +95,25 @@ class Interviewer:
             answers, chances = np.array(scale.levels), self.scorer.chances(taste, rows[None])[0]
             losses = ((chances @ answers)[:, None] - answers) ** 2
             weights = chances / np.maximum(losses, ((scale.high - scale.low) / 20) ** 2)
-        states = (self._after(stranger, rows, np.full(len(rows), answer)).state for answer in answers)
-        moves = np.column_stack([np.linalg.norm(state - taste.state, axis=1) for state in states])
+
+        def move(adapted: Taste[np.ndarray]) -> np.ndarray:
+            return np.linalg.norm(adapted.state - taste.state, axis=1)
+
+        moves = np.column_stack([self._after(stranger, rows, answer, move) for answer in answers])
         return self.scorer.counts[rows] * ((weights * moves).sum(1) + TINY)
 
-    def _after(self, user: User, rows: np.ndarray, answers: np.ndarray) -> Taste[np.ndarray]:
-        """The user's taste after each answer in turn."""
-        variants = [
-            user._replace(rows=[*user.rows, row], ratings=[*user.ratings, answer])
-            for row, answer in zip(rows.tolist(), answers.tolist(), strict=True)
-        ]
-        parts = zip(*map(self.scorer.adapt, in_batches(variants)), strict=True)
-        return Taste(*(np.concatenate(part) for part in parts if part[0] is not None))
+    def _after(
+        self, user: User, rows: np.ndarray, answer: float, read: Callable[[Taste[np.ndarray]], np.ndarray]
+    ) -> np.ndarray:
+        """What `read` makes of the user once they have given this answer, about each row in turn."""
+        ratings = [*user.ratings, answer]
+        variants = [User([*user.rows, row], ratings, user.profile, []) for row in rows.tolist()]
+        return np.concatenate([read(self.scorer.adapt(support)) for support in in_batches(variants)])
 
 
-def _first(scores: np.ndarray, askable: np.ndarray, k: int) -> np.ndarray:
-    rows, scores = best(np.where(askable, scores, -np.inf)[None], k)
-    return rows[scores > -np.inf]
+def _descending(values: np.ndarray) -> np.ndarray:
+    return np.argsort(-values, kind="stable")
+
+
+def _spread(values: np.ndarray, most: int) -> np.ndarray:
+    return values[np.linspace(0, len(values) - 1, min(len(values), most)).round().astype(int)]

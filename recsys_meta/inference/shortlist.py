@@ -25,18 +25,22 @@ def with_cells(scorer: Scorer) -> Scorer:
     return replace(scorer, cells=cells)
 
 
-def top_by_cells(scorer: Scorer, taste: Taste[np.ndarray], choices: Sequence[Choice], k: int) -> Ranked:
-    """The scores are exact and the filters hold; rarely an item is missed."""
+def search(
+    scorer: Scorer, taste: Taste[np.ndarray], choices: Sequence[Choice], k: int, by_rating: bool
+) -> Ranked:
+    """As `top`, through the cells if there are any: then an item may be missed."""
+    if by_rating or scorer.cells is None:
+        return top(scorer, taste, choices, k, by_rating)
     shape = len(choices), min(k, scorer.item_count)
     ranked = Ranked(np.full(shape, BLANK), np.full(shape, -np.inf, np.float32))
     for user, choice in enumerate(choices):
         own_taste = Taste(*(part[user : user + 1] for part in taste if part is not None))
-        for table, found in zip(ranked, _search(scorer, own_taste, choice, k), strict=True):
+        for table, found in zip(ranked, _search_cells(scorer, own_taste, choice, k), strict=True):
             table[user, : found.size] = found
     return ranked
 
 
-def _search(scorer: Scorer, taste: Taste[np.ndarray], choice: Choice, k: int) -> Ranked:
+def _search_cells(scorer: Scorer, taste: Taste[np.ndarray], choice: Choice, k: int) -> Ranked:
     """Score the most promising cells and the linked items, then every cell that could beat their k-th."""
     cells, allowed = scorer.cells, choice.allowed
     assert cells is not None and taste.query is not None

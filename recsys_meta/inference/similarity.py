@@ -20,6 +20,9 @@ class Similarity:
         self._catalogue, self._vocabulary = catalogue, scorer.codebook.item_vocabulary
         wide = [table for table in scorer.items if table is not None and table.shape[1] >= NARROWEST]
         self._learned = wide[-1][:-1] if wide else None
+        # Fields are encoded when first needed. Threads that do so at once write the same values.
+        self._codes = np.zeros((len(catalogue), self._vocabulary.slots), np.int32)
+        self._is_encoded = np.zeros(len(catalogue), bool)
 
     @cached_property
     def _directions(self) -> np.ndarray | None:
@@ -50,12 +53,14 @@ class Similarity:
         return np.mean(cosines, 0) if cosines else np.zeros((len(rows), len(others)))
 
     def _field_directions(self, rows: np.ndarray) -> np.ndarray:
-        distinct, places = np.unique(rows, return_inverse=True)
-        codes = self._vocabulary.encode_table(self._catalogue.table.take(distinct))
+        if len(new := np.unique(rows[~self._is_encoded[rows]])):
+            self._codes[new] = self._vocabulary.encode_table(self._catalogue.table.take(new))
+            self._is_encoded[new] = True
+        codes = self._codes[rows]
         values, columns = np.unique(codes, return_inverse=True)
-        present = np.zeros((len(distinct), len(values)), np.float32)
-        present[np.arange(len(distinct))[:, None], columns] = codes != MISSING
-        return (present / (np.linalg.norm(present, axis=1, keepdims=True) + TINY))[places]
+        present = np.zeros((len(rows), len(values)), np.float32)
+        present[np.arange(len(rows))[:, None], columns] = codes != MISSING
+        return present / (np.linalg.norm(present, axis=1, keepdims=True) + TINY)
 
 
 def diversify(scores: np.ndarray, alike: np.ndarray, diversity: float, k: int) -> np.ndarray:

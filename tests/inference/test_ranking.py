@@ -8,8 +8,10 @@ from recsys_meta.data.arrays import BLANK, Items, Taste
 from recsys_meta.data.features import Vocabulary
 from recsys_meta.data.schema import Scale
 from recsys_meta.inference import shortlist
+from recsys_meta.inference.one_pass import OnePass
 from recsys_meta.inference.predictions import Reader
-from recsys_meta.inference.ranking import Choice, best, top
+from recsys_meta.inference.ranking import Choice, best, penalties, top
+from recsys_meta.inference.request import as_support, read_user
 from recsys_meta.inference.scorer import Codebook, Scorer
 
 ITEMS, WIDTH, TOPICS = 60_000, 16, 100
@@ -70,7 +72,7 @@ def test_cells_find_the_exact_best_from_few_scores(large, allowed, monkeypatch):
     exact = top(large, taste, choices, 20, by_rating=False)
     scored, rank = [], Scorer.rank
     monkeypatch.setattr(Scorer, "rank", lambda *given: scored.append(rank(*given)) or scored[-1])
-    found = shortlist.top_by_cells(large, taste, choices, 20)
+    found = shortlist.search(large, taste, choices, 20, by_rating=False)
     assert np.isclose(found.scores, exact.scores, atol=1e-4).mean() > 0.97
     assert sum(map(np.size, scored)) < 0.2 * ITEMS * len(liked)
     for rows, scores, own in zip(*found, liked, strict=True):
@@ -82,7 +84,7 @@ def test_cells_find_linked_added_and_changed_items(large):
     query = large.items.keys[:1]
     scorer = large.with_items(np.array([1, ITEMS]), query * np.float32([[3], [4]]), ITEMS + 1)
     taste = Taste(query, query, np.array([[2, BLANK]]), np.float32([[1e38, 1]]))
-    assert set(shortlist.top_by_cells(scorer, taste, [Choice([], None)], 3).rows[0]) == {1, 2, ITEMS}
+    assert set(shortlist.search(scorer, taste, [Choice([], None)], 3, False).rows[0]) == {1, 2, ITEMS}
 
 
 def test_cells_are_stored_with_the_scorer(trained, tmp_path, monkeypatch):
@@ -106,3 +108,17 @@ def test_figures_of_one_number_come_from_its_residuals():
         np.array(reader.figures(output))[:, 0].T, [[3.2, 3, 2, 4, 0.35], [5, 5, 4, 5, 1]], atol=2e-3
     )
     assert np.allclose(reader.chances(output)[0, 0], [0, 0.15, 0.5, 0.35, 0], atol=2e-3)
+
+
+def test_the_joined_graph_gives_what_the_steps_give_in_turn(trained, ratings):
+    model = trained("ctml-plus").with_items({"new": {"genres": ["Drama"]}})
+    scorer, rows = model.scorer, model.catalogue.rows
+    users = [read_user(user, None, rows, scorer.codebook) for user in (ratings, {}, {"new": 4, "2": 1})]
+    support, choices = as_support(users), [Choice(user.rows, np.arange(151) % 4 > 0) for user in users]
+    taste = scorer.adapt(support)
+    expected = top(scorer, taste, choices, 20, by_rating=False)
+    ranked, output = OnePass(scorer)(support, penalties(choices, 151), 20)
+    assert np.array_equal(ranked.rows, expected.rows) and np.allclose(
+        ranked.scores, expected.scores, atol=1e-4
+    )
+    assert np.allclose(output, scorer.chances(taste, expected.rows), atol=1e-5)
