@@ -70,12 +70,13 @@ class ColumnNames:
         for role, name in given.items():
             needed = role in (USER_ID, ITEM_ID)
             place = None if name == NONE and not needed else locate(header, role, name, needed)
+            if place is None:
+                continue
             if place in places.values():
                 raise UserError(
                     f"the column {header[place]!r} cannot also be the {role}: give {OPTIONS[role]}"
                 )
-            if place is not None:
-                places[role] = place
+            places[role] = place
         return Layout(places)
 
     def _by_number(self, row: Sequence[str], given: dict[str, str | None]) -> Layout:

@@ -1,6 +1,5 @@
 """MovieLens (Harper and Konstan, GroupLens): 100K, 1M, 10M, and the editions that come as CSV."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -68,7 +67,7 @@ def read(source: str, extra: str | None = None) -> Source:
     return Source(ratings, pick, describe(films, ITEM_ID, FILM_KINDS), users, [*notes, *more])
 
 
-def _people(files: list[File]) -> tuple[Described, Sequence[str]]:
+def _people(files: list[File]) -> tuple[Described, list[str]]:
     for name, columns in PEOPLE.items():
         if found := named(files, name):
             people, notes = read_whole(found, columns)

@@ -21,7 +21,8 @@ def read(
     kinds: Mapping[str, str] | None = None,
     encoding: str | None = None,
 ) -> Source:
-    names, notes = names or ColumnNames(), []
+    names = names or ColumnNames()
+    notes: list[str] = []
     kinds = {field_name(name): kind for name, kind in (kinds or {}).items()}
     tables: dict[str, pa.Table] = {}
     side_files: list[File] = []

@@ -30,8 +30,10 @@ CODE_NAME = re.compile(
     r"(^|_)(id|code|sku|isbn|ean|upc|phone|occupation)$|zip|postal|postcode|(db|user|item)id$"
 )
 RATING_NAME = re.compile(
-    r"(^|_)(ratings?|stars|scores?|reviews?|votes?|likes|popularity|clicks|purchases)(_|$)"
+    r"(^|_|avg|average|mean|num|total|user)"
+    r"(ratings?|stars|scores?|reviews?|votes?|likes|popularity|clicks|views|purchases)(_|$|count|average)"
 )
+CODE = re.compile(r"0\d+|true|false", re.IGNORECASE)
 LINK = re.compile(r"^(\w+://|www\.)|\.(jpe?g|png|gif|webp|html?)$|^\S+@\S+\.\w+$", re.IGNORECASE)
 CONVERTERS: dict[str, Callable[[pa.ChunkedArray], pa.ChunkedArray]] = {
     "single": lambda cells: cells,
@@ -48,8 +50,8 @@ class Described(NamedTuple):
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def nothing(cls, key: str, *notes: str) -> "Described":
-        return cls(pa.table({key: pa.array([], pa.string())}), notes=notes)
+    def nothing(cls, key: str) -> "Described":
+        return cls(pa.table({key: pa.array([], pa.string())}))
 
 
 def describe(table: pa.Table, key: str, kinds: Mapping[str, str] | None = None) -> Described:
@@ -92,13 +94,8 @@ def _guess(name: str, cells: pa.ChunkedArray) -> str:
     sample, words = picked.to_pylist(), re.sub(r"\W+", "_", name.lower())
     numbers = as_numbers(picked).drop_null().to_numpy()
     all_differ = len(cells) >= ENOUGH and len(cells.unique()) >= 0.98 * len(cells)
-    coded = CODE_NAME.search(words) or any(re.match(r"0\d+$", cell) for cell in sample)
-    flags = {cell.lower() for cell in sample} <= {"true", "false"}
-    if (
-        len(numbers) >= max(min(MOSTLY * len(sample), len(sample) - 1), len(sample) // 2 + 1)
-        and not coded
-        and not flags
-    ):
+    mostly_numbers = len(numbers) >= max(int(MOSTLY * len(sample)), len(sample) // 2 + 1)
+    if mostly_numbers and not CODE_NAME.search(words) and not any(map(CODE.fullmatch, sample)):
         if RATING_NAME.search(words):
             return "sums up ratings, so it would leak"
         counts_rows = (
