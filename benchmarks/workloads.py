@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ from recsys_meta.methods import DEFAULT_METHOD
 
 CACHE = Path(os.environ.get("RECSYS_BENCH_CACHE", "build/benchmarks")).resolve()
 HOME = CACHE / "home"
-TOPICS, GENRES, USERS, RATINGS_EACH = 400, 20, 30_000, 50
+TOPICS, GENRES, USERS = 400, 20, 30_000
 
 
 def dataset(name: str) -> Dataset:
@@ -28,10 +29,11 @@ def dataset(name: str) -> Dataset:
 
 
 def model(name: str, method: str = DEFAULT_METHOD) -> Path:
-    """The folder of a model trained on `dataset(name)` without the refit."""
+    """The folder of a model trained on `dataset(name)` without the refit; only briefly on generated items."""
     folder = CACHE / "models" / f"{name}-{method}"
     if not folder.exists():
-        recsys_meta.train(dataset(name), method, refit=False).save(folder)
+        brief: dict[str, Any] = {"epochs": 2} if name.isdigit() and method == DEFAULT_METHOD else {}
+        recsys_meta.train(dataset(name), method, refit=False, **brief).save(folder)
     return folder
 
 
@@ -71,7 +73,8 @@ def _movielens(name: str) -> Dataset:
 def _generated(items: int) -> Dataset:
     """Items fall into topics, with Zipf's popularity in each. A user mostly rates within three topics."""
     random = np.random.default_rng(0)
-    user = np.arange(USERS).repeat(RATINGS_EACH)
+    # Only the one user in 40 with a long history is an episode, which keeps the model's report short.
+    user = np.arange(USERS).repeat(np.where(np.arange(USERS) % 40, 40, 100))
     own_topics = (TOPICS * random.random((USERS, 3)) ** 2).astype(int)
     is_own = random.random(len(user)) < 0.8
     topic = np.where(
@@ -90,4 +93,6 @@ def _generated(items: int) -> Dataset:
         "genre": [f"genre {row % GENRES}" for row in range(items)],
         "year": random.integers(1960, 2025, items),
     }
-    return Dataset.from_frames(pa.table(ratings), pa.table(catalogue), name=f"generated-{items}")
+    return Dataset.from_frames(
+        pa.table(ratings), pa.table(catalogue), name=f"generated-{items}", min_ratings=50
+    )

@@ -24,7 +24,8 @@ class SharpClusters(Clusters):
     """Student's t between directions, raised to a power, so that tasks really fall into different clusters."""
 
     def forward(self, embeddings: Tensor) -> Tensor:
-        directions = embeddings / (embeddings.square().sum(-1, keepdim=True) + TINY).sqrt()
+        # Clamped, since the ONNX exporter takes adding less than 1e-8 for adding nothing.
+        directions = embeddings / embeddings.square().sum(-1, keepdim=True).clamp_min(TINY).sqrt()
         cosines = directions @ nn.functional.normalize(self.centroids).T
         return (-SHARPNESS * (3 - 2 * cosines).log()).softmax(-1)
 
