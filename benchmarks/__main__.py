@@ -11,6 +11,7 @@ from benchmarks.harness import hardware
 # Each is a module here with a `main` whose parameters are its options.
 NAMES = [
     "serving",
+    "command_line",
     "http",
     "questions",
     "images",

@@ -13,7 +13,7 @@ import recsys_meta
 from models.home import Home
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.schema import ITEM_ID, RATING, TIMESTAMP, TITLE, USER_ID
-from recsys_meta.methods import DEFAULT_METHOD
+from recsys_meta.methods import DEFAULT_METHOD, load_method
 
 CACHE = Path(os.environ.get("RECSYS_BENCH_CACHE", "build/benchmarks")).resolve()
 HOME = CACHE / "home"
@@ -29,11 +29,17 @@ def dataset(name: str) -> Dataset:
 
 
 def model(name: str, method: str = DEFAULT_METHOD) -> Path:
-    """The folder of a model trained on `dataset(name)` without the refit; only briefly on generated items."""
+    """The folder of a model trained on `dataset(name)` without the refit.
+
+    Only the default method on real ratings is judged for quality too; other networks train for two epochs.
+    """
     folder = CACHE / "models" / f"{name}-{method}"
     if not folder.exists():
-        brief: dict[str, Any] = {"epochs": 2} if name.isdigit() and method == DEFAULT_METHOD else {}
-        recsys_meta.train(dataset(name), method, refit=False, **brief).save(folder)
+        brief = (name.isdigit() or method != DEFAULT_METHOD) and "epochs" in load_method(
+            method
+        ).Config.model_fields
+        settings: dict[str, Any] = {"epochs": 2} if brief else {}
+        recsys_meta.train(dataset(name), method, refit=False, **settings).save(folder)
     return folder
 
 

@@ -6,6 +6,8 @@ from html import escape
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, overload
 
+import numpy as np
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -28,6 +30,10 @@ class Answer(Sequence[Item]):
     def column(self, name: str) -> list[Any]:
         table = self._tables[name]
         return table if isinstance(table, list) else table[self._part].tolist()
+
+    def array(self, name: str) -> np.ndarray:
+        table = self._tables[name]
+        return np.array(table, object) if isinstance(table, list) else table[self._part]
 
     @property
     def item_ids(self) -> list[str]:
@@ -63,7 +69,7 @@ class Answer(Sequence[Item]):
         rows = [list(self.columns), *([_shown(cell) for cell in item.values()] for item in self)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return "\n".join(lines + self.notes)
+        return "\n".join([*lines, *map(_shown, self.notes)])
 
     def _repr_html_(self) -> str:
         head = "".join(f"<th>{name}</th>" for name in self.columns)

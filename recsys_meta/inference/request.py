@@ -18,7 +18,7 @@ from recsys_meta.inference.scorer import Codebook
 MOST_RATINGS = 20_000  # of one user
 MOST_STUDIED = 1_000  # questions, similar items, or items in a list that is explained or diversified
 RATINGS_AT_ONCE = 8_192  # of all users in one adaptation
-NUMBERS = float, int, Real  # the built-in types first: checking for them is far quicker
+NUMBERS: Any = (float, int, Real)  # the built-in types first: checking for them is far quicker
 
 ItemId = str | int
 # {id: rating}, (id, rating) pairs of which the last wins, or the ids of liked items

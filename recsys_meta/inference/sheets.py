@@ -19,7 +19,7 @@ from recsys_meta.errors import UserError
 from recsys_meta.inference.answer import Answer
 
 FORMATS = ".csv", ".parquet"
-TEXTS = ITEM_ID, TITLE, "because"
+TEXTS = ITEM_ID, TITLE
 # What a spreadsheet would run as a formula, or turn into a number or a date.
 NOT_TEXT = r"^\s*[=+\-@]|^[\t\r]|^[\d\s.,:/%$eE+\-]*\d[\d\s.,:/%$+\-]*$"
 # Ids must still join, so they change only if they could do harm: many real ones are like "-Ab_9".
@@ -34,12 +34,13 @@ def as_table(answers: Mapping[str, Answer]) -> pa.Table:
         USER_ID: pa.array(answers, pa.string()).take(user),
         "rank": np.arange(len(user)) - (lengths.cumsum() - lengths)[user] + 1,
     }
-    lists = [answer.columns for answer in answers.values()]
-    for name in lists[0]:
-        cells = list(chain.from_iterable(own[name] for own in lists))
+    for name in next(iter(answers.values())).columns:
         if name == "because":
-            cells = [to_json(reasons).decode() for reasons in cells]
-        columns[name] = pa.array(cells, pa.string() if name in TEXTS else pa.float64())
+            reasons = (cell for answer in answers.values() for cell in answer.column(name))
+            columns[name] = pa.array(map(to_json, reasons), pa.string())
+        else:
+            cells = np.concatenate([answer.array(name) for answer in answers.values()])
+            columns[name] = pa.array(cells.tolist(), pa.string()) if name in TEXTS else cells.astype(float)
     personalized = np.array([answer.personalized for answer in answers.values()])
     return pa.table(columns | {"personalized": personalized[user]})
 
