@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from benchmarks.harness import print_table, race
 from recsys_meta.images.methods import load_method
-from recsys_meta.images.methods.maml import Maml
+from recsys_meta.images.methods.maml import Maml, MamlConfig
 from recsys_meta.images.tasks import Tasks
 from recsys_meta.images.training import configure
 from recsys_meta.meta.inner_loop import unflatten
@@ -64,8 +64,9 @@ def main(rounds: int = 5, device: str = "auto") -> None:
     print_table("Parameters of the modulator, by Conv-4's channels", ["method", *map(str, WIDTHS)], sizes)
 
 
-def _step_times(preset: str, device: torch.device, rounds: int) -> list[list[object]]:
-    config, rows = configure("maml", preset, {}), []
+def _step_times(preset: str, device: torch.device, rounds: int) -> list[list[str | float]]:
+    config, rows = configure("maml", preset, {}), list[list[str | float]]()
+    assert isinstance(config, MamlConfig)
     support, query = (
         torch.rand(
             config.batch_size, config.ways, count, config.colours, config.size, config.size, device=device

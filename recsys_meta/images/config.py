@@ -69,3 +69,5 @@ PRESETS: dict[str, dict[str, Any]] = {
         "inner_rate": 0.5,
     },
 }
+# First-order MAML learns little from one large inner step.
+PRESET_EXCEPTIONS = {("characters", "fo-maml"): {"inner_steps": 3, "inner_rate": 0.1}}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -12,6 +13,7 @@ from recsys_meta.images.model import ImageModel
 from recsys_meta.images.scoring import batch_size, fixed_tasks, score
 from recsys_meta.images.sets import ImageSets, load_sets
 from recsys_meta.images.tasks import TaskSampler
+from recsys_meta.meta.modulation import diagnose
 from recsys_meta.meta.routing import sharpness
 from recsys_meta.storage import Record
 
@@ -34,6 +36,7 @@ class ImageReport(Record):
     classes: dict[str, int]  # the unseen ones, by set
     results: dict[str, Result]  # the method as it was trained comes first, then other ways to run it
     router_sharpness: float | None  # MRM's mean row maximum, which is 1 for a permutation
+    clusters: dict[str, Any]  # CTML's: how far tasks differ in them, and how well the shortcut guesses
 
 
 def unseen_tasks(
@@ -70,6 +73,7 @@ def evaluate(model: ImageModel, sampler: TaskSampler, tasks: int = 1000) -> Imag
         classes=dict(zip(sampler.names, sampler.owners.bincount().tolist(), strict=True)),
         results=results,
         router_sharpness=sharpness(seen["routing"]).mean().item() if "routing" in seen else None,
+        clusters=diagnose({name: values.flatten(0, 1) for name, values in seen.items()}),
     )
 
 

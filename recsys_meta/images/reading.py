@@ -59,7 +59,7 @@ def decode(content: bytes, size: int, grey: bool) -> np.ndarray:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     image = image.convert("L" if grey else "RGB").resize((size, size), Image.Resampling.LANCZOS)
-    return np.atleast_3d(image).transpose(2, 0, 1)
+    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
 
 
 def listing(source: Path) -> list[tuple[str, int, int]]:
@@ -73,8 +73,13 @@ def _paths(source: Path) -> list[Path]:
         raise NotFoundError(f"{source} does not exist")
     if not source.is_dir():
         return [source]
-    paths = (Path(folder, name) for folder, _, names in os.walk(source, followlinks=True) for name in names)
+    folders = os.walk(source, onerror=_refuse, followlinks=True)
+    paths = (Path(folder, name) for folder, _, names in folders for name in names)
     return sorted(path for path in paths if _is_photo(path.relative_to(source)))
+
+
+def _refuse(error: OSError) -> None:
+    raise UserError(f"the folder {error.filename} cannot be read: {error.strerror}")
 
 
 def _files(source: Path) -> Iterator[File]:

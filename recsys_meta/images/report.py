@@ -44,6 +44,11 @@ def notes(report: ImageReport) -> list[str]:
         )
     if report.router_sharpness is not None:
         found.append(f"The router's mean row maximum is {report.router_sharpness:.3f}; a permutation has 1.")
+    for source in ("feature", "path"):
+        if clusters := report.clusters.get(f"{source}_clusters"):
+            found.append(
+                f"A {source} cluster's share varies between tasks by {clusters['spread']:.3f} (s.d.)."
+            )
     return found
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from recsys_meta.errors import NotFoundError
-from recsys_meta.images.config import PRESETS, ImageConfig
+from recsys_meta.images.config import PRESET_EXCEPTIONS, PRESETS, ImageConfig
 from recsys_meta.images.methods import DEFAULT_METHOD, load_method
 from recsys_meta.images.methods.base import Learner
 from recsys_meta.images.model import ImageCard, ImageModel, TrainingSet
@@ -25,9 +25,8 @@ def configure(method: str, preset: str, settings: dict[str, Any]) -> ImageConfig
     if preset not in PRESETS:
         raise NotFoundError(f"unknown preset {preset!r}: choose from {', '.join(PRESETS)}")
     kind = load_method(method).Config
-    return kind.of(
-        {key: value for key, value in PRESETS[preset].items() if key in kind.model_fields} | settings
-    )
+    own = {key: value for key, value in PRESETS[preset].items() if key in kind.model_fields}
+    return kind.of(own | PRESET_EXCEPTIONS.get((preset, method), {}) | settings)
 
 
 def train(
@@ -52,16 +51,11 @@ def train(
         for name, path in zip(sets, paths, strict=True)
     }
     run = hashlib.sha256(f"{method} {config.model_dump_json()} {trained_on}".encode()).hexdigest()[:16]
-    kind, learner, started = load_method(method), None, time.perf_counter()
-    generations = [kind.Teacher, kind] if kind.Teacher else [kind]
-    checkpoints = [cache and cache / f"{run}.{number}.checkpoint" for number in range(len(generations))]
-    for number, generation in enumerate(generations):
-        with seeded(config.seed + number, chosen):
-            teacher, learner = learner, generation(config, training.class_count).to(chosen)
-        if teacher:
-            learner.learn_from(teacher)
-        loop = _fit(learner, training, validation, checkpoints[number])
-    for checkpoint in filter(None, checkpoints):
+    kind, started = load_method(method), time.perf_counter()
+    first, second = (cache and cache / f"{run}.{stage}.checkpoint" for stage in ("teacher", "learner"))
+    teacher = _fit(kind.Teacher, training, validation, first)[0] if kind.Teacher else None
+    learner, loop = _fit(kind, training, validation, second, teacher)
+    for checkpoint in filter(None, (first, second)):
         checkpoint.unlink(missing_ok=True)
     log = TrainingLog(
         seconds=time.perf_counter() - started,
@@ -76,13 +70,22 @@ def train(
         training_classes=training.class_count,
         training=log,
     )
-    assert learner is not None
     return ImageModel(card, learner)
 
 
-def _fit(learner: Learner, training: TaskSampler, validation: TaskSampler, checkpoint: Path | None) -> Loop:
+def _fit(
+    kind: type[Learner],
+    training: TaskSampler,
+    validation: TaskSampler,
+    checkpoint: Path | None,
+    teacher: Learner | None = None,
+) -> tuple[Learner, Loop]:
     """Validation covers every set from the first epoch, so that figures compare across injections."""
-    config = learner.config
+    config = training.config
+    with seeded(config.seed + bool(teacher), training.device):
+        learner = kind(config, training.class_count).to(training.device)
+    if teacher:
+        learner.learn_from(teacher)
     loop = Loop(learner, TaskBatches(training), config, checkpoint)
     loop.run(lambda: 1 - score(learner, validation, config.validation_tasks, learner.mode).accuracies.mean())
-    return loop
+    return learner, loop

@@ -6,9 +6,10 @@ import torch
 from recsys_meta.errors import UserError
 from recsys_meta.images import training
 from recsys_meta.images.classifying import _groups, classify, merge_logits
-from recsys_meta.images.evaluation import evaluate, unseen_tasks
+from recsys_meta.images.evaluation import INSPECTED_TASKS, evaluate, unseen_tasks
 from recsys_meta.images.methods import METHODS
 from recsys_meta.images.model import ImageModel
+from recsys_meta.images.report import notes
 from recsys_meta.images.scoring import score
 from recsys_meta.training import loop
 
@@ -93,6 +94,14 @@ def test_the_report_has_the_mean_and_its_interval(train_briefly, sources):
     )
     with pytest.raises(UserError, match="at least 600"):
         evaluate(trained, sampler, 599)
+
+
+def test_ctml_is_reported_with_its_shortcut_and_its_clusters(train_briefly, sources):
+    trained = train_briefly("ctml", sources[:1], transductive=False, channels=2, epochs=1)
+    report = evaluate(trained, unseen_tasks(trained), 600)
+    assert list(report.results) == ["ctml", "ctml, shortcut"]
+    assert sum(report.clusters["path_clusters"]["sizes"]) == INSPECTED_TASKS
+    assert len(notes(report)) == 2
 
 
 def test_an_interrupted_run_goes_on_to_the_same_weights(model, train_briefly, tmp_path, monkeypatch):

@@ -5,16 +5,8 @@ from recsys_meta.images.methods import METHODS
 from recsys_meta.images.scoring import score
 from recsys_meta.images.training import train
 
-CHANCE = 0.2
-SHORT_RUN = {
-    "epochs": 1,
-    "epoch_steps": 50,
-    "batch_size": 4,
-    "channels": 32,
-    "strided": True,
-    "queries": 5,
-    "validation_tasks": 1,
-}
+SMALL = {"channels": 32, "strided": True, "turns": False, "shift": 0, "split": (50, 5, 1568), "queries": 5}
+SHORT = {"epochs": 1, "epoch_steps": 50, "batch_size": 4, "learning_rate": 0.006, "validation_tasks": 1}
 
 
 @pytest.fixture(scope="module")
@@ -24,13 +16,11 @@ def cache(tmp_path_factory):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_learns_well_above_chance_in_a_short_run(real_data, cache, method):
-    def accuracy(**changes):
-        source = real_data / "images/omniglot.tar.xz"
-        model = train([source], method, preset="characters", device="cpu", cache=cache, **SHORT_RUN | changes)
-        return score(
-            model.learner, unseen_tasks(model, cache=cache), 50, model.learner.mode
-        ).accuracies.mean()
-
-    trained, untrained = accuracy(), accuracy(epoch_steps=1, learning_rate=1e-9)
-    print(f"{method}: {trained:.3f} after training, {untrained:.3f} before")
-    assert trained > 2 * CHANCE and trained > untrained + 0.03
+    """Chance is 0.2, and an untrained network reaches 0.33 to 0.43."""
+    source = real_data / "images/omniglot.tar.xz"
+    model = train([source], method, preset="characters", device="cpu", cache=cache, **SMALL | SHORT)
+    accuracy = score(
+        model.learner, unseen_tasks(model, cache=cache), 50, model.learner.mode
+    ).accuracies.mean()
+    print(f"{method}: {accuracy:.3f}")
+    assert accuracy > 0.5

@@ -9,7 +9,7 @@ from recsys_meta.images.methods.base import Mode
 from recsys_meta.images.methods.layers import GatedMaml, ImageEncoder
 from recsys_meta.images.methods.maml import MamlConfig, Start
 from recsys_meta.meta.inner_loop import rehearse
-from recsys_meta.meta.modulation import ModulationConfig, Modulator
+from recsys_meta.meta.modulation import Modulation, ModulationConfig, Modulator
 
 
 class CtmlConfig(MamlConfig, ModulationConfig):
@@ -28,11 +28,20 @@ class Ctml(GatedMaml):
         self.encoder = None if config.sources == "path" else ImageEncoder(config, config.task_width)
 
     def prepare(self, support: Tensor, mode: Mode) -> Start:
-        features = None if self.encoder is None else self.encoder(support).mean((1, 2))
-        path = self._path(support) if self.config.needs_path(rehearsed=not mode.shortcut) else None
-        modulation = self.modulator(features, path)
+        modulation = self._modulate(support, mode)
         penalty = self.modulator.shortcut_loss(modulation)
         return Start(self.gated_start(modulation.gate), penalty=penalty, embedding=modulation.gate)
+
+    def inspect(self, support: Tensor) -> dict[str, Tensor]:
+        modulation = self._modulate(support, self.mode)._asdict()
+        return super().inspect(support) | {
+            name: each for name, each in modulation.items() if each is not None
+        }
+
+    def _modulate(self, support: Tensor, mode: Mode) -> Modulation:
+        features = None if self.encoder is None else self.encoder(support).mean((1, 2))
+        path = self._path(support) if self.config.needs_path(rehearsed=not mode.shortcut) else None
+        return self.modulator(features, path)
 
     def _path(self, support: Tensor) -> list[Tensor]:
         config, start = self.config, self.shared_start(len(support))
