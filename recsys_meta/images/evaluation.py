@@ -28,6 +28,11 @@ class Result(Record):
     milliseconds_per_task: float
 
 
+class Routing(Record):
+    sharpness: float  # the mean row maximum, which is 1 for a permutation
+    distinct: int  # among the inspected tasks, once rounded; 1 if the task makes no difference
+
+
 class ImageReport(Record):
     ways: int
     shots: int
@@ -35,7 +40,7 @@ class ImageReport(Record):
     tasks: int  # of each set
     classes: dict[str, int]  # the unseen ones, by set
     results: dict[str, Result]  # the method as it was trained comes first, then other ways to run it
-    router_sharpness: float | None  # MRM's mean row maximum, which is 1 for a permutation
+    routing: Routing | None  # MRM's
     clusters: dict[str, Any]  # CTML's: how far tasks differ in them, and how well the shortcut guesses
 
 
@@ -72,7 +77,7 @@ def evaluate(model: ImageModel, sampler: TaskSampler, tasks: int = 1000) -> Imag
         tasks=tasks,
         classes=dict(zip(sampler.names, sampler.owners.bincount().tolist(), strict=True)),
         results=results,
-        router_sharpness=sharpness(seen["routing"]).mean().item() if "routing" in seen else None,
+        routing=_routing(seen["routing"].flatten(0, 1)) if "routing" in seen else None,
         clusters=diagnose({name: values.flatten(0, 1) for name, values in seen.items()}),
     )
 
@@ -89,6 +94,12 @@ def look_inside(learner: Learner, sampler: TaskSampler) -> dict[str, torch.Tenso
     return {
         name: torch.cat([each[name] for each in batches]).unflatten(0, (len(sets), -1)) for name in batches[0]
     }
+
+
+def _routing(matrices: torch.Tensor) -> Routing:
+    return Routing(
+        sharpness=sharpness(matrices).mean().item(), distinct=len(matrices.argmax(2).unique(dim=0))
+    )
 
 
 def _thinned(values: torch.Tensor) -> torch.Tensor:

@@ -10,7 +10,7 @@ from recsys_meta.evaluation.page import Plot, render
 from recsys_meta.evaluation.plots import BLUE, GREY, draw
 from recsys_meta.evaluation.statistics import Interval
 from recsys_meta.evaluation.tables import Cell, Table
-from recsys_meta.images.evaluation import ImageReport, look_inside
+from recsys_meta.images.evaluation import INSPECTED_TASKS, ImageReport, look_inside
 from recsys_meta.images.model import ImageCard, ImageModel
 from recsys_meta.images.tasks import TaskSampler
 
@@ -42,8 +42,11 @@ def notes(report: ImageReport) -> list[str]:
             "As in the papers, a task's queries share batch-norm statistics, which helps. "
             'The row "each image alone" goes without, as `images classify` does.'
         )
-    if report.router_sharpness is not None:
-        found.append(f"The router's mean row maximum is {report.router_sharpness:.3f}; a permutation has 1.")
+    if routing := report.routing:
+        found.append(
+            f"The router's mean row maximum is {routing.sharpness:.3f}; a permutation has 1. "
+            f"Different routings among {INSPECTED_TASKS * len(report.classes)} tasks: {routing.distinct}."
+        )
     for source in ("feature", "path"):
         if clusters := report.clusters.get(f"{source}_clusters"):
             found.append(

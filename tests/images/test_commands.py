@@ -30,7 +30,7 @@ def test_train_evaluate_and_classify(sources, draw_set, tmp_path):
     report = json.loads(run("evaluate", "mrm-gb", "--tasks", 600, "--json", "--html", page))
     assert list(report["results"]) == ["mrm-gb", "mrm-gb, each image alone"]
     assert list(report["results"]["mrm-gb"]["by_set"]) == ["tiles", "<b>$x$"]
-    assert 0.9 < report["router_sharpness"] <= 1
+    assert 0.9 < report["routing"]["sharpness"] <= 1
     html = page.read_text("utf-8")
     assert html.count("<svg") == 3 and "+ &lt;b&gt;$x$" in html and "<b>" not in html
 
