@@ -3,6 +3,7 @@
 from typing import ClassVar, Literal
 
 import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from recsys_meta.data.arrays import Support, Taste
@@ -66,7 +67,13 @@ class Ctml(Melu):
         return rehearse(start, objective, config.inner_rate, config.inner_steps, config.path_inputs)
 
 
-class CtmlFeatConfig(CtmlConfig):
+class OneSourceConfig(CtmlConfig):
+    epochs: PositiveInt = 10
+    learning_rate: PositiveFloat = 3e-3
+    weight_decay: NonNegativeFloat = 0.3
+
+
+class CtmlFeatConfig(OneSourceConfig):
     sources: Literal["features"] = "features"
 
 
@@ -77,7 +84,7 @@ class CtmlFeat(Ctml):
     abilities = Abilities()
 
 
-class CtmlPathConfig(CtmlConfig):
+class CtmlPathConfig(OneSourceConfig):
     sources: Literal["path"] = "path"
 
 

@@ -4,14 +4,14 @@ from functools import partial
 from typing import Annotated, ClassVar
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
 from recsys_meta.data.arrays import Items, Support, Taste
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.meta.inner_loop import descend, differentiate
-from recsys_meta.methods.layers import SPREAD, FastLayers, ItemEmbedding, UserEmbedding, beside, support_mean
+from recsys_meta.methods.layers import SPREAD, FastLayers, ItemEmbedding, UserEmbedding, beside
 from recsys_meta.methods.melu import AdaptingConfig, Melu
 from recsys_meta.methods.network import Network
 from recsys_meta.training.batches import Batch
@@ -22,6 +22,10 @@ leaky_relu = partial(functional.leaky_relu, negative_slope=0.1)
 
 
 class MamoConfig(AdaptingConfig):
+    epochs: PositiveInt = 10
+    learning_rate: PositiveFloat = 3e-3
+    inner_rate: NonNegativeFloat = 5e-3
+    second_order: bool = False
     tower_width: PositiveInt = 16
     slots: PositiveInt = 4
     profile_write: Share = 0.5  # the paper's alpha
@@ -90,11 +94,10 @@ class Mamo(Network):
         return torch.cat([user_tower, item_tower, self.task_memory(attention), head], 1)
 
     def adapt(self, support: Support[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
-        config, stars = self.config, self.to_stars(support.ratings)[..., None]
-        user = self.users(support.user, support.profile)
+        config, user = self.config, self.users(support.user, support.profile)
 
         def losses(weights: Tensor) -> Tensor:
-            return support_mean((self._stars(weights, user, vectors) - stars).square(), support.mask)[:, 0]
+            return self.support_loss(self._stars(weights, user, vectors), support.ratings, support.mask)
 
         start, objective = self.start(self.attend(user)), differentiate(losses)
         weights = descend(start, objective, config.inner_rate, config.inner_steps, config.second_order)

@@ -3,22 +3,24 @@
 from typing import Any, ClassVar
 
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from recsys_meta.data.arrays import Items, Support, Taste
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.meta.inner_loop import Objective, descend, differentiate
-from recsys_meta.methods.layers import FastLayers, ItemEmbedding, UserEmbedding, beside, support_mean
+from recsys_meta.methods.layers import FastLayers, ItemEmbedding, UserEmbedding, beside
 from recsys_meta.methods.network import Network
 from recsys_meta.training.batches import EpisodeConfig
 
 
 class AdaptingConfig(EpisodeConfig):
+    learning_rate: PositiveFloat = 5e-3
+    weight_decay: NonNegativeFloat = 0.03
     field_width: PositiveInt = 8
-    inner_rate: NonNegativeFloat = 5e-3
+    inner_rate: NonNegativeFloat = 1e-2
     inner_steps: NonNegativeInt = 5
-    second_order: bool = False
+    second_order: bool = True
 
 
 class MeluConfig(AdaptingConfig):
@@ -60,9 +62,8 @@ class Melu(Network):
 
     def support_objective(self, support: Support[Tensor], inputs: Tensor) -> Objective:
         """The mean squared error on the support, whose inputs are [users, support, user and item width]."""
-        stars = self.to_stars(support.ratings)[..., None]
         return differentiate(
-            lambda weights: support_mean((self.layers(weights, inputs) - stars).square(), support.mask)[:, 0]
+            lambda weights: self.support_loss(self.layers(weights, inputs), support.ratings, support.mask)
         )
 
     def learn(self, start: Tensor, objective: Objective, user: Tensor) -> Taste[Tensor]:

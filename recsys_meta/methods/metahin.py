@@ -4,7 +4,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -12,7 +12,7 @@ from recsys_meta.data.arrays import BLANK, Items, Support, Taste
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.features import MISSING
 from recsys_meta.meta.inner_loop import descend, differentiate
-from recsys_meta.methods.layers import FastLayers, ItemEmbedding, beside, support_mean
+from recsys_meta.methods.layers import FastLayers, ItemEmbedding, beside
 from recsys_meta.methods.melu import Melu, MeluConfig
 from recsys_meta.methods.network import Network
 from recsys_meta.training.batches import Batch, EpisodeBatches
@@ -22,6 +22,9 @@ NOBODY = -1
 
 
 class MetaHinConfig(MeluConfig):
+    epochs: PositiveInt = 10
+    learning_rate: PositiveFloat = 2e-3
+    inner_rate: NonNegativeFloat = 5e-3
     context_width: PositiveInt = 32
     walks: PositiveInt = 20  # from each item along each meta-path
     semantic_rate: NonNegativeFloat = 5e-3  # of the one step that the context encoder takes
@@ -143,16 +146,16 @@ class MetaHin(Network):
         """Each path's state [users, paths, width], and its share [users, paths] by its support loss."""
         config, paths = self.config, self.paths.count
         pooled = self.pool(support, vectors, owners).flatten(0, 1)[:, None]
-        vectors, stars, mask = (
+        vectors, ratings, mask = (
             tensor[:, None].expand(-1, paths, *tensor.shape[1:]).flatten(0, 1)
-            for tensor in (vectors, self.to_stars(support.ratings)[..., None], support.mask)
+            for tensor in (vectors, support.ratings, support.mask)
         )
 
         def encode(encoder: Tensor) -> Tensor:
             return functional.leaky_relu(self.encoder(encoder, pooled)[:, 0])
 
         def losses(weights: Tensor, context: Tensor) -> Tensor:
-            return support_mean((self.layers(weights, beside(context, vectors)) - stars).square(), mask)[:, 0]
+            return self.support_loss(self.layers(weights, beside(context, vectors)), ratings, mask)
 
         encoder, start = (part.start.expand(pooled.shape[0], -1) for part in (self.encoder, self.layers))
         semantic = differentiate(lambda encoder: losses(start, encode(encoder)))

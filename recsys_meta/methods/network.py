@@ -27,6 +27,7 @@ class Network(Method, nn.Module):
     def __init__(self, config: Any, data: TrainingData) -> None:
         nn.Module.__init__(self)
         self.config, self.profile_slots = config, data.user_vocabulary.slots
+        self.support_size = data.support
         self.register_buffer("item_fields", torch.tensor(data.item_fields), persistent=False)
         low, high = (data.scale.low, data.scale.high) if data.scale else (1.0, 5.0)
         self.star = (high - low) / 4  # one star, on the dataset's scale
@@ -75,6 +76,14 @@ class Network(Method, nn.Module):
             vectors = self.encode_items(flat, self.item_fields[flat]).vectors.unflatten(0, rows.shape)
         support_vectors, query_vectors = vectors.tensor_split([batch.support.items.shape[1]], 1)
         return support_vectors, query_vectors
+
+    def support_loss(self, stars: Tensor, ratings: Tensor, mask: Tensor) -> Tensor:
+        """Each user's mean squared error [users], of predicted stars [users, support, 1].
+
+        A short support counts for less. One rating that pulled as hard as a whole one would overshoot.
+        """
+        shares = mask / mask.sum(1, keepdim=True).clamp_min(self.support_size)
+        return (shares * (stars[..., 0] - self.to_stars(ratings)).square()).sum(1)
 
     def query_loss(self, state: Tensor, query_vectors: Tensor, batch: Batch) -> Tensor:
         """The mean squared error, in stars."""

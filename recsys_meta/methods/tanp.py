@@ -21,10 +21,12 @@ DECODER = (WIDE, WIDE, NARROW)
 
 
 class TanpConfig(EpisodeConfig):
+    epochs: PositiveInt = 10
+    weight_decay: NonNegativeFloat = 0.03
     field_width: PositiveInt = 8
     clusters: PositiveInt = 10
-    cluster_weight: NonNegativeFloat = 1.0
-    gated: bool = True  # the paper's second form of the decoder's modulation
+    cluster_weight: NonNegativeFloat = 0.1
+    gated: bool = False  # the paper's second form of the decoder's modulation
 
 
 class Gaussian(NamedTuple):

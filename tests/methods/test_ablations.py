@@ -22,7 +22,7 @@ ABLATIONS = [
 @pytest.mark.parametrize("settings", ABLATIONS, ids=str)
 def test_every_weight_of_an_ablation_learns(fresh, settings):
     network, batch = fresh("ctml", **settings)
-    optimiser, first = torch.optim.Adam(network.parameters(), 0.002), network(batch)
+    optimiser, first = torch.optim.Adam(network.parameters(), 1e-4), network(batch)
     for _ in range(4):
         optimiser.zero_grad()
         network(batch).backward()

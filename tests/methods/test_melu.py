@@ -31,6 +31,22 @@ def test_a_rate_of_zero_is_the_unadapted_model(fresh, predict):
     assert not torch.allclose(predict(*fresh("melu")), unadapted)
 
 
+def test_a_support_pulls_harder_as_it_grows_to_the_trained_size(fresh):
+    network, batch = fresh("melu", inner_steps=1)
+
+    def step(copies):
+        """Of the same rating."""
+        support, first = batch.support, [0] * copies
+        repeated = support._replace(
+            **{part: getattr(support, part)[:, first] for part in support._fields[:3]}
+        )
+        vectors, _ = network.look_up(batch._replace(support=repeated))
+        return network.adapt(repeated, vectors, True).state[:, : network.layers.size] - network.layers.start
+
+    torch.testing.assert_close(10 * step(1), step(10))
+    torch.testing.assert_close(step(1_000), step(10))
+
+
 def test_only_the_second_order_gradient_matches_finite_differences(fresh):
     def slopes(second_order):
         network, batch = fresh("melu", inner_rate=0.02, second_order=second_order)
