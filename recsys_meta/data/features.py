@@ -81,6 +81,11 @@ class Vocabulary(Record):
         """At least one, always missing where there is no field, so that no tensor is empty."""
         return max(1, sum(codes.slots for codes in self.fields))
 
+    @property
+    def owners(self) -> list[int]:
+        """The number of the field that each slot belongs to."""
+        return [field for field, codes in enumerate(self.fields) for _ in range(codes.slots)] or [0]
+
     @cached_property
     def _first_rows(self) -> list[int]:
         return list(accumulate((codes.size for codes in self.fields), initial=1))

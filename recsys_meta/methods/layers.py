@@ -25,7 +25,7 @@ class FieldEmbedding(nn.Module):
         super().__init__()
         self.table = embedding(vocabulary.size, width)
         self.table.padding_idx = MISSING  # spares the backward pass the many empty slots
-        owners = [field for field, codes in enumerate(vocabulary.fields) for _ in range(codes.slots)] or [0]
+        owners = vocabulary.owners
         self.fields = owners[-1] + 1
         self.register_buffer("slots_of_fields", torch.eye(self.fields)[:, owners], persistent=False)
 
@@ -105,6 +105,14 @@ class FastLayers(nn.Module):
 
 def embedding(rows: int, width: int) -> nn.Embedding:
     return nn.Embedding.from_pretrained(SPREAD * torch.randn(rows, width), freeze=False)
+
+
+def quiet_linear(inputs: int, outputs: int, gain: float = 0.1) -> nn.Linear:
+    """A layer that starts small, so that at first it barely disturbs what it is added to."""
+    layer = nn.Linear(inputs, outputs)
+    layer.weight.data *= gain
+    nn.init.zeros_(layer.bias)
+    return layer
 
 
 def beside(user: Tensor, items: Tensor) -> Tensor:

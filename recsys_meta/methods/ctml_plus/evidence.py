@@ -1,4 +1,4 @@
-"""The ratings that statistics are counted from, and their split into folds of users."""
+"""The ratings that statistics are counted from, on a standard scale."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +9,6 @@ from scipy import sparse
 
 from recsys_meta.data.episodes import TrainingData
 
-FOLDS = 5
 MOST_GRADES = 11  # finer scales are coarsened where ratings are inputs, though never where they are predicted
 MOMENTS = 1_000
 
@@ -47,9 +46,8 @@ class Evidence:
             unit=unit,
         )
 
-    def without(self, fold: int) -> Self:
-        """The ratings of every user outside this fold."""
-        kept = fold_of(self.users) != fold
+    def without(self, users: np.ndarray) -> Self:
+        kept = np.isin(self.users, users, invert=True)
         names = "users", "items", "scores", "liked", "lateness"
         return replace(self, **{name: getattr(self, name)[kept] for name in names})
 
@@ -79,10 +77,6 @@ class Evidence:
 
     def matrix(self, values: np.ndarray) -> sparse.coo_array:
         return sparse.coo_array((values.astype(np.float32), (self.users, self.items)), self.shape)
-
-
-def fold_of(users: np.ndarray) -> np.ndarray:
-    return users % FOLDS
 
 
 def nearest(levels: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -11,11 +11,12 @@ from recsys_meta.methods.ctml_plus.evidence import Evidence
 from recsys_meta.methods.matrices import most_frequent
 
 MOST_LINKED = 65_536  # items that have links, and are linked to
-BASKET = 48  # histories are cut into runs this long, so that the work grows with the ratings and no faster
+BASKET = 256  # histories are cut into runs this long, so that the work grows with the ratings and no faster
 WALKED = 24  # neighbours that a two-step walk may go through
 DISLIKE = 0.5  # what a rating counts for, if it is not a like
+FAMOUS = 20.0  # ratings. Up to here, being rated more makes an item a better neighbour; beyond, a duller one.
 ROWS_AT_ONCE = 2_048
-FIRST_POWERS = 0.8, 0.2, -0.7, 0.0, -0.2  # of the measures, in a link's boost before training
+FIRST_POWERS = 0.6, 0.3, -0.7, -0.2, -0.3  # of the five measures, in a link's boost before training
 
 
 class Links(NamedTuple, Generic[Array]):
@@ -25,15 +26,19 @@ class Links(NamedTuple, Generic[Array]):
 
 
 def find_links(evidence: Evidence, count: int) -> Links[np.ndarray]:
-    """Two-step walks fill the lists of items that have few raters."""
+    """Two-step walks fill the lists of items that have few raters.
+
+    A link's measures are its co-occurrence, its walks, the popularity of both ends and its place in the list.
+    """
     linked = most_frequent(evidence.items, MOST_LINKED)
     fame = evidence.item_counts[linked] + np.float32(1)
+    worth = fame**0.5 / (fame + FAMOUS)
     baskets = _baskets(evidence)[:, linked]
     itself = sparse.eye_array(len(linked), dtype=np.float32, format="csr")
-    near = _strongest(baskets.T.tocsr(), (baskets * fame**-0.5).tocsr(), count)
+    near = _strongest(baskets.T.tocsr(), (baskets * worth).tocsr(), count)
     step = _shares(_strongest(near, itself, WALKED))
     far = _strongest(step, step, count)
-    chosen = _strongest(_shares(near) + far / 2, itself, count)
+    chosen = _strongest(_shares(near) + far, itself, count)
 
     source, target = chosen.tocoo().coords
     place = np.arange(chosen.nnz) - chosen.indptr[source]
@@ -44,7 +49,7 @@ def find_links(evidence: Evidence, count: int) -> Links[np.ndarray]:
     if chosen.nnz:
         targets[source, place] = linked[target]
         fame_ratio = fame / fame.mean()
-        together = near[source, target] * fame[target] ** 0.5
+        together = near[source, target] / worth[target]
         columns = together + 0.1, 30 * far[source, target] + 0.1, fame_ratio[target], fame_ratio[source]
         for measure, column in enumerate([*columns, (place + 1) / 20]):
             measures[source, measure, place] = np.log(column)

@@ -12,6 +12,7 @@ from recsys_meta.methods.matrices import leading_directions, most_frequent
 from recsys_meta.methods.mf import factorise, fit_biases
 
 MOST_PLACED = 100_000  # items with audience factors
+
 FADING = 4, 16  # how fast a rating's weight falls with age, in the two counts of recent ratings
 
 
@@ -24,19 +25,27 @@ class Statistics(NamedTuple):
     audience: np.ndarray  # spectral factors of who rated it
 
 
-def count_statistics(
-    evidence: Evidence, config: CtmlPlusConfig, frame: Statistics | None = None
-) -> Statistics:
-    """Factors are defined only up to a rotation. Given a `frame`, they are turned to line up with its own."""
+def count_statistics(evidence: Evidence, config: CtmlPlusConfig) -> Statistics:
     offsets, taste = factorise(evidence.matrix(evidence.scores), config.taste_rank)
-    audience = _audience(evidence, config.audience_rank)
-    weights = np.sqrt(evidence.item_counts + 0.1, dtype=np.float32)
-    if frame:
-        taste, audience = _turned(taste, frame.taste, weights), _turned(audience, frame.audience, weights)
+    weights = np.sqrt(evidence.item_counts + 0.1)
     summary = np.stack([_standardised(column, weights) for column in _summary(evidence)], 1)
     likes = np.bincount(evidence.items, evidence.liked, evidence.shape[1])
-    tables = np.c_[offsets, np.log1p(likes)], summary, taste, audience
+    tables = np.c_[offsets, np.log1p(likes)], summary, taste, _audience(evidence, config.audience_rank)
     return Statistics(*(table.astype(np.float16) for table in tables))
+
+
+def lined_up(statistics: Statistics, frame: Statistics) -> Statistics:
+    """Factors are defined only up to a rotation. This picks the one nearest to the factors of `frame`."""
+    weights = np.exp(statistics.priors[:, 1] / 2, dtype=np.float32)
+
+    def turned(factors: np.ndarray, goal: np.ndarray) -> np.ndarray:
+        """Orthogonal Procrustes: one rotation for all items, which changes no length and no angle."""
+        left, _, right = np.linalg.svd((factors.T * weights) @ goal)
+        return (factors @ (left @ right)).astype(np.float16)
+
+    return statistics._replace(
+        taste=turned(statistics.taste, frame.taste), audience=turned(statistics.audience, frame.audience)
+    )
 
 
 def _summary(evidence: Evidence) -> Iterator[np.ndarray]:
@@ -80,20 +89,15 @@ def _summary(evidence: Evidence) -> Iterator[np.ndarray]:
 
 def _audience(evidence: Evidence, rank: int) -> np.ndarray:
     """Items with the same raters point the same way. Little-known ones have shorter vectors."""
-    degrees = (evidence.user_counts[evidence.users] + 5.0) * (evidence.item_counts[evidence.items] + 5.0)
+    of_user, of_item = (evidence.user_counts + 5.0) ** -0.3, (evidence.item_counts + 20.0) ** -0.5
+    rated = evidence.matrix(of_user[evidence.users] * of_item[evidence.items]).tocsr()
     placed = most_frequent(evidence.items, MOST_PLACED)
     factors = np.zeros((evidence.shape[1], rank), np.float32)
     if len(placed):
-        directions = leading_directions(evidence.matrix(degrees**-0.5).tocsr()[:, placed], rank, power=1)
+        directions = leading_directions(rated[:, placed], rank, power=1)
         lengths = np.linalg.norm(directions, axis=1, keepdims=True)
         factors[placed] = directions / (lengths + 0.3 * np.median(lengths) + 1e-9)
     return factors
-
-
-def _turned(factors: np.ndarray, frame: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Orthogonal Procrustes: one rotation for all items, which changes no length and no angle."""
-    left, _, right = np.linalg.svd((factors.T * weights) @ frame.astype(np.float32))
-    return factors @ (left @ right)
 
 
 def _standardised(column: np.ndarray, weights: np.ndarray) -> np.ndarray:

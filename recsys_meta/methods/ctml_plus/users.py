@@ -1,0 +1,120 @@
+"""From a user's ratings and profile to their features and adapted weights.
+
+For one user, each operation costs more than its arithmetic, so these layers use few.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from recsys_meta.data.arrays import Support
+from recsys_meta.data.features import Vocabulary
+from recsys_meta.meta.inner_loop import descend, rehearse
+from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
+from recsys_meta.methods.ctml_plus.evidence import Evidence
+from recsys_meta.methods.ctml_plus.items import ItemEncoder
+from recsys_meta.methods.ctml_plus.sampling import KIND_SHARES
+from recsys_meta.methods.layers import embedding, quiet_linear
+
+PRIOR_RATINGS = 5.0  # means over a support are damped by this many
+POOL_GAIN = 3.0
+PATH_GAIN = 30.0  # brings a learning path to the size that its learner expects
+
+
+class Reading(NamedTuple):
+    """What the model makes of each user before it adapts."""
+
+    count: Tensor  # [users, 1, 1]: of ratings
+    shares: Tensor  # [users, support, 1]: each rating's weight in a damped mean
+    grades: Tensor  # [users, support, grades]: each rating, softly one-hot
+    inputs: Tensor  # [users, support, inputs]: zeros for padding
+    residuals: Tensor  # [users, support, 1]: standardised ratings less the items' offsets
+    pooled: Tensor  # [users, pooled width]; it starts with the mean embedding of the items
+    features: Tensor  # [users, user width]
+
+
+class UserEncoder(nn.Module):
+    grade_slopes: Tensor
+    grade_biases: Tensor
+
+    def __init__(
+        self, config: CtmlPlusConfig, evidence: Evidence, items: ItemEncoder, vocabulary: Vocabulary
+    ) -> None:
+        super().__init__()
+        self.centre, self.unit, self.widths = evidence.centre, evidence.unit, items.widths
+        grades, width = torch.from_numpy(evidence.grades), config.user_width
+        # A softmax of -sharpness * (score - grade)², less the term that all grades share.
+        sharpness = 4 / (float(grades[-1] - grades[0]) / len(grades) or 1) ** 2
+        self.register_buffer("grade_slopes", 2 * sharpness * grades, persistent=False)
+        self.register_buffer("grade_biases", -sharpness * grades**2, persistent=False)
+        self.pooled_width = 2 * items.embedded + len(grades) + 1
+        self.profile = embedding(vocabulary.size, width)
+        self.kinds = embedding(len(KIND_SHARES), width)
+        self.first = nn.Linear(self.pooled_width, width, bias=False)
+        self.second = nn.Sequential(nn.ReLU(), nn.Dropout(config.dropout), nn.Linear(width, width))
+
+    def forward(self, support: Support[Tensor], vectors: Tensor, kind: Tensor | int) -> Reading:
+        """`kind` says how the support was picked from the user's history."""
+        inputs, offsets, embedded, _ = vectors.split(self.widths, -1)
+        mask, scores = support.mask[..., None], (support.ratings[..., None] - self.centre) / self.unit
+        count = mask.sum(1, keepdim=True)
+        shares = mask / (count + PRIOR_RATINGS)
+        grades = (scores * self.grade_slopes + self.grade_biases).softmax(-1)
+        residuals = scores - offsets
+        pooled = (shares.mT @ torch.cat([embedded, embedded * residuals, grades, residuals], -1)).flatten(1)
+        features = torch.addmm(self.kinds.weight[kind], pooled, POOL_GAIN * self.first.weight.T)
+        features = features + self.profile(support.profile).sum(1)
+        return Reading(
+            count, shares, grades, inputs * mask, residuals, pooled, features + self.second(features)
+        )
+
+
+class LeastSquares(NamedTuple):
+    """Each user's support loss, as an `Objective` on weights [users, 1, size]. It leaves out its constant."""
+
+    gram: Tensor  # [users, size, size]
+    pull: Tensor  # [users, 1, size]
+
+    def __call__(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        gradient = weights @ self.gram - self.pull
+        return gradient, (weights * (gradient - self.pull)).sum((1, 2)) / 2
+
+
+class InnerLearner(nn.Module):
+    """Linear from an item's inputs to the user's residual rating, with a learned start and rates."""
+
+    def __init__(self, config: CtmlPlusConfig, size: int) -> None:
+        super().__init__()
+        self.config = config
+        self.start = quiet_linear(config.user_width, size, 0.06)
+        self.log_rates = nn.Parameter(torch.zeros(size))
+        self.log_dampings = nn.Parameter(torch.full((size,), 2.7))
+
+    def forward(self, reading: Reading, gate: Tensor) -> Tensor:
+        """The adapted weights [users, size]. The gate [users, size] scales the start and the rates."""
+        objective = self._objective(reading)
+        start = (gate * self.start(reading.features))[:, None]
+        rates = self._rates(reading, objective, gate[:, None])
+        return descend(start, objective, rates, self.config.inner_steps, second_order=True).flatten(1)
+
+    @torch.no_grad()
+    def path(self, reading: Reading) -> list[Tensor]:
+        """The rehearsed path behind a half-open gate, with gradients and losses as means over the support."""
+        objective, damped = self._objective(reading), reading.count[:, 0] + PRIOR_RATINGS
+
+        def mean_objective(weights: Tensor) -> tuple[Tensor, Tensor]:
+            gradient, losses = objective(weights[:, None])
+            return gradient[:, 0] / damped, losses / damped[:, 0]
+
+        start, rates = self.start(reading.features) / 2, self._rates(reading, objective, 0.5)[:, 0] * damped
+        path = rehearse(start, mean_objective, rates, self.config.inner_steps, self.config.path_inputs)
+        return [(PATH_GAIN * point).tanh() for point in path]
+
+    def _objective(self, reading: Reading) -> LeastSquares:
+        return LeastSquares(reading.inputs.mT @ reading.inputs, reading.residuals.mT @ reading.inputs)
+
+    def _rates(self, reading: Reading, objective: LeastSquares, gate: Tensor | float) -> Tensor:
+        """[users, 1, size]. Held to where no step can diverge, however many and alike the items are."""
+        rates = gate * self.log_rates.exp() / (reading.count + self.log_dampings.exp())
+        return rates / (1 + (objective.gram * rates).square().sum((1, 2), keepdim=True) / 4).sqrt()
