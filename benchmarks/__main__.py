@@ -1,4 +1,4 @@
-"""`python -m benchmarks` runs every benchmark; `python -m benchmarks NAME --help` lists the options of one."""
+"""`python -m benchmarks` runs every benchmark; `python -m benchmarks NAME --help` lists one's options."""
 
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""`recommend --input` beside a script of pandas and implicit: a CSV of users in, their top 20 out as Parquet."""
+"""`recommend --input` beside a script of pandas and implicit: a CSV of users in, top 20s out as Parquet."""
 
 import subprocess
 import sys
