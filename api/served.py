@@ -5,8 +5,9 @@ import time
 import timeit
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
 from api.settings import MOST_WAITING
@@ -46,19 +47,20 @@ class Served:
         self.quick = (
             min(timeit.repeat(recommender.recommend, timer=time.thread_time, repeat=3, number=1)) < QUICK
         )
-        self._waiting: list[tuple[Request, asyncio.Future[Answer]]] = []
+        self._waiting: list[tuple[Request, asyncio.Future[bytes]]] = []
         self._draining: asyncio.Task[None] | None = None
 
-    def reply(self, answer: Answer, name: str = "items") -> dict[str, Any]:
-        return {
+    def reply(self, answer: Answer, name: str = "items") -> bytes:
+        content = {
             "model": self.name,
             "version": self.version,
             "personalized": answer.personalized,
             "unknown_items": answer.unknown_items,
             name: answer.items,
         }
+        return to_json(content, inf_nan_mode="null")
 
-    def recommend(self, request: Request) -> asyncio.Future[Answer]:
+    def recommend(self, request: Request) -> asyncio.Future[bytes]:
         """Requests that arrive together are answered in one pass."""
         loop = asyncio.get_running_loop()
         future = loop.create_future()
@@ -66,20 +68,34 @@ class Served:
         self._draining = self._draining or loop.create_task(self._drain())
         return future
 
+    async def recommend_slowly(self, request: Request) -> bytes:
+        [reply] = await self.slow.run(lambda: self._replies([request]))
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def _replies(self, requests: Sequence[Request]) -> list[bytes | Exception]:
+        try:
+            answers = self.recommender.recommend_many(requests)
+            return [answer if isinstance(answer, Exception) else self.reply(answer) for answer in answers]
+        except Exception as error:
+            return [error] * len(requests)
+
     async def _drain(self) -> None:
         while self._waiting:
             await self._gather()
             requests, futures = zip(*self._waiting[:BATCH], strict=True)
             del self._waiting[:BATCH]
-            many = self.recommender.recommend_many
-            answers: Sequence[Any]
-            try:
-                answers = many(requests) if self.quick else await asyncio.to_thread(many, requests)
-            except Exception as error:
-                answers = [error] * len(requests)
-            for future, answer in zip(futures, answers, strict=True):
-                if not future.cancelled():
-                    (future.set_exception if isinstance(answer, Exception) else future.set_result)(answer)
+            replies = (
+                self._replies(requests) if self.quick else await asyncio.to_thread(self._replies, requests)
+            )
+            for future, reply in zip(futures, replies, strict=True):
+                if future.cancelled():
+                    continue
+                if isinstance(reply, Exception):
+                    future.set_exception(reply)
+                else:
+                    future.set_result(reply)
         self._draining = None
 
     async def _gather(self) -> None:

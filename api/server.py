@@ -66,6 +66,7 @@ def worker_app() -> ASGIApp:
         threading.Thread(target=_stop_after, args=[parent], daemon=True).start()
     app = create_app(Home.from_environment(), Settings())
     gc.freeze()  # the collector need not walk the imported modules while requests wait
+    gc.set_threshold(20_000)  # nor run in the middle of each batch
     return app
 
 

@@ -9,7 +9,6 @@ MOST_BYTES = 2 * 2**20  # of a request's body
 MOST_EPISODE_BYTES = 16 * 2**20  # of the body that starts an evaluation
 MOST_RATINGS = 5_000  # in a request; of a stored user, the latest so many count
 MOST_K = 1_000
-MOST_QUESTIONS = 100
 MOST_CELLS = 100  # fields in a profile, and values in one of them
 MOST_IDS = 10_000  # in `item_ids`, `exclude`, `only` or `skipped`
 LONGEST_ID = 256

@@ -1,21 +1,19 @@
 """Answers from posted ratings. They need no database.
 
 The gateway calls these functions through `DIRECT`, which takes a fraction of the time of FastAPI's
-routing and parsing. The router is what describes them in OpenAPI.
+routing and parsing. They return their JSON ready-made; the router only describes them in OpenAPI.
 """
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
-from pydantic_core import to_json
 
 from api.gateway import Direct
-from api.schemas import Asking, ItemIds, Listing, Named, Rated, Recommendations, Reply
+from api.schemas import Asking, Count, ItemIds, Listing, Named, Rated, Recommendations, Reply
 from api.served import Served
-from api.service import Service, TheService
-from api.settings import MOST_QUESTIONS
+from api.service import TheService
 from recsys_meta.inference.questions import Strategy
 from recsys_meta.inference.request import Adaptation, Request
 
@@ -35,7 +33,7 @@ class PredictionsBody(Asking, Rated):
 
 
 class QuestionsBody(Asking, Rated):
-    k: int = Field(10, ge=1, le=MOST_QUESTIONS)
+    k: Count = 10
     skipped: ItemIds | None = Field(None, description="Items that the user said they do not know.")
     among: ItemIds | None = Field(None, description="Ask only about these, which the user surely knows.")
     strategy: Strategy = "informative"
@@ -60,17 +58,17 @@ class Questions(Reply):
 
 
 @router.post("/recommendations", response_model=Recommendations)
-async def recommend(body: RecommendationsBody, service: TheService) -> dict[str, Any]:
+async def recommend(body: RecommendationsBody, service: TheService) -> bytes:
     """The k best items that the user has not rated. Filters apply before the cut."""
     return await make_list(service.models.get(body.model), body.by_item(), body)
 
 
 @router.post("/predictions", response_model=Predictions)
-async def predict(body: PredictionsBody, service: TheService) -> dict[str, Any]:
+async def predict(body: PredictionsBody, service: TheService) -> bytes:
     """The user's rating of each item, in order. An unknown id stands for an item with no information."""
     served = service.models.get(body.model)
 
-    def work() -> dict[str, Any]:
+    def work() -> bytes:
         options: dict[str, Any] = {"profile": body.profile, "adaptation": body.adaptation}
         return served.reply(
             served.recommender.predict(body.by_item(), body.item_ids, **options), "predictions"
@@ -81,16 +79,16 @@ async def predict(body: PredictionsBody, service: TheService) -> dict[str, Any]:
 
 
 @router.post("/questions", response_model=Questions)
-async def ask(body: QuestionsBody, service: TheService) -> dict[str, Any]:
+async def ask(body: QuestionsBody, service: TheService) -> bytes:
     """What to ask next: items that the user is likely to know, and whose rating tells most."""
     served = service.models.get(body.model)
     options = body.model_dump(exclude={"model", "ratings"})
-    return served.reply(
-        await served.slow.run(lambda: served.recommender.questions(body.by_item(), **options))
+    return await served.slow.run(
+        lambda: served.reply(served.recommender.questions(body.by_item(), **options))
     )
 
 
-async def make_list(served: Served, ratings: Mapping[str, float | None], asked: Listing) -> dict[str, Any]:
+async def make_list(served: Served, ratings: Mapping[str, float | None], asked: Listing) -> bytes:
     request = Request(
         ratings,
         asked.k,
@@ -106,22 +104,14 @@ async def make_list(served: Served, ratings: Mapping[str, float | None], asked: 
     plain = asked.sort == "relevance" and asked.adaptation == "shortcut"
     small = len(ratings) <= FEW_RATINGS and asked.k <= FEW_ITEMS and len(asked.exclude or ()) <= FEW_IDS
     if plain and small and not (asked.explain or asked.diversity or asked.where or asked.only):
-        return served.reply(await served.recommend(request))
-    [answer] = await served.slow.run(lambda: served.recommender.recommend_many([request]))
-    if isinstance(answer, Exception):
-        raise answer
-    return served.reply(answer)
+        return await served.recommend(request)
+    return await served.recommend_slowly(request)
 
 
-def _direct(shape: type[BaseModel], route: Callable[[Any, Service], Awaitable[Any]]) -> Direct:
-    async def answer(body: bytes, service: Service) -> bytes:
-        return to_json(await route(shape.model_validate_json(body), service), inf_nan_mode="null")
-
-    return answer
-
-
-DIRECT = {
-    "/v1/recommendations": _direct(RecommendationsBody, recommend),
-    "/v1/predictions": _direct(PredictionsBody, predict),
-    "/v1/questions": _direct(QuestionsBody, ask),
+DIRECT: dict[str, Direct] = {
+    "/v1/recommendations": lambda body, service: recommend(
+        RecommendationsBody.model_validate_json(body), service
+    ),
+    "/v1/predictions": lambda body, service: predict(PredictionsBody.model_validate_json(body), service),
+    "/v1/questions": lambda body, service: ask(QuestionsBody.model_validate_json(body), service),
 }

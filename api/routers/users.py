@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
@@ -59,19 +59,19 @@ def read_stored_ratings(user_id: PathId, service: TheService, dataset: DatasetQu
     return {"user_id": user_id, "dataset": name, "ratings": service.home.users.ratings(name, user_id)}
 
 
-@router.get("/recommendations", response_model=Recommendations, response_model_exclude_unset=True)
+@router.get("/recommendations", response_model=Recommendations)
 async def recommend_to_user(
     user_id: PathId, query: Annotated[ListQuery, Query()], service: TheService
-) -> Any:
+) -> Response:
     """From the stored ratings. A user with none gets the list for an unknown user."""
     asked = Listing(**query.model_dump(exclude={"dataset"}))
     return await recommend_to_user_with_options(user_id, asked, service, query.dataset)
 
 
-@router.post("/recommendations", response_model=Recommendations, response_model_exclude_unset=True)
+@router.post("/recommendations", response_model=Recommendations)
 async def recommend_to_user_with_options(
     user_id: PathId, body: Listing, service: TheService, dataset: DatasetQuery = None
-) -> Any:
+) -> Response:
     """Like the GET, with `where` and `profile` too."""
     served = service.models.of_dataset(dataset, body.model)
     stored = await run_in_threadpool(service.home.users.ratings, served.dataset.name, user_id)
@@ -80,7 +80,7 @@ async def recommend_to_user_with_options(
     ratings = {row.item_id: row.rating for row in stored[-MOST_RATINGS:] if low <= row.rating <= high}
     if left_out := [row.item_id for row in stored if row.item_id not in ratings]:
         body.exclude = [*(body.exclude or ()), *left_out]
-    return await make_list(served, ratings, body)
+    return Response(await make_list(served, ratings, body), media_type="application/json")
 
 
 @router.delete("", status_code=204)

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -139,7 +140,6 @@ def test_limits_are_kept(client):
     for field, value in {"ratings": most + most[:1], "k": MOST_K + 1, "only": ["1"] * (MOST_IDS + 1)}.items():
         reply = client.post("/v1/recommendations", json={field: value})
         assert (reply.status_code, reply.json()["field"]) == (422, field)
-    assert client.post("/v1/questions", json={"k": 101}).json()["field"] == "k"
     assert (
         client.post("/v1/questions", json={"profile": {"age": ["1"] * 101}}).json()["field"] == "profile.age"
     )
@@ -175,7 +175,9 @@ def test_requests_that_arrive_together_share_a_pass_and_keep_their_own_answers(p
 
     first, bad, last = asyncio.run(together())
     assert len(passes) == 1 and isinstance(bad, UserError)
-    assert [first.item_ids, last.item_ids] == [personal.recommend(user).item_ids for user in users[::2]]
+    assert [ids(json.loads(first)), ids(json.loads(last))] == [
+        personal.recommend(user).item_ids for user in users[::2]
+    ]
 
 
 def test_slow_work_does_not_hold_up_other_requests(client, monkeypatch):
