@@ -40,7 +40,7 @@ def refusal(error: Exception) -> Response:
             first = error.errors()[0]
             return _invalid(first["msg"], first["loc"][1:])
         case ValidationError():
-            first = error.errors(include_input=False)[0]
+            first = error.errors(include_url=False, include_context=False, include_input=False)[0]
             return _invalid(first["msg"], first["loc"])
         case NotFoundError():
             return problem(404, str(error), error.field)

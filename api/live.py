@@ -1,5 +1,6 @@
 """The live version of every model, in memory. Requests read it without touching the database."""
 
+import gc
 import logging
 from typing import NamedTuple
 
@@ -70,7 +71,9 @@ class LiveModels:
         loaded = {name: self._best(version, versions, revisions) for name, version in live.items()}
         self.complete = all((found := loaded[name]) and found.stored.key == live[name].key for name in live)
         unnamed: dict[str | None, Loaded | None] = {None: loaded[default]} if default in loaded else {}
-        self._loaded = unnamed | loaded
+        replaces, self._loaded = bool(self._loaded), unnamed | loaded
+        if replaces:
+            gc.collect()  # the tracebacks of refused requests hold on to the old models
 
     def _best(
         self, live: ModelVersion, versions: list[ModelVersion], revisions: dict[str, int]

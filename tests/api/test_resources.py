@@ -1,5 +1,7 @@
 """Items, stored users and models."""
 
+import gc
+import weakref
 from urllib.parse import quote
 
 from sqlalchemy import event
@@ -122,6 +124,15 @@ def test_models_are_described_promoted_and_rolled_back(client):
     assert client.post("/v1/models/main/rollback").json()["serving"] == version(client) == 2
     assert client.post("/v1/models/main/promote", json={"version": 9}).status_code == 404
     assert client.get("/v1/models/other").status_code == 404
+
+
+def test_a_replaced_version_leaves_memory(client, request):
+    gc.disable()  # on a quiet server, it may not run by itself for long
+    request.addfinalizer(gc.enable)
+    client.post("/v1/recommendations", json={"ratings": [{"item_id": "1", "rating": 99}]})
+    old = weakref.ref(client.app.service.models.get().recommender)
+    client.post("/v1/models/main/rollback").raise_for_status()
+    assert old() is None
 
 
 def test_a_version_that_does_not_load_leaves_the_old_one_serving(start, home, popular, monkeypatch):
