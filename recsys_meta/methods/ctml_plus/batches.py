@@ -20,7 +20,7 @@ LONG_EVERY = 7  # batches
 EPISODES_PER_ROOT = 200
 EPOCH_SIZES = 2_048, 40_000
 HIDDEN_ITEMS, HIDDEN_FIELDS, HIDDEN_PROFILES = 0.02, 0.1, 0.2  # so that the model can do without each
-RECENCY = 1.0
+
 
 
 class Candidates(NamedTuple):
@@ -57,7 +57,7 @@ class CrossFittedBatches:
         self.data, self.evidence, self.folds, self.config, self.device = data, evidence, folds, config, device
         worth, lengths = fullness(evidence), evidence.user_counts
         lateness = np.bincount(evidence.users, evidence.lateness, len(lengths)) / lengths.clip(min=1)
-        chances = worth * np.exp(RECENCY * lateness)  # recent users are more like those to come
+        chances = worth * np.exp(lateness)  # recent users are more like those to come
         self.totals = [chances[fold.users].cumsum() for fold in folds]
         self.catalogue = CatalogueSampler(evidence.item_counts[:BLANK])
         episodes = config.epoch_size or int(np.clip(EPISODES_PER_ROOT * worth.sum() ** 0.5, *EPOCH_SIZES))

@@ -19,18 +19,21 @@ class CtmlPlusConfig(LoopConfig, ModulationConfig):
     dropout: float = Field(0.2, ge=0, lt=1)
     patience: PositiveInt | None = None
 
-    taste_rank: PositiveInt = 16  # factors of how items are rated
+    taste_rank: PositiveInt = 20  # factors of how items are rated
     audience_rank: PositiveInt = 48  # factors of who rates them
     links: NonNegativeInt = 64  # neighbours that each rated item boosts
     lean: PositiveFloat | None = None  # on links; 1 is as trained. By default validation users choose.
 
     key_width: int = Field(64, ge=2)
     user_width: PositiveInt = 64
-    inner_steps: NonNegativeInt = 2
+    inner_steps: NonNegativeInt = 3
     gate: bool = True  # without it, the clusters change nothing
     task_width: PositiveInt = 32
+    path_clusters: NonNegativeInt = 8
     path_learner: PathLearnerName = "linear"
 
     ranking_weight: NonNegativeFloat = 1.0
-    cluster_weight: NonNegativeFloat = 0.02  # of the loss that keeps assignments sharp and clusters even
+    # Of the loss that keeps assignments sharp and clusters even. Below a quarter of `shortcut_weight`, paths
+    # fall into one cluster; far above, into clusters that no shortcut can predict.
+    cluster_weight: NonNegativeFloat = 0.026
     shortcut_weight: NonNegativeFloat = 0.1

@@ -54,6 +54,9 @@ class CtmlPlus(Network):
         self.users = UserEncoder(config, self.evidence, self.items, data.user_vocabulary)
         self.task = nn.Linear(config.user_width, config.task_width)
         self.modulator = Modulator(config, self.items.inputs, config.inner_steps + 1, SharpClusters)
+        for name, weight in self.modulator.named_parameters():
+            if name.startswith("path") and name.endswith("bias"):
+                nn.init.zeros_(weight)  # or every path starts out pointing the same way, and stays so
         self.learner = InnerLearner(config, self.items.inputs)
         width = config.user_width + self.items.inputs
         self.rating = RatingHead(self.evidence, self.items, width)

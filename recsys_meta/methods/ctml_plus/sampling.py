@@ -8,7 +8,7 @@ from recsys_meta.data.arrays import BLANK
 
 FIRST, RUN, SPREAD = range(3)  # the support is a user's first ratings, a later run, or spread over them all
 KIND_SHARES = 0.35, 0.35, 0.3
-SHORT, LONG = 12, 64  # the two widths of a batch's support
+SHORT, LONG = 12, 160  # the two widths of a batch's support
 WHOLE_CATALOGUE = 4_096  # a larger one is sampled
 DRAWS = 2_048  # of rival items, at least
 SAMPLE_STEP = 1_024  # samples grow by this much, which keeps the shapes of batches few

@@ -19,6 +19,7 @@ from recsys_meta.methods.layers import embedding, quiet_linear
 
 PRIOR_RATINGS = 5.0  # means over a support are damped by this many
 POOL_GAIN = 3.0
+TASTE_HEAD_START = 3.0
 PATH_GAIN = 30.0  # brings a learning path to the size that its learner expects
 
 
@@ -88,8 +89,11 @@ class InnerLearner(nn.Module):
         super().__init__()
         self.config = config
         self.start = quiet_linear(config.user_width, size, 0.06)
-        self.log_rates = nn.Parameter(torch.zeros(size))
-        self.log_dampings = nn.Parameter(torch.full((size,), 2.7))
+        # A bias shows in a few ratings. A taste takes hundreds, and then needs long steps.
+        is_taste = torch.zeros(size)
+        is_taste[1:-2] = 1
+        self.log_rates = nn.Parameter(TASTE_HEAD_START * is_taste)
+        self.log_dampings = nn.Parameter(2.7 + TASTE_HEAD_START * is_taste)
 
     def forward(self, reading: Reading, gate: Tensor) -> Tensor:
         """The adapted weights [users, size]. The gate [users, size] scales the start and the rates."""

@@ -1,0 +1,190 @@
+"""What `ctml-plus` promises beyond the shared tests."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from recsys_meta import Dataset
+from recsys_meta.data.arrays import Support
+from recsys_meta.data.episodes import Episodes, TrainingData
+from recsys_meta.data.schema import Period
+from recsys_meta.errors import UserError
+from recsys_meta.evaluation.scoring import answer, score_episodes
+from recsys_meta.inference.scorer import Scorer
+from recsys_meta.meta.inner_loop import differentiate
+from recsys_meta.methods import load_method
+from recsys_meta.methods.ctml_plus import sampling
+from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
+from recsys_meta.methods.ctml_plus.model import CtmlPlus
+from recsys_meta.methods.ctml_plus.users import InnerLearner, LeastSquares, Reading
+from recsys_meta.training.fitting import fit
+from recsys_meta.training.torch_steps import TorchSteps
+
+SHORT = {"epochs": 2, "links": 16}
+SHORTEST = {"epochs": 1, "epoch_size": 256}
+
+
+def fitted_to(dataset, method="ctml-plus", **settings):
+    return fit(dataset, method, load_method(method).Config.of(settings), "cpu")
+
+
+def held_out(dataset):
+    return Episodes.of(dataset, Period.TEST, TrainingData.of(dataset).user_vocabulary)
+
+
+def figure(fitted, dataset, metric):
+    return np.nanmean(score_episodes(fitted.scorer, held_out(dataset))[metric])
+
+
+def supports(items, ratings, slots=1):
+    items = np.array(items)
+    ratings, users = np.broadcast_to(np.float32(ratings), items.shape).copy(), np.zeros(len(items), int)
+    return Support(items, ratings, np.ones_like(ratings), np.zeros((len(items), slots), int), users)
+
+
+@pytest.fixture(scope="module")
+def fitted(dataset):
+    return fitted_to(dataset)
+
+
+def test_it_beats_the_classic_methods(fitted, dataset):
+    assert figure(fitted, dataset, "rmse") < figure(fitted_to(dataset, "mf"), dataset, "rmse")
+    assert figure(fitted, dataset, "top_ndcg") > figure(fitted_to(dataset, "ease"), dataset, "top_ndcg")
+
+
+def test_its_chances_are_calibrated(fitted, dataset):
+    episodes = held_out(dataset)
+    predictions, truth = answer(fitted.scorer, episodes).predictions, episodes.query_ratings
+    bins = (predictions.p_like * 5).astype(int)
+    assert np.abs(np.bincount(bins, predictions.p_like - (truth >= 4))).sum() / len(truth) < 0.04
+    assert np.mean((predictions.low <= truth) & (truth <= predictions.high)) >= 0.8
+
+
+def test_more_ratings_lower_the_error(fitted, dataset):
+    episodes = held_out(dataset)
+    means = (answer(fitted.scorer, episodes, shown=count).predictions.mean for count in (0, 1, 3, 10))
+    assert (np.diff([np.mean((mean - episodes.query_ratings) ** 2) for mean in means]) < 0).all()
+
+
+def test_the_clusters_are_real_and_the_shortcut_finds_them(fitted):
+    found = fitted.log.diagnostics
+    assert min(found["feature_clusters"]["spread"], found["path_clusters"]["spread"]) > 0.02
+    assert found["shortcut_divergence"] < 0.7 * found["constant_divergence"]
+
+
+def test_loving_and_hating_the_same_items_differ(fitted):
+    comedies = np.arange(0, 30, 6)
+    taste = fitted.scorer.adapt(supports([comedies, comedies], [[5], [1]]))
+    fan, critic = fitted.scorer.rate(taste).mean(1)
+    assert fan > critic + 0.5
+    assert len({tuple(np.argsort(-scores)[:10]) for scores in fitted.scorer.rank(taste)}) == 2
+
+
+def test_the_hand_written_gradient_is_the_true_one():
+    torch.manual_seed(0)
+    inputs, residuals, weights = torch.randn(3, 7, 4), torch.randn(3, 7, 1), torch.randn(3, 1, 4)
+    expected, losses = differentiate(lambda at: (inputs @ at.mT - residuals).square().sum((1, 2)) / 2)(
+        weights
+    )
+    found, found_losses = LeastSquares(inputs.mT @ inputs, residuals.mT @ inputs)(weights)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(found_losses + residuals.square().sum((1, 2)) / 2, losses)
+
+
+@pytest.mark.parametrize("count", [1, 1_000])
+def test_the_inner_loop_cannot_diverge(count):
+    """Identical items with large inputs are the worst case for gradient descent."""
+    learner = InnerLearner(CtmlPlusConfig(inner_steps=30), 8)
+    inputs, residuals = torch.full((1, count, 8), 3.0), torch.ones(1, count, 1)
+    reading = Reading(torch.full((1, 1, 1), count), None, None, inputs, residuals, None, torch.zeros(1, 64))
+    assert (inputs[0, 0] @ learner(reading, torch.ones(1, 8))[0] - 1).abs() < 1.01
+
+
+def test_training_and_serving_agree(fitted, dataset):
+    """Training ranks among a batch's candidates in PyTorch. The scorer adds the boosts in NumPy."""
+    data, network = TrainingData.of(dataset), fitted.network
+    batch = next(network.batches(data, torch.device("cpu")).epoch(0))
+    support = Support(*(part.numpy() for part in batch.support))
+    fold = network.folds[0]
+    twin = CtmlPlus(fitted.config.model_copy(update={"lean": 1.0}), data).eval()
+    twin.load_state_dict(network.state_dict())
+    for name, table in (fold.statistics._asdict() | fold.links._asdict()).items():
+        setattr(twin, name, torch.from_numpy(table))
+    scorer = Scorer.build(TorchSteps(twin), data)
+    taste = scorer.adapt(support)
+    served = torch.from_numpy(scorer.rank(taste).copy())
+    served.scatter_add_(1, batch.support.items, -1e4 * batch.support.mask)
+
+    user = int((batch.support.mask.sum(1) * batch.query_likes[:, 0]).argmax())
+    one_like = torch.zeros_like(batch.query_likes)
+    one_like[user, 0] = 1
+    reading = twin.users(batch.support, torch.from_numpy(scorer.items.vectors[support.items]), sampling.FIRST)
+    logits = torch.from_numpy(taste.query @ scorer.items.keys[:-1].T)
+    loss = twin.ranking.loss(batch._replace(query_likes=one_like), reading, logits)
+    torch.testing.assert_close(loss, -served[user].log_softmax(0)[batch.query_items[user, 0]])
+
+
+def test_a_sampled_catalogue_trains_as_well_as_the_whole(dataset, monkeypatch):
+    settings = SHORT | {"batch_size": 4, "epoch_size": 160, "query_size": 8}
+    whole = figure(fitted_to(dataset, **settings), dataset, "top_ndcg")
+    for name, value in {"WHOLE_CATALOGUE": 10, "DRAWS": 32, "SAMPLE_STEP": 8}.items():
+        monkeypatch.setattr(sampling, name, value)
+    assert figure(fitted_to(dataset, **settings), dataset, "top_ndcg") > 0.95 * whole
+
+
+@pytest.mark.parametrize("scale", ["thumbs", "percent"])
+def test_other_scales_beat_the_biases(frames, scale):
+    ratings = frames.ratings.to_pandas()
+    jitter = np.random.default_rng(0).integers(-12, 13, len(ratings))
+    percent = (25 * (ratings.rating - 1) + jitter).clip(0, 100)
+    ratings["rating"] = percent if scale == "percent" else (ratings.rating >= 4).astype(int)
+    rescaled = Dataset.from_frames(ratings)
+    assert len(rescaled.manifest.scale.levels) == (101 if scale == "percent" else 2)
+    own, biases = fitted_to(rescaled, **SHORT), fitted_to(rescaled, "bias")
+    assert figure(own, rescaled, "rmse") < 0.95 * figure(biases, rescaled, "rmse")
+
+
+def test_likes_alone_beat_popularity(frames):
+    likes = Dataset.from_frames(frames.ratings.drop_columns("rating"))
+    own, popular = fitted_to(likes, **SHORT), fitted_to(likes, "popular")
+    assert figure(own, likes, "top_ndcg") > 1.1 * figure(popular, likes, "top_ndcg")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"links": 0}, {"gate": False}, {"inner_steps": 0}, {"sources": "features"}, {"sources": "path"}],
+    ids=str,
+)
+def test_each_part_can_be_taken_out(dataset, settings):
+    assert figure(fitted_to(dataset, **SHORTEST | settings), dataset, "rmse") < 1
+
+
+@pytest.mark.parametrize("method", ["ctml-plus", "mf", "ease"])
+@pytest.mark.parametrize("users", [1, 3])
+def test_a_handful_of_ratings_is_enough(dataset, method, users):
+    """Nothing is liked, every rating is the same, and there are no validation users."""
+    data = TrainingData.of(dataset)
+    few = np.concatenate([data.offsets[user] + np.arange(2) for user in np.unique(data.users)[:users]])
+    columns = {name: getattr(data, name)[few] for name in ("users", "items", "times")}
+    data = replace(data, ratings=np.full(len(few), 2, np.float32), **columns)
+    kind = load_method(method)
+    if method == "ctml-plus":
+        network = kind(kind.Config(), data)
+        assert network(next(network.batches(data, torch.device("cpu")).epoch(0))).isfinite()
+        steps = TorchSteps(network.eval())
+    else:
+        steps = kind.fit(kind.Config(), data)
+    scorer = Scorer.build(steps, data)
+    taste = scorer.adapt(supports([[0, 1]], 5))
+    assert np.isfinite([scorer.rate(taste), scorer.rank(taste)]).all()
+
+
+def test_users_with_one_rating_each_are_refused():
+    ratings = pd.DataFrame(
+        {"user_id": range(50), "item_id": np.arange(50) % 5, "rating": np.arange(50) % 5 + 1}
+    )
+    with pytest.raises(UserError):
+        fitted_to(Dataset.from_frames(ratings))
