@@ -68,8 +68,8 @@ def recommend(
     recommender = home.items.apply(home.models.load(stored))
     options = {
         "k": k,
-        "profile": dict(_pair(text, "--profile") for text in profile or ()),
-        "where": _conditions(where or [], recommender),
+        "profile": dict(_pair(text, "--profile") for text in profile or ()) or None,
+        "where": _conditions(where, recommender) if where else None,
         "exclude": exclude,
         "only": only,
         "sort": sort,

@@ -69,7 +69,7 @@ def top_of(
     if not len(rows):
         return Ranked(np.array([[BLANK]]), np.array([[-np.inf]]))
     scores = scorer.rate(taste, rows) if by_rating else scorer.rank(taste, rows)
-    places = rows.searchsorted(hidden).clip(max=len(rows) - 1)
+    places = rows[:-1].searchsorted(hidden)
     scores[0, places[rows[places] == hidden]] = -np.inf
     places, scores = best(scores, k)
     return Ranked(rows[places], scores)

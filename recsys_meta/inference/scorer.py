@@ -90,7 +90,7 @@ class Scorer:
         """[users, rows]: a score for these ascending catalogue rows, by default all, rated or not."""
         if taste.query is None or self.items.keys is None:
             return self.rate(taste, rows)
-        rows_or_blank = None if rows is None else np.append(rows, BLANK)
+        rows_or_blank = None if rows is None else np.concatenate([rows, [BLANK]])
         keys = self.items.keys if rows_or_blank is None else self.items.keys.take(rows_or_blank, 0)
         scores = taste.query @ keys.T
         if taste.linked is not None and taste.boosts is not None:

@@ -12,7 +12,8 @@ from recsys_meta.inference.request import User, as_support, read_user
 from recsys_meta.inference.scorer import Scorer
 
 LARGE = 50_000  # items, from which a catalogue is cut into cells
-FIRST_LOOK = 500  # items, beyond twice k, that set the score to beat
+FIRST_LOOK = 50  # items, beyond twice k, that set the score to beat
+TOO_FEW = 4_000  # items that pass the filters: scoring them all beats looking for them
 TOO_MANY = 1 / 4  # of the catalogue: scoring all beats gathering so many rows
 MADE_UP_USERS, FAMOUS = 256, 20_000
 
@@ -46,19 +47,22 @@ def _search_cells(scorer: Scorer, taste: Taste[np.ndarray], choice: Choice, k: i
     assert cells is not None and taste.query is not None
     eligible = scorer.item_count if allowed is None else np.count_nonzero(allowed)
     wanted = FIRST_LOOK + 2 * k + len(choice.hidden)
-    if eligible < 10 * wanted:
+    if eligible < TOO_FEW + 4 * wanted:
         return top(scorer, taste, [choice], k, by_rating=False)
 
     def best_of(*groups: np.ndarray) -> Ranked:
-        rows = np.sort(np.concatenate(groups))
-        rows = rows[(np.diff(rows, prepend=BLANK) > 0) & (allowed is None or allowed[rows])]
+        rows = np.concatenate([[BLANK], *groups])
+        rows.sort()
+        rows = rows[1:][rows[1:] > rows[:-1]]  # each once and BLANK never, far quicker than np.unique
+        if allowed is not None:
+            rows = rows[allowed[rows]]
         return top_of(scorer, taste, rows, choice.hidden, k, by_rating=False)
 
     order, ceilings = cells.by_promise(taste.query[0])
     totals = cells.sizes(order).cumsum() * (eligible / scorer.item_count)
     looked = totals.searchsorted(wanted) + 1
-    linked = cells.strays if taste.linked is None else np.r_[taste.linked[0], cells.strays]
-    first = best_of(cells.rows(order[:looked]), linked)
+    linked = [] if taste.linked is None else [taste.linked[0]]
+    first = best_of(cells.rows(order[:looked]), cells.strays, *linked)
     promising = np.count_nonzero(ceilings >= (first.scores[0, -1] if first.rows.size == k else -np.inf))
     if promising <= looked:
         return first
