@@ -15,6 +15,8 @@ from recsys_meta.methods.melu import Melu, MeluConfig
 
 
 class MrmConfig(MeluConfig, RoutingConfig):
+    epochs: PositiveInt = 10
+    second_order: bool = False
     hidden: tuple[PositiveInt, ...] = Field((32, 16), min_length=1)
     task_width: PositiveInt = 32
 

@@ -89,7 +89,9 @@ class Tanp(Network):
 
     def adapt(self, support: Support[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
         user = self.user_layers(self.users(support.user, support.profile))
-        rated = self._rated(user, vectors, support.ratings)
+        # A short support is drawn towards the mean rating, or one rating would say as much as a whole one.
+        trust = (support.mask.sum(1, keepdim=True) / self.support_size).clamp_max(1)
+        rated = self._rated(user, vectors, trust * self._centred(support.ratings))
         modulation, _ = self.modulate(rated, support.mask)
         return Taste(torch.cat([user, self.latent(rated, support.mask).mean, modulation], 1))
 
@@ -109,7 +111,7 @@ class Tanp(Network):
         vectors = torch.cat(self.look_up(batch), 1)
         target = batch._replace(query_ratings=torch.cat([support.ratings, batch.query_ratings], 1))
         user = self.user_layers(self.users(support.user, support.profile))
-        rated = self._rated(user, vectors, target.query_ratings)
+        rated = self._rated(user, vectors, self._centred(target.query_ratings))
         context = rated[:, : support.mask.shape[1]]
 
         prior = self.latent(context, support.mask)
@@ -137,5 +139,9 @@ class Tanp(Network):
             parts = [torch.lerp(common, part, share) for part in parts]
         return torch.cat(parts, 1), assignment
 
-    def _rated(self, user: Tensor, vectors: Tensor, ratings: Tensor) -> Tensor:
-        return torch.cat([beside(user, vectors), self.to_stars(ratings)[..., None] - self.mean_stars], -1)
+    def _centred(self, ratings: Tensor) -> Tensor:
+        return self.to_stars(ratings) - self.mean_stars
+
+    @staticmethod
+    def _rated(user: Tensor, vectors: Tensor, stars: Tensor) -> Tensor:
+        return torch.cat([beside(user, vectors), stars[..., None]], -1)
