@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from api.access import Guard, Headers
 from api.errors import REFUSALS, refusal
 from api.service import Service
-from api.settings import MOST_BYTES, MOST_EPISODE_BYTES
+from api.settings import MOST_BYTES, MOST_EPISODE_BYTES, MOST_KEYS
 from recsys_meta.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 Direct = Callable[[bytes, Service], Awaitable[bytes]]  # from the body of a POST to that of its reply
 
 REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
+KEY_END = re.compile(rb'"\s*+:')
 METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"}
 JSON = b"content-type", b"application/json"
 PREFLIGHT = {
@@ -78,7 +79,10 @@ class Gateway:
         if method == "OPTIONS" and b"origin" in headers and self._guard.allows(headers[b"origin"]):
             return await Response(None, 204, PREFLIGHT)(scope, receive, send)
         self._guard.admit(scope, headers)
-        body = await _read(receive, headers, MOST_EPISODE_BYTES if path == "/v1/evaluations" else MOST_BYTES)
+        limit = MOST_EPISODE_BYTES if path == "/v1/evaluations" else MOST_BYTES
+        body = await _read(receive, headers, limit)
+        if len(body) > MOST_KEYS and limit == MOST_BYTES:
+            _check_keys(body)
         if method != "POST" or path not in self.direct:
             return await self.app(scope, _as_json(scope, body, receive), send)
         content = await self.direct[path](body, self.service)
@@ -114,6 +118,12 @@ async def _read(receive: Receive, headers: Headers, limit: int) -> bytes:
         if size <= limit and not message.get("more_body"):
             return b"".join(chunks)
     raise HTTPException(413, f"the body is too large: send at most {limit // 2**20} MiB")
+
+
+def _check_keys(body: bytes) -> None:
+    """Validation would make an error of each unknown key, and hold up every other request meanwhile."""
+    if any(itertools.islice(KEY_END.finditer(body), MOST_KEYS, None)):
+        raise UserError(f"body: send at most {MOST_KEYS:,} JSON keys", "body")
 
 
 def _as_json(scope: Scope, body: bytes, receive: Receive) -> Receive:

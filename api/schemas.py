@@ -4,14 +4,22 @@ from typing import Annotated, Any, NotRequired
 from urllib.parse import quote, unquote
 
 from fastapi import Depends, Path, Query
-from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, StrictInt, with_config
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    StrictInt,
+    with_config,
+)
 from pydantic_core import CoreSchema, core_schema
 from starlette.convertors import Convertor, register_url_convertor
 from typing_extensions import TypedDict
 
 from api.served import Served
 from api.service import TheService
-from api.settings import LONGEST_ID, MOST_CELLS, MOST_IDS, MOST_K, MOST_RATINGS
+from api.settings import LONGEST_ID, MOST_CELLS, MOST_IDS, MOST_K, MOST_RATINGS, MOST_WANTED
 from models.store import NAME
 from recsys_meta.inference.request import Adaptation, Sort
 
@@ -96,8 +104,17 @@ class ListOptions(Body):
     adaptation: Adaptation = "shortcut"
 
 
+def _few(wanted: Any) -> Any:
+    """A model remembers its latest conditions, so they must be small."""
+    if isinstance(wanted, list) and len(wanted) > MOST_WANTED:
+        raise ValueError(f"give at most {MOST_WANTED:,} values")
+    return wanted
+
+
 class Listing(ListOptions, Asking):
-    where: dict[str, Any] | None = Field(None, examples=[{"genres": ["Comedy"], "year": {"min": 1990}}])
+    where: dict[str, Annotated[Any, AfterValidator(_few)]] | None = Field(
+        None, examples=[{"genres": ["Comedy"], "year": {"min": 1990}}]
+    )
 
 
 class Named(BaseModel):

@@ -1,5 +1,8 @@
 """The entry point. Commands import their heavy parts when they run, so that `--help` is quick."""
 
+import errno
+import os
+import signal
 import sys
 
 import typer
@@ -35,8 +38,33 @@ app.add_typer(images.app, name="images")
 
 
 def main() -> None:
+    """Run a command. Whatever the user can mend ends with one line, and no traceback."""
+    interrupted = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal interrupted
+        interrupted = True
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
     try:
         app()
-    except (UserError, OSError) as error:
-        console.print(f"Error: {error}")
+    except BaseException as error:
+        if interrupted:  # whatever the error: DuckDB and others turn an interrupt into one of their own
+            console.print("Stopped.")
+            sys.exit(128 + signal.SIGINT)
+        if (cause := _cause(error)) is None:
+            raise
+        console.print(f"Error: {cause}")
         sys.exit(1)
+
+
+def _cause(error: BaseException) -> str | None:
+    """None for a fault of the program's own."""
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, Exception) and os.strerror(errno.ENOSPC) in str(error):  # libraries wrap it
+        return "the disk is full: free some space, or set RECSYS_HOME to a folder on another disk"
+    if isinstance(error, ModuleNotFoundError):
+        return f"this command needs {error.name}, which is not installed: run `pip install .` in the source"
+    return str(error) if isinstance(error, OSError) else None

@@ -49,7 +49,7 @@ def train(
 
     from recsys_meta.training import devices, pipeline
 
-    checkpoints = home.folder / "checkpoints"
+    checkpoints = home.checkpoints()
     model = pipeline.train(data, method, refit=refit, device=device, checkpoints=checkpoints, **settings)
     if devices.process_rank() > 0:
         return

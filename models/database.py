@@ -30,6 +30,8 @@ class Database:
     def __init__(self, url: str | URL) -> None:
         self.engine = _engine(url)
         self.is_sqlite = self.engine.dialect.name == "sqlite"
+        # Without the password, which may also stand in the query.
+        self.name = self.engine.url.database if self.is_sqlite else self.engine.url.set(query={})
         self._migrate()
 
     @contextmanager
@@ -38,9 +40,8 @@ class Database:
         try:
             with Session(self.engine, expire_on_commit=False) as session, session.begin():
                 yield session
-        except (exc.DatabaseError, exc.TimeoutError) as error:
-            cause = str(getattr(error, "orig", error)).partition("\n")[0]
-            raise DatabaseError(f"the database {self.engine.url} cannot be used: {cause}") from None
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            raise DatabaseError(f"the database {self.name} cannot be used: {_cause(error)}") from None
 
     @contextmanager
     def locked(self) -> Iterator[Session]:
@@ -75,8 +76,15 @@ class Database:
             try:
                 command.upgrade(config, "head")
             except CommandError as error:
-                message = f"the database {self.engine.url} is from a newer release ({error})"
+                message = f"the database {self.name} is from a newer release ({error})"
                 raise UserError(f"{message}: upgrade recsys-meta") from None
+
+
+def _cause(error: Exception) -> str:
+    original = getattr(error, "orig", error)
+    if getattr(original, "sqlite_errorname", None) in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"):
+        return "its disk is full"
+    return str(original).partition("\n")[0]
 
 
 def _engine(url: str | URL) -> Engine:

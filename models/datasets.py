@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from sqlalchemy import delete, exists, select, update
+from sqlalchemy import ColumnElement, delete, exists, select, update
 from sqlalchemy.orm import Session
 
 from models.database import Database
-from models.store import Store, new_key
+from models.folders import Folders, discard, discard_unrecorded
 from models.tables import ModelVersion, StoredDataset
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.errors import NotFoundError
@@ -15,24 +15,20 @@ from recsys_meta.errors import NotFoundError
 @dataclass(frozen=True)
 class Datasets:
     database: Database
-    store: Store
+    folders: Folders
 
     def publish(self, dataset: Dataset, name: str) -> StoredDataset:
         """Replace the dataset of this name. The old one stays for as long as a model trained on it does."""
-        key = new_key("dataset", name)
         manifest = dataset.manifest.model_copy(update={"name": name})
-        self.store.save(key, replace(dataset, manifest=manifest).save)
-        stored = StoredDataset(
-            key=key, name=name, hash=manifest.hash, current=True, manifest=manifest.model_dump(mode="json")
-        )
-        named = StoredDataset.name == name
-        with self.database.locked() as session:
-            same = delete(StoredDataset).where(named, StoredDataset.hash == manifest.hash)
-            unused = list(session.scalars(same.returning(StoredDataset.key)))
+        save, named = replace(dataset, manifest=manifest).save, StoredDataset.name == name
+        with self.folders.adding("dataset", name, save) as key, self.database.locked() as session:
+            self.folders.keep(session, key)
+            _drop(session, named, StoredDataset.hash == manifest.hash)
             session.execute(update(StoredDataset).where(named).values(current=False))
+            stored = StoredDataset(key=key, name=name, hash=manifest.hash, current=True)
+            stored.manifest = manifest.model_dump(mode="json")
             session.add(stored)
-            unused += drop_unused(session)
-        self.store.delete(*unused)
+            drop_unused(session)
         return stored
 
     def all(self) -> list[StoredDataset]:
@@ -48,29 +44,31 @@ class Datasets:
         return datasets[name]
 
     def load(self, name: str) -> Dataset:
-        return self.store.load(self.get(name).key, Dataset.load)
+        return self.folders.store.load(self.get(name).key, Dataset.load)
 
     def trained_on(self, version: ModelVersion) -> Dataset | None:
         """The very dataset that this version learned from, unless it was deleted."""
         query = select(StoredDataset.key).filter_by(name=version.dataset, hash=version.dataset_hash)
         with self.database.session() as session:
             key = session.scalar(query)
-        return self.store.load(key, Dataset.load) if key else None
+        return self.folders.store.load(key, Dataset.load) if key else None
 
     def delete(self, name: str) -> None:
         """With its earlier copies. Models, stored ratings and the record of erased users stay."""
         self.get(name)
         with self.database.locked() as session:
-            keys = list(
-                session.scalars(delete(StoredDataset).filter_by(name=name).returning(StoredDataset.key))
-            )
-        self.store.delete(*keys)
+            _drop(session, StoredDataset.name == name)
+            discard_unrecorded(session, "dataset", name)
+        self.folders.sweep()
 
 
-def drop_unused(session: Session) -> list[str]:
-    """Forget the replaced datasets that no model was trained on, and return their keys."""
+def drop_unused(session: Session) -> None:
+    """The replaced datasets that no model was trained on."""
     used = exists().where(
         ModelVersion.dataset == StoredDataset.name, ModelVersion.dataset_hash == StoredDataset.hash
     )
-    unused = delete(StoredDataset).where(~StoredDataset.current, ~used)
-    return list(session.scalars(unused.returning(StoredDataset.key)))
+    _drop(session, ~StoredDataset.current, ~used)
+
+
+def _drop(session: Session, *conditions: ColumnElement[bool]) -> None:
+    discard(session, session.scalars(delete(StoredDataset).where(*conditions).returning(StoredDataset.key)))

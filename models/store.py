@@ -3,20 +3,18 @@
 import re
 import shutil
 import tempfile
-import time
-import uuid
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
+from recsys_meta import storage
 from recsys_meta.errors import UserError
 
 Loaded = TypeVar("Loaded")
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
-ABANDONED_AFTER = 86_400  # seconds
 
 
 def check_name(name: str, kind: str) -> str:
@@ -29,34 +27,22 @@ def check_name(name: str, kind: str) -> str:
     return name
 
 
-def new_key(kind: str, name: str) -> str:
-    return f"{kind}s/{check_name(name, kind)}-{uuid.uuid4().hex[:12]}"
-
-
 class FolderStore:
     """A folder on this machine, or one that several machines share."""
 
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
 
-    def location(self, key: str) -> str:
-        return str(self.root / key)
-
     def save(self, key: str, write: Callable[[Path], None]) -> None:
-        folder = self.root / key
-        for draft in folder.parent.glob(".*.draft"):  # left by a process that was killed while it wrote
-            with suppress(FileNotFoundError):
-                if draft.stat().st_mtime < time.time() - ABANDONED_AFTER:
-                    shutil.rmtree(draft)
-        write(folder)
+        write(self.root / key)
 
     def load(self, key: str, read: Callable[[Path], Loaded]) -> Loaded:
         return read(self.root / key)
 
-    def delete(self, *keys: str) -> None:
-        for key in keys:
-            with suppress(FileNotFoundError):
-                shutil.rmtree(self.root / key)
+    def delete(self, key: str) -> None:
+        storage.tidy(self.root / key)
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self.root / key)
 
 
 class S3Store:
@@ -67,9 +53,6 @@ class S3Store:
 
         self._copy, self._local = fs.copy_files, fs.LocalFileSystem()
         self._bucket, self._root = fs.FileSystem.from_uri(url)
-
-    def location(self, key: str) -> str:
-        return f"s3://{self._root}/{key}"
 
     def save(self, key: str, write: Callable[[Path], None]) -> None:
         with tempfile.TemporaryDirectory(prefix="recsys-") as folder:
@@ -93,16 +76,14 @@ class S3Store:
             loaded = read(Path(folder.name))
         except UserError as error:
             folder.cleanup()
-            raise UserError(
-                str(error).replace(str(Path(folder.name).resolve()), self.location(key))
-            ) from None
+            copy, original = str(Path(folder.name).resolve()), f"s3://{self._root}/{key}"
+            raise UserError(str(error).replace(copy, original)) from None
         weakref.finalize(loaded, folder.cleanup)  # a model reads some of its files on demand
         return loaded
 
-    def delete(self, *keys: str) -> None:
-        for key in keys:
-            with suppress(FileNotFoundError):
-                self._bucket.delete_dir(f"{self._root}/{key}")
+    def delete(self, key: str) -> None:
+        with suppress(FileNotFoundError):
+            self._bucket.delete_dir(f"{self._root}/{key}")
 
 
 Store = FolderStore | S3Store

@@ -90,6 +90,15 @@ class ModelVersion(Base):
         return self.card["report"]["metrics"]
 
 
+class LooseFolder(Base):
+    """A folder in the store that no record names: it is being written, or is to be removed."""
+
+    __tablename__ = "loose_folders"
+    key: Mapped[str] = mapped_column(primary_key=True)
+    discarded: Mapped[bool]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
 class StoredReport(Base):
     """A finished report, or the job that will make it."""
 

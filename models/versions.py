@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from models.database import Database
 from models.datasets import drop_unused
-from models.store import Store, new_key
+from models.folders import Folders, discard, discard_unrecorded
 from models.tables import Model, ModelVersion, State, StoredReport, now
 from recsys_meta.errors import NotFoundError, UserError
 from recsys_meta.inference.recommender import Recommender
@@ -16,13 +16,16 @@ from recsys_meta.inference.recommender import Recommender
 @dataclass(frozen=True)
 class Models:
     database: Database
-    store: Store
+    folders: Folders
 
     def publish(self, recommender: Recommender, name: str, go_live: bool = True) -> ModelVersion:
         """Add the next version, with its report. A model's first version always goes live."""
-        key, card = new_key("model", name), recommender.card
-        self.store.save(key, recommender.save)
-        with self.database.revising() as (session, state):
+        card = recommender.card
+        with (
+            self.folders.adding("model", name, recommender.save) as key,
+            self.database.revising() as (session, state),
+        ):
+            self.folders.keep(session, key)
             model = session.get(Model, name) or Model(name=name, live_version=1, last_version=0)
             model.last_version += 1
             stored = ModelVersion(
@@ -74,7 +77,7 @@ class Models:
 
     def load(self, stored: ModelVersion) -> Recommender:
         """As it was trained: `ItemChanges.apply` adds the live catalogue."""
-        return self.store.load(stored.key, Recommender.load)
+        return self.folders.store.load(stored.key, Recommender.load)
 
     def promote(self, name: str, version: int | None = None, default: bool = False) -> ModelVersion:
         """Make a version live, if it loads: by default the newest, but with `default` the live one stays."""
@@ -109,18 +112,19 @@ class Models:
                     f"version {version} is live: promote another, or delete all of {name}", "version"
                 )
             versions = delete(ModelVersion).filter_by(name=name, **chosen)
-            keys = list(session.scalars(versions.returning(ModelVersion.key)))
+            discard(session, session.scalars(versions.returning(ModelVersion.key)))
             session.execute(delete(StoredReport).filter_by(model=name, **chosen))
             if version is None:
                 session.delete(model)
+                discard_unrecorded(session, "model", name)
                 if state.default_model == name:
                     state.default_model = session.scalar(
                         select(Model.name).order_by(Model.created_at).limit(1)
                     )
             elif version == model.previous_version:
                 model.previous_version = None
-            keys += drop_unused(session)
-        self.store.delete(*keys)
+            drop_unused(session)
+        self.folders.sweep()
 
 
 def no_such_model(name: str | None, names: list[str]) -> NotFoundError:

@@ -1,20 +1,23 @@
 """Stored folders: they appear whole or not at all, and they say which format they are in."""
 
+import glob
 import hashlib
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
+from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from recsys_meta.errors import NotFoundError, UserError, describe
 
 FORMAT_VERSION = 1
 SEAL = "seal.json"
+LOCK, IN_USE = ".lock", ".in-use"  # in a scratch folder; the second is made once the first is held
 
 
 class Record(BaseModel):
@@ -41,28 +44,57 @@ def writing(folder: Path, kind: str) -> Iterator[Path]:
     Only an empty folder or an earlier one of the same kind is replaced.
     """
     folder = folder.resolve()
+    tidy(folder)
     if folder.exists() and not _replaceable(folder, kind):
         raise UserError(f"{folder} exists and is not a {kind}: choose another path")
-    draft = folder.with_name(f".{folder.name}.{uuid.uuid4().hex}.draft")
-    earlier = draft.with_suffix(".earlier")
-    draft.mkdir(parents=True)
-    try:
+    with scratch(folder) as work:
+        draft = work / "draft"
+        draft.mkdir()
         yield draft
         seal = Seal(kind=kind, format_version=FORMAT_VERSION, files=_digests(draft))
         (draft / SEAL).write_text(seal.model_dump_json(indent=1))
         for path in [*draft.rglob("*"), draft]:
             _flush(path)
         if folder.exists():
-            folder.rename(earlier)
+            folder.rename(work / "earlier")
         draft.rename(folder)
         _flush(folder.parent)
-        shutil.rmtree(earlier, ignore_errors=True)
+
+
+@contextmanager
+def scratch(place: Path) -> Iterator[Path]:
+    """Yield a hidden folder beside `place`. If this process is killed, the next call removes it."""
+    tidy(place)
+    work = place.with_name(f".{place.name}.{uuid.uuid4().hex}.draft")
+    work.mkdir(0o700, parents=True)
+    try:
+        with FileLock(work / LOCK):
+            (work / IN_USE).touch()
+            yield work
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        _clear(work, place)
+
+
+def tidy(place: Path) -> None:
+    """Clear up after processes that were killed while they used a `scratch` of this place."""
+    for mark in list(place.parent.glob(f".{glob.escape(place.name)}.{'?' * 32}.draft/{IN_USE}")):
+        # Its process holds the lock for as long as it lives.
+        with suppress(OSError), FileLock(mark.with_name(LOCK), blocking=False):
+            _clear(mark.parent, place)
+
+
+def _clear(work: Path, place: Path) -> None:
+    if (work / "earlier").exists() and (work / "draft").exists() and not place.exists():
+        (work / "earlier").rename(place)  # it was moved aside, and its successor never came
+    for path in list(work.glob("*/")):  # the bulk first, so that a second kill leaves the mark
+        shutil.rmtree(path, ignore_errors=True)
+    shutil.rmtree(work, ignore_errors=True)
 
 
 def verify(folder: Path, kind: str) -> None:
     """Refuse a folder that is missing, of another kind, in a newer format, or damaged."""
+    if not folder.exists():
+        tidy(folder.resolve())
     if not (folder / SEAL).is_file():
         raise NotFoundError(f"{folder} is not a {kind}: it has no {SEAL}")
     seal = read_json(folder / SEAL, Seal)

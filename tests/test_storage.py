@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -20,6 +22,30 @@ def test_a_failed_write_leaves_the_earlier_folder_and_no_draft(tmp_path):
     assert (tmp_path / "model/content.txt").read_text() == "first"
     write(tmp_path / "model", "second")
     assert (tmp_path / "model/content.txt").read_text() == "second"
+
+
+@pytest.mark.parametrize("renames", [0, 1])
+def test_a_kill_between_the_renames_loses_nothing(tmp_path, renames):
+    write(tmp_path / "model")
+    script = f"""
+import os, pathlib
+from recsys_meta import storage
+steps = [os.rename] * {renames} + [lambda *_: os._exit(9)]
+pathlib.Path.rename = lambda *paths: steps.pop(0)(*paths)
+with storage.writing(pathlib.Path("model"), "model") as draft:
+    (draft / "content.txt").write_text("second")
+"""
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 9
+    storage.verify(tmp_path / "model", "model")
+    assert (tmp_path / "model/content.txt").read_text() == "first"
+    write(tmp_path / "model", "third")
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_a_scratch_folder_in_use_is_left_alone(tmp_path):
+    with storage.scratch(tmp_path / "job") as first, storage.scratch(tmp_path / "job") as second:
+        assert sorted(tmp_path.iterdir()) == sorted([first, second])
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("earlier_kind", [None, "dataset", "model"])

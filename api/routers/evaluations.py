@@ -22,7 +22,9 @@ class EvaluationBody(Body):
     model: Name | None = Field(None, description="By default, the default model.")
     version: Serial | None = Field(None, description="By default, the live one.")
     dataset: Name | None = Field(None, description="Its test users are scored. By default, the model's own.")
-    episodes: list[PostedEpisode] | None = Field(None, min_length=1, description="In place of a dataset.")
+    episodes: list[PostedEpisode] | None = Field(
+        None, min_length=1, fail_fast=True, description="In place of a dataset."
+    )
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

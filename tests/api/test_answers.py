@@ -7,7 +7,7 @@ import pytest
 from starlette.exceptions import HTTPException
 
 from api import served
-from api.settings import MOST_BYTES, MOST_IDS, MOST_K, MOST_RATINGS
+from api.settings import MOST_BYTES, MOST_IDS, MOST_K, MOST_KEYS, MOST_RATINGS, MOST_WANTED
 from recsys_meta import Dataset, UserError, train
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.inference.request import Request
@@ -148,6 +148,16 @@ def test_limits_are_kept(client):
     for path in ("/v1/recommendations", "/v1/users/ann/ratings"):
         for body in (padded + b" ", iter([padded, b" "])):  # with its length declared, and without
             assert client.post(path, content=body).status_code == 413
+
+
+def test_a_body_cannot_make_an_error_of_each_key_or_fill_the_filters_memory(client):
+    many = dict.fromkeys(map(str, range(MOST_KEYS + 1)), 0)
+    for path in ("/v1/recommendations", "/v1/users/ann/ratings"):
+        for body in (many, {"ratings": [many]}):
+            assert "JSON keys" in client.post(path, json=body).json()["detail"]
+    for count, status in {MOST_WANTED: 200, MOST_WANTED + 1: 422}.items():
+        reply = client.post("/v1/recommendations", json={"where": {"year": list(range(count))}})
+        assert reply.status_code == status
 
 
 def test_a_model_of_purchases_takes_items_without_ratings(home, start, frames):

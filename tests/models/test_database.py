@@ -46,9 +46,12 @@ def test_a_damaged_database_is_named(tmp_path):
         Home(tmp_path)
 
 
-def test_an_unreachable_database_is_named_without_its_password(tmp_path):
+@pytest.mark.parametrize(
+    "url", ["tester:hidden-word@127.0.0.1:{}/recsys", "127.0.0.1:{}/?password=hidden-word"]
+)
+def test_an_unreachable_database_is_named_without_its_password(tmp_path, url):
     with pytest.raises(DatabaseError, match="refused") as caught:
-        Home(tmp_path, f"postgresql://tester:hidden-word@127.0.0.1:{free_port()}/recsys")
+        Home(tmp_path, f"postgresql://{url.format(free_port())}")
     assert "hidden-word" not in str(caught.value)
 
 

@@ -1,6 +1,6 @@
-import os
 import subprocess
 import sys
+from datetime import timedelta
 
 import pytest
 from pyarrow import fs
@@ -30,24 +30,58 @@ def test_a_failed_write_leaves_the_old_dataset(tmp_path, films, monkeypatch):
     assert list((tmp_path / "datasets").iterdir()) == [tmp_path / first.key]
 
 
-def test_a_killed_writer_publishes_nothing_and_its_draft_is_swept_later(tmp_path, films):
-    home = Home(tmp_path)
-    first = home.datasets.publish(films, "films")
+def publish_until(step, home):
+    """Publish the dataset again, in a process that dies at this step."""
     script = f"""
 import os, pyarrow.parquet
+from models.folders import Folders
 from models.home import Home
-pyarrow.parquet.write_table = lambda *_, **__: os._exit(9)
-datasets = Home({str(tmp_path)!r}).datasets
+{step} = lambda *_, **__: os._exit(9)
+datasets = Home({str(home.folder)!r}).datasets
 datasets.publish(datasets.load("films"), "films")
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 9
+
+
+@pytest.mark.parametrize("step", ["pyarrow.parquet.write_table", "Folders.keep"])
+def test_a_killed_writer_publishes_nothing_and_is_cleared_up_later(tmp_path, films, step, monkeypatch):
+    home = Home(tmp_path)
+    first = home.datasets.publish(films, "films")
+    publish_until(step, home)
     assert home.datasets.get("films").key == first.key
-    [draft] = tmp_path.glob("datasets/.*")
     home.datasets.publish(films, "films")
-    assert draft.exists(), "another process may still be writing it"
-    os.utime(draft, (0, 0))
+    assert len(list(tmp_path.glob("datasets/*"))) == 2, "another process may still be writing it"
+    monkeypatch.setattr("models.folders.ABANDONED_AFTER", timedelta(0))
+    home.datasets.folders.sweep()
+    assert list(tmp_path.glob("datasets/*")) == [tmp_path / home.datasets.get("films").key]
+
+
+def test_deleting_a_dataset_removes_what_killed_processes_left_of_it(tmp_path, films):
+    home = Home(tmp_path)
     home.datasets.publish(films, "films")
-    assert not draft.exists()
+    other = home.datasets.publish(films, "films-2")
+    publish_until("Folders.keep", home)
+    publish_until("Folders.sweep", home)
+    assert len(list(tmp_path.glob("datasets/*"))) == 4
+    home.datasets.delete("films")
+    assert list(tmp_path.glob("datasets/*")) == [tmp_path / other.key]
+
+
+def test_a_model_that_is_deleted_while_it_is_written_is_not_recorded(tmp_path, popular, monkeypatch):
+    home = Home(tmp_path)
+    home.models.publish(popular, "main")
+    save = popular.save
+    monkeypatch.setattr(popular, "save", lambda folder: (home.models.delete("main"), save(folder)))
+    with pytest.raises(UserError, match="deleted while it was being written"):
+        home.models.publish(popular, "main")
+    assert home.models.all() == list(tmp_path.glob("models/*")) == []
+
+
+def test_another_database_removes_nothing_from_the_store(tmp_path, films, monkeypatch):
+    Home(tmp_path).datasets.publish(films, "films")
+    monkeypatch.setattr("models.folders.ABANDONED_AFTER", timedelta(0))
+    Home(tmp_path, f"sqlite:///{tmp_path}/other.db").datasets.folders.sweep()
+    assert Home(tmp_path).datasets.load("films").ratings == films.ratings
 
 
 def test_a_bucket_holds_datasets_and_models(tmp_path, bucket, stock, films, personal):
