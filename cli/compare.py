@@ -43,11 +43,8 @@ def compare(
     from recsys_meta.evaluation.entrants import read_entrants, read_settings
 
     home = Home.from_environment()
-    data, entrants, shared = (
-        home.datasets.load(dataset),
-        read_entrants(methods),
-        read_settings(settings or []),
-    )
+    data = home.datasets.load(dataset)
+    entrants, shared = read_entrants(methods), read_settings(settings or [])
 
     from recsys_meta.evaluation import comparing
     from recsys_meta.evaluation.terminal import comparison_text

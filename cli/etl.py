@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -64,6 +65,17 @@ def source_command(reader: Callable[..., "Source"]) -> None:
     app.command(reader.__name__, help=reader.__doc__)(command)
 
 
+def publisher_command(name: str, summary: str) -> None:
+    """Add a command for the module `etl.<name>`, whose `read` takes paths and has no options."""
+
+    def reader(sources: Sources) -> "Source":
+        source: Source = import_module(f"etl.{name}").read(sources)
+        return source
+
+    reader.__name__, reader.__doc__ = name, summary
+    source_command(reader)
+
+
 @source_command
 def table(
     ratings: Sources,
@@ -109,20 +121,8 @@ def movielens(
     return read(located(source, Home.from_environment().folder), extra)
 
 
-@source_command
-def yelp(sources: Sources) -> "Source":
-    """The Yelp Open Dataset, as it is shipped."""
-    from etl.yelp import read
-
-    return read(sources)
-
-
-@source_command
-def amazon(sources: Sources) -> "Source":
-    """Amazon ratings or reviews and their meta_ file, of the 2014, 2018 or 2023 release."""
-    from etl.amazon import read
-
-    return read(sources)
+publisher_command("yelp", "The Yelp Open Dataset, as it is shipped.")
+publisher_command("amazon", "Amazon ratings or reviews and their meta_ file, of 2014, 2018 or 2023.")
 
 
 def _bounds(scale: str | None) -> tuple[float, float] | None:

@@ -11,6 +11,7 @@ from etl.columns import Layout, NoHeaderError, Picker
 from recsys_meta.data.cleaning import HEADER
 
 HEADER_SEARCH = 50  # rows
+FOOTERS = ("total", "totals", "grand total", "```")
 
 
 class Header(NamedTuple):
@@ -18,6 +19,7 @@ class Header(NamedTuple):
     layout: Layout
     line: int = 0  # 0 if no row holds the names
     unit: str = "line"
+    other_sheets: Sequence[str] = ()  # those of a workbook that hold something, and were not read
 
 
 class Batch(NamedTuple):
@@ -62,6 +64,14 @@ def from_cells(rows: pa.ListArray, lines: np.ndarray, header: Header) -> Batch:
         name, place = next(iter(header.layout.places.items()))
         problems = pc.coalesce(flag(pc.equal(columns[name], header.names[place]), HEADER), problems)
     return Batch(pa.table(columns), lines[kept], problems, header)
+
+
+def with_footer(batch: Batch) -> Batch:
+    """A last row of totals is no user's or item's."""
+    last_id = batch.table.column(0)[-1].as_py() if len(batch.table) else None
+    if str(last_id).strip().lower() not in FOOTERS:
+        return batch
+    return batch._replace(problems=pa.concat_arrays([batch.problems[:-1], pa.array(["footer"])]))
 
 
 def flag(rows: np.ndarray | pa.Array, problem: str) -> pa.Array:

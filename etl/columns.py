@@ -1,40 +1,21 @@
-"""Recognises the columns of a table by their usual names."""
+"""Picks the wanted columns from the header of a table."""
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from recsys_meta.data.names import fitting, key_places, plain
 from recsys_meta.data.schema import ITEM_ID, RATING, TIMESTAMP, TITLE, USER_ID
 from recsys_meta.errors import UserError
 
-PEOPLE = "user|customer|member|reviewer|client|visitor|account|buyer|shopper|reader|player|listener|person"
-THINGS = (
-    "item|product|movie|film|book|business|article|song|track|artist|game|recipe|anime|video|content|course"
-)
-
-# Names without case, spaces or punctuation. The first pattern that fits a column wins.
-USUAL = {
-    USER_ID: ("userid", f"({PEOPLE})(id|no|number|key)|uid", "user", f"({PEOPLE})(name)?"),
-    ITEM_ID: (
-        "itemid",
-        "parentasin",
-        f"({THINGS})(id|no|number|key|code)|iid|asin|sku|isbn|stockcode",
-        THINGS,
-    ),
-    RATING: ("rating", "ratings|stars?|overall", "score|rate|grade|vote", "(?!av|mean|num).*rating(value)?"),
-    TIMESTAMP: (
-        "timestamp",
-        "unixreviewtime|datetime|ratedat|ts",
-        "date",
-        "time|createdat|created|when",
-        "(rat|review|order|purchase|event|invoice|click|view|watch|transaction|unix).*(date|time|timestamp|at|on)",
-        "(timestamp|date|time)(utc|ms|s|rated|added)|tstamp|updatedat",
-    ),
-    TITLE: ("title", f"({THINGS})(title|name)", "name"),
+OPTIONS = {
+    USER_ID: "--user-col",
+    ITEM_ID: "--item-col",
+    RATING: "--rating-col",
+    TIMESTAMP: "--time-col",
+    TITLE: "--title-col",
 }
-OPTIONS = {USER_ID: "--user-col", ITEM_ID: "--item-col", RATING: "--rating-col", TIMESTAMP: "--time-col"}
-OPTIONS |= {TITLE: "--title-col"}
 NONE = "none"
 
 
@@ -69,7 +50,7 @@ class ColumnNames:
         places: dict[str, int] = {}
         for role, name in given.items():
             needed = role in (USER_ID, ITEM_ID)
-            place = None if name == NONE and not needed else locate(header, role, name, needed)
+            place = None if name == NONE and not needed else _locate(header, role, name, needed)
             if place is None:
                 continue
             if place in places.values():
@@ -93,19 +74,18 @@ class Features:
     """An item or user table: its id, an item's title, and every other named column."""
 
     key: str
-    key_name: str | None = None
+    key_name: str  # as the ratings call it
     title_name: str | None = None
 
     def __call__(self, header: Sequence[str]) -> Layout:
-        plain = [_plain(name) for name in header]
-        like_ratings = self.key_name if self.key_name and _plain(self.key_name) in plain else None
-        place = locate(header, self.key, like_ratings, needed="id" not in plain)
-        if place is None or (
-            "id" in plain and not like_ratings and plain[place] in f"{THINGS}|{PEOPLE}".split("|")
-        ):
-            place = plain.index("id")
-        places = {self.key: place}
-        if self.key == ITEM_ID and (title := locate(header, TITLE, self.title_name)) is not None:
+        keys = key_places(header, self.key, self.key_name)
+        if len(keys) != 1:
+            raise NoHeaderError(
+                f"it is unclear which of {_shown(header)} is the {self.key}: "
+                f"call that column {self.key_name!r}, as the ratings do"
+            )
+        places = {self.key: keys[0]}
+        if self.key == ITEM_ID and (title := _locate(header, TITLE, self.title_name)) is not None:
             places[TITLE] = title
         taken = set(places.values())
         for place, name in enumerate(map(field_name, header)):
@@ -139,33 +119,30 @@ class Named:
         return Layout({ours: header.index(names[0]) for ours, names in found.items() if names})
 
 
-def locate(header: Sequence[str], role: str, given: str | None, needed: bool = False) -> int | None:
-    plain = [_plain(name) for name in header]
-    if given in header:
-        return header.index(given)
-    for pattern in [re.escape(_plain(given))] if given else USUAL[role]:
-        places = [place for place, name in enumerate(plain) if re.fullmatch(pattern, name)]
-        if len(places) > 1:
-            names = " and ".join(repr(header[place]) for place in places)
-            raise UserError(f"{names} could each be the {role}: choose with {OPTIONS[role]}")
-        if places:
-            return places[0]
-    if given or needed:
-        shown = ", ".join(repr(name[:40]) for name in header[:20])
-        raise NoHeaderError(
-            f"none of {shown} is the column {given or role}. Name it with {OPTIONS[role]}; "
-            "ratings without a header take numbers, as in --user-col 1 --item-col 2 --rating-col 3"
-        )
-    return None
-
-
 def field_name(name: str) -> str:
     return "_".join(name.lower().split())
 
 
-def _plain(name: str) -> str:
-    """ "Rating (1-5)" and RecBole's "rating:float" are "rating"."""
-    return re.sub(r"\(.*\)|\[.*\]|:(token|float)$|[\W_]", "", name.casefold())
+def _locate(header: Sequence[str], role: str, given: str | None, needed: bool = False) -> int | None:
+    if given in header:
+        return header.index(given)
+    if given:
+        places = [place for place, name in enumerate(header) if plain(name) == plain(given)]
+    else:
+        places = fitting(header, role)
+    if len(places) > 1:
+        names = " and ".join(repr(header[place]) for place in places)
+        raise UserError(f"{names} could each be the {role}: choose with {OPTIONS[role]}")
+    if not places and (given or needed):
+        raise NoHeaderError(
+            f"none of {_shown(header)} is the column {given or role}. Name it with {OPTIONS[role]}; "
+            "ratings without a header take numbers, as in --user-col 1 --item-col 2 --rating-col 3"
+        )
+    return places[0] if places else None
+
+
+def _shown(header: Sequence[str]) -> str:
+    return ", ".join(repr(name[:40]) for name in header[:20])
 
 
 def _is_number(name: str | None) -> bool:

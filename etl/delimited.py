@@ -1,6 +1,7 @@
 """CSV and its kin, with any usual separator."""
 
 import csv
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 
@@ -16,6 +17,7 @@ from recsys_meta.errors import UserError
 
 SEPARATORS = ("::", "\t", ",", ";", "|")
 LONGEST_CELL = 1 << 22
+SWALLOWED = 4  # lines in one quoted row that are no coincidence, if each is a full row by itself
 CELLS = pa.list_(pa.string())
 
 
@@ -39,8 +41,9 @@ def _dialect(start: Lines, pick: Picker) -> tuple[str, Header]:
     """The first separator that gives the wanted columns, trying the commonest first."""
     top = Lines(start.text[: HEADER_SEARCH * 4], start.first)
     texts = top.text.to_pylist()
+    counts = Counter(separator for separator in SEPARATORS for text in texts if separator in text)
     complaints = []
-    for separator in sorted(SEPARATORS, key=lambda separator: -sum(separator in text for text in texts)):
+    for separator in [separator for separator, _ in counts.most_common()] or [",", " "]:
         rows, numbers, _ = _split(top, separator, at_end=True)
         try:
             return separator, find_header(rows[:HEADER_SEARCH].to_pylist(), numbers.tolist(), pick)
@@ -63,9 +66,12 @@ def _split(lines: Lines, separator: str, at_end: bool) -> tuple[pa.ListArray, np
         reader = csv.reader(pending, delimiter=separator, skipinitialspace=True, strict=True)
         try:
             for row in reader:
+                stop = resumed + reader.line_num
+                if stop - done >= SWALLOWED and _are_rows(texts[done:stop], separator, len(row)):
+                    raise csv.Error("two stray quotes")
                 rows.append(row)
                 starts.append(done)
-                done = resumed + reader.line_num
+                done = stop
         except csv.Error as error:
             if "end of data" in str(error) and not at_end:
                 break
@@ -74,6 +80,10 @@ def _split(lines: Lines, separator: str, at_end: bool) -> tuple[pa.ListArray, np
             starts.append(done)
             done += 1
     return pa.array(rows, CELLS), np.array(starts, np.int64) + lines.first, lines.text[done:]
+
+
+def _are_rows(texts: list[str], separator: str, columns: int) -> bool:
+    return columns > 2 and all(text.count(separator) == columns - 1 for text in texts)
 
 
 def _unquoted(cell: str) -> str:

@@ -5,6 +5,7 @@ import glob
 import gzip
 import io
 import lzma
+import math
 import re
 import tarfile
 import zipfile
@@ -20,6 +21,7 @@ import pyarrow as pa
 from recsys_meta.errors import NotFoundError, UserError
 
 HEAD = 1 << 20  # bytes that can be looked at before reading
+MOST_GROWTH, FREE_GROWTH = 250, 32 << 20  # by unpacking: this many times, and this many bytes more
 MOST_NESTING = 2  # Yelp ships a tar inside a zip
 DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -65,12 +67,37 @@ class File:
             yield stream
 
 
-def decompressed(stored: IO[bytes]) -> io.BufferedReader:
+def decompressed(stored: IO[bytes], file: File) -> io.BufferedReader:
     start = stored.read(8)
     stored.seek(0)
     opener = next((opener for magic, opener in DECOMPRESSORS.items() if start.startswith(magic)), None)
-    plain: Any = opener(stored) if opener else stored
+    plain: Any = _Bounded(opener(stored), stored, file) if opener else stored
     return io.BufferedReader(plain, HEAD)
+
+
+def check_growth(file: File, unpacked: int, packed: float = math.inf) -> None:
+    """Refuse a file of which `packed` bytes, by default all, hold more than any real table's would."""
+    if unpacked > FREE_GROWTH + MOST_GROWTH * min(packed, file.path.stat().st_size):
+        raise UserError(
+            f"{file.name} unpacks to over {MOST_GROWTH} times its size: "
+            "if it really is a table, unpack it or save it as CSV first"
+        )
+
+
+class _Bounded(io.RawIOBase):
+    """A decompressor that stops at `check_growth`."""
+
+    def __init__(self, plain: Any, stored: IO[bytes], file: File) -> None:
+        self.plain, self.stored, self.file, self.unpacked = plain, stored, file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count: int = self.plain.readinto(buffer)
+        self.unpacked += count
+        check_growth(self.file, self.unpacked, self.stored.tell())
+        return count
 
 
 @contextmanager
@@ -131,8 +158,11 @@ def _unpacked(file: File) -> list[File]:
             if any(entry.flag_bits & 1 for entry in entries):
                 raise UserError(f"{file.name} needs a password: unpack it first")
             sizes = {entry.filename: entry.file_size for entry in entries}
+            check_growth(file, sum(sizes.values()))
         else:
             with tarfile.open(fileobj=stream) as archive:
+                for entry in archive:
+                    check_growth(file, entry.offset_data + entry.size)
                 sizes = {entry.name: entry.size for entry in archive if entry.isfile()}
     names = sorted((name for name in sizes if not HIDDEN.search(str(PurePosixPath(name)))), key=_natural)
     members = (File(file.path, sizes[name], (*file.members, name)) for name in names)

@@ -3,15 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import gettempdir
 
+from etl.columns import OPTIONS
 from etl.shards import Part, read_shards, typed_rows
 from etl.sources import Source
 from etl.stored import SOURCE, Stored
 from models.home import Home
+from recsys_meta import storage
 from recsys_meta.data.building import build
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.engine import connect
+from recsys_meta.data.numbering import refuse_unmatched
+from recsys_meta.data.schema import RATING, TIMESTAMP
 from recsys_meta.data.settings import Settings
 from recsys_meta.progress import progress_bar
 
@@ -35,28 +39,33 @@ def run(
     """With Ray, every worker must see the source's files and `scratch` at the same paths."""
     stored = stored or Stored()
     settings = replace(settings, adapt_threshold=source.own_files)
-    with TemporaryDirectory(prefix=".etl-", dir=scratch) as folder, connect(Path(folder)) as database:
-        parts = read_shards(
-            source.ratings, source.pick, source.encoding, Path(folder).absolute(), ray_address
-        )
+    with storage.scratch((scratch or Path(gettempdir())) / "etl") as folder, connect(folder) as database:
+        parts = read_shards(source.ratings, source.pick, source.encoding, folder.absolute(), ray_address)
         notes = [*(_columns_read(parts) if source.own_files else ()), *source.notes, *stored.notes]
         with progress_bar("Cleaning and splitting", None):
             rows = typed_rows(database, parts, settings.day_first)
             rows = stored.apply_to_rows(database, rows, list(parts[0].header.layout.places), len(parts))
             sources = [*(part.source for part in parts), SOURCE]
             items = stored.apply_to_items(source.items)
-            return build(database, rows, sources, items, source.users, settings, notes)
+            dataset = build(database, rows, sources, items, source.users, settings, notes)
+    if source.own_files:
+        refuse_unmatched(dataset, source.items, source.users)
+    return dataset
 
 
 def _columns_read(parts: list[Part]) -> Iterator[str]:
     """A note for each different header."""
     by_header = {(tuple(part.header.names), part.header.line): part for part in reversed(parts)}
     for part in reversed(by_header.values()):
-        names, (places, has_header), line, unit = part.header
+        names, (places, has_header), line, unit, other_sheets = part.header
         if has_header:
             read = ", ".join(f"{role} from {names[place]!r}" for role, place in places.items())
             yield f"{part.file.name} gives {read}."
             if others := [name for place, name in enumerate(names) if name and place not in places.values()]:
                 yield f"Its other columns are ignored, since they can leak: {', '.join(others)}."
+                for role in sorted({RATING, TIMESTAMP} - places.keys()):
+                    yield f"If one of them is the {role}, name it with {OPTIONS[role]}."
         if line > 1:
             yield f"Its header is {unit} {line}; what is above that was not read."
+        if other_sheets:
+            yield f"Its other sheets lack these columns, and gave no ratings: {', '.join(other_sheets)}."

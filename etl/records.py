@@ -30,7 +30,7 @@ def read_records(
             text = _as_json(lines.text)
             if header is None:
                 keys = _keys(database, text)
-                if not keys:
+                if not keys or (len(keys) == 1 and len(text) == 1):  # as in {"data": [...]}
                     raise NoHeaderError(NOT_RECORDS)
                 header = Header(keys, pick(keys), unit=unit)
             table, unreadable = _values(database, text, header)
@@ -45,10 +45,9 @@ def read_records(
 
 
 def read_array(start: Lines, more: Iterator[Lines], pick: Picker, name: str) -> Iterator[Batch]:
+    content = "".join(text for lines in chain([start], more) for text in lines.text.to_pylist())
     try:
-        records = json.loads(
-            "".join(text for lines in chain([start], more) for text in lines.text.to_pylist())
-        )
+        records = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise UserError(f"{name} is not valid JSON ({error}): mend it, or export it again") from None
     if not isinstance(records, list) or not records:

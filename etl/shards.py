@@ -29,7 +29,8 @@ class Part(NamedTuple):
 
     @property
     def source(self) -> str:
-        return f"{self.file.name} {self.header.unit}"
+        sheet = f"#{self.file.sheet}" if self.file.sheet else ""
+        return f"{self.file.name}{sheet} {self.header.unit}"
 
 
 def read_shard(

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -56,6 +55,4 @@ def read_whole(
 
 def _problems(batch: Batch) -> pa.ChunkedArray:
     ids = as_text(batch.table.column(0)).fill_null("")
-    last = np.arange(len(ids)) == len(ids) - 1
-    totals = pc.and_(pc.match_substring_regex(ids, "^((grand )?total|```)$", ignore_case=True), last)
-    return pc.coalesce(batch.problems, flag(pc.equal(ids, ""), "missing id"), flag(totals, "footer"))
+    return pc.coalesce(batch.problems, flag(pc.equal(ids, ""), "missing id"))

@@ -1,13 +1,14 @@
 """A team's own files: ratings, purchases or clicks, with optional tables of items and users."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 
 import pyarrow as pa
 
 from etl.columns import ColumnNames, Features, field_name
 from etl.files import File, find, named
 from etl.sources import Source, read_whole
-from etl.tables import TABLE_FILES
+from etl.tables import TABLE_FILES, read_table
 from recsys_meta.data.fields import Described, check_kinds, describe
 from recsys_meta.data.schema import ITEM_ID, USER_ID
 
@@ -24,21 +25,23 @@ def read(
     names = names or ColumnNames()
     notes: list[str] = []
     kinds = {field_name(name): kind for name, kind in (kinds or {}).items()}
+    side_files = {
+        key: table_files([source], notes)
+        for key, source in {ITEM_ID: items, USER_ID: users}.items()
+        if source
+    }
+    files = table_files(ratings, notes)
+    files = [file for file in files if not any(file in side for side in side_files.values())] or files
+    id_names = _id_names(files[0], names, encoding) if side_files else {}
     tables: dict[str, pa.Table] = {}
-    side_files: list[File] = []
-    for source, pick in (items, Features(ITEM_ID, names.item, title)), (users, Features(USER_ID, names.user)):
-        if source:
-            files = table_files([source], notes)
-            tables[pick.key], unusable = read_whole(files, pick, encoding)
-            notes += unusable
-            side_files += files
+    for key, side in side_files.items():
+        tables[key], unusable = read_whole(side, Features(key, id_names[key], title), encoding)
+        notes += unusable
     check_kinds(kinds, [name for table in tables.values() for name in table.column_names[1:]])
     item_side, user_side = (
         describe(tables[key], key, kinds) if key in tables else Described.nothing(key)
         for key in (ITEM_ID, USER_ID)
     )
-    files = table_files(ratings, notes)
-    files = [file for file in files if file not in side_files] or files
     return Source(files, names, item_side, user_side, notes, encoding, own_files=True)
 
 
@@ -53,3 +56,11 @@ def table_files(sources: Sequence[str], notes: list[str]) -> list[File]:
             notes.append(f"Not read, since they are not named like tables: {', '.join(others[:10])}.")
         tables += chosen
     return list(dict.fromkeys(tables))
+
+
+def _id_names(ratings: File, names: ColumnNames, encoding: str | None) -> dict[str, str]:
+    """What the ratings call their item and user columns."""
+    with closing(read_table(ratings, names, encoding)) as batches:
+        header = next(batches).header
+    places, has_header = header.layout
+    return {key: header.names[places[key]] if has_header else key for key in (ITEM_ID, USER_ID)}

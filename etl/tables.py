@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO
 
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from etl.batches import Batch, Header
+from etl.batches import Batch, Header, with_footer
 from etl.columns import NoHeaderError, Picker
 from etl.delimited import read_delimited
 from etl.files import File, decompressed, naming_damage
@@ -29,13 +29,13 @@ Advance = Callable[[int], None]  # told how many more bytes of the file were rea
 
 def read_table(
     file: File, pick: Picker, encoding: str | None = None, advance: Advance | None = None
-) -> Iterator[Batch]:
+) -> Generator[Batch, None, None]:
     """At least one batch. The format is told by the content, not the name."""
-    with naming_damage(file), file.stored() as stored, decompressed(stored) as stream:
+    with naming_damage(file), file.stored() as stored, decompressed(stored, file) as stream:
         done = 0
         try:
             for batch in _batches(stream, file, pick, encoding):
-                yield batch
+                yield with_footer(batch)
                 if advance and (reached := stored.tell()) > done:
                     advance(reached - done)
                     done = reached
@@ -53,7 +53,7 @@ def _batches(stream: io.BufferedReader, file: File, pick: Picker, encoding: str 
     if (start := next(blocks, None)) is None:
         raise NoHeaderError("it is empty")
     top = "".join(start.text[:20].to_pylist())
-    if "\0" in top:
+    if "\0" in start.text[0].as_py():
         raise NoHeaderError(
             "it is not text, Parquet or a spreadsheet. If it is UTF-16, give --encoding utf-16-le"
         )

@@ -94,7 +94,11 @@ def _decisions(manifest: Manifest, settings: Settings) -> Iterator[str]:
     if manifest.scale is None:
         yield "There is no rating column, or it never varies, so every row is read as a like."
     if manifest.cuts is None:
-        yield f"There are no times to split by, so users are split at random, with seed {settings.seed}."
+        yield f"Times are absent or too alike, so users are split at random, with seed {settings.seed}."
+    elif manifest.cuts[0] == manifest.cuts[1]:
+        yield "Many ratings share one time, so validation has none. --time-col none splits by user."
+    elif manifest.cuts[1].year == 1970:
+        yield "The times are small numbers, taken as an order. If they are durations, give --time-col none."
     if settings.min_ratings is None and manifest.min_ratings < MIN_RATINGS:
         yield (
             f"Too few users have {MIN_RATINGS} ratings in a period, so the minimum is lowered to "

@@ -15,12 +15,14 @@ from duckdb import DuckDBPyRelation
 from recsys_meta.data.scale import infer_scale
 from recsys_meta.data.schema import ITEM_ID, RATING, TIMESTAMP, USER_ID, Dropped, Scale
 from recsys_meta.data.settings import Settings
-from recsys_meta.data.values import as_id, as_number, as_time
+from recsys_meta.data.values import as_id, as_rating, as_time
 from recsys_meta.errors import UserError
 
 LINES = 2**40
 REPEATED, ERASED, HEADER = "repeated pair", "erased user", "repeated header"
 HARMLESS = (REPEATED, ERASED, HEADER)
+NO_USER, NO_RATING, NO_TIME = "missing user", "missing or unreadable rating", "missing or unreadable time"
+OFF_SCALE = "rating off the scale"
 MOST_BAD_SHARE, FEW_BAD_ROWS = 0.05, 5
 EXAMPLES = 5
 
@@ -46,16 +48,16 @@ def typed(rows: DuckDBPyRelation, day_first: bool | None) -> DuckDBPyRelation:
     return rows.select(f"""
         {as_id(rows, USER_ID)} AS user_id,
         {as_id(rows, ITEM_ID)} AS item_id,
-        try_cast({as_number(RATING) if rated else "NULL"} AS FLOAT) AS rating,
+        try_cast({as_rating(rows, RATING) if rated else "NULL"} AS FLOAT) AS rating,
         {as_time(rows, TIMESTAMP, day_first) if timed else "NULL"}::TIMESTAMP AS timestamp,
         position, problem
     """).select(f"""* REPLACE (CASE
         WHEN problem IS NOT NULL THEN problem
-        WHEN user_id IS NULL THEN 'missing user'
+        WHEN user_id IS NULL THEN '{NO_USER}'
         WHEN item_id IS NULL THEN 'missing item'
-        WHEN {rated} AND isfinite(rating) IS NOT TRUE THEN 'missing or unreadable rating'
+        WHEN {rated} AND isfinite(rating) IS NOT TRUE THEN '{NO_RATING}'
         WHEN {timed} AND (timestamp BETWEEN '1000-01-01' AND '9999-01-01') IS NOT TRUE
-            THEN 'missing or unreadable time'
+            THEN '{NO_TIME}'
     END AS problem)""")
 
 
@@ -72,9 +74,7 @@ def on_scale(rows: DuckDBPyRelation, scale: Scale | None) -> DuckDBPyRelation:
     if scale is None:
         return rows.select("* REPLACE (1::FLOAT AS rating)")
     inside = f"rating BETWEEN '{scale.low}'::FLOAT AND '{scale.high}'::FLOAT"
-    return rows.select(
-        f"* REPLACE (coalesce(problem, if({inside}, NULL, 'rating off the scale')) AS problem)"
-    )
+    return rows.select(f"* REPLACE (coalesce(problem, if({inside}, NULL, '{OFF_SCALE}')) AS problem)")
 
 
 def tally(rows: DuckDBPyRelation, sources: Sequence[str]) -> dict[str, Dropped]:
@@ -93,15 +93,24 @@ def is_many(bad: int, good: int) -> bool:
 
 def refuse_many(dropped: dict[str, Dropped], kept: int, scale: Scale | None) -> None:
     bad = {reason: found for reason, found in dropped.items() if reason not in HARMLESS}
+    if NO_USER in bad and bad[NO_USER].rows <= kept:  # a shop's guests
+        del bad[NO_USER]
     count = sum(found.rows for found in bad.values())
     if is_many(count, kept):
         causes = "; ".join(
             f"{reason}: {found.rows:,} ({', '.join(found.examples[:3])})" for reason, found in bad.items()
         )
-        assumed = f" and the scale, taken as {scale.low:g} to {scale.high:g} (--scale)" if scale else ""
-        raise UserError(
-            f"{count:,} of {kept + count:,} rows cannot be used. {causes}. "
-            f"Mend or remove them, or check the choice of columns (such as --time-col){assumed}"
-        )
+        fix = _fix(max(bad, key=lambda reason: bad[reason].rows), scale)
+        raise UserError(f"{count:,} of {kept + count:,} rows cannot be used. {causes}. Remove them, or {fix}")
     if not kept:
         raise UserError("there are no ratings to build a dataset from")
+
+
+def _fix(reason: str, scale: Scale | None) -> str:
+    if reason == NO_RATING:
+        return "write numbers there. --rating-col names another column, and with none every row is a like"
+    if reason == NO_TIME:
+        return "write times as in 2024-01-31 14:30. --time-col names another column, or none"
+    if reason == OFF_SCALE and scale:
+        return f"give the real --scale: it was taken as {scale.low:g} to {scale.high:g}"
+    return "mend them. Check the choice of columns too"

@@ -44,8 +44,9 @@ class Dataset:
         """Clean and split pandas or Arrow tables. `manifest` says what was dropped and what was inferred.
 
         `ratings` has `user_id`, `item_id`, and maybe `rating` and `timestamp`. `items` has `item_id`, maybe
-        `title`, and any features; `users` has `user_id` and any features. `fields` overrules the guess of a
-        feature's kind with single, multi, numeric or ignore.
+        `title`, and any features; `users` has `user_id` and any features. Other usual names do too, such as
+        `movieId` or `stars`. `fields` overrules the guess of a feature's kind with single, multi, numeric
+        or ignore.
         """
         from recsys_meta.data.frames import from_frames  # needs DuckDB, which serving does without
         from recsys_meta.data.settings import Settings

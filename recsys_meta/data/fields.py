@@ -31,7 +31,8 @@ CODE_NAME = re.compile(
 )
 RATING_NAME = re.compile(
     r"(^|_|avg|average|mean|num|total|user)"
-    r"(ratings?|stars|scores?|reviews?|votes?|likes|popularity|clicks|views|purchases)(_|$|count|average)"
+    r"(ratings?|stars|scores?|reviews?|votes?|likes|popularity|clicks|views|purchases"
+    r"|sold|orders|plays|downloads|sales_?rank)(_|$|count|average)"
 )
 CODE = re.compile(r"0\d+|true|false", re.IGNORECASE)
 LINK = re.compile(r"^(\w+://|www\.)|\.(jpe?g|png|gif|webp|html?)$|^\S+@\S+\.\w+$", re.IGNORECASE)

@@ -5,11 +5,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
+from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.fields import Described
 from recsys_meta.data.schema import ITEM_ID, TITLE, USER_ID
+from recsys_meta.data.values import DECIMAL_ID
 from recsys_meta.errors import UserError
-
-DECIMAL_ID = r"^\d+\.0$"  # as pandas writes a column of whole numbers that once had a gap
 
 
 def number(database: DuckDBPyConnection, key: str, described: Described) -> tuple[pa.Table, list[str]]:
@@ -28,9 +28,6 @@ def number(database: DuckDBPyConnection, key: str, described: Described) -> tupl
     ids, places = database.table(f"{key}s").order("number").select("id, place").to_arrow_table().columns
     _refuse_damaged(pa.chunked_array(ids.chunks + table[key].chunks), noun)
 
-    if pc.all(pc.match_substring_regex(ids, DECIMAL_ID)).as_py():
-        ids = pc.utf8_slice_codeunits(ids, 0, -2)
-
     columns = {key: ids}
     if key == ITEM_ID:
         columns[TITLE] = pc.coalesce(table[TITLE].take(places), ids) if TITLE in table.column_names else ids
@@ -45,6 +42,19 @@ def number(database: DuckDBPyConnection, key: str, described: Described) -> tupl
     if surplus := len(table) - pc.count_distinct(table[key]).as_py():
         notes.append(f"Rows of the {noun} table with no id, or one that a later row repeats: {surplus:,}.")
     return pa.table(columns), notes
+
+
+def refuse_unmatched(dataset: Dataset, items: Described, users: Described) -> None:
+    """A table that has none of the ratings' ids was joined by the wrong column, or writes ids another way."""
+    for noun, rows, described in ("item", dataset.items, items), ("user", dataset.users, users):
+        if not (known := described.table[f"{noun}_id"].drop_null()):
+            continue
+        rated = rows[f"{noun}_id"].take(dataset.ratings[noun].unique())
+        if not pc.any(pc.is_in(rated, known)).as_py():
+            raise UserError(
+                f"the {noun} table has none of the ratings' {noun}s: its ids are like {known[0].as_py()!r}, "
+                f"and theirs like {rated[0].as_py()!r}. Give both the same ids, under the same column name"
+            )
 
 
 def _refuse_damaged(ids: pa.ChunkedArray, noun: str) -> None:

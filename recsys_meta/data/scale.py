@@ -1,5 +1,7 @@
 """Infers the rating scale from how often each value was given."""
 
+import math
+
 import numpy as np
 
 from recsys_meta.data.schema import Scale
@@ -11,6 +13,7 @@ USUAL_TOPS = (1, 5, 10, 100)
 LIKED_SHARE = 0.8
 STRAY_SHARE = 0.02  # values beyond a gap are slips if they are rarer than this
 RARE_SHARE = 0.001
+FEWEST_UNRATED = 20  # fewer may pile up at the lowest rating by chance
 
 
 def infer_scale(
@@ -19,7 +22,7 @@ def infer_scale(
     """`values` are distinct and ascending. One value alone says no more than a click does: that is None."""
     if bounds is None and len(values) < 2:
         return None
-    low, high = bounds or _bounds(values, counts)
+    low, high = bounds or _widened(_given_range(values, counts))
     if liked_from is None:
         liked_from = LIKED_SHARE * high
         if not low < liked_from < high:
@@ -36,8 +39,8 @@ def infer_scale(
     )
 
 
-def _bounds(values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
-    """Grow the range outwards from the bulk of the ratings, and stop short of stray values."""
+def _given_range(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The values less the strays: grow a range outwards from the bulk of the ratings, and stop at a gap."""
     total = counts.sum()
     outer = max(1, total // 10) if total > 3 else 0
     first, last = np.searchsorted(counts.cumsum(), [outer + 1, total - outer])
@@ -54,9 +57,34 @@ def _bounds(values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
 
     low, high = end(values[first::-1], counts[first::-1]), end(values[last:], counts[last:])
     if low == high:
-        return float(values[0]), float(values[-1])
-    _refuse_gap(values[(low <= values) & (values <= high)])
+        return values
+    inside = (low <= values) & (values <= high)
+    _refuse_gap(values[inside])
+    _refuse_unrated(values[inside], counts[inside])
+    return values[inside]
+
+
+def _widened(values: np.ndarray) -> tuple[float, float]:
+    """The ends of the scale, which nobody may have given yet: 1.02 to 4.97, and 3 to 5, are 1 to 5."""
+    low, high = float(values[0]), float(values[-1])
+    if len(values) >= SLIDER_LEVELS and (low % 0.5 or high % 0.5):
+        digits = -math.floor(math.log10((high - low) / 2))
+        low, high = math.floor(low * 10**digits) / 10**digits, math.ceil(high * 10**digits) / 10**digits
+    if high in USUAL_TOPS and low > max(1, np.diff(values).min()):
+        low = 0 if high == 100 else 1
     return low, high
+
+
+def _refuse_unrated(values: np.ndarray, counts: np.ndarray) -> None:
+    """Book and film sites export "seen, but not rated" as 0 or -1, which is no dislike."""
+    if len(values) < 5 or values[0] not in (0, -1) or values[1] != 1 or counts[0] < FEWEST_UNRATED:
+        return
+    if values[0] < 0 or counts[0] > 3 * counts[1:3].sum():
+        raise UserError(
+            f'{counts[0]:,} ratings are {values[0]:g}, which seems to mean "not rated": remove those rows '
+            f"or, if it is a real rating, give --scale={values[0]:g}:{values[-1]:g}",
+            "scale",
+        )
 
 
 def _refuse_gap(values: np.ndarray) -> None:

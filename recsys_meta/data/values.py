@@ -1,22 +1,54 @@
-"""SQL that reads ids, numbers and times however they are typed or spelled. What cannot be read is NULL."""
+"""SQL that reads ids, ratings and times however they are typed or spelled. What cannot be read is NULL."""
+
+import re
 
 from duckdb import DuckDBPyRelation
 
 from recsys_meta.errors import UserError
 
 SPACES = " \t\u00a0\ufeff"
+FIRST_CELLS = 1_000  # of a column, which show how it is written
+EXACT_BELOW = {"float": 2**24, "double": 2**53}  # larger whole numbers are rounded
+NO_ID = "'', 'NULL', '\\N', '#N/A'"  # as databases and spreadsheets export an empty cell
+DECIMAL_ID = r"^\d+\.0$"  # as pandas writes a column of whole numbers that once had a gap
+THUMBS_UP = "yes|y|ja|oui|s[ií]|(thumbs?.?)?up|liked?|positive|👍"
+THUMBS_DOWN = "no|n|nein|non|(thumbs?.?)?down|disliked?|negative|👎"
+OUT_OF = r" ?(?:/|out of) ?(\d+)"
 NUMBERED_DATE = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b"
 NAMED_DATES = ("%Y %m %d", "%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %d %b %Y")
-CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S %f", " %I:%M %p", " %I:%M:%S %p")
+CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S %f", " %I:%M %p", " %I:%M%p", " %I:%M:%S %p")
+WITH_OFFSETS = ["%a, %d %b %Y %H:%M:%S %z", "%a %b %d %H:%M:%S %z %Y"]
+DIGIT_DATES = {"%Y%m%d": 1, "%Y%m%d%H%M": 10**4, "%Y%m%d%H%M%S": 10**6}  # and what their clock multiplies by
 
 
 def as_id(rows: DuckDBPyRelation, column: str) -> str:
-    if _type(rows, column) in ("float", "double"):  # as pandas holds whole numbers with gaps among them
-        return f"if(isfinite({column}), regexp_replace({column}::VARCHAR, '\\.0$', ''), NULL)"
+    """A float that has lost digits comes in exponent form, to be seen as rounded."""
     text = f"{column}::VARCHAR"
+    if exact_below := EXACT_BELOW.get(_type(rows, column)):
+        exact = f"if(abs({column}) < {exact_below}, {text}, printf('%e', {column}))"
+        return rf"if(isfinite({column}), regexp_replace({exact}, '\.0$', ''), NULL)"
+    if (first := _first_cells(rows, text)) and all(re.match(DECIMAL_ID, cell) for cell in first):
+        text = rf"regexp_replace({text}, '\.0$', '')"
     # Trimming is slow, and most ids plainly need none.
     spaced = " OR ".join(f"contains({text}, '{space}')" for space in SPACES)
-    return f"CASE WHEN {spaced} OR {text} = '' THEN nullif(trim({text}, '{SPACES}'), '') ELSE {text} END"
+    return f"""CASE WHEN {text} IN ({NO_ID}) THEN NULL
+        WHEN {spaced} THEN nullif(trim({text}, '{SPACES}'), '') ELSE {text} END"""
+
+
+def as_rating(rows: DuckDBPyRelation, column: str) -> str:
+    """Also reads "4 stars", "4/5", "80%", "4 - Good" and "★★★★☆", and a column of thumbs as 1 and 0."""
+    bare = f"lower(trim({column}::VARCHAR, '{SPACES}'))"
+    first = _first_cells(rows, bare)
+    if sum(bool(re.fullmatch(f"{THUMBS_UP}|{THUMBS_DOWN}", cell)) for cell in first) > len(first) / 2:
+        return f"""CASE WHEN regexp_full_match({bare}, '{THUMBS_UP}|true') THEN 1
+            WHEN regexp_full_match({bare}, '{THUMBS_DOWN}|false') THEN 0 END"""
+    tops = sorted({found[1] for cell in first if (found := re.search(f"^[^/]*{OUT_OF}[^/]*$", cell))})
+    if len(tops) > 1:
+        raise UserError(f"some ratings are out of {tops[0]} and some out of {tops[1]}: use one scale for all")
+    out_of = OUT_OF.replace(r"(\d+)", tops[0]) if tops else ""
+    number = rf"regexp_extract({bare}, '^([\d.,]+)(?:{out_of})?(?: ?(?:stars?|%|★)| - \pL.*)?$', 1)"
+    drawn = f"if(regexp_full_match({bare}, '[★⭐]+☆*'), length(rtrim({bare}, '☆')), NULL)"
+    return f"coalesce({as_number(column)}, {as_number(number)}, {drawn})"
 
 
 def as_number(column: str) -> str:
@@ -44,28 +76,38 @@ def as_time(rows: DuckDBPyRelation, column: str, day_first: bool | None) -> str:
     odd = f"CASE WHEN number IS NULL AND text NOT LIKE '____-__-__%' THEN trim(text, '{SPACES}') END"
     lowest, highest, spelled = (
         rows.select(f"{number} AS number, {text} AS text")
-        .aggregate(f"min(number), max(number), count(*) FILTER (regexp_matches({odd}, '{NUMBERED_DATE}'))")
+        .aggregate(
+            f"min(nullif(number, 0)), max(number), count(*) FILTER (regexp_matches({odd}, '{NUMBERED_DATE}'))"
+        )
         .fetchall()[0]
     )
     if spelled and day_first is None:
         day_first = _is_day_first(rows.select(f"{bare} AS text"))
     order = "%d %m" if day_first else "%m %d"
     formats = [date + clock for date in (f"{order} %y", f"{order} %Y", *NAMED_DATES) for clock in CLOCKS]
-    words = f"regexp_replace(regexp_replace({bare}, ' (GMT|UTC)$', ''), '[-./, \u202f]+', ' ', 'g')"
-    ways = [plain, _counted(number, lowest, highest), zoned, f"try_strptime({words}, {formats})"]
+    words = f"regexp_replace(regexp_replace({bare}, '( GMT| UTC|日)$', ''), '[-./, \u202f年月日]+', ' ', 'g')"
+    ways = [
+        plain,
+        _counted(number, lowest or 0, highest),
+        zoned,
+        f"try_strptime({words}, {[*formats, '%Y %m']})",
+        f"try_strptime({bare}, {WITH_OFFSETS})::TIMESTAMP",
+    ]
     return f"coalesce({', '.join(ways)})"
 
 
-def _counted(number: str, lowest: float | None, highest: float | None) -> str:
-    """A time from a number: a spreadsheet's days, digits as in 20240131, or seconds to nanoseconds."""
-    if lowest is None or highest is None:
+def _counted(number: str, lowest: float, highest: float | None) -> str:
+    """A time from a number: a spreadsheet's days, digits as in 20240131, or seconds to nanoseconds.
+
+    `lowest` leaves out 0, which among days and digits stands for no date.
+    """
+    if highest is None:
         return "NULL"
     if lowest >= 10_000 and highest < 80_000:
-        return f"make_timestamp(round(({number} - 25569) * 86400)::BIGINT * 1000000)"
-    if lowest >= 1900_01_01 and highest <= 2100_12_31:
-        return f"try_strptime(({number})::BIGINT::VARCHAR, '%Y%m%d')"
-    if lowest >= 1900_01_01_000000 and highest <= 2100_12_31_000000:
-        return f"try_strptime(({number})::BIGINT::VARCHAR, '%Y%m%d%H%M%S')"
+        return f"make_timestamp(round((nullif({number}, 0) - 25569) * 86400)::BIGINT * 1000000)"
+    for form, clock in DIGIT_DATES.items():
+        if lowest >= 1900_01_01 * clock and highest < 2101_00_00 * clock:
+            return f"try_strptime(({number})::BIGINT::VARCHAR, '{form}')"
     units = ((1e11, 1e6), (1e14, 1e3), (1e17, 1), (1e20, 1e-3))
     if lowest >= 0 and highest < units[0][0]:
         return f"make_timestamp(({number} * 1e6)::BIGINT)"
@@ -74,14 +116,17 @@ def _counted(number: str, lowest: float | None, highest: float | None) -> str:
 
 
 def _is_day_first(texts: DuckDBPyRelation) -> bool:
-    first, second = (
-        f"try_cast(regexp_extract(text, '{NUMBERED_DATE}', {part}) AS INTEGER)" for part in (1, 2)
+    first, second, third = (
+        f"try_cast(regexp_extract(text, '{NUMBERED_DATE}', {part}) AS INTEGER)" for part in (1, 2, 3)
     )
-    day_first, month_first, unclear = texts.aggregate(
+    day_first, month_first, unclear, year_first = texts.aggregate(
         f"min(text) FILTER ({first} > 12 AND {second} <= 12),"
         f"min(text) FILTER ({second} > 12 AND {first} <= 12),"
-        f"min(text) FILTER ({first} != {second})"
+        f"min(text) FILTER ({first} != {second}),"
+        f"max({third}) <= 31 AND count(DISTINCT {third}) > 2 * count(DISTINCT {first})"
     ).fetchall()[0]
+    if day_first and year_first:
+        raise UserError(f"dates such as {day_first} seem to start with the year: write it with four digits")
     if day_first and month_first:
         raise UserError(f"the dates mix two orders, as in {day_first} and {month_first}: write all in one")
     if unclear and not day_first and not month_first:
@@ -91,6 +136,10 @@ def _is_day_first(texts: DuckDBPyRelation) -> bool:
             "day_first",
         )
     return bool(day_first)
+
+
+def _first_cells(rows: DuckDBPyRelation, text: str) -> list[str]:
+    return [cell for (cell,) in rows.limit(FIRST_CELLS).select(text).fetchall() if cell]
 
 
 def _type(rows: DuckDBPyRelation, column: str) -> str:

@@ -17,7 +17,7 @@ from recsys_meta.evaluation.insight import look_inside
 from recsys_meta.evaluation.jobs import Job, Runner, check_method
 from recsys_meta.evaluation.metrics import LOWER_IS_BETTER, QUALITY
 from recsys_meta.evaluation.published import published_figures
-from recsys_meta.evaluation.report import Groups, groups_of, report_on
+from recsys_meta.evaluation.report import NO_USERS, Groups, groups_of, report_on
 from recsys_meta.evaluation.scoring import USERS_AT_ONCE, answer, sample, score_episodes
 from recsys_meta.evaluation.statistics import bootstrap, mean_of, means_of
 from recsys_meta.methods import DEFAULT_METHOD, METHODS, load_method
@@ -60,7 +60,7 @@ def compare(
     if seeds < 1:
         raise UserError("seeds must be at least 1", "seeds")
     if not dataset.manifest.episodes["test"]:
-        raise UserError("this dataset has no test users: build it with a lower --min-ratings")
+        raise UserError(NO_USERS.format("test"))
     named = [read_entrant(method) if isinstance(method, str) else method for method in methods]
     entrants = _with_classics(dataset, _with_shared(named, dict(settings or {}), known_users))
     jobs = [(entrant.label, job) for entrant in entrants for job in _jobs(entrant, seeds)]

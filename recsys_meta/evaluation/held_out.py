@@ -22,7 +22,7 @@ from recsys_meta.data.features import Vocabulary
 from recsys_meta.data.schema import ITEM_ID, TIMESTAMP, USER_ID, Period, Scale
 from recsys_meta.errors import UserError
 from recsys_meta.evaluation.metrics import owners
-from recsys_meta.evaluation.report import Report, report_on
+from recsys_meta.evaluation.report import NO_USERS, Report, report_on
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.inference.request import User, as_support, read_ratings
 from recsys_meta.storage import Record
@@ -120,7 +120,7 @@ def _evaluate(
 ) -> Report:
     own = model.card.dataset
     if not len(episodes):
-        raise UserError("this dataset has no test users: build it with a lower --min-ratings", field)
+        raise UserError(NO_USERS.format("test"), field)
     if (episodes.query_items == BLANK).all():
         raise UserError("the model knows none of the queries' items: use the item ids of its dataset", field)
     cut = _instant(own.cuts[1] if own.cuts else None)
@@ -157,10 +157,8 @@ def _rated_before(trained_on: Dataset, users: np.ndarray, episodes: Episodes) ->
     """bool [episodes]: the user, a row of `trained_on` or -1, rated a query item before the test period."""
     user, item, period = (trained_on.ratings[name].to_numpy() for name in ("user", "item", "period"))
     early = (period < Period.TEST) & np.isin(user, users)
-    span, owner = (
-        len(trained_on.items) + 1,
-        owners(episodes.offsets),
-    )  # makes one number of a user and an item
+    owner = owners(episodes.offsets)
+    span = len(trained_on.items) + 1  # makes one number of a user and an item
     asked = users[owner].astype(np.int64) * span + episodes.query_items
     repeated = np.isin(asked, user[early].astype(np.int64) * span + item[early])
     return np.bincount(owner, repeated) > 0

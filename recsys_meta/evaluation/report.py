@@ -22,6 +22,9 @@ YARDSTICKS = {"rmse": "bias", "top_ndcg": "popular"}  # the baseline that each m
 FEWEST_FOR_A_MARGIN = 5
 STANDARD_ERRORS = 2  # a margin that falls by more than this many has clearly fallen
 SAMPLED = "{} ranked the catalogue for a seeded sample of {:,} users."
+NO_USERS = (
+    "this dataset has no {} users: add ratings, or build it with a lower --min-ratings or --time-col none"
+)
 
 Metrics = dict[str, float | None]
 Groups = dict[str, Metrics]  # for "all", "warm" and "cold" users

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from recsys_meta.evaluation.comparison import REHEARSED, Comparison
 from recsys_meta.evaluation.metrics import LOWER_IS_BETTER, QUALITY
-from recsys_meta.evaluation.report import SAMPLED, Groups, Report
+from recsys_meta.evaluation.report import NO_USERS, SAMPLED, Groups, Report
 from recsys_meta.evaluation.statistics import Interval
 from recsys_meta.evaluation.trials import Tuning
 
@@ -64,7 +64,7 @@ def model_tables(name: str, report: Report) -> list[Table]:
 def model_notes(report: Report) -> list[str]:
     notes = [*report.notes, *_sample_note("The model", report)]
     if not report.users["all"]:
-        notes.append("There are no test users to score: build the dataset with a lower --min-ratings.")
+        notes.append(f"Nothing was scored, since {NO_USERS.format('test')}.")
     if calibration := report.calibration:
         notes.append(
             f"p_like has an expected calibration error of {calibration.error:.4f}. "

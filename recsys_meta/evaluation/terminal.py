@@ -50,19 +50,20 @@ class _Fitted:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
         yield Text(self.table.title, "bold")
-        left, unbounded = range(len(self.table.columns)), options.update(max_width=10_000)
+        left = range(len(self.table.columns))
         while left:
             count = len(left)
-            while (
-                count > 1
-                and console.measure(self._block(left[:count]), options=unbounded)[1] > options.max_width
-            ):
+            while count > 1 and self._width(console, left[:count]) > options.max_width:
                 count -= 1
             yield self._block(left[:count])
             left = left[count:]
         if self.table.caption:
             yield Text(self.table.caption, "dim")
         yield Text()
+
+    def _width(self, console: Console, columns: range) -> int:
+        unbounded = console.options.update(max_width=10_000)
+        return console.measure(self._block(columns), options=unbounded).maximum
 
     def _block(self, columns: range) -> rich.table.Table:
         block = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))

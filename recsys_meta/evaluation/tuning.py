@@ -11,6 +11,7 @@ from recsys_meta.data.episodes import Episodes
 from recsys_meta.data.schema import Period
 from recsys_meta.errors import DivergedError, UserError
 from recsys_meta.evaluation.jobs import Job, Runner
+from recsys_meta.evaluation.report import NO_USERS
 from recsys_meta.evaluation.scoring import score_episodes
 from recsys_meta.evaluation.statistics import means_of
 from recsys_meta.evaluation.trials import Outcome, Trial, Tuning
@@ -43,14 +44,11 @@ def tune(
     if not space:
         raise UserError(f"{method} has no settings left to search: use `train` directly", "method")
     if not dataset.manifest.episodes["validation"]:
-        raise UserError("this dataset has no validation users: build it with a lower --min-ratings")
-    base = fixed | (
-        {"known_users": True} if known_users and "known_users" in kind.Config.model_fields else {}
-    )
-    search, runner = (
-        _Search(space),
-        Runner(dataset, _measure, Outcome, device, Path(folder) if folder else None),
-    )
+        raise UserError(NO_USERS.format("validation"))
+    recognises = known_users and "known_users" in kind.Config.model_fields
+    base = fixed | {"known_users": True} if recognises else fixed
+    search = _Search(space)
+    runner = Runner(dataset, _measure, Outcome, device, Path(folder) if folder else None)
     done: list[Trial] = []
     points: list[dict[str, Any]] = [{}, *search.propose(min(TRIALS_AT_ONCE, trials) - 1)]
     while points:

@@ -72,11 +72,36 @@ def test_ids_that_pandas_holds_as_numbers_are_their_digits():
 
 
 @pytest.mark.parametrize(
-    ("ids", "cause"), [(["1.23457E+19", "5"], "rounded"), (["12", "12.0"], "both occur")]
+    ("ids", "cause"),
+    [(["1.23457E+19", "5"], "rounded"), (["12", "12.0"], "both occur"), ([2.0**53, 5.0], "rounded")],
 )
 def test_ids_damaged_by_a_number_type_are_refused(ids, cause):
     with pytest.raises(UserError, match=cause):
         build([("u", item) for item in ids])
+
+
+def test_decimal_ids_join_whole_ones():
+    items = pd.DataFrame({"item_id": [1, 2], "title": ["Tea", "Rye"]})
+    assert build([("u", "1.0"), ("u", "2.0")], items=items).items["title"].to_pylist() == ["Tea", "Rye"]
+
+
+def test_guests_are_counted_unless_most_rows_have_no_user():
+    known = [(f"u{row}", "a") for row in range(30)]
+    guests = [(nobody, "a") for nobody in ("", "NULL", "\\N")] * 8
+    manifest = build(known + guests).manifest
+    assert (manifest.users, manifest.dropped["missing user"].rows) == (30, 24)
+    with pytest.raises(UserError, match="missing user: 48"):
+        build(known + guests * 2)
+
+
+def test_frames_may_have_usual_names_an_index_and_periods():
+    days = pd.period_range("2024-01-01", periods=10, freq="D", name="date")
+    ratings = pd.DataFrame({"userId": "u", "movieId": range(10), "Stars": [1, 5] * 5}, days)
+    dataset = Dataset.from_frames(ratings, pd.DataFrame({"movieId": [0], "Title": ["Up"]}))
+    assert (dataset.manifest.scale.high, str(dataset.manifest.cuts[0].date())) == (5, "2024-01-08")
+    assert dataset.items.to_pylist()[0] == {"item_id": "0", "title": "Up"}
+    with pytest.raises(UserError, match="one column called 'rating'"):
+        Dataset.from_frames(ratings.assign(overall=3))
 
 
 def test_the_latest_rating_of_a_pair_wins_and_close_times_keep_their_order():
@@ -135,7 +160,9 @@ def test_the_hash_follows_the_content_alone(frames, dataset):
         ({"scale": (5, 1)}, "lower number"),
         ({"scale": (1, 2)}, "rating off the scale"),
         ({"liked_from": 9}, "from 1 to 5"),
-        ({"items": pa.table({"id": [1]})}, "item_id"),
+        ({"items": pa.table({"code": [1]})}, "item_id"),
+        ({"items": pa.table({"id": ["P1"]})}, "none of the ratings' items.*'P1'"),
+        ({"users": pa.table({"id": ["U1"]})}, "none of the ratings' users"),
         ({"items": "items.csv"}, "pandas or Arrow"),
         ({"fields": {"colour": "multi"}}, "colour"),
     ],

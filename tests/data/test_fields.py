@@ -47,6 +47,7 @@ def test_kinds(name, cells, kind, values):
         ("sku", [f"X{row}" for row in ROWS], "differs in every row"),
         ("index", ROWS, "row number"),
         ("average_rating", [3.5, 4.1], "leak"),
+        ("units_sold", [3, 40], "leak"),
         ("numVotes", [3, 40], "leak"),
         ("picture", [b"\xff\xd8"], "empty"),
     ],

@@ -7,6 +7,7 @@ import io
 import json
 import lzma
 import pickle
+import tarfile
 import zipfile
 from datetime import UTC, datetime, timedelta
 
@@ -87,6 +88,13 @@ FORMS = {
     "stray-quote.tsv": written([[*row, "x"] for row in ROWS], [*HEADER, "text"], delimiter="\t").replace(
         "\tx\n", '\t"12 inch\n', 1
     ),
+    "stray-quotes.csv": written([[*row, "x"] for row in ROWS], [*HEADER, "text"])
+    .replace(",x\n", ',"Great\n', 1)
+    .removesuffix("x\n")
+    + '12"\n',
+    "spaces.txt": IN_SECONDS.replace(",", " "),
+    "deutsch.csv": written(header=["Kundennummer", "Artikel-Nr.", "Bewertung", "Datum"]),
+    "survey.csv": written(header=["Patron ID", "Book", "Rating 1-5", "Submitted at"]),
     "lines.jsonl": JSON_LINES.replace('"12345678901234567890"', "12345678901234567890"),
     "array.json": json.dumps(RECORDS, default=str, indent=1),
     "table.parquet": PARQUET,
@@ -190,6 +198,7 @@ def test_bad_rows_are_counted_at_their_lines(put):
         ("r.jsonl", JSON_LINES[:-9], "cut off in line 18"),
         ("r.json", json.dumps({"user_id": {"0": "a"}, "item_id": {"0": "b"}}), "one record a line"),
         ("r.json", json.dumps({"ratings": [1]}, indent=1), "one record a line"),
+        ("r.json", json.dumps({"data": RECORDS}, default=str), "one record a line"),
         ("r.parquet", PARQUET[:-9], "cut off or damaged"),
         ("r.zip", FORMS["packed.zip"][:-40], "cut off or damaged"),
         ("r.xlsx", FORMS["book.xlsx"][:-40], "as a spreadsheet"),
@@ -201,6 +210,62 @@ def test_bad_rows_are_counted_at_their_lines(put):
 def test_what_cannot_be_trusted_is_refused_with_its_cause(put, name, content, cause):
     with pytest.raises(UserError, match=cause):
         run(put(name, content))
+
+
+def tarred(content):
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w:gz") as archive:
+        entry = tarfile.TarInfo("r.csv")
+        entry.size = len(content)
+        archive.addfile(entry, io.BytesIO(content))
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "pack"),
+    [
+        ("r.csv.gz", gzip.compress),
+        ("r.tar.gz", tarred),
+        ("r.zip", lambda content: zipped({"r.csv": content})),
+        ("r.xlsx", lambda content: zipped({"xl/sheet.xml": content})),
+    ],
+)
+def test_a_file_that_unpacks_beyond_reason_is_refused(put, monkeypatch, name, pack):
+    monkeypatch.setattr("etl.files.FREE_GROWTH", 0)
+    with pytest.raises(UserError, match="unpacks to over 250 times"):
+        run(put(name, pack(b"user,item\n" + b"a,b\n" * 500_000)))
+
+
+def test_what_only_looks_like_a_rating_a_time_or_a_user_is_not_one(put):
+    rows = [[*row[:2], 6 * (place % 3), 30 + place] for place, row in enumerate(ROWS)]
+    content = written([*rows, ["Total", 18, 0, 693]], ["user", "video", "age_rating", "watch_time"])
+    manifest = run(put("r.csv", content)).manifest
+    assert (manifest.scale, manifest.cuts, manifest.users) == (None, None, 3)
+    assert manifest.dropped["footer"].examples == ("r.csv line 20",)
+
+
+def test_sheets_that_are_not_read_are_named(put):
+    manifest = run(put("r.xlsx", workbook(Jan=[HEADER, *ROWS[:9]], Feb=ROWS[9:]))).manifest
+    assert any(note.endswith("gave no ratings: Feb.") for note in manifest.notes)
+
+
+@pytest.mark.parametrize(
+    ("in_ratings", "header"),
+    [
+        ("song_id", ["artist_id", "id", "name"]),
+        ("product_id", ["sku", "id", "name"]),
+        ("sku", ["product_id", "sku", "name"]),
+        ("sku", ["id", "sku", "name"]),
+    ],
+)
+def test_an_item_table_is_joined_by_its_own_id(put, in_ratings, header):
+    ratings = put("r.csv", f"user,{in_ratings}\na,1\na,2\n")
+    dataset = run(ratings, items=put("items.csv", written([[2, 1, "One"], [1, 2, "Two"]], header)))
+    assert dataset.items["title"].to_pylist() == ["One", "Two"]
+
+
+def test_an_item_table_that_matches_nothing_is_refused(put):
+    with pytest.raises(UserError, match="its ids are like 'P7'"):
+        run(put("r.csv", CLEAN), items=put("items.csv", "id,name\nP7,Tea\n"))
 
 
 def test_an_encoding_that_shows_late_is_asked_for(put):
@@ -248,7 +313,7 @@ def test_cells_and_lines_survive_any_cut_into_blocks(tmp_path_factory, rows, blo
     path.write_bytes(written(rows, ["item_id", "text"], lineterminator=ending).encode())
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lines, "BLOCK", block)
-        batches = list(read_table(find([path])[0], Features("item_id")))
+        batches = list(read_table(find([path])[0], Features("item_id", "item_id")))
     assert [tuple(row.values()) for batch in batches for row in batch.table.to_pylist()] == rows
     starts = [2 + place + "".join(map("".join, rows[:place])).count("\n") for place in range(len(rows))]
     assert [line for batch in batches for line in batch.lines] == starts
