@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from recsys_meta.data.schema import ITEM_ID, RATING, Period
 from recsys_meta.inference.questions import Strategy
 
 ANSWERS = 3, 5, 7, 10
+DRAWS = 5  # of random questions, averaged
 PAGE = 5  # questions shown together
 PATIENCE = 200  # questions
 
@@ -73,20 +74,31 @@ def cold_users(data: Dataset, period: Period) -> Iterator[Person]:
             yield Person(*(dict(zip(ids[half], ratings[half].tolist(), strict=True)) for half in halves))
 
 
-def errors_by_answers(model: Recommender, person: Person, strategy: Strategy | str) -> list[float]:
+def errors_by_answers(
+    model: Recommender, person: Person, strategy: Strategy | Literal["random"]
+) -> list[float]:
     among = list(person.askable)
     if strategy == "random":
-        asked = among
-    elif strategy == "informative":
-        asked = []
-        for _ in range(max(ANSWERS)):
-            asked += model.questions({item: person.askable[item] for item in asked}, 1, among=among).item_ids
-    else:
-        asked = model.questions(k=max(ANSWERS), among=among, strategy=strategy).item_ids  # type: ignore[arg-type]
+        random = np.random.default_rng(len(among))
+        return np.mean(
+            [_errors(model, person, random.permutation(among).tolist()) for _ in range(DRAWS)], 0
+        ).tolist()
+    if strategy != "informative":
+        return _errors(
+            model, person, model.questions(k=max(ANSWERS), among=among, strategy=strategy).item_ids
+        )
+    answers: dict[str, float] = {}
+    for _ in range(max(ANSWERS)):
+        (item,) = model.questions(answers, 1, among=among).item_ids
+        answers[item] = person.askable[item]
+    return _errors(model, person, list(answers))
+
+
+def _errors(model: Recommender, person: Person, asked: list[str]) -> list[float]:
     errors = []
     for count in ANSWERS:
         predicted = model.predict({item: person.askable[item] for item in asked[:count]}, person.scored)
-        misses = np.subtract(predicted.columns["mean"], list(person.scored.values()))
+        misses = predicted.array("mean") - list(person.scored.values())
         errors.append(np.sqrt(np.mean(misses**2)))
     return errors
 

@@ -17,11 +17,12 @@ from recsys_meta.inference.similarity import Similarity
 Strategy = Literal["informative", "evidence", "popular"]
 
 POOL = 300  # items beyond k: the most rated, and as many from the user's own list
-TRIED = 80  # of those, beyond k, whose answers are tried out
-PROBES = 48  # of those, whose predictions show what an answer tells
+TRIED = 60  # of those, beyond k, whose answers are tried out
+PROBES = 32  # of those, whose predictions show what an answer tells
 MOST_RATINGS, MOST_SKIPS = 50, 200  # that are looked at, evenly spread
 OWN_LIST_WEIGHT = 0.7  # against popularity, in the chance that an item is known
 SKIP_WEIGHT = 0.25  # the share of that chance which the twin of a skipped item loses
+TOLD_WEIGHT = 0.5  # more asks about more items that the user does not know
 TINY = 1e-6
 
 
@@ -45,12 +46,13 @@ class Interviewer:
         kept = _spread(np.arange(len(user.rows)), MOST_RATINGS)
         user = user._replace(rows=[user.rows[at] for at in kept], ratings=[user.ratings[at] for at in kept])
         taste = self.scorer.adapt(as_support([user]))
-        known = np.ones(len(rows))
-        if skipped is not None:
+        if skipped is None:
+            tried, known = _spread(rows, k + TRIED), np.ones(1)
+        else:
             rows, known = self._likely_known(taste, rows, askable, _spread(skipped, MOST_SKIPS))
-        tried = rows[: k + TRIED]
+            tried, known = rows[: k + TRIED], known[: k + TRIED]
         told = self._told(user, taste, tried, np.sort(_spread(rows, PROBES)))
-        return tried[_descending(known[: len(tried)] * (told + TINY))[:k]]
+        return tried[_descending(known * (told + TINY) ** TOLD_WEIGHT)[:k]]
 
     def _likely_known(
         self, taste: Taste[np.ndarray], popular: np.ndarray, askable: np.ndarray, skipped: np.ndarray
