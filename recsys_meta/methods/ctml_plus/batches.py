@@ -22,7 +22,6 @@ EPOCH_SIZES = 2_048, 40_000
 HIDDEN_ITEMS, HIDDEN_FIELDS, HIDDEN_PROFILES = 0.02, 0.1, 0.2  # so that the model can do without each
 
 
-
 class Candidates(NamedTuple):
     """The items that a batch knows. Each is [candidates, ...]."""
 

@@ -14,7 +14,7 @@ class CtmlPlusConfig(LoopConfig, ModulationConfig):
     query_size: PositiveInt = 96  # query ratings sampled per episode
     learning_rate: PositiveFloat = 4e-3
     weight_decay: NonNegativeFloat = 0.5
-    field_decay: NonNegativeFloat = 6.0  # the weight decay of field and profile embeddings
+    field_decay: NonNegativeFloat = 3.0  # the weight decay of field and profile embeddings
     averaging: float = Field(0.99, ge=0, lt=1)
     dropout: float = Field(0.2, ge=0, lt=1)
     patience: PositiveInt | None = None

@@ -13,7 +13,6 @@ from recsys_meta.methods.layers import embedding, quiet_linear
 FREE_INPUTS = 6  # of the inner learner, beside the taste factors
 HIDDEN, HEAD_WIDTH = 64, 32
 TASTE_GAIN = 4  # brings the taste factors to the size of the other inputs
-FIELD_GAIN = 0.5
 
 
 class ItemEncoder(nn.Module):
@@ -31,17 +30,18 @@ class ItemEncoder(nn.Module):
             nn.Linear(facts, HIDDEN), nn.ReLU(), quiet_linear(HIDDEN, self.embedded, 0.3)
         )
         self.of_audience = nn.Parameter(torch.eye(config.audience_rank, self.embedded))
-        self.of_fields = FieldSum(vocabulary, self.embedded)
+        self.of_fields = FieldSum(vocabulary, self.embedded + 1)
         self.output = quiet_linear(facts + self.embedded, self.inputs + HEAD_WIDTH, 0.3)
 
     def forward(self, statistics: tuple[Tensor, ...], fields: Tensor) -> Items[Tensor]:
         priors, summary, taste, audience = (table.float() for table in statistics)
         facts = torch.cat([self._drop(summary, 0.5), self._drop(TASTE_GAIN * taste, 1)], 1)
-        embedded = self.of_facts(facts) + self._drop(audience, 0.5) @ self.of_audience
-        embedded = embedded + FIELD_GAIN * self.of_fields(fields)
+        described, field_bias = self.of_fields(fields).split([self.embedded, 1], 1)
+        embedded = self.of_facts(facts) + self._drop(audience, 0.5) @ self.of_audience + described
         learned = self.output(torch.cat([facts, embedded], 1))
         inputs, corrections, head = learned.split([self.inputs - 2, 2, HEAD_WIDTH], 1)
         offset, popularity = (priors + 0.3 * corrections).split(1, 1)
+        offset = offset + field_bias
         # With the last two inputs, a user learns their own bias and how far they follow the crowd.
         inputs = [inputs + functional.pad(2 * taste, (0, FREE_INPUTS)), torch.ones_like(offset), offset]
         return Items(torch.cat([*inputs, offset, embedded, head], 1), torch.cat([embedded, popularity], 1))

@@ -37,7 +37,7 @@ class CtmlPlus(Network):
         "learning_rate": [2e-3, 4e-3, 8e-3],
         "epochs": [4, 6, 12],
         "weight_decay": [0.1, 0.5, 1.5],
-        "field_decay": [1.5, 6.0, 24.0],
+        "field_decay": [1.0, 3.0, 12.0],
         "dropout": [0.1, 0.2, 0.35],
         "ranking_weight": [0.3, 1.0, 3.0],
         "audience_rank": [16, 32, 48, 63],
