@@ -1,12 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 .PHONY: demo install test lint bench
 
 demo: install ## Train on a generated catalogue and serve it
-	$(BIN)/recsys-meta demo
+	@$(BIN)/recsys-meta demo
 
 install: $(VENV)/.installed
 
@@ -24,11 +24,13 @@ bench: $(VENV)/.installed-bench
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit("recsys-meta needs Python 3.11 or newer: try make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
-	$(PYTHON) -m venv $(VENV)
-	$(INSTALL) torch
-	$(INSTALL) --editable .
-	touch $@
+	@echo "Installing into $(VENV), once. PyTorch is large, so this takes a few minutes."
+	@$(PYTHON) -m venv $(VENV)
+	@$(INSTALL) torch
+	@$(INSTALL) --editable .
+	@touch $@
 
 $(VENV)/.installed-%: $(VENV)/.installed
-	$(INSTALL) --editable ".[$*]"
-	touch $@
+	@echo "Installing the $* tools into $(VENV), once."
+	@$(INSTALL) --editable ".[$*]"
+	@touch $@

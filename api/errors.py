@@ -38,10 +38,10 @@ def refusal(error: Exception) -> Response:
             return problem(error.status_code, error.detail, headers=error.headers)
         case RequestValidationError():
             first = error.errors()[0]
-            return _invalid(first["msg"], first["loc"][1:])
+            return _invalid(first, first["loc"][1:])
         case ValidationError():
             first = error.errors(include_url=False, include_context=False, include_input=False)[0]
-            return _invalid(first["msg"], first["loc"])
+            return _invalid(first, first["loc"])
         case NotFoundError():
             return problem(404, str(error), error.field)
         case QueueFullError():
@@ -54,6 +54,8 @@ def refusal(error: Exception) -> Response:
     return problem(500, "the server failed: its log has the cause, under this reply's X-Request-ID")
 
 
-def _invalid(message: str, place: tuple[Any, ...]) -> Response:
+def _invalid(complaint: Mapping[str, Any], place: tuple[Any, ...]) -> Response:
+    unknown = complaint["type"] == "extra_forbidden"
+    message = "No such field: /docs lists those of each route" if unknown else complaint["msg"]
     field = ".".join(map(str, place)) or "body"
     return problem(422, f"{field}: {message}", field)

@@ -33,11 +33,13 @@ LOGGING = {
 def serve(home: Home, host: str = "127.0.0.1", port: int = 8000, workers: int = 1) -> None:
     """Until interrupted."""
     settings = _checked_settings(host)
-    _check_address(host, port)
+    check_address(host, port)
     # Workers are new processes, which learn of the home from the environment.
     os.environ.update({name: value or "" for name, value in zip(VARIABLES, home.arguments, strict=True)})
     address = f"[{host}]" if ":" in host else host
     console.print(f"Serving {home.folder} at http://{address}:{port} (the API is at /docs). Ctrl+C stops it.")
+    if home.models.default() is None:
+        console.print("This home has no model yet. The first that `recsys-meta train` makes goes live here.")
     with ExitStack() as stack:
         if workers > 1:
             shared = stack.enter_context(tempfile.TemporaryDirectory(prefix="recsys-metrics-"))
@@ -89,8 +91,11 @@ def _checked_settings(host: str) -> Settings:
     return settings
 
 
-def _check_address(host: str, port: int) -> None:
+def check_address(host: str, port: int) -> None:
     try:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except OSError as error:
-        raise UserError(f"cannot listen ({error.strerror}): choose another --port or --host") from None
+        cause = str(error.strerror).partition(" (")[0]
+        raise UserError(
+            f"cannot listen on {host}:{port} ({cause}): use another --port or --host"
+        ) from None

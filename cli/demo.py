@@ -1,7 +1,10 @@
 """`demo`: the whole product in one command, in a home of its own."""
 
 import json
+import os
 import shlex
+import shutil
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
 
 HOME = Path(".recsys-demo")
 GENERATED = "generated"
+HOST = "127.0.0.1"
 
 
 def demo(
@@ -29,28 +33,29 @@ def demo(
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
 ) -> None:
     """Build a dataset, train on it, print some recommendations, and serve."""
+    from api import server
     from models.home import Home
-    from recsys_meta.training.pipeline import train
 
+    if serve:
+        server.check_address(HOST, port)
     home, name = Home(HOME), f"{dataset}-{method}"
     data = _build(home, dataset)
     live = home.models.live(name)
     if live is None or live.dataset_hash != data.manifest.hash:
-        console.print(f"Training {method} on {data.manifest.ratings:,} ratings.")
+        from recsys_meta.training.pipeline import train
+
+        console.print(f"Training {method} on {data.manifest.ratings:,} ratings. The next demo will reuse it.")
         live = home.models.publish(train(data, method, refit=False), name)
     home.models.promote(name, default=True)
     ratings = _show_a_new_user(data, home.models.load(live))
-    output.print(f"\nOther commands reach this model with RECSYS_HOME={HOME}")
+    _suggest("To see how well it does:", f"RECSYS_HOME={HOME} {_program()} evaluate {name}")
     if serve:
-        from api import server
-
         body = {"ratings": [{"item_id": item, "rating": rating} for item, rating in ratings[:2]], "k": 5}
-        output.print(
-            f"Open http://127.0.0.1:{port} to rate films yourself, or try:\n\n"
-            f"  curl http://127.0.0.1:{port}/v1/recommendations --json {shlex.quote(json.dumps(body))}\n",
-            soft_wrap=True,
+        _suggest(
+            f"Open http://{HOST}:{port} to rate films yourself, or in another terminal:",
+            f"curl {HOST}:{port}/v1/recommendations -d {shlex.quote(json.dumps(body))}\n",
         )
-        server.serve(home, host="127.0.0.1", port=port, workers=1)
+        server.serve(home, HOST, port)
 
 
 def _build(home: "Home", name: str) -> "Dataset":
@@ -72,11 +77,23 @@ def _show_a_new_user(data: "Dataset", model: "Recommender") -> list[tuple[str, f
     episode = [episode for episode in data.episodes.to_pylist() if not episode["warm"]][-1]
     first = data.ratings.slice(episode["start"], data.manifest.support)
     items, stars = data.items.take(first["item"]).to_pylist(), first["rating"].to_pylist()
-    output.print("\nA new user rates:")
+    output.print("\nA new user rates", style="bold")
     for rating, title in sorted(zip(stars, (item["title"] for item in items), strict=True), reverse=True):
-        output.print(f"  {rating:g}  {title}")
+        output.print(f"  {rating:<3g} {title}")
     ratings = [(item["item_id"], rating) for item, rating in zip(items, stars, strict=True)]
-    output.print("\nand is recommended:")
-    for item in model.recommend(ratings, k=5).items:
-        output.print(f"  {item['title']}: {item['mean']:.1f} expected, {item['p_like']:.0%} to be liked")
+    output.print("\nand at once gets, each with its expected rating,", style="bold")
+    for item in model.recommend(ratings, k=5, explain=True):
+        reasons = [reason["title"] for reason in item["because"] if reason["effect"] > 0]
+        because = f", because of {reasons[0]}" if reasons else ""
+        output.print(f"  {item['mean']:.1f} {item['title']}{because}", soft_wrap=True)
     return ratings
+
+
+def _suggest(purpose: str, command: str) -> None:
+    output.print(f"\n{purpose}", style="bold", soft_wrap=True)
+    output.print(f"  {command}", soft_wrap=True)
+
+
+def _program() -> str:
+    """After `make demo`, the command is not on the PATH."""
+    return "recsys-meta" if shutil.which("recsys-meta") else shlex.quote(os.path.relpath(sys.argv[0]))

@@ -52,7 +52,8 @@ def main() -> None:
     except BaseException as error:
         if interrupted:  # whatever the error: DuckDB and others turn an interrupt into one of their own
             console.print("Stopped.")
-            sys.exit(128 + signal.SIGINT)
+            ended_well = isinstance(error, SystemExit) and not error.code  # as a server does
+            sys.exit(0 if ended_well else 128 + signal.SIGINT)
         if (cause := _cause(error)) is None:
             raise
         console.print(f"Error: {cause}")
