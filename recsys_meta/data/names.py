@@ -62,9 +62,7 @@ def fitting(header: Sequence[str], role: str) -> list[int]:
 def key_places(header: Sequence[str], role: str, in_ratings: str) -> list[int]:
     """The same for the id of an item or user table, which may hold other ids, such as a maker's."""
     names = [plain(name) for name in header]
-    same, usual = plain(in_ratings), plain(role)
-    is_noun = re.fullmatch(f"{THINGS}|{PEOPLE}", same)  # beside an "id", "product" holds the product's name
-    for wanted in (usual, "id", same) if is_noun else (same, usual, "id"):
+    for wanted in plain(in_ratings), plain(role), "id":
         if wanted in names:
             return [names.index(wanted)]
     return fitting(header, role)

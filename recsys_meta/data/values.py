@@ -13,6 +13,7 @@ NO_ID = "'', 'NULL', '\\N', '#N/A'"  # as databases and spreadsheets export an e
 DECIMAL_ID = r"^\d+\.0$"  # as pandas writes a column of whole numbers that once had a gap
 THUMBS_UP = "yes|y|ja|oui|s[ií]|(thumbs?.?)?up|liked?|positive|👍"
 THUMBS_DOWN = "no|n|nein|non|(thumbs?.?)?down|disliked?|negative|👎"
+SPELLED = rf"^({THUMBS_UP}|{THUMBS_DOWN})$|\d ?(/|out of|star|%|- )|[★⭐]"
 OUT_OF = r" ?(?:/|out of) ?(\d+)"
 NUMBERED_DATE = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b"
 NAMED_DATES = ("%Y %m %d", "%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %d %b %Y")
@@ -39,6 +40,8 @@ def as_rating(rows: DuckDBPyRelation, column: str) -> str:
     """Also reads "4 stars", "4/5", "80%", "4 - Good" and "★★★★☆", and a column of thumbs as 1 and 0."""
     bare = f"lower(trim({column}::VARCHAR, '{SPACES}'))"
     first = _first_cells(rows, bare)
+    if not any(re.search(SPELLED, cell) for cell in first):  # plain numbers are read far quicker
+        return as_number(column)
     if sum(bool(re.fullmatch(f"{THUMBS_UP}|{THUMBS_DOWN}", cell)) for cell in first) > len(first) / 2:
         return f"""CASE WHEN regexp_full_match({bare}, '{THUMBS_UP}|true') THEN 1
             WHEN regexp_full_match({bare}, '{THUMBS_DOWN}|false') THEN 0 END"""

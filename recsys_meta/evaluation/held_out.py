@@ -45,8 +45,8 @@ class PostedEpisode(Record):
 
     user_id: str | None = None
     profile: dict[str, Any] = {}
-    support: list[PostedRating] = Field([], max_length=MOST_SUPPORT)
-    query: list[PostedRating] = Field(min_length=1)
+    support: list[PostedRating] = Field([], max_length=MOST_SUPPORT, fail_fast=True)
+    query: list[PostedRating] = Field(min_length=1, fail_fast=True)
 
 
 class Origin(NamedTuple):

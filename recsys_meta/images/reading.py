@@ -73,8 +73,11 @@ def _paths(source: Path) -> list[Path]:
         raise NotFoundError(f"{source} does not exist")
     if not source.is_dir():
         return [source]
-    folders = os.walk(source, onerror=_refuse, followlinks=True)
-    paths = (Path(folder, name) for folder, _, names in folders for name in names)
+    paths = []
+    for folder, subfolders, names in os.walk(source, onerror=_refuse, followlinks=True):
+        above = {each.resolve() for each in (Path(folder), *Path(folder).parents)}
+        subfolders[:] = [name for name in subfolders if Path(folder, name).resolve() not in above]  # no loops
+        paths += [Path(folder, name) for name in names]
     return sorted(path for path in paths if _is_photo(path.relative_to(source)))
 
 

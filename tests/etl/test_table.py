@@ -254,7 +254,7 @@ def test_sheets_that_are_not_read_are_named(put):
         ("song_id", ["artist_id", "id", "name"]),
         ("product_id", ["sku", "id", "name"]),
         ("sku", ["product_id", "sku", "name"]),
-        ("sku", ["id", "sku", "name"]),
+        ("movie", ["id", "movie", "name"]),
     ],
 )
 def test_an_item_table_is_joined_by_its_own_id(put, in_ratings, header):

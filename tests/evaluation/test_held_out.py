@@ -32,7 +32,7 @@ def assert_same_figures(report, model, groups=("all", "warm", "cold")):
 
 
 def test_a_rebuilt_dataset_is_matched_by_item_id(model, mixed, ratings):
-    extra = pd.DataFrame({"item_id": ["0", "000"], "title": ["First", "Second"]})
+    extra = pd.DataFrame({"item_id": ["0", "000", "1"], "title": ["First", "Second", "Rated"]})
     rebuilt = Dataset.from_frames(ratings, items=extra, min_ratings=20)
     assert rebuilt.items["item_id"].to_pylist()[:150] != mixed.items["item_id"].to_pylist()
     report = evaluate_dataset(model, rebuilt, mixed)

@@ -27,6 +27,12 @@ def folder(draw_set, tmp_path):
     return draw_set(tmp_path / "pets", classes=3, images=2)
 
 
+def test_a_link_back_up_adds_no_classes(folder):
+    expected = contents(load_classes(folder, 16, True))
+    (folder / expected[0][0] / "up").symlink_to(folder)
+    assert contents(load_classes(folder, 16, True)) == expected
+
+
 @pytest.mark.parametrize("grey", [False, True])
 @pytest.mark.parametrize(
     ("mode", "kind"),
