@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from importlib.resources import files
+from json import JSONDecodeError
 from typing import Any
 
 from alembic import command
@@ -40,7 +41,7 @@ class Database:
         try:
             with Session(self.engine, expire_on_commit=False) as session, session.begin():
                 yield session
-        except (exc.DBAPIError, exc.TimeoutError) as error:
+        except (exc.DBAPIError, exc.TimeoutError, JSONDecodeError) as error:
             raise DatabaseError(f"the database {self.name} cannot be used: {_cause(error)}") from None
 
     @contextmanager
@@ -82,8 +83,11 @@ class Database:
 
 def _cause(error: Exception) -> str:
     original = getattr(error, "orig", error)
-    if getattr(original, "sqlite_errorname", None) in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"):
+    code = getattr(original, "sqlite_errorname", None)
+    if code in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"):
         return "its disk is full"
+    if isinstance(original, JSONDecodeError) or code in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+        return "it is damaged, so restore it from a backup"
     return str(original).partition("\n")[0]
 
 

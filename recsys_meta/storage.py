@@ -26,12 +26,17 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Seal(BaseModel):
+class Versioned(BaseModel):
+    """The one part of a seal that no format may change."""
+
+    format_version: int
+
+
+class Seal(Versioned):
     """What a stored folder is, and the SHA-256 of each file in it."""
 
     kind: str
-    format_version: int
-    files: dict[str, str] = {}
+    files: dict[str, str]
 
 
 Stored = TypeVar("Stored")
@@ -97,12 +102,7 @@ def verify(folder: Path, kind: str) -> None:
         tidy(folder.resolve())
     if not (folder / SEAL).is_file():
         raise NotFoundError(f"{folder} is not a {kind}: it has no {SEAL}")
-    seal = read_json(folder / SEAL, Seal)
-    if seal.format_version > FORMAT_VERSION:
-        raise UserError(
-            f"{folder} is in format {seal.format_version}, and this release reads up to "
-            f"{FORMAT_VERSION}: upgrade recsys-meta"
-        )
+    seal = _read_seal(folder)
     if seal.kind != kind:
         raise UserError(f"{folder} is a {seal.kind}, not a {kind}")
     for name, expected in seal.files.items():
@@ -114,12 +114,21 @@ def read_json(path: Path, shape: type[Stored]) -> Stored:
     try:
         return TypeAdapter(shape).validate_json(path.read_bytes())
     except ValidationError as error:
-        raise UserError(f"{path} is damaged ({describe(error)})") from None
+        raise UserError(f"{path} is damaged ({describe(error)}): restore it, or build it again") from None
 
 
 def digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _read_seal(folder: Path) -> Seal:
+    if (version := read_json(folder / SEAL, Versioned).format_version) > FORMAT_VERSION:
+        raise UserError(
+            f"{folder} is in format {version}, and this release reads up to {FORMAT_VERSION}: "
+            "upgrade recsys-meta"
+        )
+    return read_json(folder / SEAL, Seal)
 
 
 def _digests(folder: Path) -> dict[str, str]:
@@ -129,7 +138,7 @@ def _digests(folder: Path) -> dict[str, str]:
 
 def _replaceable(folder: Path, kind: str) -> bool:
     if (folder / SEAL).is_file():
-        seal = read_json(folder / SEAL, Seal)
+        seal = _read_seal(folder)
         present = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
         return seal.kind == kind and present <= {SEAL, *seal.files}
     return folder.is_dir() and not any(folder.iterdir())

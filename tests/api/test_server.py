@@ -111,7 +111,10 @@ def test_replicas_agree_and_outlast_their_database(tmp_path, postgres, bucket, s
         assert second.get("/v1/users/ann/recommendations?k=200").json() == posted
         assert len(posted["items"]) == 149
 
-        with load(lambda _: recommend(first).status_code) as statuses:
+        def rate(number):
+            return str(number), second.post(f"/v1/users/{number}/ratings", json=BODY).status_code
+
+        with load(lambda _: recommend(first).status_code) as statuses, load(rate) as rated:
             postgres.stop()
             try:
                 for route in ["GET /v1/models", "POST /v1/users/bob/ratings", "DELETE /v1/items/1"]:
@@ -120,6 +123,9 @@ def test_replicas_agree_and_outlast_their_database(tmp_path, postgres, bucket, s
             finally:
                 postgres.start()
         assert set(statuses) == {200}
+        assert {status for _, status in rated} == {200, 503}
+        stored = set(trainer.users.export("films")["user_id"].to_pylist())
+        assert stored >= {user for user, status in rated if status == 200}
 
         trainer.models.publish(popular, "main")
         eventually(lambda: recommend(first).json()["version"] == recommend(second).json()["version"] == 3)

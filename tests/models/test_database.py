@@ -42,8 +42,17 @@ def test_a_newer_database_is_refused(tmp_path, database_url):
 
 def test_a_damaged_database_is_named(tmp_path):
     (tmp_path / "recsys.db").write_bytes(b"not a database" * 100)
-    with pytest.raises(DatabaseError, match=r"recsys\.db cannot be used: file is not a database"):
+    with pytest.raises(DatabaseError, match=r"recsys\.db cannot be used: it is damaged"):
         Home(tmp_path)
+
+
+def test_a_damaged_record_is_named(tmp_path):
+    home = Home(tmp_path)
+    home.reports.add("tuning", "films", {})
+    with home.database.session() as session:
+        session.execute(text("UPDATE reports SET report = '{]'"))
+    with pytest.raises(DatabaseError, match="it is damaged"):
+        home.reports.find()
 
 
 @pytest.mark.parametrize(
