@@ -18,6 +18,8 @@ DRAWS = 5  # of random questions, averaged
 PAGE = 5  # questions shown together
 PATIENCE = 200  # questions
 
+Asking = Literal[Strategy, "random"]
+
 
 class Person(NamedTuple):
     """A user's ratings in two random halves, each in random order."""
@@ -35,7 +37,7 @@ def main(
     people = list(islice(cold_users(workloads.dataset(dataset), period), users))
     errors = {
         strategy: np.array([errors_by_answers(recommender, person, strategy) for person in people])
-        for strategy in (*get_args(Strategy), "random")
+        for strategy in get_args(Asking)
     }
     print_table(
         f"RMSE of {recommender.card.method} on {len(people)} cold {period.name.lower()} users, by answers",
@@ -74,9 +76,7 @@ def cold_users(data: Dataset, period: Period) -> Iterator[Person]:
             yield Person(*(dict(zip(ids[half], ratings[half].tolist(), strict=True)) for half in halves))
 
 
-def errors_by_answers(
-    model: Recommender, person: Person, strategy: Strategy | Literal["random"]
-) -> list[float]:
+def errors_by_answers(model: Recommender, person: Person, strategy: Asking) -> list[float]:
     among = list(person.askable)
     if strategy == "random":
         random = np.random.default_rng(len(among))

@@ -1,7 +1,9 @@
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -215,3 +217,14 @@ def test_an_answer_shows_titles_as_text(trained):
     assert "&lt;b&gt;Bold" in answer._repr_html_() and "<i>" not in answer._repr_html_()
     assert "\x1b" not in str(answer) and len(str(answer).splitlines()) == 3
     assert answer.to_pandas()["item_id"].tolist() == ["new"] and answer[:1] == [answer[-1]]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_memory_stays_flat_over_ten_thousand_adaptations(trained):
+    def resident_bytes_after(calls):
+        for call in range(calls):
+            trained("ctml-plus").recommend(range(1, 1 + call % 40))
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    before = resident_bytes_after(200)
+    assert resident_bytes_after(10_000) - before < 5_000_000

@@ -23,9 +23,7 @@ def test_a_simplified_graph_computes_the_same_at_any_size():
         )
 
     model = _graph(step, {"rows": torch.ones(3, 7, dtype=torch.long)}, {"rows": 2})
-    assert not {"GatherND", "Pow"} & {
-        node.op_type for node in onnx.load_from_string(model).graph.node
-    }
+    assert not {"GatherND", "Pow"} & {node.op_type for node in onnx.load_from_string(model).graph.node}
     for rows in torch.tensor([[0]]), torch.randint(-1, 9, (5, 2)):
         for found, expected in zip(Graph(model)(rows=rows.numpy()), step(rows), strict=True):
             assert found == pytest.approx(expected.numpy(), abs=1e-5)
