@@ -17,6 +17,7 @@ NAMES = [
     "images",
     "etl",
     "training",
+    "large_training",
 ]
 
 

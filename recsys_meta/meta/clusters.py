@@ -45,7 +45,8 @@ def jensen_shannon(first: Tensor, second: Tensor) -> Tensor:
 
 def vagueness(assignment: Tensor) -> Tensor:
     """A loss on [tasks, clusters] that is lowest when each task is in one cluster and all are in use."""
-    return entropy(assignment).mean() - entropy(assignment.mean(0))
+    unevenness = -(assignment.shape[1] * assignment.mean(0)).log().mean()  # steep for an empty cluster
+    return entropy(assignment).mean() + unevenness
 
 
 def entropy(shares: Tensor) -> Tensor:

@@ -27,6 +27,7 @@ from recsys_meta.methods.network import Network
 from recsys_meta.training.torch_steps import TorchSteps
 
 LEANS = 1.0, 0.7, 1.5, 2.2
+FEATURE_SHARPENING = 0.2  # of `cluster_weight`: these clusters are to follow the paths, not set at once
 HURRY = 3  # times the learning rate, for vectors and the modulator: they have far to go in a short run
 
 
@@ -52,7 +53,8 @@ class CtmlPlus(Network):
 
         self.items = ItemEncoder(config, whole.statistics, data.item_vocabulary)
         self.users = UserEncoder(config, self.evidence, self.items, data.user_vocabulary)
-        self.task = nn.Linear(config.user_width, config.task_width)
+        # From the ratings alone, or clusters form around what training hides and how it draws a support.
+        self.task = nn.Linear(self.users.pooled_width, config.task_width, bias=False)
         self.modulator = Modulator(config, self.items.inputs, config.inner_steps + 1, SharpClusters)
         for name, weight in self.modulator.named_parameters():
             if name.startswith("path") and name.endswith("bias"):
@@ -90,15 +92,13 @@ class CtmlPlus(Network):
         loss = self.config.ranking_weight * self.ranking.loss(batch, reading, logits)
         if not self.has_ratings:
             return loss
-        assignments = modulation.feature_assignment, modulation.path_assignment
-        loss += self.config.cluster_weight * sum(vagueness(each) for each in assignments if each is not None)
-        return loss + self.modulator.shortcut_loss(modulation) + self.rating.loss(batch, state, vectors)
+        return loss + self.rating.loss(batch, state, vectors) + self._cluster_loss(modulation)
 
     def inspect(self, support: Support[Tensor], vectors: Tensor) -> dict[str, Tensor]:
         if not self.has_ratings:
             return {}
         reading = self.users(support, vectors, FIRST)
-        return self.modulator.inspect(self.task(reading.features), self._path(reading, rehearsed=True))
+        return self.modulator.inspect(self.task(reading.pooled), self._path(reading, rehearsed=True))
 
     def batches(self, data: TrainingData, device: torch.device) -> CrossFittedBatches:
         return CrossFittedBatches(data, self.evidence, self.folds, self.config, device)
@@ -136,11 +136,18 @@ class CtmlPlus(Network):
 
     def _learn(self, reading: Reading, rehearsed: bool) -> tuple[Tensor, Tensor, Modulation]:
         """The rating head's state, the user's features and adapted weights, and how those were gated."""
-        modulation = self.modulator(self.task(reading.features), self._path(reading, rehearsed))
+        modulation = self.modulator(self.task(reading.pooled), self._path(reading, rehearsed))
         gate = modulation.gate if self.config.gate else torch.full_like(modulation.gate, 0.5)
         weights = self.learner(reading, gate)
         user = torch.cat([reading.features, weights], 1)
         return self.rating.state(user, weights), user, modulation
+
+    def _cluster_loss(self, modulation: Modulation) -> Tensor | float:
+        weighted = (FEATURE_SHARPENING, modulation.feature_assignment), (1, modulation.path_assignment)
+        vague = sum(
+            weight * vagueness(assignment) for weight, assignment in weighted if assignment is not None
+        )
+        return self.config.cluster_weight * vague + self.modulator.shortcut_loss(modulation)
 
     def _path(self, reading: Reading, rehearsed: bool) -> list[Tensor] | None:
         return self.learner.path(reading) if self.config.needs_path(rehearsed) else None

@@ -18,8 +18,8 @@ from recsys_meta.methods.ctml_plus.sampling import KIND_SHARES
 from recsys_meta.methods.layers import embedding, quiet_linear
 
 PRIOR_RATINGS = 5.0  # means over a support are damped by this many
-POOL_GAIN = 3.0
-TASTE_HEAD_START = 3.0
+POOL_GAIN = 3.0  # means are small beside the profile
+TASTE_HEAD_START = 3.0  # the log of how much larger both the rate and the damping of a taste weight start
 PATH_GAIN = 30.0  # brings a learning path to the size that its learner expects
 
 
