@@ -21,7 +21,7 @@ class Clusters(nn.Module):
 
 
 class SharpClusters(Clusters):
-    """Student's t between directions, raised to a power, so that tasks really fall into different clusters."""
+    """Student's t between directions, raised to a power, so that tasks fall into different clusters."""
 
     def forward(self, embeddings: Tensor) -> Tensor:
         # Clamped, since the ONNX exporter takes adding less than 1e-8 for adding nothing.
