@@ -77,11 +77,11 @@ def _show_a_new_user(data: "Dataset", model: "Recommender") -> list[tuple[str, f
     episode = [episode for episode in data.episodes.to_pylist() if not episode["warm"]][-1]
     first = data.ratings.slice(episode["start"], data.manifest.support)
     items, stars = data.items.take(first["item"]).to_pylist(), first["rating"].to_pylist()
-    output.print("\nA new user rates", style="bold")
+    output.print("\nA new user's ratings", style="bold")
     for rating, title in sorted(zip(stars, (item["title"] for item in items), strict=True), reverse=True):
         output.print(f"  {rating:<3g} {title}")
     ratings = [(item["item_id"], rating) for item, rating in zip(items, stars, strict=True)]
-    output.print("\nand at once gets, each with its expected rating,", style="bold")
+    output.print("\nTheir recommendations, each with its expected rating", style="bold")
     for item in model.recommend(ratings, k=5, explain=True):
         reasons = [reason["title"] for reason in item["because"] if reason["effect"] > 0]
         because = f", because of {reasons[0]}" if reasons else ""

@@ -68,4 +68,6 @@ def _cause(error: BaseException) -> str | None:
         return "the disk is full: free some space, or set RECSYS_HOME to a folder on another disk"
     if isinstance(error, ModuleNotFoundError):
         return f"this command needs {error.name}, which is not installed: run `pip install .` in the source"
-    return str(error) if isinstance(error, OSError) else None
+    if isinstance(error, OSError):
+        return f"cannot use {error.filename}: {error.strerror}" if error.filename else str(error)
+    return None

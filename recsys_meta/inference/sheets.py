@@ -1,7 +1,6 @@
 """Many users' lists as one table, and that table as a CSV or Parquet file."""
 
 import codecs
-import uuid
 from collections.abc import Iterable, Mapping
 from itertools import chain
 from pathlib import Path
@@ -14,6 +13,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from pydantic_core import to_json
 
+from recsys_meta import storage
 from recsys_meta.data.schema import ITEM_ID, TITLE, USER_ID
 from recsys_meta.errors import UserError
 from recsys_meta.inference.answer import Answer
@@ -54,13 +54,11 @@ def check_destination(path: Path) -> None:
 
 def write(tables: Iterable[pa.Table], path: Path) -> None:
     """One or more tables, as they come. The file appears whole or not at all."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
-    try:
+    with storage.scratch(path) as work:
+        draft = work / "table"
         with draft.open("wb") as file:
             (_write_csv if path.suffix.lower() == ".csv" else _write_parquet)(tables, file)
         draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _write_parquet(tables: Iterable[pa.Table], file: BinaryIO) -> None:

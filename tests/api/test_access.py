@@ -105,7 +105,7 @@ def test_the_log_holds_no_key_id_or_rating(start, caplog):
 
 
 def test_the_server_does_not_start_unsafely(home, monkeypatch):
-    monkeypatch.setattr(server, "_check_address", lambda *_: pytest.fail("it went on to listen"))
+    monkeypatch.setattr(server, "check_address", lambda *_: pytest.fail("it went on to listen"))
     monkeypatch.setenv("RECSYS_API_KEY", "")
     for host in ("0.0.0.0", "::", ""):
         with pytest.raises(UserError, match="needs keys"):
