@@ -1,4 +1,4 @@
-"""The default model on large data: what a step costs by catalogue size, and the memory of a Yelp-sized run."""
+"""The default model on large data: the cost of a step by catalogue size, and of a Yelp-sized run."""
 
 import resource
 import time

@@ -11,12 +11,12 @@ from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.inference.classic import ClassicSteps
 from recsys_meta.methods.bias import BiasConfig
-from recsys_meta.methods.choosing import best_setting
+from recsys_meta.methods.choosing import Choice
 from recsys_meta.methods.matrices import most_frequent
 from recsys_meta.methods.popular import Popular
 
-PENALTIES = 2.0, 0.5, 8.0
-LEAST_RIDGE = 50.0
+PENALTY = Choice("penalty", (2.0, 0.5, 8.0), "top_ndcg")
+FEWEST_LIKES = 25.0  # that the ridge is counted in, however small the data
 TIE_BREAK = 1e-6  # the score of the most liked item, before any rating is known
 
 
@@ -32,10 +32,7 @@ class Ease(Popular):
 
     @classmethod
     def choose_settings(cls, config: EaseConfig, data: TrainingData, validation: Episodes) -> EaseConfig:
-        if config.penalty:
-            return config
-        options = [config.model_copy(update={"penalty": penalty}) for penalty in PENALTIES]
-        return best_setting(options, lambda option: cls.fit(option, data), data, validation, "top_ndcg")
+        return PENALTY.settle(config, cls.fit, data, validation)
 
     @classmethod
     def fit(cls, config: Any, data: TrainingData) -> ClassicSteps:
@@ -54,7 +51,7 @@ class Ease(Popular):
             popularity=TIE_BREAK * popular.popularity / popular.popularity.max(),
             head=head,
             places=places,
-            weights=np.pad(_weights(likes, config.penalty or PENALTIES[0]), [(0, 1), (0, 0)]),
+            weights=np.pad(_weights(likes, PENALTY.of(config)), [(0, 1), (0, 0)]),
             liked_from=np.array([data.scale.liked_from if data.scale else -np.inf], np.float32),
         )
 
@@ -62,7 +59,7 @@ class Ease(Popular):
 def _weights(likes: sparse.csc_array, penalty: float) -> np.ndarray:
     """Each item's ridge regression on all the others: [from, to]."""
     gram = (likes.T @ likes).toarray()
-    gram[np.diag_indices_from(gram)] += penalty * max(gram.max(), LEAST_RIDGE / PENALTIES[0])
+    gram[np.diag_indices_from(gram)] += penalty * max(gram.max(), FEWEST_LIKES)
     weights = linalg.inv(gram, overwrite_a=True, check_finite=False)
     weights /= -weights.diagonal()
     np.fill_diagonal(weights, 0)

@@ -10,7 +10,7 @@ from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.inference.classic import ClassicSteps
 from recsys_meta.methods.base import Abilities, Classic
 from recsys_meta.methods.bias import damped_means
-from recsys_meta.methods.choosing import best_setting
+from recsys_meta.methods.choosing import Choice
 from recsys_meta.methods.matrices import leading_directions, most_frequent
 from recsys_meta.training.config import Config
 
@@ -18,8 +18,7 @@ from recsys_meta.training.config import Config
 NOISE = 0.6  # the variance of a rating around its prediction
 GENEROSITY = 0.36  # the prior mean of every item's first factor, which makes a user's first their bias
 DAMPING = 5.0
-PENALTY = 35.0
-PENALTIES = PENALTY, 12.0, 100.0
+PENALTY = Choice("penalty", (35.0, 12.0, 100.0), "rmse")
 ROUNDS = 6
 # Only the busiest users and items get factors, which bounds time and memory. Every rating counts in offsets.
 MOST_USERS, MOST_ITEMS, FEWEST_RATINGS = 50_000, 30_000, 3
@@ -40,17 +39,14 @@ class Mf(Classic):
 
     @classmethod
     def choose_settings(cls, config: MfConfig, data: TrainingData, validation: Episodes) -> MfConfig:
-        if config.penalty:
-            return config
-        options = [config.model_copy(update={"penalty": penalty}) for penalty in PENALTIES]
-        return best_setting(options, lambda option: cls.fit(option, data), data, validation, "rmse")
+        return PENALTY.settle(config, cls.fit, data, validation)
 
     @classmethod
     def fit(cls, config: MfConfig, data: TrainingData) -> ClassicSteps:
         mean, unit = data.ratings.mean(), data.ratings.std() or np.float32(1)
         shape = data.user_count, data.item_count + 1
         ratings = sparse.coo_array(((data.ratings - mean) / unit, (data.users, data.items)), shape)
-        offsets, factors = factorise(ratings, config.rank, config.penalty or PENALTY)
+        offsets, factors = factorise(ratings, config.rank, PENALTY.of(config))
         return ClassicSteps(mean + unit * offsets, factors, np.array([NOISE], np.float32))
 
 
@@ -65,7 +61,7 @@ def fit_biases(ratings: sparse.coo_array) -> tuple[np.ndarray, np.ndarray]:
 
 
 def factorise(
-    ratings: sparse.coo_array, rank: int, penalty: float = PENALTY
+    ratings: sparse.coo_array, rank: int, penalty: float = PENALTY.values[0]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Offsets [items] and factors [items, rank] of standardised ratings [users, items], by EM."""
     users, items = ratings.coords

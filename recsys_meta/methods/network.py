@@ -22,6 +22,7 @@ class Network(Method, nn.Module):
     """
 
     Config: ClassVar[type[EpisodeConfig]] = EpisodeConfig
+    fewest_validation_users: ClassVar[int] = 1  # with fewer, the last epoch is kept and not the best
     item_fields: Tensor
 
     def __init__(self, config: Any, data: TrainingData) -> None:

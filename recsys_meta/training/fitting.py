@@ -57,7 +57,8 @@ def fit(
         scorer = Scorer.build(kind.fit(config, data), data)
     else:
         network, loop = _prepare(kind, config, data, place, checkpoint)
-        validate = (lambda: _validation_figure(network, data, validation)) if len(validation) else None
+        validates = len(validation) >= network.fewest_validation_users
+        validate = (lambda: _validation_figure(network, data, validation)) if validates else None
         loop.run(validate, label=f"Training {method}")
         network.choose_settings(data, validation)
         config = network.config

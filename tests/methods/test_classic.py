@@ -7,7 +7,7 @@ from sklearn.linear_model import Ridge
 
 from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.data.schema import Period
-from recsys_meta.methods.choosing import best_setting
+from recsys_meta.methods.choosing import Choice
 from recsys_meta.methods.ease import Ease, EaseConfig
 from recsys_meta.methods.matrices import leading_directions
 from recsys_meta.methods.mf import Mf, MfConfig, factorise
@@ -61,10 +61,7 @@ def test_leading_directions_agree_with_a_full_svd(shape):
 
 
 def test_a_setting_beats_the_default_only_with_enough_validation_users(data, validation):
-    options = MfConfig(penalty=1e6), MfConfig(penalty=12), MfConfig(penalty=1e7)
-
-    def chosen(episodes):
-        return best_setting(options, lambda option: Mf.fit(option, data), data, episodes, "rmse")
-
-    assert chosen(validation) == options[1]
-    assert chosen(validation.select(np.arange(5))) == options[0]
+    choice = Choice("penalty", (1e6, 12.0, 1e7), "rmse")
+    assert choice.settle(MfConfig(), Mf.fit, data, validation).penalty == 12
+    assert choice.settle(MfConfig(), Mf.fit, data, validation.select(np.arange(5))).penalty == 1e6
+    assert choice.settle(MfConfig(penalty=3), Mf.fit, data, validation).penalty == 3

@@ -71,8 +71,8 @@ def test_more_ratings_lower_the_error(fitted, dataset):
 
 def test_the_clusters_are_real_and_the_shortcut_finds_them(fitted):
     found = fitted.log.diagnostics
-    assert min(found["feature_clusters"]["spread"], found["path_clusters"]["spread"]) > 0.02
-    assert found["shortcut_divergence"] < 0.7 * found["constant_divergence"]
+    assert min(found["feature_clusters"]["spread"], found["path_clusters"]["spread"]) > 0.1
+    assert found["shortcut_divergence"] < 0.5 * found["constant_divergence"]
 
 
 def test_loving_and_hating_the_same_items_differ(fitted):
@@ -180,6 +180,14 @@ def test_a_handful_of_ratings_is_enough(dataset, method, users):
     scorer = Scorer.build(steps, data)
     taste = scorer.adapt(supports([[0, 1]], 5))
     assert np.isfinite([scorer.rate(taste), scorer.rank(taste)]).all()
+
+
+def test_a_few_validation_users_decide_nothing(dataset):
+    period = dataset.episodes["period"].to_numpy()
+    kept = (period != Period.VALIDATION) | ((period == Period.VALIDATION).cumsum() <= 3)
+    few = fitted_to(replace(dataset, episodes=dataset.episodes.filter(kept)), epochs=2, epoch_size=128)
+    assert [epoch.validation for epoch in few.log.epochs] == [None, None]
+    assert few.config.lean == 1
 
 
 def test_users_with_one_rating_each_are_refused():

@@ -12,7 +12,7 @@ from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.meta.clusters import SharpClusters, vagueness
 from recsys_meta.meta.modulation import Modulation, Modulator
 from recsys_meta.methods.base import Abilities
-from recsys_meta.methods.choosing import best_setting
+from recsys_meta.methods.choosing import FEWEST_USERS, Choice
 from recsys_meta.methods.ctml_plus.batches import Batch, CrossFittedBatches
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
 from recsys_meta.methods.ctml_plus.evidence import Evidence
@@ -26,7 +26,7 @@ from recsys_meta.methods.ctml_plus.users import InnerLearner, Reading, UserEncod
 from recsys_meta.methods.network import Network
 from recsys_meta.training.torch_steps import TorchSteps
 
-LEANS = 1.0, 0.7, 1.5, 2.2
+LEAN = Choice("lean", (1.0, 0.7, 1.5, 2.2), "top_ndcg")
 FEATURE_SHARPENING = 0.2  # of `cluster_weight`: these clusters are to follow the paths, not set at once
 HURRY = 3  # times the learning rate, for vectors and the modulator: they have far to go in a short run
 
@@ -34,6 +34,7 @@ HURRY = 3  # times the learning rate, for vectors and the modulator: they have f
 class CtmlPlus(Network):
     Config: ClassVar[Any] = CtmlPlusConfig
     abilities = Abilities(ranks=True, rehearses=True)
+    fewest_validation_users = FEWEST_USERS
     search_space: ClassVar[dict[str, list[Any]]] = {
         "learning_rate": [2e-3, 4e-3, 8e-3],
         "epochs": [4, 6, 12],
@@ -70,15 +71,14 @@ class CtmlPlus(Network):
     def adapt(self, support: Support[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
         reading = self.users(support, vectors, FIRST)
         state, user, _ = self._learn(reading, rehearsed)
-        query = self.ranking.query(user, reading.pooled, self.config.lean or LEANS[0])
+        query = self.ranking.query(user, reading.pooled, LEAN.of(self.config))
         if not self.config.links:
             return Taste(state, query)
         links = Links(*map(self.get_buffer, Links._fields))
         rows = links.rows[support.items]
         strengths = self.ranking.strengths(links.measures)  # of all links, so that export works them out
-        return Taste(
-            state, query, links.targets.long()[rows].flatten(1), self.ranking.boosts(reading, strengths[rows])
-        )
+        linked = links.targets.long()[rows].flatten(1)
+        return Taste(state, query, linked, self.ranking.boosts(reading, strengths[rows]))
 
     def score(self, state: Tensor, vectors: Tensor) -> Tensor:
         inputs, offsets, _, of_item = vectors.split(self.items.widths, -1)
@@ -104,35 +104,26 @@ class CtmlPlus(Network):
         return CrossFittedBatches(data, self.evidence, self.folds, self.config, device)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        tables = {self.items.of_fields.table.weight, self.users.profile.weight}
-        hurried = {weight for weight in self.parameters() if weight.dim() == 1} | {
-            *self.modulator.parameters()
-        }
-        weights, config = list(self.parameters()), self.config
+        tables = [self.items.of_fields.table.weight, self.users.profile.weight]
+        modulation = set(self.modulator.parameters())
+        hurried = [weight for weight in self.parameters() if weight.dim() == 1 or weight in modulation]
+        special = {*tables, *hurried}
         return [
-            {"params": [weight for weight in weights if weight not in tables | hurried]},
-            {
-                "params": [weight for weight in weights if weight in tables],
-                "weight_decay": config.field_decay,
-            },
-            {
-                "params": [weight for weight in weights if weight in hurried],
-                "weight_decay": 0.0,
-                "lr": HURRY * config.learning_rate,
-            },
+            {"params": [weight for weight in self.parameters() if weight not in special]},
+            {"params": tables, "weight_decay": self.config.field_decay},
+            {"params": hurried, "weight_decay": 0.0, "lr": HURRY * self.config.learning_rate},
         ]
 
     def validation_figure(self, metrics: Mapping[str, float]) -> float:
         return metrics.get("rmse", 0) / self.evidence.unit - metrics.get("top_ndcg", 0) / 2
 
     def choose_settings(self, data: TrainingData, validation: Episodes) -> None:
-        def steps_with(config: CtmlPlusConfig) -> TorchSteps:
+        def steps_with(config: CtmlPlusConfig, _: TrainingData) -> TorchSteps:
             self.config = config
             return TorchSteps(self)
 
-        if self.config.links and not self.config.lean:
-            options = [self.config.model_copy(update={"lean": lean}) for lean in LEANS]
-            self.config = best_setting(options, steps_with, data, validation, "top_ndcg")
+        if self.config.links:
+            self.config = LEAN.settle(self.config, steps_with, data, validation)
 
     def _learn(self, reading: Reading, rehearsed: bool) -> tuple[Tensor, Tensor, Modulation]:
         """The rating head's state, the user's features and adapted weights, and how those were gated."""

@@ -3,6 +3,7 @@
 For one user, each operation costs more than its arithmetic, so these layers use few.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -26,7 +27,7 @@ PATH_GAIN = 30.0  # brings a learning path to the size that its learner expects
 class Reading(NamedTuple):
     """What the model makes of each user before it adapts."""
 
-    count: Tensor  # [users, 1, 1]: of ratings
+    length: Tensor  # [users, 1, 1]: the number of ratings
     shares: Tensor  # [users, support, 1]: each rating's weight in a damped mean
     grades: Tensor  # [users, support, grades]: each rating, softly one-hot
     inputs: Tensor  # [users, support, inputs]: zeros for padding
@@ -59,19 +60,20 @@ class UserEncoder(nn.Module):
         """`kind` says how the support was picked from the user's history."""
         inputs, offsets, embedded, _ = vectors.split(self.widths, -1)
         mask, scores = support.mask[..., None], (support.ratings[..., None] - self.centre) / self.unit
-        count = mask.sum(1, keepdim=True)
-        shares = mask / (count + PRIOR_RATINGS)
+        length = mask.sum(1, keepdim=True)
+        shares = mask / (length + PRIOR_RATINGS)
         grades = (scores * self.grade_slopes + self.grade_biases).softmax(-1)
         residuals = scores - offsets
         pooled = (shares.mT @ torch.cat([embedded, embedded * residuals, grades, residuals], -1)).flatten(1)
         features = torch.addmm(self.kinds.weight[kind], pooled, POOL_GAIN * self.first.weight.T)
         features = features + self.profile(support.profile).sum(1)
         return Reading(
-            count, shares, grades, inputs * mask, residuals, pooled, features + self.second(features)
+            length, shares, grades, inputs * mask, residuals, pooled, features + self.second(features)
         )
 
 
-class LeastSquares(NamedTuple):
+@dataclass(frozen=True)
+class LeastSquares:
     """Each user's support loss, as an `Objective` on weights [users, 1, size]. It leaves out its constant."""
 
     gram: Tensor  # [users, size, size]
@@ -105,7 +107,7 @@ class InnerLearner(nn.Module):
     @torch.no_grad()
     def path(self, reading: Reading) -> list[Tensor]:
         """The rehearsed path behind a half-open gate, with gradients and losses as means over the support."""
-        objective, damped = self._objective(reading), reading.count[:, 0] + PRIOR_RATINGS
+        objective, damped = self._objective(reading), reading.length[:, 0] + PRIOR_RATINGS
 
         def mean_objective(weights: Tensor) -> tuple[Tensor, Tensor]:
             gradient, losses = objective(weights[:, None])
@@ -120,5 +122,5 @@ class InnerLearner(nn.Module):
 
     def _rates(self, reading: Reading, objective: LeastSquares, gate: Tensor | float) -> Tensor:
         """[users, 1, size]. Held to where no step can diverge, however many and alike the items are."""
-        rates = gate * self.log_rates.exp() / (reading.count + self.log_dampings.exp())
+        rates = gate * self.log_rates.exp() / (reading.length + self.log_dampings.exp())
         return rates / (1 + (objective.gram * rates).square().sum((1, 2), keepdim=True) / 4).sqrt()
