@@ -141,7 +141,7 @@ def test_other_scales_beat_the_biases(frames, scale):
     jitter = np.random.default_rng(0).integers(-12, 13, len(ratings))
     percent = (25 * (ratings.rating - 1) + jitter).clip(0, 100)
     ratings["rating"] = percent if scale == "percent" else (ratings.rating >= 4).astype(int)
-    rescaled = Dataset.from_frames(ratings)
+    rescaled = Dataset.from_frames(ratings, scale=(0, ratings.rating.max()))
     assert len(rescaled.manifest.scale.levels) == (101 if scale == "percent" else 2)
     own, biases = fitted_to(rescaled, **SHORT), fitted_to(rescaled, "bias")
     assert figure(own, rescaled, "rmse") < 0.95 * figure(biases, rescaled, "rmse")
