@@ -82,10 +82,8 @@ def _show_a_new_user(data: "Dataset", model: "Recommender") -> list[tuple[str, f
         output.print(f"  {rating:<3g} {title}")
     ratings = [(item["item_id"], rating) for item, rating in zip(items, stars, strict=True)]
     output.print("\nTheir recommendations, each with its expected rating", style="bold")
-    for item in model.recommend(ratings, k=5, explain=True):
-        reasons = [reason["title"] for reason in item["because"] if reason["effect"] > 0]
-        because = f", because of {reasons[0]}" if reasons else ""
-        output.print(f"  {item['mean']:.1f} {item['title']}{because}", soft_wrap=True)
+    for item in model.recommend(ratings, k=5):
+        output.print(f"  {item['mean']:.1f} {item['title']}, {item['p_like']:.0%} to be liked")
     return ratings
 
 

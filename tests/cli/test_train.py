@@ -58,7 +58,7 @@ def test_the_demo_keeps_to_its_own_home(home, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     printed = run("demo", "--no-serve", "--method", "ease")
     assert "generated" in printed
-    assert printed.count(", because of ") == 5
+    assert printed.count("to be liked") == 5
     assert home.models.all() == []
     assert run("demo", "--no-serve", "--method", "ease") == printed
     assert [stored.version for stored in Home(".recsys-demo").models.all()] == [1]
