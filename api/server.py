@@ -96,6 +96,4 @@ def check_address(host: str, port: int) -> None:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except OSError as error:
         cause = str(error.strerror).partition(" (")[0]
-        raise UserError(
-            f"cannot listen on {host}:{port} ({cause}): use another --port or --host"
-        ) from None
+        raise UserError(f"cannot listen on {host}:{port} ({cause}): use another --port or --host") from None
