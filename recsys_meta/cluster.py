@@ -1,5 +1,6 @@
 """Runs independent jobs one after another here, or side by side on a Ray cluster."""
 
+import logging
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -42,7 +43,7 @@ def _connect(address: str) -> Any:
         raise UserError('--ray needs Ray: pip install ".[ray]"') from None
     if not ray.is_initialized():
         try:
-            ray.init(address, logging_level="error", log_to_driver=False)
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except (ConnectionError, ValueError) as error:
             raise UserError(f"no Ray cluster answers at {address}: {error}") from None
     return ray

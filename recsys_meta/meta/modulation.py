@@ -57,7 +57,8 @@ class Modulator(nn.Module):
         has_path, has_features = config.sources != "features", config.sources != "path"
         if has_path:
             self.path_learner = PATH_LEARNERS[config.path_learner](points, len(config.path_inputs))
-            self.path_learner.fused = config.fuse_gru
+            if isinstance(self.path_learner, GruPathLearner):
+                self.path_learner.fused = config.fuse_gru
             self.path_embedding = nn.Sequential(nn.Linear(size, width), nn.ReLU())
         self.path_clusters = (
             clusters(config.path_clusters, width) if has_path and config.path_clusters else None
@@ -80,7 +81,7 @@ class Modulator(nn.Module):
 
         path_share = torch.ones(()) if self.mixing is None else self.mixing.sigmoid()
         feature_share = torch.ones(()) if self.mixing is None else 1 - path_share
-        logits = self.gate.bias
+        logits: Tensor = self.gate.bias
         if self.config.sources != "path":
             logits = self._add(logits, feature_share, features, feature_assignment, self.feature_clusters)
         if self.config.sources != "features":

@@ -19,7 +19,7 @@ def choose_device(name: str = "auto") -> torch.device:
         raise UserError(f"unknown device {name!r}: use auto, cpu, cuda or cuda:N")
     device = torch.device("cpu")
     if kind == "cuda":
-        device = torch.device("cuda", int(number or os.environ.get("LOCAL_RANK", 0)))
+        device = torch.device("cuda", int(number or os.environ.get("LOCAL_RANK", "0")))
         if device.index >= torch.cuda.device_count():
             raise UserError(f"PyTorch finds no GPU {device} on this machine: use the device cpu")
         torch.cuda.set_device(device)

@@ -60,7 +60,8 @@ def _graph(step: Callable[..., Any], inputs: dict[str, Tensor], free_axes: dict[
         return tuple(output for output in step(*tensors) if output is not None)
 
     # The exporter cannot follow `torch.func.grad`. A first trace spells gradients out as plain operations.
-    trace = make_fx(outputs, core_aten_decompositions(), tracing_mode="symbolic", _allow_non_fake_inputs=True)
+    plain_forms: Any = core_aten_decompositions()
+    trace = make_fx(outputs, plain_forms, tracing_mode="symbolic", _allow_non_fake_inputs=True)
     shapes = tuple(dict.fromkeys(range(free_axes[name]), Dim.DYNAMIC) for name in inputs)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
