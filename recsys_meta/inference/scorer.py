@@ -31,6 +31,7 @@ class Codebook(storage.Record):
     user_vocabulary: Vocabulary
     residuals: tuple[float, ...] = (0.0,)  # for methods that predict one number: see `Reader`
     added_items: int = 0  # the catalogue's last rows, which the steps know only by their fields
+    mean_key: tuple[float, ...] = ()  # taken off every key: see `_centred`
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,14 @@ class Scorer:
             for at in range(0, len(rows), PAIRS_AT_ONCE)
         ]
         items = Items(*(np.concatenate(table) for table in zip(*parts, strict=True) if table[0] is not None))
+        mean_key = () if items.keys is None or items.keys.shape[1] == 1 else items.keys.mean(0, float)
         codebook = Codebook(
-            scale=data.scale, item_vocabulary=data.item_vocabulary, user_vocabulary=data.user_vocabulary
+            scale=data.scale,
+            item_vocabulary=data.item_vocabulary,
+            user_vocabulary=data.user_vocabulary,
+            mean_key=tuple(mean_key),
         )
-        return cls(steps, codebook, items, np.bincount(data.items, minlength=len(rows)))
+        return cls(steps, codebook, _centred(items, codebook), np.bincount(data.items, minlength=len(rows)))
 
     @property
     def item_count(self) -> int:
@@ -106,9 +111,8 @@ class Scorer:
         added = item_count - self.item_count
         order = np.r_[np.arange(self.item_count), np.full(added + 1, BLANK)]
         items = Items(*(table[order] for table in self.items if table is not None))
-        for table, encoded in zip(
-            items, self.steps.encode_items(self._trained_rows(rows), fields), strict=True
-        ):
+        changed = _centred(self.steps.encode_items(self._trained_rows(rows), fields), self.codebook)
+        for table, encoded in zip(items, changed, strict=True):
             if table is not None:
                 table[rows] = encoded
         codebook = self.codebook.model_copy(update={"added_items": self.codebook.added_items + added})
@@ -148,6 +152,16 @@ class Scorer:
         return cls(
             steps, storage.read_json(folder / "codebook.json", Codebook), Items(**tables), counts, cells
         )
+
+
+def _centred(items: Items[np.ndarray], codebook: Codebook) -> Items[np.ndarray]:
+    """Makes each score a lead over the average item, which changes no list.
+
+    Otherwise a rating that lifts all scores alike would pass for a reason to recommend any of them.
+    """
+    if items.keys is None or not codebook.mean_key:
+        return items
+    return items._replace(keys=items.keys - np.array(codebook.mean_key, np.float32))
 
 
 def _save_tables(tables: dict[str, np.ndarray], path: Path) -> None:

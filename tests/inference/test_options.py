@@ -1,9 +1,11 @@
 """Filters, order, diversity and reasons, each against its plain definition."""
 
+import numpy as np
 import pytest
 from pytest import approx
 
 from recsys_meta import UserError
+from recsys_meta.data.arrays import Taste
 from recsys_meta.inference import explain
 
 
@@ -87,6 +89,13 @@ def test_an_effect_is_what_leaving_the_rating_out_does(model, ratings, sort):
         assert {reason["item_id"]: reason["effect"] for reason in item["because"]} == approx(
             expected, abs=1e-4
         )
+
+
+def test_a_rating_that_lifts_all_items_alike_is_no_reason(trained):
+    scorer = trained("ctml-plus").scorer
+    whims = np.random.default_rng(0).normal(size=(3, scorer.items.keys.shape[1])).astype(np.float32)
+    scores = scorer.rank(Taste(state=whims, query=whims))
+    assert (abs(scores.mean(1)) < 0.05 * scores.std(1)).all()
 
 
 def test_a_long_history_is_explained_from_its_closest_items(trained, monkeypatch):
