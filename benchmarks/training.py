@@ -8,6 +8,7 @@ import torch
 from benchmarks import workloads
 from benchmarks.harness import print_table, race
 from benchmarks.one_user_ctml import OneUserCtml
+from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.methods import DEFAULT_METHOD
 from recsys_meta.methods.ctml import Ctml, CtmlConfig
@@ -25,11 +26,15 @@ def main(
     batch_size: int = CtmlConfig().batch_size,
     device: str = "auto",
     fuse_gru: bool = False,
+    second_order: bool = False,
+    default_model: bool = True,
 ) -> None:
-    """Both versions see the same query ratings, and treat the rehearsal as a constant."""
+    """Both versions see the same query ratings and treat the rehearsal as a constant."""
     dataset, place = workloads.dataset(size), choose_device(device)
     data = TrainingData.of(dataset)
-    config = CtmlConfig(batch_size=batch_size, epoch_size=BATCHES * batch_size, fuse_gru=fuse_gru)
+    config = CtmlConfig(
+        batch_size=batch_size, epoch_size=BATCHES * batch_size, fuse_gru=fuse_gru, second_order=second_order
+    )
     network, single = Ctml(config, data).to(place), OneUserCtml(Ctml(config, data).to(place))
     episodes = EpisodeBatches(data, config, place)
     loop = Loop(network, episodes, config)
@@ -51,11 +56,18 @@ def main(
     slow, fast = SINGLE_USERS / seconds["one"], BATCHES * batch_size / seconds["batched"]
     rows = [["one user a step", slow, 1], [f"batches of {batch_size}", fast, fast / slow]]
     print_table(f"Training ctml on {size}, {place}", ["Version", "Users a second", "Ratio"], rows)
+    if default_model:
+        time_default_model(dataset, device, slow)
 
+
+def time_default_model(dataset: Dataset, device: str, users_a_second: float) -> None:
     started = time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         train(dataset, refit=False, device=device).save(folder)
-    taken, paper = time.perf_counter() - started, PAPER_EPOCHS * dataset.manifest.episodes["train"] / slow
+    taken, paper = (
+        time.perf_counter() - started,
+        PAPER_EPOCHS * dataset.manifest.episodes["train"] / users_a_second,
+    )
     rows = [
         [f"one-user ctml, {PAPER_EPOCHS} epochs (extrapolated)", paper, 1],
         [DEFAULT_METHOD, taken, paper / taken],
