@@ -79,7 +79,8 @@ def _refuse_unrated(values: np.ndarray, counts: np.ndarray) -> None:
     """Book and film sites export "seen, but not rated" as 0 or -1, which is no dislike."""
     if len(values) < 5 or values[0] not in (0, -1) or values[1] != 1 or counts[0] < FEWEST_UNRATED:
         return
-    if values[0] < 0 or counts[0] > 3 * counts[1:3].sum():
+    lowest = counts[1 : max(3, len(counts) // 5)]  # on a slider, ratings do pile up at the end
+    if values[0] < 0 or counts[0] > 3 * lowest.sum():
         raise UserError(
             f'{counts[0]:,} ratings are {values[0]:g}, which seems to mean "not rated": remove those rows '
             f"or, if it is a real rating, give --scale={values[0]:g}:{values[-1]:g}",

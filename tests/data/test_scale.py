@@ -51,6 +51,10 @@ def test_other_scales(counts, low, high, levels, liked_from):
     assert (scale.low, scale.high, len(scale.levels), scale.liked_from) == (low, high, levels, liked_from)
 
 
+def test_a_pile_at_the_end_of_a_slider_is_real():
+    assert scale_of(dict.fromkeys(range(101), 30) | {0: 300}).low == 0
+
+
 def test_a_given_range_wins():
     assert scale_of(STARS, (0, 10)).levels == tuple(range(11))
 
