@@ -83,6 +83,18 @@ def test_loving_and_hating_the_same_items_differ(fitted):
     assert len({tuple(np.argsort(-scores)[:10]) for scores in fitted.scorer.rank(taste)}) == 2
 
 
+def test_an_unrated_item_is_placed_by_its_genre(fitted, dataset):
+    """The generated films take six genres in turn. New ones borrow the fields of comedies and dramas."""
+    count, fields = fitted.scorer.item_count, TrainingData.of(dataset).item_fields
+    comedies, dramas = np.arange(0, 30, 6), np.arange(1, 30, 6)
+    added = count + np.arange(10)
+    scorer = fitted.scorer.with_items(added, fields[30 + np.r_[comedies, dramas]], count + 10)
+    taste = scorer.adapt(supports([np.r_[comedies, dramas]] * 2, [[5] * 5 + [2] * 5, [2] * 5 + [5] * 5]))
+    for scores in (scorer.rate(taste, added), scorer.rank(taste, added)):
+        comedy_fan, drama_fan = scores[:, :5].mean(1) - scores[:, 5:].mean(1)
+        assert comedy_fan > drama_fan + 0.1
+
+
 def test_the_hand_written_gradient_is_the_true_one():
     torch.manual_seed(0)
     inputs, residuals, weights = torch.randn(3, 7, 4), torch.randn(3, 7, 1), torch.randn(3, 1, 4)
