@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from implicit.cpu.als import AlternatingLeastSquares
 from scipy.sparse import csr_matrix
+from threadpoolctl import threadpool_limits
 
 from benchmarks import workloads
 from recsys_meta.data.dataset import Dataset
@@ -25,6 +26,7 @@ class Implicit:
     @classmethod
     def trained_on(cls, name: str, threads: int = 1) -> Self:
         """On `workloads.dataset(name)`."""
+        threadpool_limits(1, "blas")  # as implicit asks
         data, path = workloads.dataset(name), workloads.CACHE / "models" / f"{name}-implicit.npz"
         if not path.exists():
             _fit(data, path)
