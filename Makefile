@@ -10,8 +10,8 @@ demo: install ## Train on a generated catalogue and serve it
 
 install: $(VENV)/.installed
 
-test: $(VENV)/.installed-test
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+test: $(VENV)/.installed-test ## A thread for each worker: more would only wait on each other
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
