@@ -25,7 +25,7 @@ HOME = Path(".recsys")
 def images() -> None:
     """Classify images from a few examples of each class."""
     if not find_spec("PIL"):
-        raise UserError("the image commands need Pillow: pip install 'recsys-meta[images]'")
+        raise UserError("the image commands need Pillow: pip install '.[images]' in the source")
 
 
 @app.command()

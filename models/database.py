@@ -111,7 +111,7 @@ def _engine(url: str | URL) -> Engine:
     try:
         return create_engine(url, pool_pre_ping=True, pool_timeout=5, **options)
     except ModuleNotFoundError:
-        raise UserError("PostgreSQL needs its driver: pip install 'recsys-meta[postgres]'") from None
+        raise UserError("PostgreSQL needs its driver: pip install '.[postgres]' in the source") from None
 
 
 def _configure_sqlite(connection: Any, _: Any) -> None:

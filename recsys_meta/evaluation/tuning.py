@@ -74,7 +74,7 @@ class _Search:
         try:
             import optuna
         except ImportError:
-            raise UserError("tuning needs Optuna: pip install 'recsys-meta[tune]'") from None
+            raise UserError("tuning needs Optuna: pip install '.[tune]' in the source") from None
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self.space = space
         self.study = optuna.create_study(
