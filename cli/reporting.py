@@ -1,4 +1,4 @@
-"""What `evaluate`, `compare` and `tune` share."""
+"""What the commands that train and evaluate share."""
 
 import shutil
 from importlib.metadata import version

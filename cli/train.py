@@ -6,12 +6,13 @@ from typing import Annotated
 import typer
 
 from cli.common import JsonFlag, output, print_json
+from cli.reporting import DatasetArgument, DeviceOption
 from recsys_meta.errors import UserError
 from recsys_meta.methods import DEFAULT_METHOD, METHODS
 
 
 def train(
-    dataset: Annotated[str, typer.Argument(help="A dataset made by `etl`.")],
+    dataset: DatasetArgument,
     method: Annotated[
         str | None, typer.Option(help=f"{', '.join(METHODS)}.", show_default=DEFAULT_METHOD)
     ] = None,
@@ -20,7 +21,7 @@ def train(
         bool, typer.Option(help="After scoring, learn again from all ratings and serve that.")
     ] = True,
     seed: Annotated[int | None, typer.Option(show_default="0")] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: DeviceOption = "auto",
     config: Annotated[Path | None, typer.Option(help="A TOML file of settings, as `tune` writes.")] = None,
     changes: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting.")
@@ -44,7 +45,7 @@ def train(
     name = name or f"{dataset}-{method}"
     home = Home.from_environment()
     data = home.datasets.load(dataset)
-    load_method(method).Config.of(settings)
+    load_method(method).Config.of(settings)  # first, or `--set refit=1` would clash with an argument
     check_name(name, "model")
 
     from recsys_meta.training import devices, pipeline

@@ -88,9 +88,7 @@ class Episodes:
         items, ratings = dataset.ratings["item"].to_numpy(), dataset.ratings[RATING].to_numpy()
         size = dataset.manifest.support
         support_rows = start[:, None] + np.arange(size)
-        lengths = stop - start - size
-        offsets = np.r_[0, lengths.cumsum()]
-        query_rows = np.arange(offsets[-1]) + np.repeat(start + size - offsets[:-1], lengths)
+        query_rows, offsets = _runs(start + size, stop)
         support = Support(
             items=items[support_rows].astype(np.int64),
             ratings=ratings[support_rows],
@@ -105,9 +103,7 @@ class Episodes:
 
     def select(self, episodes: np.ndarray) -> "Episodes":
         """The episodes at these positions, in this order."""
-        lengths = np.diff(self.offsets)[episodes]
-        offsets = np.r_[0, lengths.cumsum()]
-        rows = np.arange(offsets[-1]) + np.repeat(self.offsets[episodes] - offsets[:-1], lengths)
+        rows, offsets = _runs(self.offsets[:-1][episodes], self.offsets[1:][episodes])
         support = Support(*(array[episodes] for array in self.support))
         return Episodes(
             support, self.query_items[rows], self.query_ratings[rows], offsets, self.warm[episodes]
@@ -120,6 +116,13 @@ class Episodes:
         items, ratings = np.full(mask.shape, BLANK, np.int64), np.zeros(mask.shape, np.float32)
         items[mask], ratings[mask] = self.query_items, self.query_ratings
         return items, ratings, mask
+
+
+def _runs(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows from each start to its stop, end to end, and the offsets [runs + 1] that part them."""
+    lengths = stops - starts
+    offsets = np.r_[0, lengths.cumsum()]
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths), offsets
 
 
 def is_liked(ratings: np.ndarray, scale: Scale | None) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from math import prod
+from typing import Literal, get_args
 
 import torch
 from torch import Tensor
@@ -9,7 +10,8 @@ from torch import Tensor
 # weights [tasks, size] -> each task's gradient [tasks, size] and loss [tasks]
 Objective = Callable[[Tensor], tuple[Tensor, Tensor]]
 
-PATH_INPUTS = ("weight", "gradient", "fisher", "loss")
+PathInput = Literal["weight", "gradient", "fisher", "loss"]
+PATH_INPUTS: tuple[PathInput, ...] = get_args(PathInput)
 
 
 def differentiate(losses_of: Callable[[Tensor], Tensor]) -> Objective:
@@ -39,7 +41,7 @@ def rehearse(
     objective: Objective,
     rate: float | Tensor,
     steps: int,
-    inputs: Sequence[str] = PATH_INPUTS,
+    inputs: Sequence[PathInput] = PATH_INPUTS,
 ) -> list[Tensor]:
     """The learning path, as a constant: `steps + 1` points of [tasks, inputs, size]."""
     path = []

@@ -7,10 +7,9 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model
 from torch import Tensor, nn
 
 from recsys_meta.meta.clusters import Clusters, Shortcut, describe_assignment, jensen_shannon
+from recsys_meta.meta.inner_loop import PATH_INPUTS, PathInput
 from recsys_meta.meta.path_learners import PATH_LEARNERS, GruPathLearner, PathLearnerName
 from recsys_meta.storage import Record
-
-PathInput = Literal["weight", "gradient", "fisher", "loss"]
 
 
 class ModulationConfig(Record):
@@ -19,7 +18,7 @@ class ModulationConfig(Record):
     feature_clusters: NonNegativeInt = 8  # 0: the embedding goes to the gate unclustered
     path_clusters: NonNegativeInt = 16
     path_learner: PathLearnerName = "gru"
-    path_inputs: tuple[PathInput, ...] = Field(("weight", "gradient", "fisher", "loss"), min_length=1)
+    path_inputs: tuple[PathInput, ...] = Field(PATH_INPUTS, min_length=1)
     shortcut_weight: NonNegativeFloat = 1.0
     fuse_gru: bool = False  # by torch.compile, whose start pays on long runs only
 

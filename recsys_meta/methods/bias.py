@@ -25,19 +25,32 @@ class Bias(Classic):
     @classmethod
     def fit(cls, config: BiasConfig, data: TrainingData) -> ClassicSteps:
         mean = data.ratings.mean(dtype=float)
-        centred, user_bias = data.ratings - mean, np.zeros(data.user_count)
-        for _ in range(ROUNDS):
-            item_bias = damped_means(
-                data.items, centred - user_bias[data.users], data.item_count + 1, config.damping
-            )
-            user_bias = damped_means(
-                data.users, centred - item_bias[data.items], data.user_count, config.damping
-            )
+        shape = data.user_count, data.item_count + 1
+        _, item_bias = damped_biases(
+            data.users, data.items, data.ratings - mean, shape, config.damping, ROUNDS
+        )
         # Ridge regression on one constant factor is a new user's damped bias.
         constant = np.ones((len(item_bias), 1), np.float32)
         return ClassicSteps(
             (mean + item_bias).astype(np.float32), constant, np.array([config.damping], np.float32)
         )
+
+
+def damped_biases(
+    users: np.ndarray,
+    items: np.ndarray,
+    centred: np.ndarray,
+    shape: tuple[int, int],
+    damping: float,
+    rounds: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """User and item biases, fitted in turns. `shape` is the number of users and of items."""
+    user_count, item_count = shape
+    user_bias = np.zeros(user_count)
+    for _ in range(rounds):
+        item_bias = damped_means(items, centred - user_bias[users], item_count, damping)
+        user_bias = damped_means(users, centred - item_bias[items], user_count, damping)
+    return user_bias, item_bias
 
 
 def damped_means(groups: np.ndarray, values: np.ndarray, size: int, damping: float) -> np.ndarray:

@@ -9,7 +9,7 @@ from scipy import sparse
 from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.inference.classic import ClassicSteps
 from recsys_meta.methods.base import Abilities, Classic
-from recsys_meta.methods.bias import damped_means
+from recsys_meta.methods.bias import damped_biases
 from recsys_meta.methods.choosing import Choice
 from recsys_meta.methods.matrices import leading_directions, most_frequent
 from recsys_meta.training.config import Config
@@ -52,12 +52,8 @@ class Mf(Classic):
 
 def fit_biases(ratings: sparse.coo_array) -> tuple[np.ndarray, np.ndarray]:
     """Damped user and item biases of centred ratings [users, items]."""
-    (users, items), (user_count, item_count) = ratings.coords, ratings.shape
-    user_bias = np.zeros(user_count)
-    for _ in range(ROUNDS):
-        item_bias = damped_means(items, ratings.data - user_bias[users], item_count, DAMPING)
-        user_bias = damped_means(users, ratings.data - item_bias[items], user_count, DAMPING)
-    return user_bias, item_bias
+    users, items = ratings.coords
+    return damped_biases(users, items, ratings.data, ratings.shape, DAMPING, ROUNDS)
 
 
 def factorise(
