@@ -17,8 +17,8 @@ K = 20
 
 def main(size: str = "ml-1m", users: int = 100_000) -> None:
     """SIZE is ml-1m or a number of items to generate. The times include starting Python and loading."""
-    from models.home import Home
     from recsys_meta import Recommender
+    from recsys_store.home import Home
 
     name = f"bench-{size}"
     home = Home(workloads.HOME)

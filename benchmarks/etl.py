@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from benchmarks import etl_files
 from benchmarks.harness import print_table
 
-ETL = [sys.executable, "-c", "from cli.main import main; main()", "etl"]
+ETL = [sys.executable, "-c", "from recsys_cli.main import main; main()", "etl"]
 PANDAS = [sys.executable, "-m", "benchmarks.etl_pandas"]
 MEMORY_CAP = 4_000_000_000
 COSTS = ["wall s", "CPU s", "peak MB"]

@@ -20,13 +20,17 @@ from typing import NamedTuple
 
 from fastapi import FastAPI
 from pydantic import BaseModel
+from starlette.types import ASGIApp
 
 from benchmarks import workloads
 from benchmarks.harness import print_table
 from benchmarks.peers import Implicit
-from models.home import Home
+from recsys_api.access import Level, Policy
+from recsys_api.routers import answers
+from recsys_api.server import worker_app
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.methods import DEFAULT_METHOD
+from recsys_store.home import Home
 
 USERS, TOP = 50_000, 20
 SCRIPT = """
@@ -70,10 +74,12 @@ def main(
         Home(folder).models.publish(Recommender.load(workloads.model(size, method)), method)
         _write_requests(folder, size)
         product = [str(Path(sys.executable).with_name("recsys-meta")), "serve"]
-        peer = [sys.executable, "-m", "uvicorn", "--factory", "benchmarks.http:peer_app"]
-        peer += ["--no-access-log", "--no-proxy-headers", "--no-server-header", "--log-level", "warning"]
+        uvicorn = [sys.executable, "-m", "uvicorn", "--no-access-log", "--no-proxy-headers"]
+        uvicorn += ["--no-server-header", "--log-level", "warning", "--factory"]
+        routed, peer = ([*uvicorn, f"benchmarks.http:{app}"] for app in ("routed_app", "peer_app"))
         urls = {
             f"recsys-meta, {method}": servers.enter_context(_serving(product, RECSYS_HOME=scratch)),
+            "the same as an ordinary route": servers.enter_context(_serving(routed, RECSYS_HOME=scratch)),
             "FastAPI + implicit": servers.enter_context(_serving(peer, BENCHMARK_SIZE=size)),
         }
         turns = [
@@ -88,6 +94,12 @@ def main(
             for name, load in zip(urls, loads, strict=True)
         ],
     )
+
+
+def routed_app() -> ASGIApp:
+    """The product without its direct routes."""
+    Policy(Level.PUBLIC)(answers.recommend)
+    return worker_app()
 
 
 class Rating(BaseModel):

@@ -7,13 +7,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from benchmarks.harness import print_table, race
+from recsys_meta.devices import choose_device
 from recsys_meta.images.methods import load_method
 from recsys_meta.images.methods.maml import Maml, MamlConfig
 from recsys_meta.images.tasks import Tasks
 from recsys_meta.images.training import configure
 from recsys_meta.meta.inner_loop import unflatten
 from recsys_meta.training.cuda_graphs import GraphedStep
-from recsys_meta.training.devices import choose_device
 
 MODULATORS = {
     "mrm-gb": "routers",

@@ -12,12 +12,12 @@ import torch
 
 from benchmarks import etl_files, workloads
 from benchmarks.harness import print_table, race
-from models.home import Home
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
 from recsys_meta.methods.ctml_plus.model import CtmlPlus
 from recsys_meta.training.loop import Loop
 from recsys_meta.training.pipeline import train
+from recsys_store.home import Home
 
 STEPS = 7  # in each timed round
 

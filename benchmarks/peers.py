@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import workloads
 from recsys_meta.data.dataset import Dataset
-from recsys_meta.data.schema import ITEM_ID, RATING
+from recsys_meta.schema import ITEM_ID, RATING
 
 FACTORS = 64
 

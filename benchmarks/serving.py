@@ -13,8 +13,9 @@ from benchmarks import workloads
 from benchmarks.harness import print_table, race
 from benchmarks.peers import Implicit, LensKit
 from recsys_meta import Recommender
-from recsys_meta.inference.ranking import Choice, top
-from recsys_meta.inference.request import Request, as_support, read_user
+from recsys_meta.data.history import stack
+from recsys_meta.inference.ranking import Eligible, top
+from recsys_meta.inference.request import Request, read_history
 from recsys_meta.methods import DEFAULT_METHOD
 
 K = 20
@@ -30,7 +31,7 @@ def main(
         model = Recommender.load(workloads.model(name, method))
         with threadpool_limits(1):
             compare(name, model, clock)
-            if model.scorer.cells:
+            if model.scorer.index:
                 check_index(name, model, clock)
     with threadpool_limits(1):
         compare_adaptations(catalogues.split(",")[0], clock)
@@ -55,6 +56,9 @@ def compare(name: str, model: Recommender, clock: Clock) -> None:
         "implicit, rows in and out": each(lambda ratings: fold_in(0, ratings), matrices),
     }
     if small:
+        unfused = model.with_items()
+        vars(unfused._lists)["_fused"] = None
+        singles["recsys-meta, step by step"] = each(lambda user: unfused.recommend(user, K).item_ids)
         lenskit = LensKit(data)
         singles["LensKit"] = each(lambda user: lenskit.recommend(user, K))
     batches = {
@@ -80,10 +84,9 @@ def check_index(name: str, model: Recommender, clock: Clock) -> None:
     users, rows = workloads.users(workloads.dataset(name), 50), []
     for where in None, {"genre": "genre 3"}, {"genre": "genre 3", "year": {"min": 2020}}:
         allowed = model.catalogue.allowed(where=where)
-        known = [read_user(user, None, model.catalogue.rows, scorer.codebook) for user in users]
+        known = [read_history(user, None, model.catalogue.rows, scorer.codebook)[0] for user in users]
         ranked = (
-            top(scorer, scorer.adapt(as_support([user])), [Choice(user.rows, allowed)], K, False)
-            for user in known
+            top(scorer, scorer.adapt(user), [Eligible(user.items[0], allowed)], K, False) for user in known
         )
         truths = [model.catalogue.ids[best.rows[0]] for best in ranked]
         model.recommend(where=where)  # the first use of a condition reads the whole column
@@ -102,7 +105,7 @@ def compare_adaptations(name: str, clock: Clock) -> None:
     model = Recommender.load(workloads.model(name, "ctml"))
     scorer, rows = model.scorer, []
     users = [
-        read_user(user, None, model.catalogue.rows, scorer.codebook)
+        read_history(user, None, model.catalogue.rows, scorer.codebook)[0]
         for user in workloads.users(workloads.dataset(name), 64)
     ]
 
@@ -110,8 +113,8 @@ def compare_adaptations(name: str, clock: Clock) -> None:
         return [scorer.adapt(support, rehearsed) for support in supports]
 
     for work, supports in (
-        ("one user", [as_support([user]) for user in users]),
-        ("batch", [as_support(users)]),
+        ("one user", users),
+        ("batch", [stack(users)]),
     ):
         ways = {"shortcut": partial(adapt, supports, False), "rehearsal": partial(adapt, supports, True)}
         short, long = (1e6 * seconds / len(users) for seconds in race(ways, 7, clock).values())

@@ -10,10 +10,10 @@ from benchmarks.harness import print_table, race
 from benchmarks.one_user_ctml import OneUserCtml
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.episodes import TrainingData
+from recsys_meta.devices import choose_device
 from recsys_meta.methods import DEFAULT_METHOD
 from recsys_meta.methods.ctml import Ctml, CtmlConfig
-from recsys_meta.training.batches import EpisodeBatches
-from recsys_meta.training.devices import choose_device
+from recsys_meta.methods.episode_batches import EpisodeBatches
 from recsys_meta.training.loop import Loop
 from recsys_meta.training.pipeline import train
 

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 import recsys_meta
-from models.home import Home
 from recsys_meta.data.dataset import Dataset
-from recsys_meta.data.schema import ITEM_ID, RATING, TIMESTAMP, TITLE, USER_ID
 from recsys_meta.methods import DEFAULT_METHOD, load_method
+from recsys_meta.schema import ITEM_ID, RATING, TIMESTAMP, TITLE, USER_ID
+from recsys_store.home import Home
 
 CACHE = Path(os.environ.get("RECSYS_BENCH_CACHE", "build/benchmarks")).resolve()
 HOME = CACHE / "home"

@@ -17,8 +17,8 @@ import httpx
 import psycopg
 import pytest
 
-from models.home import VARIABLES, Home
 from recsys_meta import train
+from recsys_store.home import VARIABLES, Home
 
 PROGRAM = Path(sys.executable).with_name("recsys-meta")
 

@@ -16,7 +16,7 @@ import pyarrow.csv
 import pytest
 from typer.testing import CliRunner
 
-from cli.main import app
+from recsys_cli.main import app
 from recsys_meta.cluster import spread
 from recsys_meta.data.generated import generate
 from recsys_meta.errors import UserError
@@ -29,7 +29,7 @@ def command(*arguments):
 
 
 def do_every_job(name, *ray):
-    from models.home import Home
+    from recsys_store.home import Home
 
     command("etl", "table", "shards", "--name", name, *ray)
     command("train", name, "--method", "popular")

@@ -1,1 +1,1 @@
-"""Datasets: their schema, cleaning, time split and episodes."""
+"""What methods and serving read: datasets, histories, episodes and features."""

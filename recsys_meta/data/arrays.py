@@ -5,17 +5,6 @@ from typing import Generic, NamedTuple, TypeVar
 Array = TypeVar("Array")
 
 BLANK = -1  # the last row of every per-item table: an item of which nothing is known, and padding
-NEW_USER = 0
-
-
-class Support(NamedTuple, Generic[Array]):
-    """What is known of a batch of users, padded to a common length of at least one."""
-
-    items: Array  # int64 [users, support]: catalogue rows
-    ratings: Array  # float32 [users, support]: on the dataset's scale; 1 for purchases or clicks
-    mask: Array  # float32 [users, support]: 1 for a rating, 0 for padding
-    profile: Array  # int64 [users, slots]: from the user vocabulary
-    user: Array  # int64 [users]: NEW_USER, or 1 + the dataset's row of a user who may be recognised
 
 
 class Items(NamedTuple, Generic[Array]):

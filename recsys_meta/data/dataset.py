@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recsys_meta import storage
-from recsys_meta.data.schema import Manifest
+from recsys_meta.schema import Manifest
 
 TABLES = ("ratings", "episodes", "items", "users")
 
@@ -41,18 +41,32 @@ class Dataset:
         day_first: bool | None = None,
         seed: int = 0,
     ) -> "Dataset":
-        """Clean and split pandas or Arrow tables. `manifest` says what was dropped and what was inferred.
+        """Clean and split pandas or Arrow tables, as `etl table` does with files.
 
-        `ratings` has `user_id`, `item_id`, and maybe `rating` and `timestamp`. `items` has `item_id`, maybe
-        `title`, and any features; `users` has `user_id` and any features. Other usual names do too, such as
-        `movieId` or `stars`. `fields` overrules the guess of a feature's kind with single, multi, numeric
-        or ignore.
+        Args:
+            ratings: `user_id`, `item_id`, and maybe `rating` and `timestamp`. Other usual names do too.
+            items: `item_id`, maybe `title`, and any features.
+            users: `user_id` and any features.
+            name: The dataset's name.
+            min_ratings: The ratings in a period that make a user an episode: 30, or fewer on sparse data.
+            support: How many of an episode's first ratings a method adapts to: 10.
+            scale: The lowest and highest rating, in place of those inferred.
+            liked_from: The lowest rating that is a like: 80% of the highest.
+            fields: By column, "single", "multi", "numeric" or "ignore", in place of the guess.
+            day_first: Whether 01/02/2024 is the first of February, if no date shows it.
+            seed: Seeds the split by user, for ratings without times.
+
+        Returns:
+            The dataset. Its `manifest` says what was dropped and what was inferred.
+
+        Example:
+            dataset = Dataset.from_frames(ratings, items=items, fields={"tags": "multi"})
         """
-        from recsys_meta.data.frames import from_frames  # needs DuckDB, which serving does without
-        from recsys_meta.data.settings import Settings
+        from recsys_meta.ingest.frames import from_frames  # needs DuckDB, which serving does without
+        from recsys_meta.ingest.settings import Settings
 
         settings = Settings(name, min_ratings, support, scale, liked_from, day_first, seed)
-        return from_frames(ratings, items, users, fields or {}, settings)
+        return Dataset(*from_frames(ratings, items, users, fields or {}, settings))
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:

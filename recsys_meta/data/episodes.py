@@ -5,10 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from recsys_meta.data.arrays import BLANK, NEW_USER, Support
+from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.features import MISSING, Vocabulary
-from recsys_meta.data.schema import RATING, TIMESTAMP, Period, Scale
+from recsys_meta.data.history import NEW_USER, History
+from recsys_meta.schema import RATING, TIMESTAMP, Period, Scale
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class TrainingData:
 class Episodes:
     """Held-out users: the first ratings of each are the support, the rest the query."""
 
-    support: Support[np.ndarray]
+    support: History[np.ndarray]
     query_items: np.ndarray  # int64 [query ratings]
     query_ratings: np.ndarray  # float32 [query ratings]
     offsets: np.ndarray  # int64 [episodes + 1]: episode e has the queries offsets[e] to offsets[e + 1]
@@ -89,10 +90,9 @@ class Episodes:
         size = dataset.manifest.support
         support_rows = start[:, None] + np.arange(size)
         query_rows, offsets = _runs(start + size, stop)
-        support = Support(
+        support = History.of(
             items=items[support_rows].astype(np.int64),
             ratings=ratings[support_rows],
-            mask=np.ones(support_rows.shape, np.float32),
             profile=vocabulary.encode_table(dataset.users.take(users)),
             user=np.where(warm & known_users, users + 1, NEW_USER).astype(np.int64),
         )
@@ -104,10 +104,14 @@ class Episodes:
     def select(self, episodes: np.ndarray) -> "Episodes":
         """The episodes at these positions, in this order."""
         rows, offsets = _runs(self.offsets[:-1][episodes], self.offsets[1:][episodes])
-        support = Support(*(array[episodes] for array in self.support))
+        support = self.support.select(episodes)
         return Episodes(
             support, self.query_items[rows], self.query_ratings[rows], offsets, self.warm[episodes]
         )
+
+    def at_most(self, count: int) -> "Episodes":
+        """Evenly spread."""
+        return self.select(np.linspace(0, len(self) - 1, count).astype(int)) if len(self) > count else self
 
     def padded_queries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Items, ratings and a boolean mask, each [episodes, longest query]."""

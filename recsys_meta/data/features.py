@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from recsys_meta.data.schema import Field
+from recsys_meta.schema import Field
 from recsys_meta.storage import Record
 
 MISSING = 0

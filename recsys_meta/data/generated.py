@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from recsys_meta.data.schema import ITEM_ID, RATING, TIMESTAMP, TITLE, USER_ID
+from recsys_meta.schema import ITEM_ID, RATING, TIMESTAMP, TITLE, USER_ID
 
 NOUNS = {
     "Comedy": "Wedding Picnic Roommate Holiday Mix-Up Reunion Uncle Bake-Off",

@@ -9,24 +9,24 @@ import numpy as np
 
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.episodes import Episodes
-from recsys_meta.data.schema import Period
 from recsys_meta.errors import DivergedError, UserError
 from recsys_meta.evaluation.comparison import REHEARSED, Comparison, Detail, Row, Uncertainty
-from recsys_meta.evaluation.entrants import Entrant, read_entrant
-from recsys_meta.evaluation.insight import look_inside
-from recsys_meta.evaluation.jobs import Job, Runner, check_method
-from recsys_meta.evaluation.metrics import LOWER_IS_BETTER, QUALITY
+from recsys_meta.evaluation.method_specs import MethodSpec, read_method_spec
 from recsys_meta.evaluation.published import published_figures
-from recsys_meta.evaluation.report import NO_USERS, Groups, groups_of, report_on
-from recsys_meta.evaluation.scoring import USERS_AT_ONCE, answer, sample, score_episodes
-from recsys_meta.evaluation.statistics import bootstrap, mean_of, means_of
+from recsys_meta.evaluation.runs import Runner, RunSpec
 from recsys_meta.methods import DEFAULT_METHOD, METHODS, load_method
 from recsys_meta.methods.base import Classic
+from recsys_meta.metrics.averages import bootstrap, mean_of, means_of
+from recsys_meta.metrics.formulas import LOWER_IS_BETTER, QUALITY
+from recsys_meta.metrics.learning_paths import trace_paths
+from recsys_meta.metrics.per_user import USERS_AT_ONCE, answer, sample, score_episodes
+from recsys_meta.metrics.report import NO_USERS, Groups, groups_of, report_on
+from recsys_meta.schema import Period
 from recsys_meta.storage import Record
-from recsys_meta.training.fitting import Fitted
+from recsys_meta.training.fitting import Fitted, check_method
 
 
-class Marks(Record):
+class RunScores(Record):
     """One run's share of a row."""
 
     method: str
@@ -38,12 +38,12 @@ class Marks(Record):
 
 class Run(Record):
     detail: Detail
-    marks: list[Marks]  # as served and then, if the method has both ways, rehearsed
+    parts: list[RunScores]  # as served and then, if the method has both ways, rehearsed
 
 
 def compare(
     dataset: Dataset,
-    methods: Iterable[str | Entrant] = (DEFAULT_METHOD,),
+    methods: Iterable[str | MethodSpec] = (DEFAULT_METHOD,),
     *,
     seeds: int = 3,
     known_users: bool = False,
@@ -52,32 +52,42 @@ def compare(
     folder: str | Path | None = None,
     ray_address: str | None = None,
 ) -> Comparison:
-    """Train `methods`, each written as for `read_entrant`, beside the classic ones, which run once.
+    """Train several methods and score them on the same test users, beside the classic ones.
 
-    `settings` go to those of `methods` that have them and set no other. Finished runs are kept in
-    `folder` and not run again; several processes may work on one folder at once.
+    Args:
+        dataset: What to learn from.
+        methods: Names or TOML configs, each with any settings, as in "ctml:epochs=3".
+        seeds: Runs of each method. Classic methods run once.
+        known_users: Let warm users keep their id embedding, as the CTML paper does.
+        settings: For each of `methods` that has the key and does not set it.
+        device: As for `train`.
+        folder: Where finished runs are kept, to be skipped next time. Processes may share it.
+        ray_address: A Ray cluster to train on.
+
+    Example:
+        compare(dataset, ["ctml-plus", "melu"], seeds=2).rows["melu"].metrics["cold"]["mae"]
     """
     if seeds < 1:
         raise UserError("seeds must be at least 1", "seeds")
     if not dataset.manifest.episodes["test"]:
         raise UserError(NO_USERS.format("test"))
-    named = [read_entrant(method) if isinstance(method, str) else method for method in methods]
-    entrants = _with_classics(dataset, _with_shared(named, dict(settings or {}), known_users))
-    jobs = [(entrant.label, job) for entrant in entrants for job in _jobs(entrant, seeds)]
+    named = [read_method_spec(method) if isinstance(method, str) else method for method in methods]
+    specs = _with_classics(dataset, _with_shared(named, dict(settings or {}), known_users))
+    jobs = [(spec.label, job) for spec in specs for job in _jobs(spec, seeds)]
     runner = Runner(dataset, _measure, Run, device, Path(folder) if folder else None)
     results = list(zip(jobs, runner.run([job for _, job in jobs], ray_address), strict=True))
 
     # A method that diverged on any seed has no row: its other seeds would flatter it.
     failures = {label: str(run) for (label, _), run in results if isinstance(run, DivergedError)}
     details: dict[str, Detail] = {}
-    marks: dict[str, list[Marks]] = {}
+    parts: dict[str, list[RunScores]] = {}
     for (label, _), run in results:
         if isinstance(run, Run) and label not in failures:
             details.setdefault(label, run.detail)
-            for name, share in zip((label, REHEARSED.format(label)), run.marks, strict=False):
-                marks.setdefault(name, []).append(share)
+            for name, share in zip((label, REHEARSED.format(label)), run.parts, strict=False):
+                parts.setdefault(name, []).append(share)
     in_test = dataset.episodes["period"].to_numpy() == Period.TEST
-    rows, strongest = _rows(marks, dataset.episodes["warm"].to_numpy()[in_test])
+    rows, strongest = _rows(parts, dataset.episodes["warm"].to_numpy()[in_test])
     return Comparison(
         dataset=dataset.manifest,
         known_users=known_users,
@@ -89,41 +99,39 @@ def compare(
     )
 
 
-def _with_classics(dataset: Dataset, named: list[Entrant]) -> list[Entrant]:
-    entrants: dict[str, Entrant] = {}
-    for entrant in named:
-        check_method(dataset, entrant.method)
-        if entrants.setdefault(entrant.label, entrant) != entrant:
-            raise UserError(
-                f"two different methods are labelled {entrant.label!r}: rename the file", "methods"
-            )
+def _with_classics(dataset: Dataset, named: list[MethodSpec]) -> list[MethodSpec]:
+    specs: dict[str, MethodSpec] = {}
+    for spec in named:
+        check_method(dataset, spec.method)
+        if specs.setdefault(spec.label, spec) != spec:
+            raise UserError(f"two different methods are labelled {spec.label!r}: rename the file", "methods")
     for name in filter(_is_classic, METHODS):
         if dataset.manifest.scale or load_method(name).abilities.ranks:
-            entrants.setdefault(name, Entrant(name, name, {}))
-    return list(entrants.values())
+            specs.setdefault(name, MethodSpec(name, name, {}))
+    return list(specs.values())
 
 
-def _with_shared(entrants: list[Entrant], settings: dict[str, Any], known_users: bool) -> list[Entrant]:
-    keys = [load_method(entrant.method).Config.model_fields for entrant in entrants]
+def _with_shared(specs: list[MethodSpec], settings: dict[str, Any], known_users: bool) -> list[MethodSpec]:
+    keys = [load_method(spec.method).Config.model_fields for spec in specs]
     if unknown := sorted(set(settings).difference(*keys)):
         raise UserError(f"none of these methods has the setting {', '.join(unknown)}")
-    if any("known_users" in given for given in [settings, *(entrant.settings for entrant in entrants)]):
+    if any("known_users" in given for given in [settings, *(spec.settings for spec in specs)]):
         raise UserError("known_users holds for all methods or none: use --known-users")
     shared = settings | {"known_users": known_users}
     return [
-        entrant._replace(settings={key: shared[key] for key in shared if key in own} | entrant.settings)
-        for entrant, own in zip(entrants, keys, strict=True)
+        spec._replace(settings={key: shared[key] for key in shared if key in own} | spec.settings)
+        for spec, own in zip(specs, keys, strict=True)
     ]
 
 
-def _jobs(entrant: Entrant, seeds: int) -> list[Job]:
+def _jobs(spec: MethodSpec, seeds: int) -> list[RunSpec]:
     """Seeds count up from the method's own."""
-    label, method, settings = entrant
+    label, method, settings = spec
     first = load_method(method).Config.of(settings)
     if _is_classic(method):
-        return [Job(label, method, first)]
+        return [RunSpec(label, method, first)]
     return [
-        Job(f"{label}, seed {seed}", method, first.model_copy(update={"seed": seed}))
+        RunSpec(f"{label}, seed {seed}", method, first.model_copy(update={"seed": seed}))
         for seed in range(first.seed, first.seed + seeds)
     ]
 
@@ -138,17 +146,17 @@ def _measure(dataset: Dataset, method: str, fitted: Fitted) -> Run:
         Episodes.of(dataset, period, scorer.codebook.user_vocabulary, known_users)
         for period in (Period.VALIDATION, Period.TEST)
     )
-    report, sheets = report_on(scorer, test, rehearses=load_method(method).abilities.rehearses)
-    timed, marks = test.select(sample(len(test), USERS_AT_ONCE)), []
-    for rehearsed, sheet in zip((False, True), sheets, strict=False):
+    report, measured = report_on(scorer, test, rehearses=load_method(method).abilities.rehearses)
+    timed, parts = test.select(sample(len(test), USERS_AT_ONCE)), []
+    for rehearsed, figures in zip((False, True), measured, strict=False):
         started = time.perf_counter()
         answer(scorer, timed, rehearsed)
-        marks.append(
-            Marks(
+        parts.append(
+            RunScores(
                 milliseconds_per_user=1000 * (time.perf_counter() - started) / len(timed),
                 method=method,
-                scores={name: values.tolist() for name, values in sheet.scores.items()},
-                groups=sheet.groups,
+                scores={name: values.tolist() for name, values in figures.scores.items()},
+                groups=figures.groups,
                 training_seconds=fitted.log.seconds,
             )
         )
@@ -156,21 +164,23 @@ def _measure(dataset: Dataset, method: str, fitted: Fitted) -> Run:
         config=fitted.config.model_dump(mode="json"),
         training=fitted.log,
         validation=means_of(score_episodes(scorer, validation, ranking=scorer.items.keys is not None)),
-        report=report.model_copy(update={"insight": look_inside(scorer, test)}),
+        report=report.model_copy(update={"insight": trace_paths(scorer, test)}),
     )
-    return Run(detail=detail, marks=marks)
+    return Run(detail=detail, parts=parts)
 
 
-def _rows(marks: Mapping[str, Sequence[Marks]], warm: np.ndarray) -> tuple[dict[str, Row], dict[str, Any]]:
+def _rows(
+    parts: Mapping[str, Sequence[RunScores]], warm: np.ndarray
+) -> tuple[dict[str, Row], dict[str, Any]]:
     """The rows, and the strongest classic method of each group and metric."""
-    classics = [label for label, runs in marks.items() if _is_classic(runs[0].method)]
-    uncertainty: dict[str, Any] = {label: {group: {} for group in groups_of(warm)} for label in marks}
+    classics = [label for label, runs in parts.items() if _is_classic(runs[0].method)]
+    uncertainty: dict[str, Any] = {label: {group: {} for group in groups_of(warm)} for label in parts}
     strongest: dict[str, dict[str, str]] = {group: {} for group in groups_of(warm)}
     for metric in QUALITY:
-        if metric not in marks[classics[0]][0].scores:
+        if metric not in parts[classics[0]][0].scores:
             continue
         scores = {
-            label: np.array([run.scores[metric] for run in runs], float) for label, runs in marks.items()
+            label: np.array([run.scores[metric] for run in runs], float) for label, runs in parts.items()
         }
         sign = 1 if metric in LOWER_IS_BETTER else -1
         for group, members in groups_of(warm).items():
@@ -178,9 +188,9 @@ def _rows(marks: Mapping[str, Sequence[Marks]], warm: np.ndarray) -> tuple[dict[
             if present := {label: error for label, error in errors.items() if error is not None}:
                 rival = strongest[group][metric] = min(present, key=present.__getitem__)
                 found = _uncertainties({label: values[:, members] for label, values in scores.items()}, rival)
-                for label in marks:
+                for label in parts:
                     uncertainty[label][group][metric] = found[label]
-    rows = {label: _row(runs, uncertainty[label]) for label, runs in marks.items()}
+    rows = {label: _row(runs, uncertainty[label]) for label, runs in parts.items()}
     return rows, strongest
 
 
@@ -198,7 +208,7 @@ def _uncertainties(scores: Mapping[str, np.ndarray], rival: str) -> dict[str, Un
     }
 
 
-def _row(runs: Sequence[Marks], uncertainty: dict[str, dict[str, Uncertainty]]) -> Row:
+def _row(runs: Sequence[RunScores], uncertainty: dict[str, dict[str, Uncertainty]]) -> Row:
     return Row(
         method=runs[0].method,
         classic=_is_classic(runs[0].method),

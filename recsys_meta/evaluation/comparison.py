@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from recsys_meta.data.schema import Manifest
-from recsys_meta.evaluation.report import Groups, Metrics, Report
-from recsys_meta.evaluation.statistics import Interval
 from recsys_meta.inference.card import TrainingLog
+from recsys_meta.metrics.averages import Interval
+from recsys_meta.metrics.report import Groups, Metrics, Report
+from recsys_meta.schema import Manifest
 from recsys_meta.storage import Record
 
 REHEARSED = "{} (rehearsed)"  # the label of a method's second row

@@ -15,16 +15,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import ConfigDict, Field, FiniteFloat
 
-from recsys_meta.data.arrays import BLANK, Support
+from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.episodes import Episodes
 from recsys_meta.data.features import Vocabulary
-from recsys_meta.data.schema import ITEM_ID, TIMESTAMP, USER_ID, Period, Scale
+from recsys_meta.data.history import History, stack
 from recsys_meta.errors import UserError
-from recsys_meta.evaluation.metrics import owners
-from recsys_meta.evaluation.report import NO_USERS, Report, report_on
 from recsys_meta.inference.recommender import Recommender
-from recsys_meta.inference.request import User, as_support, read_ratings
+from recsys_meta.inference.request import read_history, read_ratings
+from recsys_meta.metrics.formulas import owners
+from recsys_meta.metrics.report import NO_USERS, Report, report_on
+from recsys_meta.schema import ITEM_ID, TIMESTAMP, USER_ID, Period, Scale, field_name
 from recsys_meta.storage import Record
 
 MOST_SUPPORT = 1_000  # ratings in one posted episode
@@ -68,9 +69,8 @@ def evaluate_dataset(model: Recommender, dataset: Dataset, trained_on: Dataset |
     episodes = Episodes.of(dataset, Period.TEST, Vocabulary())
     rows = np.array([model.catalogue.rows.get(item, BLANK) for item in dataset.items[ITEM_ID].to_pylist()])
     items, vocabulary = rows[episodes.support.items], model.held_out.codebook.user_vocabulary
-    profiles = np.array([vocabulary.encode(user) for user in users.to_pylist()], np.int64)
-    mask = (items != BLANK).astype(np.float32)
-    support = Support(items, episodes.support.ratings * mask, mask, profiles, episodes.support.user)
+    profiles = np.array([_profile(vocabulary, user) for user in users.to_pylist()], np.int64)
+    support = History.of(items, episodes.support.ratings, profiles)
     episodes = Episodes(
         support, rows[episodes.query_items], episodes.query_ratings, episodes.offsets, episodes.warm
     )
@@ -86,7 +86,7 @@ def evaluate_episodes(
         raise UserError("give at least one episode", "episodes")
     users, queries = zip(*(_read(model, episode, at) for at, episode in enumerate(episodes)), strict=True)
     arrays = Episodes(
-        support=as_support(users),
+        support=stack(users),
         query_items=np.array([model.catalogue.rows.get(item, BLANK) for query in queries for item in query]),
         query_ratings=np.array([rating for query in queries for rating in query.values()], np.float32),
         offsets=np.cumsum([0, *map(len, queries)]),
@@ -97,7 +97,7 @@ def evaluate_episodes(
     return _evaluate(model, arrays, origin, trained_on, "episodes")
 
 
-def _read(model: Recommender, episode: PostedEpisode, at: int) -> tuple[User, dict[str, float]]:
+def _read(model: Recommender, episode: PostedEpisode, at: int) -> tuple[History, dict[str, float]]:
     try:
         support, query = (
             read_ratings([(given.item_id, given.rating) for given in ratings], model.card.dataset.scale)
@@ -109,10 +109,14 @@ def _read(model: Recommender, episode: PostedEpisode, at: int) -> tuple[User, di
         raise UserError(
             f"episode {at} has item {both[0]!r} in its support and its query: keep one", "episodes"
         )
-    rows = model.catalogue.rows
-    known = [item for item in support if item in rows]
-    profile = model.held_out.codebook.user_vocabulary.encode(episode.profile)
-    return User([rows[item] for item in known], [support[item] for item in known], profile, []), query
+    history, _ = read_history(support, None, model.catalogue.rows, codebook := model.held_out.codebook)
+    return history._replace(profile=np.array([_profile(codebook.user_vocabulary, episode.profile)])), query
+
+
+def _profile(vocabulary: Vocabulary, given: dict[str, Any]) -> list[int]:
+    """Fields that the model lacks are passed over."""
+    names = {field_name(codes.field.name): codes.field.name for codes in vocabulary.fields}
+    return vocabulary.encode({names.get(field_name(name), name): value for name, value in given.items()})
 
 
 def _evaluate(

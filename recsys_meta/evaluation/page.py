@@ -7,10 +7,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from recsys_meta.evaluation import plots, tables
 from recsys_meta.evaluation.comparison import Comparison
-from recsys_meta.evaluation.insight import Insight
-from recsys_meta.evaluation.report import Report
 from recsys_meta.evaluation.trials import Tuning
 from recsys_meta.inference.card import ModelCard, TrainingLog
+from recsys_meta.metrics.learning_paths import LearningPaths
+from recsys_meta.metrics.report import Report
 
 GLOSSARY = {
     "mae": "Mean absolute error of the predicted mean. Lower is better.",
@@ -91,7 +91,7 @@ def _plots(reports: Mapping[str, Report], logs: Mapping[str, TrainingLog]) -> li
     return figures
 
 
-def _insight_plots(label: str, insight: Insight) -> list[Plot]:
+def _insight_plots(label: str, insight: LearningPaths) -> list[Plot]:
     caption = "One line or dot a user, on the first two principal components."
     figures = [Plot(f"Learning paths of {label}", caption, plots.draw(plots.paths, insight))]
     caption = ""

@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from recsys_meta.evaluation.comparison import Comparison
-from recsys_meta.evaluation.insight import Insight
-from recsys_meta.evaluation.metrics import LOWER_IS_BETTER
-from recsys_meta.evaluation.probes import Adaptation, Calibration
-from recsys_meta.evaluation.report import Groups
 from recsys_meta.inference.card import TrainingLog
+from recsys_meta.metrics.formulas import LOWER_IS_BETTER
+from recsys_meta.metrics.learning_paths import LearningPaths
+from recsys_meta.metrics.probes import Adaptation, Calibration
+from recsys_meta.metrics.report import Groups
 
 WIDTH = 10  # inches
 BLUE, ORANGE, GREY = "#2563eb", "#d97706", "#6b7280"
@@ -132,7 +132,7 @@ def learning_curves(figure: Figure, logs: Mapping[str, TrainingLog]) -> None:
     figure.legend(lines, names, loc="outside upper left", ncols=3)
 
 
-def paths(figure: Figure, insight: Insight) -> None:
+def paths(figure: Figure, insight: LearningPaths) -> None:
     panels, ratings = _panels(figure, 1 + bool(insight.paths)), np.array(insight.mean_ratings)
     colours = matplotlib.colormaps["viridis"].resampled(SHADES)
     first, second = np.transpose(insight.embeddings)
@@ -148,7 +148,7 @@ def paths(figure: Figure, insight: Insight) -> None:
         axes.set(xlabel="first component", ylabel="second component")
 
 
-def inner_workings(figure: Figure, insight: Insight) -> None:
+def inner_workings(figure: Figure, insight: LearningPaths) -> None:
     """The GRU's gates, and the two assignments to path clusters: those of them that the method has."""
     shown = {"Rehearsed": insight.path_assignments, "Shortcut": insight.shortcut_assignments}
     shown = {name: rows for name, rows in shown.items() if rows}

@@ -3,9 +3,9 @@
 import numpy as np
 
 from recsys_meta.data.dataset import Dataset
-from recsys_meta.data.schema import RATING
 from recsys_meta.evaluation.comparison import REHEARSED
-from recsys_meta.evaluation.report import Groups
+from recsys_meta.metrics.report import Groups
+from recsys_meta.schema import RATING
 
 # MovieLens-1M as the paper cuts it, whatever the dataset is called.
 RATINGS_BY_STARS = {1: 56_174, 2: 107_557, 3: 261_197, 4: 348_971, 5: 226_310}

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from recsys_meta.evaluation.comparison import REHEARSED, Comparison
-from recsys_meta.evaluation.metrics import LOWER_IS_BETTER, QUALITY
-from recsys_meta.evaluation.report import NO_USERS, SAMPLED, Groups, Report
-from recsys_meta.evaluation.statistics import Interval
 from recsys_meta.evaluation.trials import Tuning
+from recsys_meta.metrics.averages import Interval
+from recsys_meta.metrics.formulas import LOWER_IS_BETTER, QUALITY
+from recsys_meta.metrics.report import NO_USERS, SAMPLED, Groups, Report
 
 BASELINE = "{} (baseline)"
 GROUPS = "all", "cold", "warm"

@@ -8,7 +8,6 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.text import Text
 
 from recsys_meta.evaluation.comparison import Comparison
-from recsys_meta.evaluation.report import Report
 from recsys_meta.evaluation.tables import (
     Cell,
     Table,
@@ -18,6 +17,7 @@ from recsys_meta.evaluation.tables import (
     model_tables,
     summary_table,
 )
+from recsys_meta.metrics.report import Report
 
 STYLES = {"": "", "best": "bold", "better": "green", "worse": "red"}
 

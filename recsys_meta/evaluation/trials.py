@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from recsys_meta.evaluation.entrants import as_config
+from recsys_meta.evaluation.method_specs import as_config
 from recsys_meta.storage import Record
 
 

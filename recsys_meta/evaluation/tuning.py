@@ -8,14 +8,14 @@ from typing import Any
 
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.episodes import Episodes
-from recsys_meta.data.schema import Period
 from recsys_meta.errors import DivergedError, UserError
-from recsys_meta.evaluation.jobs import Job, Runner
-from recsys_meta.evaluation.report import NO_USERS
-from recsys_meta.evaluation.scoring import score_episodes
-from recsys_meta.evaluation.statistics import means_of
+from recsys_meta.evaluation.runs import Runner, RunSpec
 from recsys_meta.evaluation.trials import Outcome, Trial, Tuning
 from recsys_meta.methods import load_method
+from recsys_meta.metrics.averages import means_of
+from recsys_meta.metrics.per_user import score_episodes
+from recsys_meta.metrics.report import NO_USERS
+from recsys_meta.schema import Period
 from recsys_meta.training.fitting import Fitted
 
 TRIALS_AT_ONCE = 4  # with or without a cluster, so that both try the same settings
@@ -33,9 +33,16 @@ def tune(
     folder: str | Path | None = None,
     ray_address: str | None = None,
 ) -> Tuning:
-    """Try the method's defaults, then other points of its `search_space`, with `settings` held fixed.
+    """Try a method's defaults, then other points of its `search_space`, on validation users.
 
-    Finished trials are kept in `folder` and not run again.
+    Args:
+        dataset, known_users, device, folder, ray_address: As for `compare`.
+        method: A name in `recsys_meta.methods.METHODS`.
+        trials: How many points to try.
+        settings: Those to hold fixed.
+
+    Example:
+        model = train(dataset, "melu", **tune(dataset, "melu", trials=8).settings)
     """
     kind, fixed = load_method(method), dict(settings or {})
     space = {key: choices for key, choices in kind.search_space.items() if key not in fixed}
@@ -53,7 +60,7 @@ def tune(
     points: list[dict[str, Any]] = [{}, *search.propose(min(TRIALS_AT_ONCE, trials) - 1)]
     while points:
         jobs = [
-            Job(f"{method}, trial {number} of {trials}", method, kind.Config.of(base | point))
+            RunSpec(f"{method}, trial {number} of {trials}", method, kind.Config.of(base | point))
             for number, point in enumerate(points, len(done) + 1)
         ]
         for point, outcome in zip(points, runner.run(jobs, ray_address), strict=True):

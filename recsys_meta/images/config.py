@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from recsys_meta.training.config import LoopConfig
+from recsys_meta.methods.config import LoopConfig
 
 
 class ImageConfig(LoopConfig):

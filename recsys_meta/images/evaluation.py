@@ -7,7 +7,6 @@ from typing import Any
 import torch
 
 from recsys_meta.errors import UserError
-from recsys_meta.evaluation.statistics import Interval, bootstrap
 from recsys_meta.images.methods.base import Learner, Mode
 from recsys_meta.images.model import ImageModel
 from recsys_meta.images.scoring import batch_size, fixed_tasks, score
@@ -15,6 +14,7 @@ from recsys_meta.images.sets import ImageSets, load_sets
 from recsys_meta.images.tasks import TaskSampler
 from recsys_meta.meta.modulation import diagnose
 from recsys_meta.meta.routing import sharpness
+from recsys_meta.metrics.averages import Interval, bootstrap
 from recsys_meta.storage import Record
 
 FEWEST_TASKS = 600
@@ -69,7 +69,7 @@ def evaluate(model: ImageModel, sampler: TaskSampler, tasks: int = 1000) -> Imag
             by_set=dict(zip(sampler.names, bootstrap(accuracies), strict=True)),
             milliseconds_per_task=1000 * seconds,
         )
-    seen = look_inside(learner, sampler)
+    seen = trace_paths(learner, sampler)
     return ImageReport(
         ways=config.ways,
         shots=config.shots,
@@ -83,7 +83,7 @@ def evaluate(model: ImageModel, sampler: TaskSampler, tasks: int = 1000) -> Imag
 
 
 @torch.no_grad()
-def look_inside(learner: Learner, sampler: TaskSampler) -> dict[str, torch.Tensor]:
+def trace_paths(learner: Learner, sampler: TaskSampler) -> dict[str, torch.Tensor]:
     """`Learner.inspect` on some tasks of each set: [sets, tasks, ...]."""
     sets = range(len(sampler.names))
     batches = [

@@ -7,11 +7,11 @@ from typing import Any, Self
 import safetensors.torch
 
 from recsys_meta import storage
+from recsys_meta.devices import choose_device
 from recsys_meta.images.methods import load_method
 from recsys_meta.images.methods.base import Learner
 from recsys_meta.inference.card import TrainingLog
 from recsys_meta.storage import Record
-from recsys_meta.training.devices import choose_device
 
 KIND = "few-shot image model"
 

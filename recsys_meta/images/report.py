@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from recsys_meta.evaluation.insight import on_a_plane
 from recsys_meta.evaluation.page import Plot, render
 from recsys_meta.evaluation.plots import BLUE, GREY, draw
-from recsys_meta.evaluation.statistics import Interval
 from recsys_meta.evaluation.tables import Cell, Table
-from recsys_meta.images.evaluation import INSPECTED_TASKS, ImageReport, look_inside
+from recsys_meta.images.evaluation import INSPECTED_TASKS, ImageReport, trace_paths
 from recsys_meta.images.model import ImageCard, ImageModel
 from recsys_meta.images.tasks import TaskSampler
+from recsys_meta.metrics.averages import Interval
+from recsys_meta.metrics.learning_paths import on_a_plane
 
 PATHS_PER_SET = 8
 
@@ -56,7 +56,7 @@ def notes(report: ImageReport) -> list[str]:
 
 
 def image_page(title: str, model: ImageModel, sampler: TaskSampler, report: ImageReport) -> str:
-    seen = {name: values.numpy() for name, values in look_inside(model.learner, sampler).items()}
+    seen = {name: values.numpy() for name, values in trace_paths(model.learner, sampler).items()}
     caption = "Validation covers every set from the start. The star marks the weights that were kept."
     figures = [Plot("Training curves", caption, draw(curves, model.card))]
     caption = "Each is one test task, on the first two principal components."

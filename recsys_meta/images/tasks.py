@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recsys_meta.devices import own_share
 from recsys_meta.errors import UserError
 from recsys_meta.images.config import ImageConfig
 from recsys_meta.images.sets import ImageSets
 from recsys_meta.images.transforms import augment, jigsaw, to_ink, turn
-from recsys_meta.training.devices import own_share
 
 PADDING = -1
 TURNS = 4

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from recsys_meta.devices import choose_device
 from recsys_meta.errors import NotFoundError
 from recsys_meta.images.config import PRESET_EXCEPTIONS, PRESETS, ImageConfig
 from recsys_meta.images.methods import DEFAULT_METHOD, load_method
@@ -17,7 +18,6 @@ from recsys_meta.images.scoring import score
 from recsys_meta.images.sets import load_sets, split_classes
 from recsys_meta.images.tasks import TaskBatches, TaskSampler
 from recsys_meta.inference.card import TrainingLog
-from recsys_meta.training.devices import choose_device
 from recsys_meta.training.loop import Loop, seeded
 
 

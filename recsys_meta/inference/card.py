@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from recsys_meta.data.schema import Manifest
+from recsys_meta.schema import Manifest
 from recsys_meta.storage import Record
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys_meta.data.schema import ITEM_ID, TITLE, Field
 from recsys_meta.errors import NotFoundError, UserError
 from recsys_meta.inference.filters import FieldFilter
 from recsys_meta.inference.request import read_number, read_text
+from recsys_meta.schema import ITEM_ID, TITLE, Field, by_field
 
 MOST_WORDS = 12  # read from a search
 
@@ -81,9 +81,7 @@ class Catalogue:
         """A caller's title and fields as a row of `table`."""
         if not item_id or not isinstance(given, Mapping):
             raise UserError("an item needs an id, and a dict of its title and fields", "fields")
-        if unknown := [name for name in given if name != TITLE and name not in self.fields]:
-            known = ", ".join([TITLE, *self.fields])
-            raise UserError(f"items have no field {unknown[0]!r}: they have {known}", "fields")
+        given = by_field(given, [TITLE, *self.fields], "items", "fields")
         fields = Field(name=TITLE, kind="single"), *self.fields.values()
         cells = {field.name: _read_cell(field, given.get(field.name)) for field in fields}
         return {ITEM_ID: read_text(item_id, "item_id"), **cells}

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import safetensors.numpy
 
-from recsys_meta.data.arrays import Items, Support, Taste
+from recsys_meta.data.arrays import Items, Taste
+from recsys_meta.data.history import History
 
 FILE = "classic.safetensors"
 
@@ -26,11 +27,11 @@ class ClassicSteps:
     weights: np.ndarray | None = None  # [head + 1, head]: from a liked item to the others; ends with zeros
     liked_from: np.ndarray | None = None  # [1]
 
-    def encode_items(self, rows: np.ndarray, fields: np.ndarray) -> Items[np.ndarray]:
+    def encode_items(self, rows: np.ndarray, fields: np.ndarray) -> Items:
         keys = None if self.popularity is None else self.popularity[rows, None]
         return Items(np.c_[self.offsets[rows], self.factors[rows]], keys)
 
-    def adapt(self, support: Support[np.ndarray], vectors: np.ndarray, rehearsed: bool) -> Taste[np.ndarray]:
+    def adapt(self, support: History, vectors: np.ndarray, rehearsed: bool) -> Taste:
         factors = vectors[..., 1:] * support.mask[..., None]
         residuals = (support.ratings - vectors[..., 0])[..., None]
         gram = factors.mT @ factors + self.ridge * np.eye(factors.shape[-1], dtype=np.float32)
@@ -45,6 +46,7 @@ class ClassicSteps:
     def score(self, state: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         return vectors[..., :1] + vectors[..., 1:] @ state[..., None]
 
+    @property
     def files(self) -> dict[str, bytes]:
         tables = {
             name: np.ascontiguousarray(table) for name, table in vars(self).items() if table is not None

@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from recsys_meta.data.schema import ITEM_ID, TITLE
+from recsys_meta.data.arrays import BLANK
+from recsys_meta.data.history import History
 from recsys_meta.inference.catalogue import Catalogue
-from recsys_meta.inference.request import Request, User, in_batches
+from recsys_meta.inference.request import Request
 from recsys_meta.inference.scorer import Scorer
 from recsys_meta.inference.similarity import Similarity
+from recsys_meta.schema import ITEM_ID, TITLE
 
 REASONS = 3  # per item
 MOST_TRIED = 100  # ratings left out in turn; of more, those of the items most like the listed ones
@@ -19,21 +21,23 @@ def explain(
     scorer: Scorer,
     catalogue: Catalogue,
     similarity: Similarity,
-    user: User,
+    history: History,
     request: Request,
     rows: np.ndarray,
 ) -> list[list[dict[str, Any]]]:
     """For each row, ratings and their effect: the item's score less its score without that rating."""
-    if not user.rows or not len(rows):
+    if not history.mask.any() or not len(rows):
         return [[] for _ in rows]
-    rated = np.array(user.rows)
+    rated = history.items[0]
     tried = np.arange(len(rated))
     if len(rated) > MOST_TRIED:
         tried = np.argsort(-similarity.between(rated, rows).max(1), kind="stable")[:MOST_TRIED]
-    variants = [user, *(_without(user, place) for place in tried.tolist())]
+    places = np.arange(len(rated))
+    variants = history.select(np.zeros(len(tried) + 1, int))
+    variants = variants.take(np.where(places == np.r_[BLANK, tried][:, None], BLANK, places))
     score = scorer.rate if request.sort == "rating" else scorer.rank
     ascending = np.sort(rows)
-    tastes = (scorer.adapt(support, request.rehearsed) for support in in_batches(variants))
+    tastes = (scorer.adapt(support, request.rehearsed) for support in variants.in_batches())
     scores = np.vstack([score(taste, ascending) for taste in tastes])
     effects = (scores[0] - scores[1:]).T[ascending.searchsorted(rows)]
     names = catalogue.names(rated[tried])
@@ -45,9 +49,3 @@ def explain(
         ]
         for own in effects
     ]
-
-
-def _without(user: User, place: int) -> User:
-    rows, ratings = user.rows.copy(), user.ratings.copy()
-    del rows[place], ratings[place]
-    return user._replace(rows=rows, ratings=ratings)

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys_meta.data.schema import Field
 from recsys_meta.errors import UserError
 from recsys_meta.inference.request import read_number, read_text
+from recsys_meta.schema import Field, by_field
 
 REMEMBERED = 64  # conditions whose masks are kept, at a byte an item
 
@@ -32,10 +32,8 @@ class FieldFilter:
         """bool [items] for each condition."""
         if not isinstance(where, Mapping):
             raise UserError("where must be {field: values}, such as {'genres': ['Comedy']}", "where")
-        if unknown := [name for name in where if name not in self._fields]:
-            known = ", ".join(self._fields) or "none"
-            raise UserError(f"items have no field {unknown[0]!r}: they have {known}", "where")
-        fields = ((self._fields[name], wanted) for name, wanted in where.items())
+        conditions = by_field(where, self._fields, "items", "where")
+        fields = ((self._fields[name], wanted) for name, wanted in conditions.items())
         return [self._passing(field, _read_condition(field, wanted)) for field, wanted in fields]
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_meta.data.episodes import is_liked
-from recsys_meta.data.schema import Scale
+from recsys_meta.schema import Scale
 
 INTERVAL = 0.1, 0.9
 SHARES = 0.5, *INTERVAL  # of the median, low and high
@@ -21,7 +21,7 @@ class Predictions(NamedTuple):
     p_like: np.ndarray
 
 
-class Reader:
+class RatingDistribution:
     """Reads `score`'s output: [users, items, levels] chances, or [users, items, 1] ratings.
 
     A rating is spread by `residuals`: evenly spaced quantiles of truth minus prediction.

@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 
 from recsys_meta.data.arrays import BLANK, Taste
-from recsys_meta.inference.ranking import Choice, best
-from recsys_meta.inference.request import User, as_support, in_batches
+from recsys_meta.data.history import History, followed_by
+from recsys_meta.inference.ranking import Eligible, best
+from recsys_meta.inference.retrieval import search
 from recsys_meta.inference.scorer import Scorer
-from recsys_meta.inference.shortlist import search
 from recsys_meta.inference.similarity import Similarity
 
 Strategy = Literal["informative", "evidence", "popular"]
@@ -34,7 +34,12 @@ class Interviewer:
     similarity: Similarity
 
     def ask(
-        self, user: User, askable: np.ndarray, skipped: np.ndarray | None, strategy: Strategy, k: int
+        self,
+        user: History,
+        askable: np.ndarray,
+        skipped: np.ndarray | None,
+        strategy: Strategy,
+        k: int,
     ) -> np.ndarray:
         """Up to k askable rows. `skipped` is None where the user knows every askable item."""
         rows, counts = best(np.where(askable, self.scorer.counts[:BLANK], -np.inf)[None], k + POOL)
@@ -43,9 +48,8 @@ class Interviewer:
             return rows[:k]
         if strategy == "evidence":
             return rows[_descending(self._evidence(user, rows))[:k]]
-        kept = _spread(np.arange(len(user.rows)), MOST_RATINGS)
-        user = user._replace(rows=[user.rows[at] for at in kept], ratings=[user.ratings[at] for at in kept])
-        taste = self.scorer.adapt(as_support([user]))
+        user = user.take(_spread(np.arange(user.items.size), MOST_RATINGS)[None])
+        taste = self.scorer.adapt(user)
         if skipped is None:
             tried, known = _spread(rows, k + TRIED), np.ones(1)
         else:
@@ -55,12 +59,12 @@ class Interviewer:
         return tried[_descending(known * (told + TINY) ** TOLD_WEIGHT)[:k]]
 
     def _likely_known(
-        self, taste: Taste[np.ndarray], popular: np.ndarray, askable: np.ndarray, skipped: np.ndarray
+        self, taste: Taste, popular: np.ndarray, askable: np.ndarray, skipped: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Rows, and in proportion the chance that the user knows each; the likeliest first."""
         rows, known = popular, self.scorer.counts[popular] + 1.0
         if taste.query is not None:
-            own, scores = search(self.scorer, taste, [Choice([], askable)], len(popular), by_rating=False)
+            own, scores = search(self.scorer, taste, [Eligible(popular[:0], askable)], len(popular), False)
             rows = np.union1d(popular, own[scores > -np.inf])
             known = self.scorer.counts[rows] + 1.0
             # Methods score in different units, so the n-th of the user's list borrows the n-th highest count.
@@ -72,7 +76,7 @@ class Interviewer:
         order = _descending(known)
         return rows[order], known[order]
 
-    def _told(self, user: User, taste: Taste[np.ndarray], rows: np.ndarray, probes: np.ndarray) -> np.ndarray:
+    def _told(self, user: History, taste: Taste, rows: np.ndarray, probes: np.ndarray) -> np.ndarray:
         """How far an answer about each row is expected to move the probes' ratings, or else their scores."""
         scale = self.scorer.codebook.scale
         if scale is None:
@@ -85,32 +89,35 @@ class Interviewer:
         variances = (chances * (levels - (chances @ levels)[:, None]) ** 2).sum(1)
         return np.sqrt(variances * (shifts**2).mean(1)) / (scale.high - low)
 
-    def _evidence(self, user: User, rows: np.ndarray) -> np.ndarray:
+    def _evidence(self, user: History, rows: np.ndarray) -> np.ndarray:
         """MeLU's evidence candidates (Lee et al., 2019): popularity times the normalised loss's gradient.
 
         One rating moves a new user's adapted weights along its gradient, so that move stands for it.
         """
-        stranger, scale = User([], [], user.profile, []), self.scorer.codebook.scale
-        taste = self.scorer.adapt(as_support([stranger]))
+        stranger, scale = user.take(np.array([[BLANK]])), self.scorer.codebook.scale
+        taste = self.scorer.adapt(stranger)
         answers, weights = np.ones(1), np.ones((len(rows), 1))
         if scale is not None:
             answers, chances = np.array(scale.levels), self.scorer.chances(taste, rows[None])[0]
             losses = ((chances @ answers)[:, None] - answers) ** 2
             weights = chances / np.maximum(losses, ((scale.high - scale.low) / 20) ** 2)
 
-        def move(adapted: Taste[np.ndarray]) -> np.ndarray:
+        def move(adapted: Taste) -> np.ndarray:
             return np.linalg.norm(adapted.state - taste.state, axis=1)
 
         moves = np.column_stack([self._after(stranger, rows, answer, move) for answer in answers])
         return self.scorer.counts[rows] * ((weights * moves).sum(1) + TINY)
 
     def _after(
-        self, user: User, rows: np.ndarray, answer: float, read: Callable[[Taste[np.ndarray]], np.ndarray]
+        self,
+        user: History,
+        rows: np.ndarray,
+        answer: float,
+        read: Callable[[Taste], np.ndarray],
     ) -> np.ndarray:
         """What `read` makes of the user once they have given this answer, about each row in turn."""
-        ratings = [*user.ratings, answer]
-        variants = [User([*user.rows, row], ratings, user.profile, []) for row in rows.tolist()]
-        return np.concatenate([read(self.scorer.adapt(support)) for support in in_batches(variants)])
+        variants = followed_by(user, rows, answer).in_batches()
+        return np.concatenate([read(self.scorer.adapt(support)) for support in variants])
 
 
 def _descending(values: np.ndarray) -> np.ndarray:

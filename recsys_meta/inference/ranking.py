@@ -14,10 +14,10 @@ FEW = 1 / 8  # of the catalogue: scoring so few rows alone beats scoring all
 PENALTY = np.array([-np.inf, 0], np.float32)  # by whether an item is allowed
 
 
-class Choice(NamedTuple):
+class Eligible(NamedTuple):
     """What one user may be given."""
 
-    hidden: list[int]  # catalogue rows
+    hidden: np.ndarray  # catalogue rows, or BLANK
     allowed: np.ndarray | None  # bool [items]; None for all
 
 
@@ -37,33 +37,32 @@ def check_rateable(count: int) -> None:
         )
 
 
-def top(
-    scorer: Scorer, taste: Taste[np.ndarray], choices: Sequence[Choice], k: int, by_rating: bool
-) -> Ranked:
+def top(scorer: Scorer, taste: Taste, eligible: Sequence[Eligible], k: int, by_rating: bool) -> Ranked:
     """Exactly. Filters apply before the cut."""
-    hidden, allowed = choices[0]
+    hidden, allowed = eligible[0]
     if (
-        len(choices) == 1
+        len(eligible) == 1
         and allowed is not None
         and (by_rating or np.count_nonzero(allowed) < FEW * len(allowed))
     ):
         return top_of(scorer, taste, np.flatnonzero(allowed), hidden, k, by_rating)
     scores = scorer.rate(taste) if by_rating else scorer.rank(taste)
-    return best(scores + penalties(choices, scorer.item_count)[:, :BLANK], k)
+    return best(scores + penalties(eligible, scorer.item_count)[:, :BLANK], k)
 
 
-def penalties(choices: Sequence[Choice], item_count: int) -> np.ndarray:
+def penalties(eligible: Sequence[Eligible], item_count: int) -> np.ndarray:
     """[users, items + 1]: -inf for what a user may not be given and for BLANK, else 0."""
-    table = np.zeros((len(choices), item_count + 1), np.float32)
-    for user, (hidden, allowed) in enumerate(choices):
+    table = np.zeros((len(eligible), item_count + 1), np.float32)
+    for user, (hidden, allowed) in enumerate(eligible):
         if allowed is not None:
             table[user, :BLANK] = PENALTY.take(allowed)
-        table[user].put([*hidden, BLANK], -np.inf)
+        table[user].put(hidden, -np.inf)
+    table[:, BLANK] = -np.inf
     return table
 
 
 def top_of(
-    scorer: Scorer, taste: Taste[np.ndarray], rows: np.ndarray, hidden: list[int], k: int, by_rating: bool
+    scorer: Scorer, taste: Taste, rows: np.ndarray, hidden: np.ndarray, k: int, by_rating: bool
 ) -> Ranked:
     """For one user, among these ascending rows."""
     if not len(rows):

@@ -12,12 +12,11 @@ from pydantic_core import to_json
 
 from recsys_meta import storage
 from recsys_meta.data.arrays import BLANK
-from recsys_meta.data.schema import ITEM_ID
 from recsys_meta.errors import UserError
 from recsys_meta.inference.answer import Answer, Item
 from recsys_meta.inference.card import ModelCard
 from recsys_meta.inference.catalogue import Catalogue
-from recsys_meta.inference.listing import POOL, Lister
+from recsys_meta.inference.list_builder import POOL, ListBuilder
 from recsys_meta.inference.questions import Interviewer, Strategy
 from recsys_meta.inference.request import (
     ADAPTATIONS,
@@ -27,15 +26,15 @@ from recsys_meta.inference.request import (
     Ratings,
     Request,
     Sort,
-    as_support,
     check_choice,
     check_k,
+    read_history,
     read_id,
     read_ids,
-    read_user,
 )
+from recsys_meta.inference.retrieval import with_index
 from recsys_meta.inference.scorer import Scorer
-from recsys_meta.inference.shortlist import with_cells
+from recsys_meta.schema import ITEM_ID
 
 
 class Recommender:
@@ -48,19 +47,27 @@ class Recommender:
         self, card: ModelCard, catalogue: Catalogue, scorer: Scorer, held_out: Callable[[], Scorer]
     ) -> None:
         self.card, self.catalogue, self.scorer, self._held_out = card, catalogue, scorer, held_out
-        self._lister = Lister(scorer, catalogue)
+        self._lists = ListBuilder(scorer, catalogue)
 
     def __repr__(self) -> str:
         return f"Recommender({self.card.method} on {self.card.dataset.name}, {len(self.catalogue):,} items)"
 
     @classmethod
     def build(cls, card: ModelCard, items: pa.Table, scorer: Scorer, held_out: Scorer) -> Self:
-        served = with_cells(scorer)
+        served = with_index(scorer)
         held_out = served if held_out is scorer else held_out
         return cls(card, Catalogue(items, card.dataset.item_fields), served, lambda: held_out)
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
+        """Open a model that `save` wrote.
+
+        Raises:
+            UserError: The folder is no model, is damaged, or is from a newer release.
+
+        Example:
+            model = Recommender.load("my-model")
+        """
         folder = Path(folder).resolve()
         storage.verify(folder, "model")
         card = storage.read_json(folder / "card.json", ModelCard)
@@ -73,6 +80,11 @@ class Recommender:
         return cls(card, catalogue, scorer, cache(partial(_load_held_out, folder, card)))
 
     def save(self, folder: str | Path) -> None:
+        """Write the model, whole or not at all. Only an earlier model or an empty folder is replaced.
+
+        Example:
+            train(dataset).save("my-model")
+        """
         with storage.writing(Path(folder), "model") as draft:
             (draft / "card.json").write_text(self.card.model_dump_json(indent=1), "utf-8")
             if self.catalogue.withdrawn:
@@ -103,15 +115,40 @@ class Recommender:
     ) -> Answer:
         """The k best items that the user has not rated, or as many as pass the filters.
 
-        `where` is such as {"genres": ["Comedy", "Drama"], "year": {"min": 1990}}. `diversity`, from 0 to 1,
-        trades score for variety. `explain` adds the ratings that moved each item most.
+        Args:
+            ratings: What the user did, in any of the forms that the class describes.
+            k: The length of the list.
+            profile: The user's fields, such as {"age": "50+"}.
+            exclude: Ids that must not be listed.
+            only: Ids to choose among.
+            where: The values that an item's fields must have: any of a list, or a numeric range.
+            sort: "relevance", or "rating" to order by the expected rating.
+            diversity: From 0 to 1, how much score to trade for variety.
+            explain: Add `because`: the ratings that moved each item most.
+            adaptation: "shortcut", or "rehearsed" for CTML's full rehearsal.
+
+        Returns:
+            Items with `item_id`, `title` and `score` and, with ratings, the figures of `predict`.
+
+        Example:
+            model.recommend({"1": 5, "260": 2}, k=5, where={"genres": ["Comedy"], "year": {"min": 1990}})
         """
         request = Request(ratings, k, profile, exclude, only, where, sort, diversity, explain, adaptation)
-        return self._lister.answer_one(request)
+        return self._lists.answer_one(request)
 
     def recommend_many(self, requests: Sequence[Request]) -> list[Answer | UserError]:
-        """Many users in one pass, in order. A bad request gets its error in place of an answer."""
-        return self._lister.answer_many(requests)
+        """Lists for many users, in shared passes through the model.
+
+        Args:
+            requests: Each holds the arguments of `recommend`.
+
+        Returns:
+            An answer for each request, in order. A bad request gets its error in that place.
+
+        Example:
+            first, second = model.recommend_many([Request({"1": 5}), Request(["2"], k=3)])
+        """
+        return self._lists.answer_many(requests)
 
     def predict(
         self,
@@ -121,19 +158,30 @@ class Recommender:
         profile: Mapping[str, Any] | None = None,
         adaptation: Adaptation = "shortcut",
     ) -> Answer:
-        """The user's rating of each item, in order. An unknown id stands for an item with no information."""
+        """The user's rating of each item.
+
+        Args:
+            ratings, profile, adaptation: As for `recommend`.
+            item_ids: The items to rate. An unknown id stands for an item with no information.
+
+        Returns:
+            In order: `item_id`, `known`, `mean`, `median`, the 80% interval `low` to `high`, and `p_like`.
+
+        Example:
+            model.predict({"1": 5}, ["2", "13"])[0]["mean"]
+        """
         if self.card.dataset.scale is None:
             raise UserError(
                 "this model learned from purchases or clicks and predicts no rating: use recommend", "model"
             )
         check_choice(adaptation, ADAPTATIONS, "adaptation")
-        user = read_user(ratings, profile, self.catalogue.rows, self.scorer.codebook)
+        history, unknown = read_history(ratings, profile, self.catalogue.rows, self.scorer.codebook)
         ids = read_ids(item_ids, "item_ids")
         rows = np.array([self.catalogue.rows.get(item_id, BLANK) for item_id in ids] or [BLANK])
-        taste = self.scorer.adapt(as_support([user]), adaptation == "rehearsed")
+        taste = self.scorer.adapt(history, adaptation == "rehearsed")
         figures = {"known": rows[None] != BLANK, **self.scorer.predict(taste, rows[None])._asdict()}
         columns = {ITEM_ID: ids} | {name: figure[0, : len(ids)].tolist() for name, figure in figures.items()}
-        return Answer(columns, user.unknown_items, bool(user.rows))
+        return Answer(columns, unknown, bool(history.mask.any()))
 
     def questions(
         self,
@@ -147,33 +195,65 @@ class Recommender:
     ) -> Answer:
         """What to ask next: items that the user is likely to know, and whose rating tells most.
 
-        `among` limits the questions to items that the user surely knows, such as their purchases.
+        Args:
+            ratings, profile: As for `recommend`.
+            k: The number of questions.
+            skipped: Ids that the user said they do not know.
+            among: Ask only about these ids, which the user surely knows, such as their purchases.
+            strategy: "informative", MeLU's "evidence" candidates, or "popular".
+
+        Example:
+            model.questions({"1": 5}, k=5, skipped=["2"]).item_ids
         """
         check_k(k, MOST_STUDIED)
         check_choice(strategy, get_args(Strategy), "strategy")
-        user = read_user(ratings, profile, self.catalogue.rows, self.scorer.codebook)
+        history, unknown = read_history(ratings, profile, self.catalogue.rows, self.scorer.codebook)
         unfamiliar = self.catalogue.mask(read_ids(() if skipped is None else skipped, "skipped"))
         allowed = self.catalogue.allowed(None if among is None else read_ids(among, "among"))
         askable = ~unfamiliar if allowed is None else allowed & ~unfamiliar
-        askable[user.rows] = False
+        askable[history.items[history.mask > 0]] = False
         skips = np.flatnonzero(unfamiliar) if among is None else None
-        rows = Interviewer(self.scorer, self._lister.similarity).ask(user, askable, skips, strategy, k)
-        return Answer(self.catalogue.names(rows), user.unknown_items, bool(user.rows))
+        rows = Interviewer(self.scorer, self._lists.similarity).ask(history, askable, skips, strategy, k)
+        return Answer(self.catalogue.names(rows), unknown, bool(history.mask.any()))
 
     def search(self, text: str = "", k: int = 10) -> Answer:
-        """Items whose title holds every word of `text`, whatever the case and accents; most rated first."""
+        """Find items by title.
+
+        Args:
+            text: Words that the title must hold, whatever their case and accents.
+            k: The most items to return.
+
+        Example:
+            model.search("last wedding")[0]["fields"]
+        """
         check_k(k)
         rows = self.catalogue.search(text, self.scorer.counts, k)
         return Answer(self.catalogue.names(rows) | {"fields": self.catalogue.field_values(rows)})
 
     def item(self, item_id: ItemId) -> Item:
+        """One item's `item_id`, `title` and `fields`.
+
+        Raises:
+            UserError: The id is unknown or withdrawn.
+        """
         rows = np.array([self.catalogue.row(read_id(item_id, ITEM_ID))])
         return Answer(self.catalogue.names(rows) | {"fields": self.catalogue.field_values(rows)})[0]
 
     def similar(self, item_id: ItemId, k: int = 10) -> Answer:
-        """The items most like this one in audience and fields. `score` is 1 for its twin."""
+        """The items most like one item, in audience and fields.
+
+        Args:
+            item_id: The item to compare with.
+            k: The length of the list.
+
+        Returns:
+            Items whose `score` is 1 for a twin.
+
+        Example:
+            model.similar("1", k=5)
+        """
         check_k(k, MOST_STUDIED)
-        row, similarity = self.catalogue.row(read_id(item_id, ITEM_ID)), self._lister.similarity
+        row, similarity = self.catalogue.row(read_id(item_id, ITEM_ID)), self._lists.similarity
         liked_too = [self.catalogue.rows[other] for other in self.recommend([item_id], k + POOL).item_ids]
         nearest = similarity.nearest(row, self.catalogue.allowed(), k + POOL).tolist()
         rows = np.array([other for other in dict.fromkeys(liked_too + nearest) if other != row], int)
@@ -184,7 +264,15 @@ class Recommender:
     def with_items(
         self, items: Mapping[Any, Mapping[str, Any]] | None = None, withdrawn: Iterable[ItemId] = ()
     ) -> Self:
-        """A copy with {id: {"title": ..., field: value}} added or replaced, and other items withdrawn."""
+        """A copy of the model with a changed catalogue. It needs no training.
+
+        Args:
+            items: The title and fields of items to add or replace, by id.
+            withdrawn: Ids never to offer again. Ratings of them still count.
+
+        Example:
+            model.with_items({"new": {"title": "The New Picnic", "genres": ["Comedy"]}}, withdrawn=["13"])
+        """
         given = {read_id(item_id, ITEM_ID): cells for item_id, cells in (items or {}).items()}
         checked = [self.catalogue.read_item(item_id, cells) for item_id, cells in given.items()]
         catalogue, scorer = self.catalogue.changed(checked, read_ids(withdrawn, "withdrawn")), self.scorer

@@ -1,28 +1,28 @@
 """What a caller asks for, and how it is checked and turned into arrays."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from recsys_meta.data.arrays import BLANK, NEW_USER, Support
+from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.features import MISSING, Vocabulary
-from recsys_meta.data.schema import Scale
+from recsys_meta.data.history import History
 from recsys_meta.errors import UserError
 from recsys_meta.inference.scorer import Codebook
+from recsys_meta.schema import Scale, by_field
 
 MOST_RATINGS = 20_000  # of one user
 MOST_STUDIED = 1_000  # questions, similar items, or items in a list that is explained or diversified
-RATINGS_AT_ONCE = 8_192  # of all users in one adaptation
 NUMBERS: Any = (float, int, Real)  # the built-in types first: checking for them is far quicker
 
 ItemId = str | int
-# {id: rating}, (id, rating) pairs of which the last wins, or the ids of liked items
-Ratings = Mapping[Any, float | None] | Iterable[tuple[ItemId, float | None] | ItemId]
+# {id: rating}, (id, rating) pairs or {"item_id", "rating"} of which the last wins, or the ids of liked items
+Ratings = Mapping[Any, float | None] | Iterable[tuple[ItemId, float | None] | Mapping[str, Any] | ItemId]
 Sort = Literal["relevance", "rating"]
 Adaptation = Literal["shortcut", "rehearsed"]
 SORTS, ADAPTATIONS = get_args(Sort), get_args(Adaptation)
@@ -53,15 +53,6 @@ class Request:
         check_choice(self.adaptation, ADAPTATIONS, "adaptation")
         if not isinstance(self.diversity, NUMBERS) or not 0 <= self.diversity <= 1:
             raise UserError(f"diversity must be from 0 to 1, not {self.diversity!r}", "diversity")
-
-
-class User(NamedTuple):
-    """Checked ratings of known items, in catalogue order so that the order given cannot matter."""
-
-    rows: list[int]
-    ratings: list[float]
-    profile: list[int]
-    unknown_items: list[str]
 
 
 def check_k(k: int, most: int | None = None) -> None:
@@ -126,9 +117,12 @@ def _pairs(ratings: Any, like: float) -> Iterable[Any]:
         raise UserError("ratings must be {item id: rating} or a list of liked item ids", "ratings")
     if hasattr(ratings, "items"):  # a mapping, or a pandas Series by item id
         return ratings.items()
-    return (
-        entry if isinstance(entry, tuple | list) and len(entry) == 2 else (entry, like) for entry in ratings
-    )
+    return [
+        (entry.get("item_id"), entry.get("rating"))
+        if isinstance(entry, dict)
+        else (entry if isinstance(entry, tuple | list) and len(entry) == 2 else (entry, like))
+        for entry in ratings
+    ]
 
 
 def _expected(scale: Scale | None) -> str:
@@ -137,16 +131,16 @@ def _expected(scale: Scale | None) -> str:
     return f"give a number from {scale.low:g} to {scale.high:g}"
 
 
-def read_user(
+def read_history(
     ratings: Ratings, profile: Mapping[str, Any] | None, rows: Mapping[str, int], codebook: Codebook
-) -> User:
+) -> tuple[History, list[str]]:
+    """One user's history and the ids that `rows` lacks. It is in catalogue order, so no other can matter."""
     checked = read_ratings(ratings, codebook.scale)
-    known = {rows[item_id]: rating for item_id, rating in checked.items() if item_id in rows}
+    known = sorted((rows[item_id], rating) for item_id, rating in checked.items() if item_id in rows)
     unknown = [] if len(known) == len(checked) else [item_id for item_id in checked if item_id not in rows]
-    order = sorted(known)
-    return User(
-        order, [known[row] for row in order], _read_profile(profile, codebook.user_vocabulary), unknown
-    )
+    items, given = zip(*known or [(BLANK, 0)], strict=True)
+    codes = np.array([_read_profile(profile, codebook.user_vocabulary)])
+    return History.of(np.array([items]), np.array([given], np.float32), codes), unknown
 
 
 def _read_profile(profile: Mapping[str, Any] | None, vocabulary: Vocabulary) -> list[int]:
@@ -155,26 +149,4 @@ def _read_profile(profile: Mapping[str, Any] | None, vocabulary: Vocabulary) -> 
     if not isinstance(profile, Mapping):
         raise UserError("profile must be {user field: value}", "profile")
     names = [codes.field.name for codes in vocabulary.fields]
-    if unknown := [name for name in profile if name not in names]:
-        raise UserError(
-            f"users have no field {unknown[0]!r}: they have {', '.join(names) or 'none'}", "profile"
-        )
-    return vocabulary.encode(profile)
-
-
-def as_support(users: Sequence[User]) -> Support[np.ndarray]:
-    """Padded to the longest."""
-    rows, ratings, profiles, _ = zip(*users, strict=True)
-    shape = len(users), max(1, *map(len, rows))
-    if sum(map(len, rows)) < shape[0] * shape[1]:
-        rows = tuple(own + [BLANK] * (shape[1] - len(own)) for own in rows)
-        ratings = tuple(own + [0] * (shape[1] - len(own)) for own in ratings)
-    items = np.array(rows)
-    mask, new_users = (items != BLANK).astype(np.float32), np.array([NEW_USER] * len(users))
-    return Support(items, np.array(ratings, np.float32), mask, np.array(profiles), new_users)
-
-
-def in_batches(users: Sequence[User]) -> Iterator[Support[np.ndarray]]:
-    """Users with about as many ratings each, in supports of a bounded size."""
-    size = max(1, RATINGS_AT_ONCE // max(1, len(users[0].rows)))
-    return (as_support(users[at : at + size]) for at in range(0, len(users), size))
+    return vocabulary.encode(by_field(profile, names, "users", "profile"))

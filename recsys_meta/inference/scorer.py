@@ -11,14 +11,15 @@ import numpy as np
 import safetensors.numpy
 
 from recsys_meta import storage
-from recsys_meta.data.arrays import BLANK, Items, Support, Taste
+from recsys_meta.data.arrays import BLANK, Items, Taste
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.features import Vocabulary
-from recsys_meta.data.schema import Scale
+from recsys_meta.data.history import History
 from recsys_meta.inference import classic
-from recsys_meta.inference.cells import Cells
-from recsys_meta.inference.predictions import Predictions, Reader
-from recsys_meta.inference.steps import OnnxSteps, Steps
+from recsys_meta.inference.ivf import IvfIndex
+from recsys_meta.inference.predictions import Predictions, RatingDistribution
+from recsys_meta.inference.runtime import OnnxSteps, Steps
+from recsys_meta.schema import Scale
 
 PAIRS_AT_ONCE = 32_768  # user-item pairs, or items, given to a step in one call
 
@@ -29,7 +30,7 @@ class Codebook(storage.Record):
     scale: Scale | None
     item_vocabulary: Vocabulary
     user_vocabulary: Vocabulary
-    residuals: tuple[float, ...] = (0.0,)  # for methods that predict one number: see `Reader`
+    residuals: tuple[float, ...] = (0.0,)  # for methods that predict one number: see `RatingDistribution`
     added_items: int = 0  # the catalogue's last rows, which the steps know only by their fields
     mean_key: tuple[float, ...] = ()  # taken off every key: see `_centred`
 
@@ -40,9 +41,9 @@ class Scorer:
 
     steps: Steps
     codebook: Codebook
-    items: Items[np.ndarray]
+    items: Items
     counts: np.ndarray  # int64 [items + 1]: how many ratings of each item it learned from
-    cells: Cells | None = None  # for a large catalogue
+    index: IvfIndex | None = None  # for a large catalogue
 
     @classmethod
     def build(cls, steps: Steps, data: TrainingData) -> Self:
@@ -66,32 +67,32 @@ class Scorer:
         return len(self.counts) - 1
 
     @cached_property
-    def reader(self) -> Reader:
+    def distribution(self) -> RatingDistribution:
         assert self.codebook.scale is not None, "purchases and clicks have no rating to predict"
-        return Reader(self.codebook.scale, self.codebook.residuals)
+        return RatingDistribution(self.codebook.scale, self.codebook.residuals)
 
-    def adapt(self, support: Support[np.ndarray], rehearsed: bool = False) -> Taste[np.ndarray]:
+    def adapt(self, support: History, rehearsed: bool = False) -> Taste:
         vectors = self.items.vectors.take(support.items, 0)
         if self.codebook.added_items:
             support = support._replace(items=self._trained_rows(support.items))
         return self.steps.adapt(support, vectors, rehearsed)
 
-    def predict(self, taste: Taste[np.ndarray], items: np.ndarray) -> Predictions:
+    def predict(self, taste: Taste, items: np.ndarray) -> Predictions:
         """items [users, any number] of catalogue rows. Needs a scale."""
-        parts = [self.reader.figures(output) for output in self._outputs(taste, items)]
+        parts = [self.distribution.figures(output) for output in self._outputs(taste, items)]
         return parts[0] if len(parts) == 1 else Predictions(*map(np.hstack, zip(*parts, strict=True)))
 
-    def chances(self, taste: Taste[np.ndarray], items: np.ndarray) -> np.ndarray:
+    def chances(self, taste: Taste, items: np.ndarray) -> np.ndarray:
         """[users, items, levels]: the chance of each rating."""
-        return np.hstack([self.reader.chances(output) for output in self._outputs(taste, items)])
+        return np.hstack([self.distribution.chances(output) for output in self._outputs(taste, items)])
 
-    def rate(self, taste: Taste[np.ndarray], rows: np.ndarray | None = None) -> np.ndarray:
+    def rate(self, taste: Taste, rows: np.ndarray | None = None) -> np.ndarray:
         """[users, rows]: the expected rating of these catalogue rows, by default all."""
         rows = np.arange(self.item_count) if rows is None else rows
         items = np.broadcast_to(rows, (len(taste.state), len(rows)))
-        return np.hstack([self.reader.rating(output) for output in self._outputs(taste, items)])
+        return np.hstack([self.distribution.rating(output) for output in self._outputs(taste, items)])
 
-    def rank(self, taste: Taste[np.ndarray], rows: np.ndarray | None = None) -> np.ndarray:
+    def rank(self, taste: Taste, rows: np.ndarray | None = None) -> np.ndarray:
         """[users, rows]: a score for these ascending catalogue rows, by default all, rated or not."""
         if taste.query is None or self.items.keys is None:
             return self.rate(taste, rows)
@@ -116,26 +117,27 @@ class Scorer:
             if table is not None:
                 table[rows] = encoded
         codebook = self.codebook.model_copy(update={"added_items": self.codebook.added_items + added})
-        cells = self.cells and replace(self.cells, strays=np.union1d(self.cells.strays, rows))
-        return replace(self, codebook=codebook, items=items, counts=self.counts[order], cells=cells)
+        index = self.index and replace(self.index, strays=np.union1d(self.index.strays, rows))
+        return replace(self, codebook=codebook, items=items, counts=self.counts[order], index=index)
 
     def _trained_rows(self, rows: np.ndarray) -> np.ndarray:
         return np.where(rows < self.item_count - self.codebook.added_items, rows, BLANK)
 
-    def _outputs(self, taste: Taste[np.ndarray], items: np.ndarray) -> Iterator[np.ndarray]:
+    def _outputs(self, taste: Taste, items: np.ndarray) -> Iterator[np.ndarray]:
         stride = max(1, PAIRS_AT_ONCE // len(items))
         for at in range(0, items.shape[1], stride):
             yield self.steps.score(taste.state, self.items.vectors.take(items[:, at : at + stride], 0))
 
     def save(self, folder: Path) -> None:
+        assert isinstance(self.steps, OnnxSteps | classic.ClassicSteps), "export a network first"
         (folder / "steps").mkdir(parents=True)
-        for name, content in self.steps.files().items():
+        for name, content in self.steps.files.items():
             (folder / "steps" / name).write_bytes(content)
         (folder / "codebook.json").write_text(self.codebook.model_dump_json(), "utf-8")
         tables = {name: table for name, table in self.items._asdict().items() if table is not None}
         _save_tables(tables | {"counts": self.counts}, folder / "items.safetensors")
-        if self.cells:
-            _save_tables(vars(self.cells), folder / "cells.safetensors")
+        if self.index:
+            _save_tables(vars(self.index), folder / "cells.safetensors")
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -147,14 +149,14 @@ class Scorer:
         )
         tables = safetensors.numpy.load_file(folder / "items.safetensors")
         counts = tables.pop("counts")
-        index = folder / "cells.safetensors"
-        cells = Cells(**safetensors.numpy.load_file(index)) if index.exists() else None
+        indexed = folder / "cells.safetensors"
+        index = IvfIndex(**safetensors.numpy.load_file(indexed)) if indexed.exists() else None
         return cls(
-            steps, storage.read_json(folder / "codebook.json", Codebook), Items(**tables), counts, cells
+            steps, storage.read_json(folder / "codebook.json", Codebook), Items(**tables), counts, index
         )
 
 
-def _centred(items: Items[np.ndarray], codebook: Codebook) -> Items[np.ndarray]:
+def _centred(items: Items, codebook: Codebook) -> Items:
     """Makes each score a lead over the average item, which changes no list.
 
     Otherwise a rating that lifts all scores alike would pass for a reason to recommend any of them.
@@ -166,9 +168,7 @@ def _centred(items: Items[np.ndarray], codebook: Codebook) -> Items[np.ndarray]:
 
 def _save_tables(tables: dict[str, np.ndarray], path: Path) -> None:
     safetensors.numpy.save_file({name: np.ascontiguousarray(table) for name, table in tables.items()}, path)
-    shutil.copymode(
-        path.with_name("codebook.json"), path
-    )  # safetensors makes a file that only its owner reads
+    shutil.copymode(path.with_name("codebook.json"), path)  # safetensors lets only the owner read it
 
 
 def _boost(scores: np.ndarray, places: np.ndarray, boosts: np.ndarray) -> None:

@@ -20,7 +20,7 @@ class ModulationConfig(Record):
     path_learner: PathLearnerName = "gru"
     path_inputs: tuple[PathInput, ...] = Field(PATH_INPUTS, min_length=1)
     shortcut_weight: NonNegativeFloat = 1.0
-    fuse_gru: bool = False  # by torch.compile, whose start pays on long runs only
+    fuse_gru: bool = False  # compile the GRU with torch.compile: slow to start, quicker on long runs
 
     @model_validator(mode="after")
     def _inputs_differ(self) -> Self:

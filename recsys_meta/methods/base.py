@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from recsys_meta.data.episodes import Episodes, TrainingData
-from recsys_meta.inference.steps import Steps
-from recsys_meta.training.config import Config
+from recsys_meta.inference.runtime import Steps
+from recsys_meta.methods.config import Config
 
 
 @dataclass(frozen=True)
 class Abilities:
     """The trainer, the reports and the shared tests follow these."""
 
-    adapts: bool = True  # predictions depend on the user's ratings
     ranks: bool = False  # has a ranking head, and so also learns from purchases or clicks
     places_items: bool = True  # tells unrated items apart by their fields
     rehearses: bool = False  # can adapt by rehearsal as well as through a shortcut

@@ -8,7 +8,7 @@ from pydantic import PositiveFloat
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.inference.classic import ClassicSteps
 from recsys_meta.methods.base import Abilities, Classic
-from recsys_meta.training.config import Config
+from recsys_meta.methods.config import Config
 
 ROUNDS = 10
 

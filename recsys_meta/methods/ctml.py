@@ -6,14 +6,15 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from recsys_meta.data.arrays import Support, Taste
+from recsys_meta.data.arrays import Taste
 from recsys_meta.data.episodes import TrainingData
+from recsys_meta.data.history import History
 from recsys_meta.meta.inner_loop import Objective, rehearse
 from recsys_meta.meta.modulation import Modulation, ModulationConfig, Modulator
 from recsys_meta.methods.base import Abilities
+from recsys_meta.methods.episode_batches import EpisodeBatch
 from recsys_meta.methods.layers import beside, support_mean
 from recsys_meta.methods.melu import Melu, MeluConfig
-from recsys_meta.training.batches import Batch
 
 
 class CtmlConfig(MeluConfig, ModulationConfig):
@@ -31,21 +32,21 @@ class Ctml(Melu):
         if config.sources != "path":
             self.features = nn.Linear(self.users.width + self.items.width + 1, config.task_width)
 
-    def adapt(self, support: Support[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
+    def adapt(self, support: History[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
         return self._adapt(support, vectors, rehearsed)[0]
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: EpisodeBatch) -> Tensor:
         support_vectors, query_vectors = self.look_up(batch)
         taste, modulation = self._adapt(batch.support, support_vectors, rehearsed=True)
         return self.query_loss(taste.state, query_vectors, batch) + self.modulator.shortcut_loss(modulation)
 
-    def inspect(self, support: Support[Tensor], vectors: Tensor) -> dict[str, Tensor]:
+    def inspect(self, support: History[Tensor], vectors: Tensor) -> dict[str, Tensor]:
         inputs = beside(self.users(support.user, support.profile), vectors)
         objective = self.support_objective(support, inputs)
         return self.modulator.inspect(self._features(support, inputs), self._path(objective, inputs, True))
 
     def _adapt(
-        self, support: Support[Tensor], vectors: Tensor, rehearsed: bool
+        self, support: History[Tensor], vectors: Tensor, rehearsed: bool
     ) -> tuple[Taste[Tensor], Modulation]:
         user = self.users(support.user, support.profile)
         inputs = beside(user, vectors)
@@ -53,7 +54,7 @@ class Ctml(Melu):
         modulation = self.modulator(self._features(support, inputs), self._path(objective, inputs, rehearsed))
         return self.learn(modulation.gate * self.layers.start, objective, user), modulation
 
-    def _features(self, support: Support[Tensor], inputs: Tensor) -> Tensor | None:
+    def _features(self, support: History[Tensor], inputs: Tensor) -> Tensor | None:
         if self.config.sources == "path":
             return None
         rated = torch.cat([inputs.detach(), self.to_stars(support.ratings)[..., None]], -1)

@@ -11,11 +11,11 @@ from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.inference.classic import ClassicSteps
 from recsys_meta.methods.bias import BiasConfig
-from recsys_meta.methods.choosing import Choice
 from recsys_meta.methods.matrices import most_frequent
 from recsys_meta.methods.popular import Popular
+from recsys_meta.methods.selection import ValidatedSetting
 
-PENALTY = Choice("penalty", (2.0, 0.5, 8.0), "top_ndcg")
+PENALTY = ValidatedSetting("penalty", (2.0, 0.5, 8.0), "top_ndcg")
 FEWEST_LIKES = 25.0  # that the ridge is counted in, however small the data
 TIE_BREAK = 1e-6  # the score of the most liked item, before any rating is known
 

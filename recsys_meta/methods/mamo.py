@@ -8,13 +8,14 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recsys_meta.data.arrays import Items, Support, Taste
+from recsys_meta.data.arrays import Items, Taste
 from recsys_meta.data.episodes import TrainingData
+from recsys_meta.data.history import History
 from recsys_meta.meta.inner_loop import descend, differentiate
+from recsys_meta.methods.episode_batches import EpisodeBatch
 from recsys_meta.methods.layers import SPREAD, FastLayers, ItemEmbedding, UserEmbedding, beside
 from recsys_meta.methods.melu import AdaptingConfig, Melu
 from recsys_meta.methods.network import Network
-from recsys_meta.training.batches import Batch
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -28,10 +29,10 @@ class MamoConfig(AdaptingConfig):
     second_order: bool = False
     tower_width: PositiveInt = 16
     slots: PositiveInt = 4
-    profile_write: Share = 0.5  # the paper's alpha
-    gradient_write: Share = 0.05  # beta
-    task_write: Share = 0.1  # gamma
-    gradient_read: NonNegativeFloat = 0.01  # tau
+    profile_write: Share = 0.5  # how far a batch overwrites the remembered profiles (the paper's alpha)
+    gradient_write: Share = 0.05  # the same for the remembered gradients (beta)
+    task_write: Share = 0.1  # the same for the remembered task matrices (gamma)
+    gradient_read: NonNegativeFloat = 0.01  # how far a remembered gradient moves a user's start (tau)
 
 
 class Memory(nn.Module):
@@ -93,7 +94,7 @@ class Mamo(Network):
         )
         return torch.cat([user_tower, item_tower, self.task_memory(attention), head], 1)
 
-    def adapt(self, support: Support[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
+    def adapt(self, support: History[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
         config, user = self.config, self.users(support.user, support.profile)
 
         def losses(weights: Tensor) -> Tensor:
@@ -107,7 +108,7 @@ class Mamo(Network):
         weights, user = state.split([sum(self.sizes), self.users.width], 1)
         return self.from_stars(self._stars(weights, user, vectors))
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: EpisodeBatch) -> Tensor:
         support_vectors, query_vectors = self.look_up(batch)
         state = self.adapt(batch.support, support_vectors, rehearsed=True).state
         if self.training:

@@ -6,12 +6,13 @@ import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from recsys_meta.data.arrays import Items, Support, Taste
+from recsys_meta.data.arrays import Items, Taste
 from recsys_meta.data.episodes import TrainingData
+from recsys_meta.data.history import History
 from recsys_meta.meta.inner_loop import Objective, descend, differentiate
+from recsys_meta.methods.episode_batches import EpisodeConfig
 from recsys_meta.methods.layers import FastLayers, ItemEmbedding, UserEmbedding, beside
 from recsys_meta.methods.network import Network
-from recsys_meta.training.batches import EpisodeConfig
 
 
 class AdaptingConfig(EpisodeConfig):
@@ -51,7 +52,7 @@ class Melu(Network):
     def encode_items(self, rows: Tensor, fields: Tensor) -> Items[Tensor]:
         return Items(self.items(rows, fields))
 
-    def adapt(self, support: Support[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
+    def adapt(self, support: History[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
         user = self.users(support.user, support.profile)
         start = self.layers.start.expand(user.shape[0], -1)
         return self.learn(start, self.support_objective(support, beside(user, vectors)), user)
@@ -60,7 +61,7 @@ class Melu(Network):
         weights, user = state.split([self.layers.size, self.users.width], 1)
         return self.from_stars(self.layers(weights, beside(user, vectors)))
 
-    def support_objective(self, support: Support[Tensor], inputs: Tensor) -> Objective:
+    def support_objective(self, support: History[Tensor], inputs: Tensor) -> Objective:
         """The mean squared error on the support, whose inputs are [users, support, user and item width]."""
         return differentiate(
             lambda weights: self.support_loss(self.layers(weights, inputs), support.ratings, support.mask)

@@ -8,14 +8,15 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recsys_meta.data.arrays import BLANK, Items, Support, Taste
+from recsys_meta.data.arrays import BLANK, Items, Taste
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.features import MISSING
+from recsys_meta.data.history import History
 from recsys_meta.meta.inner_loop import descend, differentiate
+from recsys_meta.methods.episode_batches import EpisodeBatch, EpisodeBatches
 from recsys_meta.methods.layers import FastLayers, ItemEmbedding, beside
 from recsys_meta.methods.melu import Melu, MeluConfig
 from recsys_meta.methods.network import Network
-from recsys_meta.training.batches import Batch, EpisodeBatches
 
 NOWHERE = 0  # the node of all items outside the graph, and the end of a walk that found no link
 NOBODY = -1
@@ -26,12 +27,12 @@ class MetaHinConfig(MeluConfig):
     learning_rate: PositiveFloat = 2e-3
     inner_rate: NonNegativeFloat = 5e-3
     context_width: PositiveInt = 32
-    walks: PositiveInt = 20  # from each item along each meta-path
-    semantic_rate: NonNegativeFloat = 5e-3  # of the one step that the context encoder takes
+    walks: PositiveInt = 20  # random walks that gather a rated item's context on each meta-path
+    semantic_rate: NonNegativeFloat = 5e-3  # the rate at which the context encoder adapts
 
 
 class OwnedBatch(NamedTuple):
-    episodes: Batch
+    episodes: EpisodeBatch
     owners: Tensor  # [users]: whose episodes they are
 
 
@@ -117,7 +118,7 @@ class MetaHin(Network):
     def encode_items(self, rows: Tensor, fields: Tensor) -> Items[Tensor]:
         return Items(self.items(rows, fields))
 
-    def adapt(self, support: Support[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
+    def adapt(self, support: History[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
         return self._fuse(*self.adapt_to_paths(support, vectors))
 
     def score(self, state: Tensor, vectors: Tensor) -> Tensor:
@@ -130,7 +131,7 @@ class MetaHin(Network):
         taste = self._fuse(*self.adapt_to_paths(batch.episodes.support, support_vectors, batch.owners))
         return self.query_loss(taste.state, query_vectors, batch.episodes)
 
-    def pool(self, support: Support[Tensor], vectors: Tensor, owners: Tensor | None = None) -> Tensor:
+    def pool(self, support: History[Tensor], vectors: Tensor, owners: Tensor | None = None) -> Tensor:
         """[users, paths, width]: the mean vector of the support items and of all that a path reaches."""
         rows = self.paths.rows.long()
         table = functional.pad(self.items(rows[1:], self.item_fields[rows[1:]]), (0, 0, 1, 0))
@@ -141,7 +142,7 @@ class MetaHin(Network):
         return (mask * sums).sum(1) / (mask * counts).sum(1).clamp_min(1)
 
     def adapt_to_paths(
-        self, support: Support[Tensor], vectors: Tensor, owners: Tensor | None = None
+        self, support: History[Tensor], vectors: Tensor, owners: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """Each path's state [users, paths, width], and its share [users, paths] by its support loss."""
         config, paths = self.config, self.paths.count

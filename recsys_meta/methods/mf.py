@@ -10,15 +10,15 @@ from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.inference.classic import ClassicSteps
 from recsys_meta.methods.base import Abilities, Classic
 from recsys_meta.methods.bias import damped_biases
-from recsys_meta.methods.choosing import Choice
+from recsys_meta.methods.config import Config
 from recsys_meta.methods.matrices import leading_directions, most_frequent
-from recsys_meta.training.config import Config
+from recsys_meta.methods.selection import ValidatedSetting
 
 # These hold for ratings of unit variance.
 NOISE = 0.6  # the variance of a rating around its prediction
 GENEROSITY = 0.36  # the prior mean of every item's first factor, which makes a user's first their bias
 DAMPING = 5.0
-PENALTY = Choice("penalty", (35.0, 12.0, 100.0), "rmse")
+PENALTY = ValidatedSetting("penalty", (35.0, 12.0, 100.0), "rmse")
 ROUNDS = 6
 # Only the busiest users and items get factors, which bounds time and memory. Every rating counts in offsets.
 MOST_USERS, MOST_ITEMS, FEWEST_RATINGS = 50_000, 30_000, 3

@@ -6,8 +6,9 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from recsys_meta.data.arrays import Support, Taste
+from recsys_meta.data.arrays import Taste
 from recsys_meta.data.episodes import TrainingData
+from recsys_meta.data.history import History
 from recsys_meta.meta.inner_loop import descend
 from recsys_meta.meta.routing import BenesRouter, RoutingConfig, SinkhornRouter
 from recsys_meta.methods.layers import beside, support_mean
@@ -36,12 +37,12 @@ class MrmGb(Melu):
         self.features = nn.Linear(self.users.width + self.items.width + 1, config.task_width)
         self.router = self.router_kind(config, config.task_width, config.hidden[0])
 
-    def route(self, support: Support[Tensor], inputs: Tensor) -> Tensor:
+    def route(self, support: History[Tensor], inputs: Tensor) -> Tensor:
         """inputs [users, support, user and item width] -> [users, units, units]"""
         rated = torch.cat([inputs, self.to_stars(support.ratings)[..., None] - self.mean_stars], -1)
         return self.router(support_mean(self.features(rated).relu(), support.mask))
 
-    def adapt(self, support: Support[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
+    def adapt(self, support: History[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
         config, user = self.config, self.users(support.user, support.profile)
         inputs = beside(user, vectors)
         routing, unrouted = self.route(support, inputs), self.support_objective(support, inputs)

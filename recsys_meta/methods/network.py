@@ -1,18 +1,27 @@
 """The base of the methods that the loop trains and that are exported to ONNX."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Protocol
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recsys_meta.data.arrays import Items, Support, Taste
+from recsys_meta.data.arrays import Items, Taste
 from recsys_meta.data.episodes import Episodes, TrainingData
+from recsys_meta.data.history import History
 from recsys_meta.methods.base import Method
-from recsys_meta.training.batches import Batch, EpisodeBatches, EpisodeConfig
-from recsys_meta.training.loop import Batches
+from recsys_meta.methods.episode_batches import EpisodeBatch, EpisodeBatches, EpisodeConfig
+
+
+class Batches(Protocol):
+    """A source of batches: tuples of tensors, already on the device, in a few fixed shapes."""
+
+    steps: int  # batches in an epoch
+
+    def epoch(self, number: int) -> Iterator[Any]:
+        """Draws with torch's global generator, which the loop seeds."""
 
 
 class Network(Method, nn.Module):
@@ -40,7 +49,7 @@ class Network(Method, nn.Module):
         """rows [items], BLANK for an item that training never saw; fields [items, slots]."""
 
     @abstractmethod
-    def adapt(self, support: Support[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
+    def adapt(self, support: History[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
         """vectors [users, support, width] are those of the support items."""
 
     @abstractmethod
@@ -55,18 +64,18 @@ class Network(Method, nn.Module):
     def batches(self, data: TrainingData, device: torch.device) -> Batches:
         return EpisodeBatches(data, self.config, device)
 
-    def validation_figure(self, metrics: Mapping[str, float]) -> float:
+    def validation_figure(self, metrics: Mapping[str, Any]) -> float:
         """What early stopping and `tune` minimise, from the validation users' mean metrics."""
         return metrics["rmse"] / self.star
 
     def choose_settings(self, data: TrainingData, validation: Episodes) -> None:
         """After training, fill in `self.config` where it depends on the data. `validation` may be empty."""
 
-    def inspect(self, support: Support[Tensor], vectors: Tensor) -> dict[str, Tensor]:
+    def inspect(self, support: History[Tensor], vectors: Tensor) -> dict[str, Tensor]:
         """For methods with a `Modulator`: see its `inspect`."""
         return {}
 
-    def look_up(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def look_up(self, batch: EpisodeBatch) -> tuple[Tensor, Tensor]:
         """The vectors of a batch's support items and query items."""
         rows = torch.cat([batch.support.items, batch.query_items], 1)
         if len(self.item_fields) < rows.numel():  # a small catalogue is cheaper to encode whole
@@ -86,7 +95,7 @@ class Network(Method, nn.Module):
         shares = mask / mask.sum(1, keepdim=True).clamp_min(self.support_size)
         return (shares * (stars[..., 0] - self.to_stars(ratings)).square()).sum(1)
 
-    def query_loss(self, state: Tensor, query_vectors: Tensor, batch: Batch) -> Tensor:
+    def query_loss(self, state: Tensor, query_vectors: Tensor, batch: EpisodeBatch) -> Tensor:
         """The mean squared error, in stars."""
         return ((self.score(state, query_vectors)[..., 0] - batch.query_ratings) / self.star).square().mean()
 

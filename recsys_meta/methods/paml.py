@@ -6,12 +6,13 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
-from recsys_meta.data.arrays import NEW_USER, Support, Taste
+from recsys_meta.data.arrays import Taste
 from recsys_meta.data.episodes import TrainingData
+from recsys_meta.data.history import NEW_USER, History
 from recsys_meta.meta.inner_loop import Objective, descend
+from recsys_meta.methods.episode_batches import EpisodeBatch
 from recsys_meta.methods.layers import beside
 from recsys_meta.methods.melu import Melu, MeluConfig
-from recsys_meta.training.batches import Batch
 
 RATE_HIDDEN = 16
 STORED_USERS = 1_024
@@ -68,11 +69,11 @@ class Paml(Melu):
         """[users, width] -> [users, 1], between 0 and twice `inner_rate`."""
         return 2 * self.config.inner_rate * self.rate_layers(user).sigmoid()
 
-    def adapt(self, support: Support[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
+    def adapt(self, support: History[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
         user = self.users(support.user, support.profile)
         return self._learn_at_own_rate(self.support_objective(support, beside(user, vectors)), user, support)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: EpisodeBatch) -> Tensor:
         config, support = self.config, batch.support
         support_vectors, query_vectors = self.look_up(batch)
         user = self.users(support.user, support.profile)
@@ -87,7 +88,7 @@ class Paml(Melu):
         return loss + config.penalty * (steepness * self.own_rate(user)).mean()
 
     def _learn_at_own_rate(
-        self, objective: Objective, user: Tensor, support: Support[Tensor]
+        self, objective: Objective, user: Tensor, support: History[Tensor]
     ) -> Taste[Tensor]:
         rate = self.own_rate(user)
         if self.store is not None:

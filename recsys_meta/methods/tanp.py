@@ -8,13 +8,14 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recsys_meta.data.arrays import Items, Support, Taste
+from recsys_meta.data.arrays import Items, Taste
 from recsys_meta.data.episodes import TrainingData
+from recsys_meta.data.history import History
 from recsys_meta.meta.clusters import Clusters
+from recsys_meta.methods.episode_batches import EpisodeBatch, EpisodeConfig
 from recsys_meta.methods.layers import ItemEmbedding, UserEmbedding, beside, support_mean
 from recsys_meta.methods.melu import Melu
 from recsys_meta.methods.network import Network
-from recsys_meta.training.batches import Batch, EpisodeConfig
 
 WIDE, NARROW = 32, 16  # the latent variable is wide; user, item and task vectors are narrow
 DECODER = (WIDE, WIDE, NARROW)
@@ -87,7 +88,7 @@ class Tanp(Network):
     def encode_items(self, rows: Tensor, fields: Tensor) -> Items[Tensor]:
         return Items(self.item_layers(self.items(rows, fields)))
 
-    def adapt(self, support: Support[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
+    def adapt(self, support: History[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
         user = self.user_layers(self.users(support.user, support.profile))
         # A short support is drawn towards the mean rating, or one rating would say as much as a whole one.
         trust = (support.mask.sum(1, keepdim=True) / self.support_size).clamp_max(1)
@@ -105,7 +106,7 @@ class Tanp(Network):
             hidden = ((1 + gain) * layer(hidden) + shift).relu()
         return self.from_stars(self.mean_stars + self.output(hidden))
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: EpisodeBatch) -> Tensor:
         """The evidence bound, with the support as context and all of the episode as target."""
         support = batch.support
         vectors = torch.cat(self.look_up(batch), 1)

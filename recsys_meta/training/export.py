@@ -12,7 +12,7 @@ from torch._decomp import core_aten_decompositions
 from torch.export import Dim
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from recsys_meta.data.arrays import Support
+from recsys_meta.data.history import History
 from recsys_meta.methods.network import Network
 from recsys_meta.training.simplify import simplify
 
@@ -27,17 +27,15 @@ def export(network: Network) -> dict[str, bytes]:
     rows = torch.zeros(ITEMS, dtype=torch.long)
     items = {"rows": rows, "fields": network.item_fields[rows]}
     vector = network.encode_items(**items).vectors[0]
-    support = Support(
+    support = History.of(
         items=torch.zeros(USERS, SUPPORT, dtype=torch.long),
         ratings=torch.ones(USERS, SUPPORT),
-        mask=torch.ones(USERS, SUPPORT),
         profile=torch.zeros(USERS, network.profile_slots, dtype=torch.long),
-        user=torch.zeros(USERS, dtype=torch.long),
     )
     rated = support._asdict() | {"vectors": vector.repeat(USERS, SUPPORT, 1)}
 
     def adapt(rehearsed: bool) -> Callable[..., Any]:
-        return lambda *tensors: network.adapt(Support(*tensors[:-1]), tensors[-1], rehearsed)
+        return lambda *tensors: network.adapt(History(*tensors[:-1]), tensors[-1], rehearsed)
 
     asked = {"state": adapt(False)(*rated.values()).state.clone(), "vectors": vector.repeat(USERS, ITEMS, 1)}
     per_rating = {name: 1 if name in ("profile", "user") else 2 for name in rated}

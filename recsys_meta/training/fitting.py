@@ -1,28 +1,29 @@
 """Fits any method to a dataset: on the training period, or again on everything."""
 
+import hashlib
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.episodes import Episodes, TrainingData
-from recsys_meta.data.schema import Period
+from recsys_meta.devices import choose_device
 from recsys_meta.errors import UserError
-from recsys_meta.evaluation.scoring import residual_quantiles, score_episodes
 from recsys_meta.inference.card import TrainingLog
 from recsys_meta.inference.scorer import Scorer
 from recsys_meta.meta.modulation import diagnose
 from recsys_meta.methods import METHODS, load_method
 from recsys_meta.methods.base import Classic
+from recsys_meta.methods.config import Config
 from recsys_meta.methods.network import Network
-from recsys_meta.training.config import Config
-from recsys_meta.training.devices import choose_device
+from recsys_meta.methods.torch_steps import TorchSteps
+from recsys_meta.metrics.averages import means_of
+from recsys_meta.metrics.per_user import residual_quantiles, score_episodes
+from recsys_meta.schema import Period
 from recsys_meta.training.loop import Loop, seeded
-from recsys_meta.training.torch_steps import TorchSteps
 
 MOST_VALIDATION_USERS = 2_000  # scored after each epoch
 MOST_INSPECTED_USERS = 256
@@ -41,15 +42,11 @@ def fit(
 ) -> Fitted:
     """Learn from the training period. Validation users choose when to stop and give the residuals."""
     started, kind, place = time.perf_counter(), load_method(method), choose_device(device)
-    if dataset.manifest.scale is None and not kind.abilities.ranks:
-        able = ", ".join(name for name in METHODS if load_method(name).abilities.ranks)
-        raise UserError(
-            f"{method} predicts ratings, and this dataset has only likes: use one of {able}", "method"
-        )
+    check_method(dataset, method)
     data = TrainingData.of(dataset)
     known_users = getattr(config, "known_users", False)
-    validation = _at_most(
-        MOST_VALIDATION_USERS, Episodes.of(dataset, Period.VALIDATION, data.user_vocabulary, known_users)
+    validation = Episodes.of(dataset, Period.VALIDATION, data.user_vocabulary, known_users).at_most(
+        MOST_VALIDATION_USERS
     )
     network, history = None, {}
     if issubclass(kind, Classic):
@@ -67,8 +64,8 @@ def fit(
         history["diagnostics"] = _diagnostics(scorer, validation)
     if data.scale:
         # Without validation users, training episodes give residuals that are a little too narrow.
-        seen = validation or _at_most(
-            MOST_VALIDATION_USERS, Episodes.of(dataset, Period.TRAIN, data.user_vocabulary)
+        seen = validation or Episodes.of(dataset, Period.TRAIN, data.user_vocabulary).at_most(
+            MOST_VALIDATION_USERS
         )
         scorer = _with_residuals(scorer, residual_quantiles(scorer, seen))
     log = TrainingLog(seconds=time.perf_counter() - started, device=str(place), **history)
@@ -89,6 +86,18 @@ def refit(
     return _with_residuals(scorer, fitted.scorer.codebook.residuals)
 
 
+def run_name(dataset: Dataset, method: str, config: Config) -> str:
+    """It changes with all that a fit's result depends on."""
+    key = f"{dataset.manifest.hash} {config.model_dump_json()}"
+    return f"{method}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+
+
+def check_method(dataset: Dataset, method: str) -> None:
+    if dataset.manifest.scale is None and not load_method(method).abilities.ranks:
+        able = ", ".join(name for name in METHODS if load_method(name).abilities.ranks)
+        raise UserError(f"{method} predicts ratings, and this dataset has only likes: use {able}", "method")
+
+
 def _prepare(
     kind: Any, config: Any, data: TrainingData, device: torch.device, checkpoint: Path | None
 ) -> tuple[Network, Loop]:
@@ -99,26 +108,18 @@ def _prepare(
 
 def _validation_figure(network: Network, data: TrainingData, validation: Episodes) -> float:
     scorer = Scorer.build(TorchSteps(network), data)
-    per_user = score_episodes(scorer, validation, ranking=network.abilities.ranks)
-    scored = {name: values[~np.isnan(values)] for name, values in per_user.items()}
     return network.validation_figure(
-        {name: float(values.mean()) for name, values in scored.items() if len(values)}
+        means_of(score_episodes(scorer, validation, ranking=network.abilities.ranks))
     )
 
 
 def _diagnostics(scorer: Scorer, validation: Episodes) -> dict[str, Any]:
     if not len(validation) or not isinstance(scorer.steps, TorchSteps):
         return {}
-    support = _at_most(MOST_INSPECTED_USERS, validation).support
+    support = validation.at_most(MOST_INSPECTED_USERS).support
     seen = scorer.steps.inspect(support, scorer.items.vectors[support.items])
     return diagnose({name: torch.from_numpy(array) for name, array in seen.items()})
 
 
 def _with_residuals(scorer: Scorer, residuals: tuple[float, ...]) -> Scorer:
     return replace(scorer, codebook=scorer.codebook.model_copy(update={"residuals": residuals}))
-
-
-def _at_most(count: int, episodes: Episodes) -> Episodes:
-    if len(episodes) <= count:
-        return episodes
-    return episodes.select(np.linspace(0, len(episodes) - 1, count).astype(int))

@@ -5,32 +5,24 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from recsys_meta.devices import mean_over_processes, process_count, process_rank
 from recsys_meta.errors import DivergedError
 from recsys_meta.inference.card import EpochLog
+from recsys_meta.methods.config import LoopConfig
+from recsys_meta.methods.network import Batches
 from recsys_meta.progress import console, progress_bar
 from recsys_meta.training.checkpoints import load_checkpoint, save_checkpoint
-from recsys_meta.training.config import LoopConfig
 from recsys_meta.training.cuda_graphs import GraphedStep
-from recsys_meta.training.devices import mean_over_processes, process_count, process_rank
 
 CHECKPOINT_SECONDS = 5.0  # the least time between two checkpoints
 STEPS_BETWEEN_CHECKS = 25  # reading the loss makes the host wait for a GPU
 EXPLODED = 1e6  # a loss that no method comes near while it learns
-
-
-class Batches(Protocol):
-    """A source of batches: tuples of tensors, already on the device, in a few fixed shapes."""
-
-    steps: int  # batches in an epoch
-
-    def epoch(self, number: int) -> Iterator[Any]:
-        """Draws with torch's global generator, which the loop seeds."""
 
 
 class Loop:

@@ -1,21 +1,20 @@
 """From a dataset to a model that is scored, refitted and exported."""
 
-import hashlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.errors import UserError
-from recsys_meta.evaluation.report import build_report
 from recsys_meta.inference.card import ModelCard
 from recsys_meta.inference.recommender import Recommender
+from recsys_meta.inference.runtime import OnnxSteps
 from recsys_meta.inference.scorer import Scorer
-from recsys_meta.inference.steps import OnnxSteps
 from recsys_meta.methods import DEFAULT_METHOD, load_method
+from recsys_meta.metrics.report import build_report
 from recsys_meta.progress import progress_bar
 from recsys_meta.training import fitting
-from recsys_meta.training.torch_steps import TorchSteps
+from recsys_meta.training.export import export
 
 
 def train(
@@ -27,21 +26,28 @@ def train(
     checkpoints: str | Path | None = None,
     **settings: Any,
 ) -> Recommender:
-    """Fit on the training period, score the test users once, and refit on all ratings.
+    """Fit a method on the training period, score the test users once, and refit on all ratings.
 
-    `settings` are the method's, such as `seed` or `epochs`. With a `checkpoints` folder, the same call
-    goes on where an interrupted one stopped.
+    Args:
+        dataset: What to learn from.
+        method: A name in `recsys_meta.methods.METHODS`.
+        refit: False serves the weights that were scored, which saw only the training period.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        checkpoints: A folder with which the same call goes on where an interrupted one stopped.
+        settings: The method's own, such as `seed` or `epochs`.
+
+    Returns:
+        The exported model. Its `card.report` holds the scores.
+
+    Example:
+        model = train(Dataset.from_frames(ratings, items=items), epochs=12)
     """
     kind = load_method(method)
     config = kind.Config.of(settings)
     if getattr(config, "known_users", False):
         raise UserError("known_users is for `compare` only: a served model holds no user ids")
-    run = hashlib.sha256(f"{dataset.manifest.hash} {method} {config.model_dump_json()}".encode()).hexdigest()[
-        :16
-    ]
-    first, second = (
-        Path(checkpoints, f"{run}.{stage}") if checkpoints else None for stage in ("fit", "refit")
-    )
+    run = fitting.run_name(dataset, method, config)
+    first, second = (Path(checkpoints, f"{run}.{end}") if checkpoints else None for end in ("fit", "refit"))
 
     fitted = fitting.fit(dataset, method, config, device, first)
     refitted = fitting.refit(dataset, method, fitted, device, second) if refit else None
@@ -69,11 +75,8 @@ def train(
 
 
 def _exported(scorer: Scorer) -> Scorer:
-    return (
-        replace(scorer, steps=OnnxSteps(scorer.steps.files()))
-        if isinstance(scorer.steps, TorchSteps)
-        else scorer
-    )
+    network = getattr(scorer.steps, "network", None)
+    return replace(scorer, steps=OnnxSteps(export(network))) if network else scorer
 
 
 def _baselines(dataset: Dataset) -> dict[str, Scorer]:

@@ -3,8 +3,8 @@ from contextlib import ExitStack
 import pytest
 from starlette.testclient import TestClient
 
-from api.app import create_app
-from api.settings import Settings
+from recsys_api.app import create_app
+from recsys_api.settings import Settings
 from tests.servers import bucket, films, home, personal, popular, postgres, stock  # noqa: F401
 
 

@@ -1,8 +1,11 @@
 import logging
 
 import pytest
+from starlette.testclient import TestClient
 
-from api import server
+from recsys_api import server
+from recsys_api.app import create_app
+from recsys_api.settings import Settings
 from recsys_meta.errors import UserError
 
 KEYS = {"public_key": "public-word", "api_key": "api-word", "admin_key": "admin-word"}
@@ -98,7 +101,7 @@ def test_only_the_public_key_is_rate_limited(start):
 def test_the_log_holds_no_key_id_or_rating(start, caplog):
     client = start(**KEYS, access_log=True)
     body = {"ratings": [{"item_id": "telltale", "rating": 4.125}]}
-    with caplog.at_level(logging.INFO, "api"):
+    with caplog.at_level(logging.INFO, "recsys_api"):
         reply = client.post("/v1/users/ann-lee/ratings", json=body, headers=bearer("api-word"))
     assert f"{reply.headers['x-request-id']} POST /v1/users/{{user_id}}/ratings 200" in caplog.text
     assert not any(secret in caplog.text for secret in ("telltale", "4.125", "ann-lee", "api-word"))
@@ -115,3 +118,19 @@ def test_the_server_does_not_start_unsafely(home, monkeypatch):
     with pytest.raises(UserError, match="must differ") as caught:
         server.serve(home)
     assert "same-word" not in str(caught.value)
+
+
+def test_a_route_that_declares_nothing_is_closed_and_middleware_sees_every_request(home):
+    app, seen = create_app(home, Settings(**KEYS)), []
+    app.get("/v1/items-of-mine")(lambda: "secret")
+
+    @app.middleware("http")
+    async def note(request, go_on):
+        seen.append(request.url.path)
+        return await go_on(request)
+
+    with TestClient(app, "http://localhost") as client:
+        statuses = [client.get("/v1/items-of-mine", headers=bearer(key)).status_code for key in KEYS.values()]
+        assert statuses == [403, 403, 200]
+        assert client.post("/v1/recommendations", json={}, headers=bearer("public-word")).json()["items"]
+    assert seen[-1] == "/v1/recommendations"

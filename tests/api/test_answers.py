@@ -7,9 +7,9 @@ import pytest
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
-from api import served
-from api.routers.evaluations import EvaluationBody
-from api.settings import MOST_BYTES, MOST_IDS, MOST_K, MOST_KEYS, MOST_RATINGS, MOST_WANTED
+from recsys_api import serving
+from recsys_api.routers.evaluations import EvaluationBody
+from recsys_api.settings import MOST_BYTES, MOST_IDS, MOST_K, MOST_KEYS, MOST_RATINGS, MOST_WANTED
 from recsys_meta import Dataset, UserError, train
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.inference.request import Request
@@ -181,7 +181,7 @@ def test_a_model_of_purchases_takes_items_without_ratings(home, start, frames):
 
 @pytest.mark.parametrize("quick", [True, False])
 def test_requests_that_arrive_together_share_a_pass_and_keep_their_own_answers(personal, monkeypatch, quick):
-    model, passes = served.Served("main", 1, personal, served.SlowLane()), []
+    model, passes = serving.ServedModel("main", 1, personal, serving.SlowLane()), []
     model.quick, original = quick, Recommender.recommend_many
     monkeypatch.setattr(Recommender, "recommend_many", lambda *given: passes.append(1) or original(*given))
     users = [{"1": 5}, {"2": 99}, {"3": 4, "4": 1}]
@@ -193,7 +193,7 @@ def test_requests_that_arrive_together_share_a_pass_and_keep_their_own_answers(p
 
     first, bad, last = asyncio.run(together())
     assert len(passes) == 1 and isinstance(bad, UserError)
-    assert [ids(json.loads(first)), ids(json.loads(last))] == [
+    assert [ids(json.loads(first.body)), ids(json.loads(last.body))] == [
         personal.recommend(user).item_ids for user in users[::2]
     ]
 
@@ -217,10 +217,10 @@ def test_slow_work_does_not_hold_up_other_requests(client, monkeypatch):
 
 
 def test_a_full_line_of_slow_work_refuses_more(monkeypatch):
-    monkeypatch.setattr(served, "MOST_WAITING", 2)
+    monkeypatch.setattr(serving, "MOST_WAITING", 2)
 
     async def three():
-        lane = served.SlowLane()
+        lane = serving.SlowLane()
         return await asyncio.gather(*(lane.run(lambda: "done") for _ in range(3)), return_exceptions=True)
 
     *accepted, refused = asyncio.run(three())

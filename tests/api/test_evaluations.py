@@ -67,7 +67,7 @@ def test_a_job_of_a_server_that_crashed_has_failed(home, start):
 
 
 def test_jobs_are_checked_and_counted_before_they_start(client, monkeypatch):
-    monkeypatch.setattr("api.jobs.MOST_JOBS", 0)
+    monkeypatch.setattr("recsys_api.jobs.MOST_JOBS", 0)
     both = {"dataset": "films", "episodes": [episode(None)]}
     for body, status in [({"model": "other"}, 404), ({"dataset": "books"}, 404), (both, 422), ({}, 429)]:
         assert client.post("/v1/evaluations", json=body).status_code == status

@@ -1,12 +1,12 @@
 import re
 import subprocess
 
-from models.home import Home
+from recsys_store.home import Home
 from tests.servers import PROGRAM, serving
 
 
 def test_every_example_works(client, monkeypatch):
-    monkeypatch.setattr("api.jobs.Jobs._evaluate", lambda *_: "not run")
+    monkeypatch.setattr("recsys_api.jobs.Jobs._evaluate", lambda *_: "not run")
     for path, operations in client.get("/openapi.json").json()["paths"].items():
         for method, operation in operations.items():
             values = {

@@ -130,22 +130,22 @@ def test_a_replaced_version_leaves_memory(client, request):
     gc.disable()  # on a quiet server, it may not run by itself for long
     request.addfinalizer(gc.enable)
     client.post("/v1/recommendations", json={"ratings": [{"item_id": "1", "rating": 99}]})
-    old = weakref.ref(client.app.service.models.get().recommender)
+    old = weakref.ref(client.app.state.service.models.get().recommender)
     client.post("/v1/models/main/rollback").raise_for_status()
     assert old() is None
 
 
 def test_a_version_that_does_not_load_leaves_the_old_one_serving(start, home, popular, monkeypatch):
-    monkeypatch.setattr("api.service.RETRY", 0.1)
+    monkeypatch.setattr("recsys_api.service.RETRY", 0.1)
     running = start()
     home.models.publish(popular, "main", go_live=False)
     repair = damage(home, 3)
     assert "damaged" in running.post("/v1/models/main/promote").json()["detail"]
     with monkeypatch.context() as patch:  # as if it were damaged just after the check
-        patch.setattr("models.versions.Models.load", lambda *_: popular)
-        running.app.service._following.acquire()
+        patch.setattr("recsys_store.versions.Models.load", lambda *_: popular)
+        running.app.state.service._following.acquire()
         home.models.promote("main", 3)
-    running.app.service._following.release()
+    running.app.state.service._following.release()
     running.delete("/v1/items/3").raise_for_status()
 
     for client in (running, start()):

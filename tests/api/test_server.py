@@ -13,9 +13,9 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from api.server import serve
-from models.home import Home
+from recsys_api.server import serve
 from recsys_meta.errors import UserError
+from recsys_store.home import Home
 from tests.servers import eventually, serving
 
 BODY = {"ratings": [{"item_id": "1", "rating": 5}, {"item_id": "2", "rating": 1}]}
@@ -143,8 +143,8 @@ def test_the_server_needs_no_training_library(home):
 import sys
 sys.modules.update(dict.fromkeys(["torch", "pandas", "duckdb", "scipy"]))  # as if not installed
 from starlette.testclient import TestClient
-import api.evaluator, api.server, cli.main
-with TestClient(api.server.worker_app(), "http://localhost") as client:
+import recsys_api.evaluator, recsys_api.server, recsys_cli.main
+with TestClient(recsys_api.server.worker_app(), "http://localhost") as client:
     client.put("/v1/items/new", json={"title": "New"}).raise_for_status()
     client.post("/v1/recommendations", json={"explain": True, "diversity": 0.5}).raise_for_status()
     for path in ["items?q=new", "items/new/similar", "evaluations/1/report.html"]:

@@ -5,9 +5,9 @@ import pyarrow.parquet as pq
 import pytest
 from typer.testing import CliRunner
 
-from cli.main import app
-from models.home import VARIABLES, Home
+from recsys_cli.main import app
 from recsys_meta import UserError
+from recsys_store.home import VARIABLES, Home
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import time
 import pytest
 from safetensors import SafetensorError
 
-from cli.main import main
-from models.home import Home
+from recsys_cli.main import main
+from recsys_store.home import Home
 from tests.servers import PROGRAM, eventually
 
 
@@ -58,8 +58,8 @@ def test_a_full_disk_is_named_whatever_error_a_library_makes_of_it(ending, monke
 
 
 def test_a_missing_library_is_named(ending, monkeypatch):
-    monkeypatch.setitem(sys.modules, "models.summaries", None)
-    assert "needs models.summaries, which is not installed" in ending("models", "list")[1]
+    monkeypatch.setitem(sys.modules, "recsys_store.summaries", None)
+    assert "needs recsys_store.summaries, which is not installed" in ending("models", "list")[1]
 
 
 def test_a_home_that_cannot_be_used_is_named(ending, tmp_path):
@@ -83,7 +83,8 @@ def test_a_closed_pipe_ends_a_command_quietly():
 def test_a_killed_etl_leaves_no_ratings_behind_the_next(tmp_path, frames):
     frames.ratings.to_pandas().to_csv("ratings.csv", index=False)
     command = ["etl", "table", "ratings.csv", "--name", "shop"]
-    stuck = "import time, etl.job, cli.main; etl.job.build = lambda *_: time.sleep(100); cli.main.main()"
+    stuck = "import time, recsys_etl.job as job; job.build = lambda *_: time.sleep(100); "
+    stuck += "from recsys_cli.main import main; main()"
     with subprocess.Popen([sys.executable, "-c", stuck, *command]) as process:
         try:
             eventually(lambda: list(tmp_path.glob(".recsys/.etl*/[!.]*")))

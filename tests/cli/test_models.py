@@ -3,7 +3,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from cli.main import app
+from recsys_cli.main import app
 from recsys_meta.errors import NotFoundError
 from tests.servers import films, home, personal, popular, stock  # noqa: F401
 

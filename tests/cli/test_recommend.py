@@ -6,10 +6,10 @@ import pytest
 from pytest import approx
 from typer.testing import CliRunner
 
-from cli import recommend_file
-from cli.main import app
-from models.home import Home
+from recsys_cli import recommend_file
+from recsys_cli.main import app
 from recsys_meta import Dataset, UserError, train
+from recsys_store.home import Home
 
 USERS = {"007": {"1": 5, "7": 4}, "7": {"3": 5, "1": 1, "nothing": 2}, "-a_b": {"nothing": 3}}
 

@@ -3,9 +3,9 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from cli.main import app
-from models.home import Home
+from recsys_cli.main import app
 from recsys_meta import Dataset
+from recsys_store.home import Home
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from cli.main import app, main
-from models.home import Home
+from recsys_cli.main import app, main
+from recsys_store.home import Home
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from etl.download import download
-from etl.movielens import located
+from recsys_etl.download import download
+from recsys_etl.movielens import located
 from recsys_meta import UserError
 
 CONTENT = b"an archive" * 50_000

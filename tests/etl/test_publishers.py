@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from etl import amazon, job, movielens, yelp
+from recsys_etl import amazon, job, movielens, yelp
 from recsys_meta import UserError
-from recsys_meta.data.settings import Settings
+from recsys_meta.ingest.settings import Settings
 
 
 def folder_of(folder, files):

@@ -18,14 +18,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from etl import job, lines, shards, table
-from etl.columns import ColumnNames, Features
-from etl.files import find
-from etl.histories import read_histories
-from etl.tables import read_table
+from recsys_etl import job, lines, shards, table
+from recsys_etl.files import find
+from recsys_etl.histories import read_histories
+from recsys_etl.tables import read_table
 from recsys_meta import Dataset, UserError
-from recsys_meta.data.schema import Scale
-from recsys_meta.data.settings import Settings
+from recsys_meta.ingest.columns import ColumnNames, Features
+from recsys_meta.ingest.settings import Settings
+from recsys_meta.schema import Scale
 
 HEADER = ["user_id", "item_id", "rating", "timestamp"]
 ITEMS = ["007", "7", "12345678901234567890", "thé", "b", "c"]
@@ -230,7 +230,7 @@ def tarred(content):
     ],
 )
 def test_a_file_that_unpacks_beyond_reason_is_refused(put, monkeypatch, name, pack):
-    monkeypatch.setattr("etl.files.FREE_GROWTH", 0)
+    monkeypatch.setattr("recsys_etl.files.FREE_GROWTH", 0)
     with pytest.raises(UserError, match="unpacks to over 250 times"):
         run(put(name, pack(b"user,item\n" + b"a,b\n" * 500_000)))
 

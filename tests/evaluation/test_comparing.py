@@ -9,12 +9,12 @@ from scipy import stats
 
 from recsys_meta import Dataset, UserError
 from recsys_meta.data.episodes import Episodes
-from recsys_meta.data.schema import Period
-from recsys_meta.evaluation import jobs
+from recsys_meta.evaluation import runs
 from recsys_meta.evaluation.comparing import compare
 from recsys_meta.evaluation.published import EPISODES, published_figures
-from recsys_meta.evaluation.scoring import score_episodes
 from recsys_meta.methods import load_method
+from recsys_meta.metrics.per_user import score_episodes
+from recsys_meta.schema import Period
 from recsys_meta.training.fitting import fit
 
 TINY = {"epochs": 1, "hidden": [8]}
@@ -25,7 +25,7 @@ def fitted_methods(monkeypatch):
     """The methods that get fitted from here on."""
     names = []
     monkeypatch.setattr(
-        jobs, "fit", lambda dataset, method, *rest: names.append(method) or fit(dataset, method, *rest)
+        runs, "fit", lambda dataset, method, *rest: names.append(method) or fit(dataset, method, *rest)
     )
     return names
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import mean_absolute_error, ndcg_score, root_mean_squared_error
 
-from recsys_meta.evaluation import metrics
-from recsys_meta.evaluation.statistics import bootstrap
+from recsys_meta.metrics import formulas
+from recsys_meta.metrics.averages import bootstrap
 
 scores = st.sampled_from([0.0, 1.0, 2.5]) | st.floats(-5, 5)  # many ties
 pairs = st.tuples(scores, st.sampled_from([0.0, 0.5, 1.0, 3.0, 5.0]))
@@ -23,9 +23,9 @@ def test_agree_with_scikit_learn(users):
     offsets = np.cumsum([0, *map(len, users)])
     each = [np.array(user).T for user in users]
     oracles = {
-        metrics.mae: mean_absolute_error,
-        metrics.rmse: root_mean_squared_error,
-        metrics.ndcg: lambda truth, predicted: ndcg_score([truth], [predicted], k=20),
+        formulas.mae: mean_absolute_error,
+        formulas.rmse: root_mean_squared_error,
+        formulas.ndcg: lambda truth, predicted: ndcg_score([truth], [predicted], k=20),
     }
     for metric, oracle in oracles.items():
         expected = [oracle(own_truth, own_predicted) for own_predicted, own_truth in each]
@@ -34,7 +34,7 @@ def test_agree_with_scikit_learn(users):
 
 @pytest.mark.parametrize("truth", [[5.0, 1.0], [1.0, 5.0]])
 def test_tied_scores_give_one_ndcg_in_either_order(truth):
-    assert metrics.ndcg(np.ones(2), np.array(truth), np.array([0, 2])) == pytest.approx([0.869], abs=1e-3)
+    assert formulas.ndcg(np.ones(2), np.array(truth), np.array([0, 2])) == pytest.approx([0.869], abs=1e-3)
 
 
 def test_bootstrap_agrees_with_scipy_and_skips_missing_users():

@@ -7,9 +7,9 @@ from rich.console import Console
 from sklearn.decomposition import PCA
 
 from recsys_meta import train
-from recsys_meta.evaluation.insight import on_a_plane
 from recsys_meta.evaluation.page import page
 from recsys_meta.evaluation.terminal import comparison_text
+from recsys_meta.metrics.learning_paths import on_a_plane
 
 HOSTILE = "<script>alert(1)</script> $\\frac$ [bold]"
 

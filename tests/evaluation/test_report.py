@@ -6,10 +6,10 @@ import pytest
 
 from recsys_meta import Dataset, train
 from recsys_meta.errors import DivergedError
-from recsys_meta.evaluation import scoring
 from recsys_meta.evaluation.page import model_page
-from recsys_meta.evaluation.report import Report, build_report, clearly_worse
 from recsys_meta.evaluation.tables import model_notes
+from recsys_meta.metrics import per_user
+from recsys_meta.metrics.report import Report, build_report, clearly_worse
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +75,6 @@ def test_answers_that_are_not_numbers_stop_the_report(report_with_noise):
 
 
 def test_a_sample_of_users_is_stated(report_with_noise, mixed, monkeypatch):
-    monkeypatch.setitem(scoring.PAIRS_IN_ALL, "head", 40 * len(mixed.items))
+    monkeypatch.setitem(per_user.PAIRS_IN_ALL, "head", 40 * len(mixed.items))
     stated = [note for note in model_notes(report_with_noise()) if "seeded sample of 40 users" in note]
     assert len(stated) == 3  # the model and both baselines

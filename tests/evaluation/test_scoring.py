@@ -8,9 +8,9 @@ from sklearn.metrics import ndcg_score
 
 from recsys_meta import Dataset, train
 from recsys_meta.data.episodes import Episodes
-from recsys_meta.data.schema import Period
-from recsys_meta.evaluation import scoring
-from recsys_meta.evaluation.report import Report
+from recsys_meta.metrics import per_user
+from recsys_meta.metrics.report import Report
+from recsys_meta.schema import Period
 
 
 def histories(dataset):
@@ -90,18 +90,18 @@ def test_the_curve_scores_the_same_queries_after_each_number_of_ratings(model, m
 @pytest.mark.parametrize("limit", [("PAIRS_AT_ONCE", {"rating": 70, "head": 70}), ("SUPPORT_AT_ONCE", 25)])
 def test_order_and_batch_size_do_not_matter(model, mixed, monkeypatch, limit):
     episodes = held_out_episodes(model, mixed)
-    expected = scoring.score_episodes(model.scorer, episodes)
-    monkeypatch.setattr(scoring, *limit)
-    backwards = scoring.score_episodes(model.scorer, episodes.select(np.arange(len(episodes))[::-1]))
+    expected = per_user.score_episodes(model.scorer, episodes)
+    monkeypatch.setattr(per_user, *limit)
+    backwards = per_user.score_episodes(model.scorer, episodes.select(np.arange(len(episodes))[::-1]))
     for name, values in expected.items():
         np.testing.assert_allclose(backwards[name][::-1], values, atol=1e-6)
 
 
 def test_a_huge_catalogue_is_ranked_for_a_sample_and_rated_for_everyone(model, mixed, monkeypatch):
     episodes = held_out_episodes(model, mixed)
-    whole = scoring.score_episodes(model.scorer, episodes)
-    monkeypatch.setitem(scoring.PAIRS_IN_ALL, "head", 40 * len(mixed.items))
-    part = scoring.score_episodes(model.scorer, episodes)
+    whole = per_user.score_episodes(model.scorer, episodes)
+    monkeypatch.setitem(per_user.PAIRS_IN_ALL, "head", 40 * len(mixed.items))
+    part = per_user.score_episodes(model.scorer, episodes)
     ranked = np.isfinite(part["popularity"])
     assert ranked.sum() == 40 < len(episodes)
     np.testing.assert_array_equal(part["top_ndcg"], np.where(ranked, whole["top_ndcg"], np.nan))
@@ -116,9 +116,9 @@ def test_a_catalogue_shorter_than_a_list(ratings):
 
 def test_residuals_are_quantiles_of_the_errors(model, mixed):
     episodes = held_out_episodes(model, mixed)
-    means = scoring.answer(model.scorer, episodes).predictions.mean
+    means = per_user.answer(model.scorer, episodes).predictions.mean
     errors = np.random.default_rng(0).uniform(0, 1, len(means))
-    residuals = scoring.residual_quantiles(model.scorer, replace(episodes, query_ratings=means + errors))
+    residuals = per_user.residual_quantiles(model.scorer, replace(episodes, query_ratings=means + errors))
     assert residuals == pytest.approx(np.linspace(0, 1, len(residuals)), abs=0.03)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from recsys_meta import UserError, train
-from recsys_meta.evaluation.entrants import as_config, read_entrant
+from recsys_meta.evaluation.method_specs import as_config, read_method_spec
 from recsys_meta.evaluation.tuning import tune
 from recsys_meta.methods import load_method
 
@@ -42,7 +42,7 @@ def test_nothing_but_divergence_is_an_error(mixed):
 def test_a_config_reads_back_as_it_was_written(tmp_path):
     settings = {"learning_rate": 1e-05, "decay": False, "patience": None, "path_inputs": ["weight", "loss"]}
     (tmp_path / "best.toml").write_text(as_config("ctml", settings))
-    assert read_entrant(f"{tmp_path}/best.toml:epochs=2") == (
+    assert read_method_spec(f"{tmp_path}/best.toml:epochs=2") == (
         "best:epochs=2",
         "ctml",
         settings | {"epochs": 2},
@@ -55,4 +55,4 @@ def test_a_config_reads_back_as_it_was_written(tmp_path):
 def test_a_bad_config_is_named(tmp_path, text, message):
     (tmp_path / "bad.toml").write_text(text)
     with pytest.raises(UserError, match=f"bad.toml .*{message}"):
-        read_entrant(str(tmp_path / "bad.toml"))
+        read_method_spec(str(tmp_path / "bad.toml"))

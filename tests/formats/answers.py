@@ -1,6 +1,6 @@
 """What is asked of a pinned home, when it is written and by every later release."""
 
-from recsys_meta.evaluation.report import Report
+from recsys_meta.metrics.report import Report
 
 
 def answers(home):

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from models.home import Home
 from recsys_meta import Dataset, Recommender, UserError, storage
 from recsys_meta.evaluation.page import page
+from recsys_store.home import Home
 from tests.formats.answers import answers
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json"))

@@ -9,9 +9,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from models.home import Home
 from recsys_meta import Dataset, train
 from recsys_meta.data.generated import generate
+from recsys_store.home import Home
 from tests.formats.answers import answers
 
 SMALL = {"taste_rank": 4, "audience_rank": 4, "links": 4, "key_width": 8, "user_width": 8, "task_width": 4}

@@ -5,7 +5,7 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from cli.main import app
+from recsys_cli.main import app
 from recsys_meta.errors import UserError
 
 SETTINGS = "size=16 channels=4 ways=3 queries=1 epochs=2 epoch_steps=2 batch_size=2 validation_tasks=2"
@@ -65,5 +65,5 @@ def test_mistakes_are_explained(sources, arguments, cause):
 
 
 def test_the_command_line_starts_without_the_image_libraries():
-    code = "import sys, cli.main; print(sorted({'PIL', 'torch'} & set(sys.modules)))"
+    code = "import sys, recsys_cli.main; print(sorted({'PIL', 'torch'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -6,13 +6,14 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from recsys_meta.data.arrays import BLANK, Items, Taste
 from recsys_meta.data.features import Vocabulary
-from recsys_meta.data.schema import Scale
-from recsys_meta.inference import shortlist
-from recsys_meta.inference.one_pass import OnePass
-from recsys_meta.inference.predictions import Reader
-from recsys_meta.inference.ranking import Choice, best, penalties, top
-from recsys_meta.inference.request import as_support, read_user
+from recsys_meta.data.history import stack
+from recsys_meta.inference import retrieval
+from recsys_meta.inference.fused_graph import FusedGraph
+from recsys_meta.inference.predictions import RatingDistribution
+from recsys_meta.inference.ranking import Eligible, best, penalties, top
+from recsys_meta.inference.request import read_history
 from recsys_meta.inference.scorer import Codebook, Scorer
+from recsys_meta.schema import Scale
 
 ITEMS, WIDTH, TOPICS = 60_000, 16, 100
 
@@ -34,7 +35,7 @@ def large():
     keys = random.normal(size=(TOPICS, WIDTH))[np.arange(ITEMS + 1) % TOPICS]
     keys = (keys + random.normal(0, 0.4, keys.shape)).astype(np.float32)
     codebook = Codebook(scale=None, item_vocabulary=Vocabulary(), user_vocabulary=Vocabulary())
-    return shortlist.with_cells(
+    return retrieval.with_index(
         Scorer(Topics(), codebook, Items(keys, keys), random.integers(9, size=ITEMS + 1))
     )
 
@@ -68,11 +69,11 @@ def test_boosts_are_summed_then_damped(large):
 def test_cells_find_the_exact_best_from_few_scores(large, allowed, monkeypatch):
     liked = np.random.default_rng(1).integers(ITEMS, size=(40, 3))
     query = large.items.keys[liked].sum(1)
-    taste, choices = Taste(query, query), [Choice(rows, allowed) for rows in liked.tolist()]
+    taste, choices = Taste(query, query), [Eligible(rows, allowed) for rows in liked.tolist()]
     exact = top(large, taste, choices, 20, by_rating=False)
     scored, rank = [], Scorer.rank
     monkeypatch.setattr(Scorer, "rank", lambda *given: scored.append(rank(*given)) or scored[-1])
-    found = shortlist.search(large, taste, choices, 20, by_rating=False)
+    found = retrieval.search(large, taste, choices, 20, by_rating=False)
     assert np.isclose(found.scores, exact.scores, atol=1e-4).mean() > 0.97
     assert sum(map(np.size, scored)) < 0.2 * ITEMS * len(liked)
     for rows, scores, own in zip(*found, liked, strict=True):
@@ -84,25 +85,25 @@ def test_cells_find_linked_added_and_changed_items(large):
     query = large.items.keys[:1]
     scorer = large.with_items(np.array([1, ITEMS]), query * np.float32([[3], [4]]), ITEMS + 1)
     taste = Taste(query, query, np.array([[2, BLANK]]), np.float32([[1e38, 1]]))
-    assert set(shortlist.search(scorer, taste, [Choice([], None)], 3, False).rows[0]) == {1, 2, ITEMS}
+    assert set(retrieval.search(scorer, taste, [Eligible([], None)], 3, False).rows[0]) == {1, 2, ITEMS}
 
 
 def test_cells_are_stored_with_the_scorer(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr(shortlist, "LARGE", 100)
-    scorer = shortlist.with_cells(trained("ease").scorer)
+    monkeypatch.setattr(retrieval, "LARGE", 100)
+    scorer = retrieval.with_index(trained("ease").scorer)
     scorer.save(tmp_path)
-    loaded = Scorer.load(tmp_path).cells
-    assert all(np.array_equal(table, getattr(loaded, name)) for name, table in vars(scorer.cells).items())
+    loaded = Scorer.load(tmp_path).index
+    assert all(np.array_equal(table, getattr(loaded, name)) for name, table in vars(scorer.index).items())
 
 
 def test_figures_of_a_distribution():
-    reader = Reader(Scale(levels=(1, 2, 3, 4, 5), liked_from=4), (0.0,))
+    reader = RatingDistribution(Scale(levels=(1, 2, 3, 4, 5), liked_from=4), (0.0,))
     figures = reader.figures(np.float32([[[0.05, 0.1, 0.25, 0.55, 0.05], [1, 0, 0, 0, 0]]]))
     assert np.allclose(np.array(figures)[:, 0].T, [[3.45, 4, 2, 4, 0.6], [1, 1, 1, 1, 0]])
 
 
 def test_figures_of_one_number_come_from_its_residuals():
-    reader = Reader(Scale(levels=(1, 2, 3, 4, 5), liked_from=4), tuple(np.linspace(-1, 1, 1000)))
+    reader = RatingDistribution(Scale(levels=(1, 2, 3, 4, 5), liked_from=4), tuple(np.linspace(-1, 1, 1000)))
     output = np.float32([[[3.2], [7]]])
     assert np.allclose(
         np.array(reader.figures(output))[:, 0].T, [[3.2, 3, 2, 4, 0.35], [5, 5, 4, 5, 1]], atol=2e-3
@@ -113,11 +114,11 @@ def test_figures_of_one_number_come_from_its_residuals():
 def test_the_joined_graph_gives_what_the_steps_give_in_turn(trained, ratings):
     model = trained("ctml-plus").with_items({"new": {"genres": ["Drama"]}})
     scorer, rows = model.scorer, model.catalogue.rows
-    users = [read_user(user, None, rows, scorer.codebook) for user in (ratings, {}, {"new": 4, "2": 1})]
-    support, choices = as_support(users), [Choice(user.rows, np.arange(151) % 4 > 0) for user in users]
+    users = [read_history(user, None, rows, scorer.codebook)[0] for user in (ratings, {}, {"new": 4, "2": 1})]
+    support, choices = stack(users), [Eligible(user.items[0], np.arange(151) % 4 > 0) for user in users]
     taste = scorer.adapt(support)
     expected = top(scorer, taste, choices, 20, by_rating=False)
-    ranked, output = OnePass(scorer)(support, penalties(choices, 151), 20)
+    ranked, output = FusedGraph(scorer)(support, penalties(choices, 151), 20)
     assert np.array_equal(ranked.rows, expected.rows) and np.allclose(
         ranked.scores, expected.scores, atol=1e-4
     )

@@ -6,11 +6,11 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 
 from recsys_meta.data.episodes import Episodes, TrainingData
-from recsys_meta.data.schema import Period
-from recsys_meta.methods.choosing import Choice
 from recsys_meta.methods.ease import Ease, EaseConfig
 from recsys_meta.methods.matrices import leading_directions
 from recsys_meta.methods.mf import Mf, MfConfig, factorise
+from recsys_meta.methods.selection import ValidatedSetting
+from recsys_meta.schema import Period
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +61,7 @@ def test_leading_directions_agree_with_a_full_svd(shape):
 
 
 def test_a_setting_beats_the_default_only_with_enough_validation_users(data, validation):
-    choice = Choice("penalty", (1e6, 12.0, 1e7), "rmse")
+    choice = ValidatedSetting("penalty", (1e6, 12.0, 1e7), "rmse")
     assert choice.settle(MfConfig(), Mf.fit, data, validation).penalty == 12
     assert choice.settle(MfConfig(), Mf.fit, data, validation.select(np.arange(5))).penalty == 1e6
     assert choice.settle(MfConfig(penalty=3), Mf.fit, data, validation).penalty == 3

@@ -8,20 +8,20 @@ import pytest
 import torch
 
 from recsys_meta import Dataset
-from recsys_meta.data.arrays import Support
 from recsys_meta.data.episodes import Episodes, TrainingData
-from recsys_meta.data.schema import Period
+from recsys_meta.data.history import History
 from recsys_meta.errors import UserError
-from recsys_meta.evaluation.scoring import answer, score_episodes
 from recsys_meta.inference.scorer import Scorer
 from recsys_meta.meta.inner_loop import differentiate
 from recsys_meta.methods import load_method
 from recsys_meta.methods.ctml_plus import sampling
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
 from recsys_meta.methods.ctml_plus.model import CtmlPlus
-from recsys_meta.methods.ctml_plus.users import InnerLearner, LeastSquares, Reading
+from recsys_meta.methods.ctml_plus.users import InnerLearner, LeastSquares, UserSummary
+from recsys_meta.methods.torch_steps import TorchSteps
+from recsys_meta.metrics.per_user import answer, score_episodes
+from recsys_meta.schema import Period
 from recsys_meta.training.fitting import fit
-from recsys_meta.training.torch_steps import TorchSteps
 
 SHORT = {"epochs": 2, "links": 16}
 SHORTEST = {"epochs": 1, "epoch_size": 256}
@@ -42,7 +42,7 @@ def figure(fitted, dataset, metric):
 def supports(items, ratings, slots=1):
     items = np.array(items)
     ratings, users = np.broadcast_to(np.float32(ratings), items.shape).copy(), np.zeros(len(items), int)
-    return Support(items, ratings, np.ones_like(ratings), np.zeros((len(items), slots), int), users)
+    return History(items, ratings, np.ones_like(ratings), np.zeros((len(items), slots), int), users)
 
 
 @pytest.fixture(scope="module")
@@ -111,7 +111,9 @@ def test_the_inner_loop_cannot_diverge(count):
     """Identical items with large inputs are the worst case for gradient descent."""
     learner = InnerLearner(CtmlPlusConfig(inner_steps=30), 8)
     inputs, residuals = torch.full((1, count, 8), 3.0), torch.ones(1, count, 1)
-    reading = Reading(torch.full((1, 1, 1), count), None, None, inputs, residuals, None, torch.zeros(1, 64))
+    reading = UserSummary(
+        torch.full((1, 1, 1), count), None, None, inputs, residuals, None, torch.zeros(1, 64)
+    )
     assert (inputs[0, 0] @ learner(reading, torch.ones(1, 8))[0] - 1).abs() < 1.01
 
 
@@ -119,7 +121,7 @@ def test_training_and_serving_agree(fitted, dataset):
     """Training ranks among a batch's candidates in PyTorch. The scorer adds the boosts in NumPy."""
     data, network = TrainingData.of(dataset), fitted.network
     batch = next(network.batches(data, torch.device("cpu")).epoch(0))
-    support = Support(*(part.numpy() for part in batch.support))
+    support = History(*(part.numpy() for part in batch.support))
     fold = network.folds[0]
     twin = CtmlPlus(fitted.config.model_copy(update={"lean": 1.0}), data).eval()
     twin.load_state_dict(network.state_dict())

@@ -13,8 +13,8 @@ from recsys_meta.data.episodes import TrainingData
 from recsys_meta.methods.ctml_plus import folds, sampling
 from recsys_meta.methods.ctml_plus.batches import CrossFittedBatches
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
-from recsys_meta.methods.ctml_plus.evidence import Evidence
 from recsys_meta.methods.ctml_plus.folds import cross_fit
+from recsys_meta.methods.ctml_plus.interactions import Interactions
 from recsys_meta.methods.ctml_plus.links import find_links
 
 CONFIG = CtmlPlusConfig(links=8, taste_rank=6, audience_rank=6)
@@ -27,7 +27,7 @@ def data(dataset):
 
 @pytest.fixture(scope="module")
 def tables(data):
-    return cross_fit(Evidence.of(data), CONFIG)
+    return cross_fit(Interactions.of(data), CONFIG)
 
 
 def products(factors):
@@ -41,7 +41,7 @@ def test_no_statistic_carries_an_episodes_own_ratings(data, tables, number):
     own = np.isin(data.users, tables[1][number].users)
     items, ratings = data.items.copy(), data.ratings.copy()
     items[own], ratings[own] = (items[own] + 7) % data.item_count, ratings[own][::-1]
-    whole, after = cross_fit(Evidence.of(replace(data, items=items, ratings=ratings)), CONFIG)
+    whole, after = cross_fit(Interactions.of(replace(data, items=items, ratings=ratings)), CONFIG)
 
     for at, (old, new) in enumerate(zip([*tables[1], tables[0]], [*after, whole], strict=True)):
         same = [
@@ -56,7 +56,7 @@ def test_no_statistic_carries_an_episodes_own_ratings(data, tables, number):
 
 
 def test_a_batch_reads_the_tables_of_its_users_fold(data, tables):
-    batches = CrossFittedBatches(data, Evidence.of(data), tables[1], CONFIG, torch.device("cpu"))
+    batches = CrossFittedBatches(data, Interactions.of(data), tables[1], CONFIG, torch.device("cpu"))
     for batch in batches.epoch(0):
         (fold,) = (fold for fold in tables[1] if np.isin(batch.support.user, fold.users).any())
         assert np.isin(batch.support.user, fold.users).all()
@@ -77,14 +77,14 @@ def test_the_folds_factors_line_up_with_those_served(tables):
 
 def test_plenty_of_users_need_fewer_folds(data, monkeypatch):
     monkeypatch.setattr(folds, "ENOUGH_USERS", 10)
-    assert len(cross_fit(Evidence.of(data), CONFIG)[1]) == 1
+    assert len(cross_fit(Interactions.of(data), CONFIG)[1]) == 1
 
 
 def test_links_reach_two_steps_and_never_the_item_itself(data):
     """Items 0 and 1 share a user, as do 1 and 2. Item 3 has a user to itself."""
     users, items = np.array([0, 0, 1, 1, 2]), np.array([0, 1, 1, 2, 3])
-    evidence = replace(Evidence.of(data), users=users, items=items, liked=np.ones(5, bool))
-    links = find_links(evidence, 3)
+    events = replace(Interactions.of(data), users=users, items=items, liked=np.ones(5, bool))
+    links = find_links(events, 3)
     lists = links.targets[links.rows[[0, 2, 3, 4, BLANK]]].tolist()
     assert lists == [[1, 2, BLANK], [1, 0, BLANK], *[[BLANK] * 3] * 3]
 

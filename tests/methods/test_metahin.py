@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from recsys_meta.data.episodes import TrainingData
-from recsys_meta.data.schema import Period
 from recsys_meta.methods.metahin import NOWHERE, MetaHin, MetaHinConfig, walk
+from recsys_meta.schema import Period
 
 
 def test_walks_on_a_toy_graph_match_a_hand_count():

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from recsys_meta.data.arrays import NEW_USER
+from recsys_meta.data.history import NEW_USER
 from recsys_meta.methods.layers import beside
 from recsys_meta.methods.paml import STORED_USERS, RateStore
 

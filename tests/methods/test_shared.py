@@ -8,15 +8,17 @@ import pytest
 import torch
 
 from recsys_meta import Dataset
-from recsys_meta.data.arrays import BLANK, Support
+from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.episodes import Episodes, TrainingData
-from recsys_meta.data.schema import Period
+from recsys_meta.data.history import History
 from recsys_meta.errors import UserError
-from recsys_meta.evaluation.scoring import answer, score_episodes
 from recsys_meta.inference.card import ModelCard
 from recsys_meta.inference.recommender import Recommender
-from recsys_meta.inference.steps import OnnxSteps
+from recsys_meta.inference.runtime import OnnxSteps
 from recsys_meta.methods import METHODS, load_method
+from recsys_meta.metrics.per_user import answer, score_episodes
+from recsys_meta.schema import Period
+from recsys_meta.training.export import export
 from recsys_meta.training.fitting import fit
 
 # Each method takes those that it has.
@@ -58,7 +60,7 @@ def resized(support, size):
     """Three users with `size` ratings each. No ratings at all are one place of padding."""
     random = np.random.default_rng(size)
     shape = 3, max(size, 1)
-    return Support(
+    return History(
         items=random.integers(150, size=shape) if size else np.full(shape, BLANK),
         ratings=random.integers(1, 6, shape).astype(np.float32) * (size > 0),
         mask=np.full(shape, size > 0, np.float32),
@@ -107,9 +109,7 @@ def test_the_loss_falls(fitted, dataset, episodes):
     assert rmse(fitted.scorer, episodes) < 0.95 * of_the_mean
 
 
-def test_adapting_helps(fitted, abilities, episodes):
-    if not abilities.adapts:
-        pytest.skip("does not adapt")
+def test_adapting_helps(fitted, episodes):
     own = episodes.support
     strangers = own._replace(items=np.roll(own.items, 1, 0), ratings=np.roll(own.ratings, 1, 0))
     for other in (strangers, own._replace(mask=0 * own.mask)):
@@ -150,7 +150,7 @@ def test_one_query_item_does_not_affect_another(fitted, support):
 
 
 def test_one_user_does_not_affect_another(fitted, support, ways):
-    alone = Support(*(part[2:3] for part in support))
+    alone = support.select([2])
     for rehearsed in ways:
         together = opinions(fitted.scorer, support, rehearsed)
         np.testing.assert_allclose(opinions(fitted.scorer, alone, rehearsed), together[:, 2:3], **CLOSE)
@@ -176,7 +176,7 @@ def test_support_order_and_padding_do_not_matter(fitted, support, ways):
 def test_evaluation_changes_no_state(fitted, episodes, support, ways):
     def state():
         if fitted.network is None:
-            return fitted.scorer.steps.files()
+            return fitted.scorer.steps.files
         tensors = [*fitted.network.named_parameters(), *fitted.network.named_buffers()]
         return {name: tensor.numpy(force=True).tobytes() for name, tensor in tensors}
 
@@ -223,7 +223,7 @@ def test_unrated_items_are_placed_by_their_fields(fitted, dataset, abilities, su
 def test_a_saved_model_answers_as_before(fitted, dataset, method, support, ways, tmp_path):
     """For a network this compares ONNX with PyTorch. It is one test because exporting takes seconds."""
     scorer = fitted.scorer
-    exported = replace(scorer, steps=OnnxSteps(scorer.steps.files())) if fitted.network else scorer
+    exported = replace(scorer, steps=OnnxSteps(export(fitted.network))) if fitted.network else scorer
     card = ModelCard(
         method=method, config={}, dataset=dataset.manifest, refitted=False, training=fitted.log, report={}
     )

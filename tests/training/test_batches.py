@@ -2,7 +2,7 @@ import numpy as np
 import torch
 
 from recsys_meta.data.episodes import TrainingData
-from recsys_meta.training.batches import EpisodeBatches, EpisodeConfig
+from recsys_meta.methods.episode_batches import EpisodeBatches, EpisodeConfig
 
 
 def test_episodes_hold_their_users_own_training_ratings_and_no_item_twice(dataset):

@@ -7,9 +7,9 @@ from unittest.mock import patch
 
 import pytest
 
-from recsys_meta import Dataset
+from recsys_meta import Dataset, devices
 from recsys_meta.methods import load_method
-from recsys_meta.training import devices, fitting
+from recsys_meta.training import fitting
 
 
 @patch("recsys_meta.methods.layers.HIDDEN_IDS", 0)  # the only draw that depends on a batch's size

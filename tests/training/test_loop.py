@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 from recsys_meta.errors import DivergedError, UserError
-from recsys_meta.training.config import LoopConfig
+from recsys_meta.methods.config import LoopConfig
 from recsys_meta.training.loop import Loop
 
 

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from recsys_meta import Dataset, UserError, train
-from recsys_meta.data.schema import Period
 from recsys_meta.methods import load_method
+from recsys_meta.schema import Period
 from recsys_meta.training import fitting
 
 QUICK = {"epochs": 3, "epoch_size": 128, "query_size": 8}

@@ -2,7 +2,7 @@ import onnx
 import pytest
 import torch
 
-from recsys_meta.inference.steps import Graph
+from recsys_meta.inference.runtime import Graph
 from recsys_meta.meta.clusters import SharpClusters
 from recsys_meta.training.export import _graph
 

@@ -4,12 +4,12 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from recsys_meta.meta.modulation import ModulationConfig
 from recsys_meta.meta.path_learners import PathLearnerName
-from recsys_meta.training.config import LoopConfig
+from recsys_meta.methods.config import LoopConfig
 
 
 class CtmlPlusConfig(LoopConfig, ModulationConfig):
     epochs: PositiveInt = 6
-    epoch_size: PositiveInt | None = None  # episodes; by default it grows with the root of the user count
+    epoch_size: PositiveInt | None = None  # episodes an epoch; by default more with more users
     batch_size: PositiveInt = 128
     query_size: PositiveInt = 96  # query ratings sampled per episode
     learning_rate: PositiveFloat = 4e-3
@@ -22,12 +22,13 @@ class CtmlPlusConfig(LoopConfig, ModulationConfig):
     taste_rank: PositiveInt = 20  # factors of how items are rated
     audience_rank: PositiveInt = 48  # factors of who rates them
     links: NonNegativeInt = 64  # neighbours that each rated item boosts
-    lean: PositiveFloat | None = None  # on links; 1 is as trained. By default validation users choose.
+    # Above 1, lists follow links more and embeddings less than in training. Validation users choose it.
+    lean: PositiveFloat | None = None
 
     key_width: int = Field(64, ge=2)
     user_width: PositiveInt = 64
     inner_steps: NonNegativeInt = 3
-    gate: bool = True  # without it, the clusters change nothing
+    gate: bool = True  # false switches CTML's gate off, so that its clusters change nothing
     task_width: PositiveInt = 32
     path_clusters: NonNegativeInt = 8
     path_learner: PathLearnerName = "linear"

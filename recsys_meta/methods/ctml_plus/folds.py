@@ -12,7 +12,7 @@ import torch
 
 from recsys_meta.errors import UserError
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
-from recsys_meta.methods.ctml_plus.evidence import Evidence
+from recsys_meta.methods.ctml_plus.interactions import Interactions
 from recsys_meta.methods.ctml_plus.links import Links, find_links
 from recsys_meta.methods.ctml_plus.statistics import Statistics, count_statistics, lined_up
 
@@ -28,23 +28,23 @@ class Fold(NamedTuple):
     links: Links[np.ndarray]
 
 
-def fullness(evidence: Evidence) -> np.ndarray:
+def fullness(events: Interactions) -> np.ndarray:
     """[users]: how much each is worth as an episode, from 0 to 1."""
-    lengths = evidence.user_counts
+    lengths = events.user_counts
     return (lengths > 1) * lengths.clip(max=FULL_HISTORY) / FULL_HISTORY
 
 
-def cross_fit(evidence: Evidence, config: CtmlPlusConfig) -> tuple[Fold, list[Fold]]:
+def cross_fit(events: Interactions, config: CtmlPlusConfig) -> tuple[Fold, list[Fold]]:
     """The tables to serve, which leave nobody out, and the folds to train on."""
-    worth = fullness(evidence)
+    worth = fullness(events)
     users = np.flatnonzero(worth)
     if not len(users):
         raise UserError("no user has two training ratings, so there is no taste to learn: add more ratings")
     used = min(FOLDS, len(users), math.ceil(FOLDS * ENOUGH_USERS / worth.sum()))
     groups = [users[:0], *(users[fold::FOLDS] for fold in range(used))]
-    workers = np.clip(RATINGS_AT_ONCE // len(evidence.users), 1, torch.get_num_threads())
+    workers = np.clip(RATINGS_AT_ONCE // len(events.users), 1, torch.get_num_threads())
     with ThreadPoolExecutor(workers) as threads:
-        statistics = threads.map(lambda group: count_statistics(evidence.without(group), config), groups)
-        links = threads.map(lambda group: find_links(evidence.without(group), config.links), groups)
+        statistics = threads.map(lambda group: count_statistics(events.without(group), config), groups)
+        links = threads.map(lambda group: find_links(events.without(group), config.links), groups)
         whole, *folds = map(Fold, groups, statistics, links)
     return whole, [fold._replace(statistics=lined_up(fold.statistics, whole.statistics)) for fold in folds]

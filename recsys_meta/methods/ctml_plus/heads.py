@@ -5,11 +5,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recsys_meta.methods.ctml_plus.batches import Batch
-from recsys_meta.methods.ctml_plus.evidence import Evidence, nearest
+from recsys_meta.methods.ctml_plus.batches import FoldBatch
+from recsys_meta.methods.ctml_plus.interactions import Interactions, nearest
 from recsys_meta.methods.ctml_plus.items import HEAD_WIDTH, ItemEncoder
 from recsys_meta.methods.ctml_plus.links import FIRST_POWERS
-from recsys_meta.methods.ctml_plus.users import Reading
+from recsys_meta.methods.ctml_plus.users import UserSummary
 from recsys_meta.methods.layers import quiet_linear
 
 SCORE_WEIGHT = 0.5  # of the adapted score's squared error, beside the cross-entropy
@@ -23,16 +23,16 @@ class RatingHead(nn.Module):
 
     levels: Tensor
 
-    def __init__(self, evidence: Evidence, items: ItemEncoder, user_width: int) -> None:
+    def __init__(self, events: Interactions, items: ItemEncoder, user_width: int) -> None:
         super().__init__()
-        levels = len(evidence.levels)
-        self.register_buffer("levels", torch.from_numpy(evidence.levels), persistent=False)
+        levels = len(events.levels)
+        self.register_buffer("levels", torch.from_numpy(events.levels), persistent=False)
         self.item_widths, self.state_widths = items.widths, [items.inputs, HEAD_WIDTH, levels]
         self.of_user = quiet_linear(user_width, HEAD_WIDTH + levels, 0.3)
         self.of_score = nn.Parameter(0.5 * torch.randn(HEAD_WIDTH))
         self.tilt = nn.Parameter(1.2 * self.levels)
         self.output = nn.Parameter(0.01 * torch.randn(HEAD_WIDTH, levels))
-        counts = np.bincount(nearest(evidence.levels, evidence.scores), minlength=levels) + 0.1
+        counts = np.bincount(nearest(events.levels, events.scores), minlength=levels) + 0.1
         self.of_user.bias.data[HEAD_WIDTH:] = torch.from_numpy(np.log(counts / counts.sum()))
 
     def state(self, user: Tensor, weights: Tensor) -> Tensor:
@@ -47,7 +47,7 @@ class RatingHead(nn.Module):
         hidden = (of_item + of_user + scores * self.of_score).relu()
         return scores, hidden @ self.output + scores * self.tilt + habits
 
-    def loss(self, batch: Batch, state: Tensor, vectors: Tensor) -> Tensor:
+    def loss(self, batch: FoldBatch, state: Tensor, vectors: Tensor) -> Tensor:
         """vectors [candidates, width]. Users with few query ratings count less."""
         inputs, offsets, _, of_item = vectors.split(self.item_widths, -1)
         asked = (functional.embedding(batch.query_items, part) for part in (inputs, offsets, of_item))
@@ -80,13 +80,13 @@ class RankingHead(nn.Module):
         """[..., measures, links] -> [..., links]"""
         return (self.link_powers[:, None] * measures).sum(-2).exp()
 
-    def boosts(self, reading: Reading, strengths: Tensor) -> Tensor:
+    def boosts(self, summary: UserSummary, strengths: Tensor) -> Tensor:
         """strengths [users, support, links] -> [users, support * links]"""
-        return (strengths * (reading.grades @ self.link_grades.exp()[:, None] * reading.shares)).flatten(1)
+        return (strengths * (summary.grades @ self.link_grades.exp()[:, None] * summary.shares)).flatten(1)
 
-    def loss(self, batch: Batch, reading: Reading, logits: Tensor) -> Tensor:
+    def loss(self, batch: FoldBatch, summary: UserSummary, logits: Tensor) -> Tensor:
         """How surprising the liked query items are among the candidates. logits [users, candidates]"""
-        boosts = self.boosts(reading, self.strengths(batch.measures))
+        boosts = self.boosts(summary, self.strengths(batch.measures))
         totals = logits.new_zeros(len(logits), logits.shape[1] + 1).scatter_add(
             1, batch.linked.flatten(1), boosts
         )

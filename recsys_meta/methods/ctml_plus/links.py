@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from recsys_meta.data.arrays import BLANK, Array
-from recsys_meta.methods.ctml_plus.evidence import Evidence
+from recsys_meta.methods.ctml_plus.interactions import Interactions
 from recsys_meta.methods.matrices import most_frequent
 
 MOST_LINKED = 65_536  # items that have links, and are linked to
@@ -25,15 +25,15 @@ class Links(NamedTuple, Generic[Array]):
     measures: Array  # float16 [linked items + 1, measures, links]: logarithms
 
 
-def find_links(evidence: Evidence, count: int) -> Links[np.ndarray]:
+def find_links(events: Interactions, count: int) -> Links[np.ndarray]:
     """Two-step walks fill the lists of items that have few raters.
 
     A link's measures are its co-occurrence, its walks, the popularity of both ends and its place in the list.
     """
-    linked = most_frequent(evidence.items, MOST_LINKED)
-    fame = evidence.item_counts[linked] + np.float32(1)
+    linked = most_frequent(events.items, MOST_LINKED)
+    fame = events.item_counts[linked] + np.float32(1)
     worth = fame**0.5 / (fame + FAMOUS)
-    baskets = _baskets(evidence)[:, linked]
+    baskets = _baskets(events)[:, linked]
     itself = sparse.eye_array(len(linked), dtype=np.float32, format="csr")
     near = _strongest(baskets.T.tocsr(), (baskets * worth).tocsr(), count)
     step = _shares(_strongest(near, itself, WALKED))
@@ -42,7 +42,7 @@ def find_links(evidence: Evidence, count: int) -> Links[np.ndarray]:
 
     source, target = chosen.tocoo().coords
     place = np.arange(chosen.nnz) - chosen.indptr[source]
-    rows = np.full(evidence.shape[1], BLANK)
+    rows = np.full(events.shape[1], BLANK)
     rows[linked] = np.arange(len(linked))
     targets = np.full((len(linked) + 1, count), BLANK, np.int32)
     measures = np.zeros((len(linked) + 1, len(FIRST_POWERS), count), np.float16)
@@ -56,13 +56,13 @@ def find_links(evidence: Evidence, count: int) -> Links[np.ndarray]:
     return Links(rows, targets, measures)
 
 
-def _baskets(evidence: Evidence) -> sparse.csr_array:
+def _baskets(events: Interactions) -> sparse.csr_array:
     """[baskets, items + 1]. Two items say less about each other in a fuller basket."""
-    basket = (evidence.places % BASKET == 0).cumsum() - 1
+    basket = (events.places % BASKET == 0).cumsum() - 1
     sizes = np.bincount(basket)
-    weights = (sizes[basket] + 5.0) ** -0.25 * np.where(evidence.liked, 1, DISLIKE)
+    weights = (sizes[basket] + 5.0) ** -0.25 * np.where(events.liked, 1, DISLIKE)
     return sparse.csr_array(
-        (weights.astype(np.float32), (basket, evidence.items)), (len(sizes), evidence.shape[1])
+        (weights.astype(np.float32), (basket, events.items)), (len(sizes), events.shape[1])
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from recsys_meta.methods.bias import damped_means
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
-from recsys_meta.methods.ctml_plus.evidence import Evidence, nearest
+from recsys_meta.methods.ctml_plus.interactions import Interactions, nearest
 from recsys_meta.methods.matrices import leading_directions, most_frequent
 from recsys_meta.methods.mf import factorise, fit_biases
 
@@ -25,12 +25,12 @@ class Statistics(NamedTuple):
     audience: np.ndarray  # spectral factors of who rated it
 
 
-def count_statistics(evidence: Evidence, config: CtmlPlusConfig) -> Statistics:
-    offsets, taste = factorise(evidence.matrix(evidence.scores), config.taste_rank)
-    weights = np.sqrt(evidence.item_counts + 0.1)
-    summary = np.stack([_standardised(column, weights) for column in _summary(evidence)], 1)
-    likes = np.bincount(evidence.items, evidence.liked, evidence.shape[1])
-    tables = np.c_[offsets, np.log1p(likes)], summary, taste, _audience(evidence, config.audience_rank)
+def count_statistics(events: Interactions, config: CtmlPlusConfig) -> Statistics:
+    offsets, taste = factorise(events.matrix(events.scores), config.taste_rank)
+    weights = np.sqrt(events.item_counts + 0.1)
+    summary = np.stack([_standardised(column, weights) for column in _summary(events)], 1)
+    likes = np.bincount(events.items, events.liked, events.shape[1])
+    tables = np.c_[offsets, np.log1p(likes)], summary, taste, _audience(events, config.audience_rank)
     return Statistics(*(table.astype(np.float16) for table in tables))
 
 
@@ -48,51 +48,51 @@ def lined_up(statistics: Statistics, frame: Statistics) -> Statistics:
     )
 
 
-def _summary(evidence: Evidence) -> Iterator[np.ndarray]:
-    users, counts = evidence.users, evidence.item_counts
+def _summary(events: Interactions) -> Iterator[np.ndarray]:
+    users, counts = events.users, events.item_counts
 
     def total(values: np.ndarray) -> np.ndarray:
-        return np.bincount(evidence.items, values, len(counts))
+        return np.bincount(events.items, values, len(counts))
 
     def mean(values: np.ndarray, damping: float) -> np.ndarray:
-        return damped_means(evidence.items, values - values.sum() / max(len(values), 1), len(counts), damping)
+        return damped_means(events.items, values - values.sum() / max(len(values), 1), len(counts), damping)
 
     # How popular it is: ever, lately, and with users who rate little.
-    lengths = evidence.user_counts[users]
-    recent, newest = (np.exp(fading * (evidence.lateness - 1)) for fading in FADING)
+    lengths = events.user_counts[users]
+    recent, newest = (np.exp(fading * (events.lateness - 1)) for fading in FADING)
     yield from (np.log1p(counts), counts / (counts + 5), counts == 0)
-    for weights in (evidence.liked, recent, newest, evidence.liked * recent, 20 / lengths):
+    for weights in (events.liked, recent, newest, events.liked * recent, 20 / lengths):
         yield np.log1p(total(weights))
 
     # Who rates it, and when.
     yield from (
         mean(np.log(lengths), 5),
-        mean(evidence.lateness, 2),
-        mean((evidence.places + 0.5) / lengths, 5),
+        mean(events.lateness, 2),
+        mean((events.places + 0.5) / lengths, 5),
     )
 
     # How it is rated: on the whole, lately, how divisively, and how often at each grade.
-    user_bias, item_bias = fit_biases(evidence.matrix(evidence.scores))
+    user_bias, item_bias = fit_biases(events.matrix(events.scores))
     generosity = user_bias[users]
-    surprise = evidence.scores - generosity - item_bias[evidence.items]
+    surprise = events.scores - generosity - item_bias[events.items]
     yield from (
         item_bias,
-        mean(evidence.scores - generosity, 20),
+        mean(events.scores - generosity, 20),
         total(surprise * recent) / (total(recent) + 10),
     )
     yield from (mean(surprise**2, 10), mean(generosity, 5), mean(surprise * generosity, 30))
-    grades = nearest(evidence.grades, evidence.scores)
-    for grade in range(len(evidence.grades)):
+    grades = nearest(events.grades, events.scores)
+    for grade in range(len(events.grades)):
         usual = (np.count_nonzero(grades == grade) + 1) / (len(grades) + 1)
         yield np.log((total(grades == grade) / usual + 10) / (counts + 10))
 
 
-def _audience(evidence: Evidence, rank: int) -> np.ndarray:
+def _audience(events: Interactions, rank: int) -> np.ndarray:
     """Items with the same raters point the same way. Little-known ones have shorter vectors."""
-    of_user, of_item = (evidence.user_counts + 5.0) ** -0.3, (evidence.item_counts + 20.0) ** -0.5
-    rated = evidence.matrix(of_user[evidence.users] * of_item[evidence.items]).tocsr()
-    placed = most_frequent(evidence.items, MOST_PLACED)
-    factors = np.zeros((evidence.shape[1], rank), np.float32)
+    of_user, of_item = (events.user_counts + 5.0) ** -0.3, (events.item_counts + 20.0) ** -0.5
+    rated = events.matrix(of_user[events.users] * of_item[events.items]).tocsr()
+    placed = most_frequent(events.items, MOST_PLACED)
+    factors = np.zeros((events.shape[1], rank), np.float32)
     if len(placed):
         directions = leading_directions(rated[:, placed], rank, power=1)
         lengths = np.linalg.norm(directions, axis=1, keepdims=True)

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from recsys_meta.data.arrays import Support
 from recsys_meta.data.features import Vocabulary
+from recsys_meta.data.history import History
 from recsys_meta.meta.inner_loop import descend, rehearse
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
-from recsys_meta.methods.ctml_plus.evidence import Evidence
+from recsys_meta.methods.ctml_plus.interactions import Interactions
 from recsys_meta.methods.ctml_plus.items import ItemEncoder
 from recsys_meta.methods.ctml_plus.sampling import KIND_SHARES
 from recsys_meta.methods.layers import embedding, quiet_linear
@@ -24,7 +24,7 @@ TASTE_HEAD_START = 3.0  # the log of how much larger both the rate and the dampi
 PATH_GAIN = 30.0  # brings a learning path to the size that its learner expects
 
 
-class Reading(NamedTuple):
+class UserSummary(NamedTuple):
     """What the model makes of each user before it adapts."""
 
     length: Tensor  # [users, 1, 1]: the number of ratings
@@ -41,11 +41,11 @@ class UserEncoder(nn.Module):
     grade_biases: Tensor
 
     def __init__(
-        self, config: CtmlPlusConfig, evidence: Evidence, items: ItemEncoder, vocabulary: Vocabulary
+        self, config: CtmlPlusConfig, events: Interactions, items: ItemEncoder, vocabulary: Vocabulary
     ) -> None:
         super().__init__()
-        self.centre, self.unit, self.widths = evidence.centre, evidence.unit, items.widths
-        grades, width = torch.from_numpy(evidence.grades), config.user_width
+        self.centre, self.unit, self.widths = events.centre, events.unit, items.widths
+        grades, width = torch.from_numpy(events.grades), config.user_width
         # A softmax of -sharpness * (score - grade)², less the term that all grades share.
         sharpness = 4 / (float(grades[-1] - grades[0]) / len(grades) or 1) ** 2
         self.register_buffer("grade_slopes", 2 * sharpness * grades, persistent=False)
@@ -56,7 +56,7 @@ class UserEncoder(nn.Module):
         self.first = nn.Linear(self.pooled_width, width, bias=False)
         self.second = nn.Sequential(nn.ReLU(), nn.Dropout(config.dropout), nn.Linear(width, width))
 
-    def forward(self, support: Support[Tensor], vectors: Tensor, kind: Tensor | int) -> Reading:
+    def forward(self, support: History[Tensor], vectors: Tensor, kind: Tensor | int) -> UserSummary:
         """`kind` says how the support was picked from the user's history."""
         inputs, offsets, embedded, _ = vectors.split(self.widths, -1)
         mask, scores = support.mask[..., None], (support.ratings[..., None] - self.centre) / self.unit
@@ -67,7 +67,7 @@ class UserEncoder(nn.Module):
         pooled = (shares.mT @ torch.cat([embedded, embedded * residuals, grades, residuals], -1)).flatten(1)
         features = torch.addmm(self.kinds.weight[kind], pooled, POOL_GAIN * self.first.weight.T)
         features = features + self.profile(support.profile).sum(1)
-        return Reading(
+        return UserSummary(
             length, shares, grades, inputs * mask, residuals, pooled, features + self.second(features)
         )
 
@@ -97,30 +97,30 @@ class InnerLearner(nn.Module):
         self.log_rates = nn.Parameter(TASTE_HEAD_START * is_taste)
         self.log_dampings = nn.Parameter(2.7 + TASTE_HEAD_START * is_taste)
 
-    def forward(self, reading: Reading, gate: Tensor) -> Tensor:
+    def forward(self, summary: UserSummary, gate: Tensor) -> Tensor:
         """The adapted weights [users, size]. The gate [users, size] scales the start and the rates."""
-        objective = self._objective(reading)
-        start = (gate * self.start(reading.features))[:, None]
-        rates = self._rates(reading, objective, gate[:, None])
+        objective = self._objective(summary)
+        start = (gate * self.start(summary.features))[:, None]
+        rates = self._rates(summary, objective, gate[:, None])
         return descend(start, objective, rates, self.config.inner_steps, second_order=True).flatten(1)
 
     @torch.no_grad()
-    def path(self, reading: Reading) -> list[Tensor]:
+    def path(self, summary: UserSummary) -> list[Tensor]:
         """The rehearsed path behind a half-open gate, with gradients and losses as means over the support."""
-        objective, damped = self._objective(reading), reading.length[:, 0] + PRIOR_RATINGS
+        objective, damped = self._objective(summary), summary.length[:, 0] + PRIOR_RATINGS
 
         def mean_objective(weights: Tensor) -> tuple[Tensor, Tensor]:
             gradient, losses = objective(weights[:, None])
             return gradient[:, 0] / damped, losses / damped[:, 0]
 
-        start, rates = self.start(reading.features) / 2, self._rates(reading, objective, 0.5)[:, 0] * damped
+        start, rates = self.start(summary.features) / 2, self._rates(summary, objective, 0.5)[:, 0] * damped
         path = rehearse(start, mean_objective, rates, self.config.inner_steps, self.config.path_inputs)
         return [(PATH_GAIN * point).tanh() for point in path]
 
-    def _objective(self, reading: Reading) -> LeastSquares:
-        return LeastSquares(reading.inputs.mT @ reading.inputs, reading.residuals.mT @ reading.inputs)
+    def _objective(self, summary: UserSummary) -> LeastSquares:
+        return LeastSquares(summary.inputs.mT @ summary.inputs, summary.residuals.mT @ summary.inputs)
 
-    def _rates(self, reading: Reading, objective: LeastSquares, gate: Tensor | float) -> Tensor:
+    def _rates(self, summary: UserSummary, objective: LeastSquares, gate: Tensor | float) -> Tensor:
         """[users, 1, size]. Held to where no step can diverge, however many and alike the items are."""
-        rates = gate * self.log_rates.exp() / (reading.length + self.log_dampings.exp())
+        rates = gate * self.log_rates.exp() / (summary.length + self.log_dampings.exp())
         return rates / (1 + (objective.gram * rates).square().sum((1, 2), keepdim=True) / 4).sqrt()

@@ -1,0 +1,127 @@
+"""Who may do what: keys, the pages that may call from a browser, and the public key's rate."""
+
+import hmac
+import ipaddress
+import math
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import lru_cache
+from typing import TypeVar
+
+from starlette.exceptions import HTTPException
+from starlette.types import Scope
+
+from recsys_api.settings import MOST_BYTES, Settings
+
+Headers = Mapping[bytes, bytes]
+Endpoint = TypeVar("Endpoint")
+
+
+class Level(IntEnum):
+    """Each includes those before it."""
+
+    OPEN = 0
+    PUBLIC = 1
+    API = 2
+    ADMIN = 3
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Decorates a route with who may call it, and how. A route that has none needs the admin key."""
+
+    level: Level = Level.ADMIN
+    most_bytes: int = MOST_BYTES
+    direct: bool = False  # the gateway calls `route(body, service)` itself: see docs/speed.md#http
+
+    def __call__(self, endpoint: Endpoint) -> Endpoint:
+        vars(endpoint)["policy"] = self
+        return endpoint
+
+    @classmethod
+    def of(cls, endpoint: object) -> "Policy":
+        return getattr(endpoint, "policy", cls())
+
+
+@lru_cache(maxsize=64)
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+class Guard:
+    def __init__(self, settings: Settings) -> None:
+        self._keys = [
+            (key.get_secret_value().encode(), Level(level))
+            for level, key in enumerate(settings.keys, 1)
+            if key
+        ]
+        self._origins = {origin.encode() for origin in settings.allowed_origins}
+        self._rate = RateLimit(settings.public_rate)
+
+    def allows(self, origin: bytes) -> bool:
+        return origin in self._origins or b"*" in self._origins
+
+    def admit(self, scope: Scope, headers: Headers, needed: Level) -> None:
+        """Raise unless the request may go on."""
+        if needed is Level.OPEN:
+            return
+        if _is_from_another_site(headers):
+            self._admit_page(headers.get(b"origin", b""), needed)
+        if not self._keys:
+            _check_host(headers.get(b"host", b"localhost").decode("latin-1"))
+            return
+        held = self._level(headers.get(b"authorization", b""))
+        if held is Level.OPEN:
+            message = "a key is missing or wrong: send the header 'Authorization: Bearer KEY'"
+            raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+        if held < needed:
+            raise HTTPException(403, f"this needs the key in the server's RECSYS_{needed.name}_KEY")
+        if held is Level.PUBLIC:
+            self._rate.count(scope["client"][0])
+
+    def _admit_page(self, origin: bytes, needed: Level) -> None:
+        if not self.allows(origin):
+            raise HTTPException(403, "this page's Origin is not in the server's RECSYS_ALLOWED_ORIGINS")
+        if needed > Level.PUBLIC:
+            raise HTTPException(403, "a page from another Origin may use only what the public key opens")
+
+    def _level(self, authorization: bytes) -> Level:
+        scheme, _, given = authorization.partition(b" ")
+        matches = [level for key, level in self._keys if hmac.compare_digest(given.strip(), key)]
+        return matches[0] if matches and scheme.lower() == b"bearer" else Level.OPEN
+
+
+def _is_from_another_site(headers: Headers) -> bool:
+    if site := headers.get(b"sec-fetch-site"):  # set by the browser, and right behind any proxy
+        return site not in (b"same-origin", b"none")
+    origin = headers.get(b"origin")
+    return origin is not None and origin.partition(b"://")[2] != headers.get(b"host")
+
+
+def _check_host(host: str) -> None:
+    """Another site can point its own name at 127.0.0.1, but then the browser sends that name."""
+    if not is_loopback(host if host.endswith("]") else host.rsplit(":", 1)[0]):
+        raise HTTPException(403, "without keys the Host must be localhost or 127.0.0.1: set RECSYS_API_KEY")
+
+
+class RateLimit:
+    """So many requests a minute for each client."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._ends = most, 0.0
+        self._counts: Counter[str] = Counter()
+
+    def count(self, client: str) -> None:
+        now = time.monotonic()
+        if now >= self._ends:
+            self._ends, self._counts = now + 60, Counter()
+        self._counts[client] += 1
+        if self._counts[client] > self._most:
+            wait = {"Retry-After": str(math.ceil(self._ends - now))}
+            raise HTTPException(429, f"the public key allows {self._most:,} requests a minute", wait)

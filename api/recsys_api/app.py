@@ -1,0 +1,71 @@
+"""Puts the application together."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import FileResponse
+from fastapi.routing import iter_route_contexts
+from fastapi.staticfiles import StaticFiles
+
+from recsys_api import openapi
+from recsys_api.access import Level, Policy
+from recsys_api.errors import REFUSALS, Problem, refusal
+from recsys_api.gateway import Gateway
+from recsys_api.routers import answers, evaluations, health, items, models, users
+from recsys_api.service import Service
+from recsys_api.settings import Settings
+from recsys_store.home import Home
+
+STATIC = Path(__file__).parent / "static"
+# The page loads nothing from other hosts, and no other page may frame it. A report brings its own styles.
+PAGE_POLICY = (
+    "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
+)
+
+
+class App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        return openapi.completed(super().openapi(), self.routes, self.state.service)
+
+
+def create_app(home: Home, settings: Settings) -> FastAPI:
+    service = Service(home, settings)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with service.running():
+            yield
+
+    app = App(
+        title="recsys-meta",
+        summary="Cold-start recommendations: ten ratings in, a list worth following out.",
+        version=version("recsys-meta"),
+        lifespan=lifespan,
+        exception_handlers=dict.fromkeys([*REFUSALS, Exception], _refuse),
+        responses={status: {"model": Problem} for status in ("4XX", 503)},
+        generate_unique_id_function=lambda route: route.name,
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.service = service
+    for description in iter_route_contexts(app.routes):  # FastAPI's own: /openapi.json and /docs
+        Policy(Level.OPEN)(description.endpoint)
+    for resource in (answers, items, users, models, evaluations, health):
+        app.include_router(resource.router)
+    app.add_api_route("/", _page, include_in_schema=False)
+    app.mount("/static", Policy(Level.OPEN)(StaticFiles(directory=STATIC)))
+    app.add_middleware(Gateway, service=service, routes=app.routes)
+    return app
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    return refusal(error)
+
+
+@Policy(Level.OPEN)
+async def _page() -> Response:
+    return FileResponse(STATIC / "index.html", headers={"Content-Security-Policy": PAGE_POLICY})

@@ -1,0 +1,105 @@
+"""The live version of every model, in memory. Requests read it without touching the database."""
+
+import gc
+import logging
+from typing import NamedTuple
+
+from starlette.exceptions import HTTPException
+
+from recsys_api.metrics import Metrics
+from recsys_api.serving import ServedModel, SlowLane
+from recsys_meta.errors import NotFoundError, UserError
+from recsys_meta.inference.recommender import Recommender
+from recsys_store.database import DatabaseError
+from recsys_store.home import Home
+from recsys_store.tables import ModelVersion
+from recsys_store.versions import no_such_model
+
+log = logging.getLogger(__name__)
+
+
+class Loaded(NamedTuple):
+    stored: ModelVersion
+    trained: Recommender  # before the changes to its catalogue
+    catalogue_revision: int
+    served: ServedModel
+
+
+class ModelRegistry:
+    def __init__(self, home: Home, metrics: Metrics) -> None:
+        self._home, self._metrics, self._slow = home, metrics, SlowLane()
+        # By name, and the default also under None. It is replaced whole, never changed.
+        self._loaded: dict[str | None, Loaded | None] = {}
+        self.complete = True  # False while some live version does not load
+
+    @property
+    def versions(self) -> dict[str, int]:
+        return {name: loaded.served.version for name, loaded in self._loaded.items() if name and loaded}
+
+    def get(self, name: str | None = None) -> ServedModel:
+        models = self._loaded
+        if name not in models:
+            raise no_such_model(name, [known for known in models if known])
+        if (loaded := models[name]) is None:
+            raise HTTPException(503, "this model's files do not load: the server's log has the cause")
+        return loaded.served
+
+    def of_dataset(self, dataset: str | None, name: str | None = None) -> ServedModel:
+        """The named model, or else one trained on the dataset, preferring the default."""
+        if name is not None or dataset is None:
+            served = self.get(name)
+            if dataset not in (None, served.dataset.name):
+                raise UserError(f"{name} is a model of {served.dataset.name}, not of {dataset!r}", "dataset")
+            return served
+        for loaded in self._loaded.values():
+            if loaded and loaded.stored.dataset == dataset:
+                return loaded.served
+        raise NotFoundError(f"no model was trained on a dataset {dataset!r}", "dataset")
+
+    def knows(self, dataset: str, item_id: str) -> bool:
+        """Whether any model of this dataset has the item, withdrawn or not."""
+        models = (
+            loaded.served for loaded in self._loaded.values() if loaded and loaded.stored.dataset == dataset
+        )
+        return any(item_id in served.recommender.catalogue.rows for served in models)
+
+    def refresh(self) -> None:
+        """Load what has changed, then switch to it in one step."""
+        default, versions = self._home.models.default(), self._home.models.all()
+        revisions = self._home.items.revisions()
+        live = {version.name: version for version in versions if version.live}
+        loaded = {name: self._best(version, versions, revisions) for name, version in live.items()}
+        self.complete = all((found := loaded[name]) and found.stored.key == live[name].key for name in live)
+        unnamed: dict[str | None, Loaded | None] = {None: loaded[default]} if default in loaded else {}
+        replaces, self._loaded = bool(self._loaded), unnamed | loaded
+        if replaces:
+            gc.collect()  # the tracebacks of refused requests hold on to the old models
+
+    def _best(
+        self, live: ModelVersion, versions: list[ModelVersion], revisions: dict[str, int]
+    ) -> Loaded | None:
+        """The live version; if it does not load, the one being served, or else the one live before."""
+        current = self._loaded.get(live.name)
+        before = [
+            old for old in versions if (old.name, old.version) == (live.name, live.model.previous_version)
+        ]
+        for stored in [live, current.stored] if current else [live, *before]:
+            try:
+                return self._load(stored, revisions.get(stored.dataset, 0), current)
+            except DatabaseError:
+                raise
+            except Exception as error:
+                self._metrics.load_failures.inc()
+                log.error("%s version %d does not load: %s", stored.name, stored.version, error)
+        return None
+
+    def _load(self, stored: ModelVersion, revision: int, current: Loaded | None) -> Loaded:
+        if current is None or current.stored.key != stored.key:
+            trained = self._home.models.load(stored)
+            log.info("serving %s version %d", stored.name, stored.version)
+        elif current.catalogue_revision == revision:
+            return current
+        else:
+            trained = current.trained
+        served = ServedModel(stored.name, stored.version, self._home.items.apply(trained), self._slow)
+        return Loaded(stored, trained, revision, served)

@@ -1,0 +1,94 @@
+"""Answers from posted ratings. They need no database."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, Field
+
+from recsys_api.access import Level, Policy
+from recsys_api.schemas import Asking, Count, ItemIds, Listing, Named, Rated, Recommendations, Reply
+from recsys_api.service import TheService
+from recsys_api.serving import ServedModel
+from recsys_meta.inference.questions import Strategy
+from recsys_meta.inference.request import Adaptation, Request
+
+router = APIRouter(prefix="/v1", tags=["answers"])
+
+# A request within these sizes is quick enough for the event loop.
+FEW_RATINGS, FEW_ITEMS, FEW_IDS = 50, 100, 500
+_options = attrgetter(*Request.__slots__[1:])
+
+
+class RecommendationsBody(Listing, Rated):
+    pass
+
+
+class PredictionsBody(Asking, Rated):
+    item_ids: ItemIds
+    adaptation: Adaptation = "shortcut"
+
+
+class QuestionsBody(Asking, Rated):
+    k: Count = 10
+    skipped: ItemIds | None = Field(None, description="Items that the user said they do not know.")
+    among: ItemIds | None = Field(None, description="Ask only about these, which the user surely knows.")
+    strategy: Strategy = "informative"
+
+
+class Prediction(BaseModel):
+    item_id: str
+    known: bool
+    mean: float = Field(description="The expected rating.")
+    median: float = Field(description="A level of the scale.")
+    low: float = Field(description="From `low` to `high` is an 80% interval.")
+    high: float
+    p_like: float = Field(description="The chance of a liked rating.")
+
+
+class Predictions(Reply):
+    predictions: list[Prediction]
+
+
+class Questions(Reply):
+    items: list[Named]
+
+
+@router.post("/recommendations", response_model=Recommendations)
+@Policy(Level.PUBLIC, direct=True)
+async def recommend(body: RecommendationsBody, service: TheService) -> Response:
+    """The k best items that the user has not rated. Filters apply before the cut."""
+    return await make_list(service.models.get(body.model), body.ratings, body)
+
+
+@router.post("/predictions", response_model=Predictions)
+@Policy(Level.PUBLIC, direct=True)
+async def predict(body: PredictionsBody, service: TheService) -> Response:
+    """The user's rating of each item, in order. An unknown id stands for an item with no information."""
+    served = service.models.get(body.model)
+
+    def work() -> Response:
+        options: dict[str, Any] = {"profile": body.profile, "adaptation": body.adaptation}
+        return served.reply(served.recommender.predict(body.ratings, body.item_ids, **options), "predictions")
+
+    small = len(body.ratings) <= FEW_RATINGS and len(body.item_ids) <= FEW_IDS
+    return work() if small and body.adaptation == "shortcut" else await served.slow.run(work)
+
+
+@router.post("/questions", response_model=Questions)
+@Policy(Level.PUBLIC, direct=True)
+async def ask(body: QuestionsBody, service: TheService) -> Response:
+    """What to ask next: items that the user is likely to know, and whose rating tells most."""
+    served = service.models.get(body.model)
+    options = body.model_dump(exclude={"model", "ratings"})
+    return await served.slow.run(lambda: served.reply(served.recommender.questions(body.ratings, **options)))
+
+
+async def make_list(served: ServedModel, ratings: Sequence[Any], asked: Listing) -> Response:
+    request = Request(ratings, *_options(asked))
+    plain = asked.sort == "relevance" and asked.adaptation == "shortcut"
+    small = len(ratings) <= FEW_RATINGS and asked.k <= FEW_ITEMS and len(asked.exclude or ()) <= FEW_IDS
+    if plain and small and not (asked.explain or asked.diversity or asked.where or asked.only):
+        return await served.recommend(request)
+    return await served.recommend_slowly(request)

@@ -1,0 +1,149 @@
+"""The shapes that several routes share."""
+
+from typing import Annotated, Any, NotRequired
+from urllib.parse import quote, unquote
+
+from fastapi import Depends, Path, Query
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictInt, with_config
+from pydantic_core import CoreSchema, core_schema
+from starlette.convertors import Convertor, register_url_convertor
+from typing_extensions import TypedDict
+
+from recsys_api.service import TheService
+from recsys_api.serving import ServedModel
+from recsys_api.settings import LONGEST_ID, MOST_CELLS, MOST_IDS, MOST_K, MOST_RATINGS, MOST_WANTED
+from recsys_meta.inference.request import Adaptation, Sort
+from recsys_store.store import NAME
+
+STORABLE = r"^[^\x00]*$"  # PostgreSQL's text holds no NUL
+
+
+class Quoted(Convertor[str]):
+    """`{name:quoted}` in a route: any text, percent-encoded."""
+
+    regex = "[^/]+"
+
+    def convert(self, value: str) -> str:
+        return unquote(value)
+
+    def to_string(self, value: str) -> str:
+        return quote(value, safe="")
+
+
+register_url_convertor("quoted", Quoted())
+
+
+class OneComplaint:
+    """Gives a union one plain error, in place of one for each of its members."""
+
+    def __init__(self, message: str) -> None:
+        self.message = message
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> CoreSchema:
+        return core_schema.custom_error_schema(handler(source), "invalid", custom_error_message=self.message)
+
+
+ItemId = Annotated[
+    Annotated[str, Field(max_length=LONGEST_ID)] | StrictInt,
+    Field(union_mode="left_to_right"),
+    OneComplaint(f"An id is text of up to {LONGEST_ID} characters, or a whole number"),
+]
+ItemIds = Annotated[list[ItemId], Field(max_length=MOST_IDS, fail_fast=True)]
+Cell = Annotated[
+    str | int | float | Annotated[list[str | int], Field(max_length=MOST_CELLS, fail_fast=True)] | None,
+    OneComplaint(f"A value is text, a number, or a list of up to {MOST_CELLS} texts"),
+]
+PathId = Annotated[str, Path(max_length=LONGEST_ID, pattern=STORABLE)]
+Name = Annotated[str, Field(pattern=f"^{NAME}$")]
+Count = Annotated[int, Field(ge=1, le=MOST_K)]
+Serial = Annotated[int, Field(ge=1, lt=2**31)]
+
+
+@with_config(extra="forbid")
+class Rating(TypedDict):
+    """`rating` is left out for a dataset of purchases or clicks."""
+
+    item_id: ItemId
+    rating: NotRequired[Annotated[float, Field(strict=True, allow_inf_nan=False)] | None]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Rated(Body):
+    ratings: list[Rating] = Field(default_factory=list, max_length=MOST_RATINGS, fail_fast=True)
+
+
+class Asking(Body):
+    model: str | None = Field(None, description="By default, the default model.")
+    profile: dict[str, Cell] | None = Field(
+        None, max_length=MOST_CELLS, description="Any of the dataset's user fields."
+    )
+
+
+class ListOptions(Body):
+    k: Count = 10
+    exclude: ItemIds | None = None
+    only: ItemIds | None = None
+    sort: Sort = "relevance"
+    diversity: float = Field(0.0, ge=0, le=1, description="Trades score for variety.")
+    explain: bool = Field(False, description="Adds `because`: the ratings that moved each item most.")
+    adaptation: Adaptation = "shortcut"
+
+
+def _few(wanted: Any) -> Any:
+    """A model remembers its latest conditions, so they must be small."""
+    if isinstance(wanted, list) and len(wanted) > MOST_WANTED:
+        raise ValueError(f"give at most {MOST_WANTED:,} values")
+    return wanted
+
+
+class Listing(ListOptions, Asking):
+    where: dict[str, Annotated[Any, AfterValidator(_few)]] | None = Field(
+        None, examples=[{"genres": ["Comedy"], "year": {"min": 1990}}]
+    )
+
+
+class Named(BaseModel):
+    item_id: str
+    title: str | None
+
+
+class Reason(Named):
+    effect: float = Field(description="How much lower the item's score would be without this rating.")
+
+
+class Recommended(Named):
+    """A model of purchases or clicks predicts no rating, and gives only `score`."""
+
+    score: float
+    mean: float | None = None
+    median: float | None = None
+    low: float | None = None
+    high: float | None = None
+    p_like: float | None = None
+    because: list[Reason] | None = None
+
+
+class Reply(BaseModel):
+    model: str
+    version: int
+    personalized: bool = Field(description="False when no rating counted: the answer is for an unknown user.")
+    unknown_items: list[str] = Field(description="Rated ids that the model does not know.")
+
+
+class Recommendations(Reply):
+    items: list[Recommended]
+
+
+DatasetQuery = Annotated[Name | None, Query(description="By default, the default model's.")]
+
+
+async def _chosen(
+    service: TheService, dataset: DatasetQuery = None, model: Name | None = None
+) -> ServedModel:
+    return service.models.of_dataset(dataset, model)
+
+
+ChosenModel = Annotated[ServedModel, Depends(_chosen)]

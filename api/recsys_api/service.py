@@ -1,0 +1,97 @@
+"""One server process's state, and the threads that keep it in step with the database."""
+
+import logging
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from recsys_api.jobs import Jobs
+from recsys_api.metrics import Metrics
+from recsys_api.registry import ModelRegistry
+from recsys_api.settings import Settings
+from recsys_store.database import DatabaseError
+from recsys_store.home import Home
+from recsys_store.workers import BEAT
+
+log = logging.getLogger(__name__)
+
+POLL = 0.2  # seconds between looks for a change
+RETRY = 10  # seconds between tries of a version that does not load
+
+
+class Service:
+    def __init__(self, home: Home, settings: Settings) -> None:
+        self.home, self.settings = home, settings
+        self.worker = uuid.uuid4().hex[:12]
+        self.metrics = Metrics()
+        self.models = ModelRegistry(home, self.metrics)
+        self.jobs = Jobs(home, self.worker)
+        self.database_up = True
+        self._revision, self._refreshed_at = -1, 0.0
+        self._following, self._stopping = threading.Lock(), threading.Event()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        self._follow()
+        self._follow()  # a change made while the models loaded did not wait for this worker
+        threads = [
+            threading.Thread(target=self._repeat, args=chore, daemon=True)
+            for chore in [(self._follow, POLL), (self._beat, BEAT.total_seconds())]
+        ]
+        for thread in threads:
+            thread.start()
+        log.info("worker %s is ready", self.worker)
+        try:
+            yield
+        finally:
+            self._stopping.set()
+            self.jobs.stop()
+            for thread in threads:
+                thread.join()
+            with suppress(DatabaseError):
+                self.home.workers.leave(self.worker)
+                self.home.reports.fail_abandoned()
+
+    def spread_changes(self) -> None:
+        """Return when every worker serves the changes made so far."""
+        self._follow()
+        self.home.workers.wait()
+
+    def _follow(self) -> None:
+        with self._following:
+            revision = self.home.workers.revision()
+            retry = not self.models.complete and time.monotonic() > self._refreshed_at + RETRY
+            if revision != self._revision or retry:
+                self.models.refresh()
+                self._revision, self._refreshed_at = revision, time.monotonic()
+                self.home.workers.beat(self.worker, revision)
+
+    def _beat(self) -> None:
+        self.home.workers.beat(self.worker, self._revision)
+        self.home.reports.fail_abandoned()
+        if not self.database_up:
+            log.info("the database is back")
+            self.database_up = True
+
+    def _repeat(self, chore: Callable[[], None], seconds: float) -> None:
+        while not self._stopping.wait(seconds):
+            try:
+                chore()
+            except DatabaseError as error:
+                if self.database_up:
+                    log.error("%s", error)
+                self.database_up = False
+            except Exception:
+                log.exception("a background chore failed")
+
+
+async def _service(request: Request) -> Service:
+    return request.app.state.service
+
+
+TheService = Annotated[Service, Depends(_service)]

@@ -1,0 +1,60 @@
+"""What the commands share: options, the home, and how results are printed."""
+
+import shutil
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from pydantic_core import to_json
+from rich.console import Console
+
+from recsys_meta.progress import console
+
+if TYPE_CHECKING:
+    from recsys_store.home import Home
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
+
+DatasetArgument = Annotated[str, typer.Argument(help="A dataset made by `etl`.")]
+HtmlOption = Annotated[
+    Path | None,
+    typer.Option(dir_okay=False, writable=True, help="Also write the report as one page with plots."),
+]
+KnownUsersFlag = Annotated[
+    bool,
+    typer.Option("--known-users", help="Let warm users keep their id embedding, as the CTML paper does."),
+]
+DeviceOption = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+RayOption = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Train on this Ray cluster.")]
+FreshFlag = Annotated[
+    bool, typer.Option("--fresh", help="Forget this command's finished runs on this dataset.")
+]
+
+# Results go to standard output, and users' text in them stays text.
+output = Console(markup=False, highlight=False, emoji=False)
+
+
+def open_home() -> "Home":
+    from recsys_store.home import Home
+
+    return Home.from_environment()
+
+
+def runs_folder(home: Path, command: str, dataset_hash: str, fresh: bool) -> Path:
+    """Where finished runs are kept. Another release may train differently, so it starts anew."""
+    folder = home / "runs" / version("recsys-meta") / f"{command}-{dataset_hash[:16]}"
+    if fresh and folder.exists():
+        shutil.rmtree(folder)
+    return folder
+
+
+def write_file(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, "utf-8")
+    console.print(f"Wrote {path}")
+
+
+def print_json(value: Any) -> None:
+    """Print plain values, dataclasses or pydantic models."""
+    print(to_json(value, indent=2, inf_nan_mode="null").decode())

@@ -1,0 +1,132 @@
+"""`recsys-meta recommend`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from recsys_cli.common import JsonFlag, open_home, print_json
+from recsys_meta.errors import UserError
+from recsys_meta.schema import field_name
+
+if TYPE_CHECKING:
+    from recsys_meta.inference.recommender import Recommender
+
+
+def _repeated(name: str, form: str, meaning: str) -> Any:
+    return Option(name, metavar=form, help=f"{meaning} Repeat it for more.")
+
+
+def _of_files(name: str, meaning: str) -> Any:
+    return Option(name, help=meaning, rich_help_panel="A file of users")
+
+
+Repeated = list[str] | None
+
+
+def recommend(
+    model: Annotated[str | None, Argument(help="By default, the default model.")] = None,
+    ratings: Annotated[
+        Repeated, _repeated("--rating", "ITEM=5", "A rating, or ITEM alone for a like.")
+    ] = None,
+    k: Annotated[int, Option("-k", help="Items in a list.")] = 10,
+    profile: Annotated[Repeated, _repeated("--profile", "FIELD=VALUE", "A field of the user.")] = None,
+    where: Annotated[
+        Repeated,
+        _repeated("--where", "FIELD=VALUE", "Only items with this value, or in a range: year=1990..1999."),
+    ] = None,
+    exclude: Annotated[Repeated, _repeated("--exclude", "ITEM", "Never this item.")] = None,
+    only: Annotated[Repeated, _repeated("--only", "ITEM", "Choose among these items.")] = None,
+    sort: Annotated[str, Option(help="relevance, or rating.")] = "relevance",
+    diversity: Annotated[float, Option(help="From 0 to 1: trade score for variety.")] = 0.0,
+    explain: Annotated[bool, Option("--explain", help="Add the ratings that moved each item most.")] = False,
+    adaptation: Annotated[str, Option(help="shortcut, or rehearsed.")] = "shortcut",
+    version: Annotated[int | None, Option(help="By default, the live one.")] = None,
+    sources: Annotated[Repeated, _of_files("--input", "Ratings, in any form that `etl table` reads.")] = None,
+    destination: Annotated[Path | None, _of_files("--output", "The .csv or .parquet file to write.")] = None,
+    user_col: Annotated[
+        str | None, _of_files("--user-col", "The user column, if its name is unusual.")
+    ] = None,
+    item_col: Annotated[str | None, _of_files("--item-col", "The item column.")] = None,
+    rating_col: Annotated[str | None, _of_files("--rating-col", "The rating column, or none.")] = None,
+    time_col: Annotated[str | None, _of_files("--time-col", "The time column, or none.")] = None,
+    encoding: Annotated[str | None, _of_files("--encoding", "Of the input, such as cp1251.")] = None,
+    day_first: Annotated[
+        bool | None, _of_files("--day-first/--month-first", "How to read 01/02/2024.")
+    ] = None,
+    ray: Annotated[str | None, _of_files("--ray", "Score on the Ray cluster at this address.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Recommend items to one user, or to a file of users."""
+
+    if bool(sources) != bool(destination) or (ray and not sources):
+        raise UserError("a file of users needs both --input and --output")
+    if sources and ratings:
+        raise UserError("give --rating for one user or --input for many, not both")
+    home = open_home()
+    stored = home.models.get(model, version)
+    recommender = home.items.apply(home.models.load(stored))
+    options = {
+        "k": k,
+        "profile": dict(_pair(text, "--profile") for text in profile or ()) or None,
+        "where": _conditions(where, recommender) if where else None,
+        "exclude": exclude,
+        "only": only,
+        "sort": sort,
+        "diversity": diversity,
+        "explain": explain,
+        "adaptation": adaptation,
+    }
+    # For a file of users this checks the options, before any long work.
+    answer = recommender.recommend([_rating(text, recommender) for text in ratings or ()], **options)  # type: ignore[arg-type]
+    if sources and destination:
+        from recsys_cli.recommend_file import recommend_file
+        from recsys_meta.ingest.columns import ColumnNames
+
+        reading = {
+            "names": ColumnNames(user_col, item_col, rating_col, time_col),
+            "encoding": encoding,
+            "day_first": day_first,
+        }
+        result = recommend_file(home, stored, recommender, options, sources, reading, destination, ray)
+        text = f"Wrote {result['rows']:,} rows for {result['users']:,} users to {destination}"
+    else:
+        result = {
+            "unknown_items": answer.unknown_items,
+            "personalized": answer.personalized,
+            "items": answer.items,
+        }
+        text = str(answer)
+    if as_json:
+        print_json({"model": stored.name, "version": stored.version, **result})
+    else:
+        print(text)
+
+
+def _pair(text: str, option: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise UserError(f"{option} takes FIELD=VALUE, not {text!r}")
+    return name, value
+
+
+def _rating(text: str, recommender: "Recommender") -> tuple[str, float] | str:
+    from recsys_meta.inference.request import read_number
+
+    if "=" not in text or text in recommender.catalogue.rows:
+        return text
+    item_id, _, rating = text.rpartition("=")
+    return item_id, read_number(rating, "ratings")
+
+
+def _conditions(texts: list[str], recommender: "Recommender") -> dict[str, Any]:
+    values: dict[str, list[str]] = {}
+    for name, value in (_pair(text, "--where") for text in texts):
+        values.setdefault(field_name(name), []).append(value)
+    conditions: dict[str, Any] = dict(values)
+    for field in recommender.catalogue.fields.values():
+        name = field_name(field.name)
+        if field.kind == "numeric" and len(values.get(name, ())) == 1 and ".." in values[name][0]:
+            low, _, high = values[name][0].partition("..")
+            conditions[name] = {"min": low or None, "max": high or None}
+    return conditions

@@ -1,0 +1,72 @@
+"""`train`: fit a method to a stored dataset and publish the result as a model's next version."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from recsys_cli.common import DatasetArgument, DeviceOption, JsonFlag, open_home, output, print_json
+from recsys_meta.errors import UserError
+from recsys_meta.methods import DEFAULT_METHOD, METHODS
+
+
+def train(
+    dataset: DatasetArgument,
+    method: Annotated[
+        str | None, typer.Option(help=f"{', '.join(METHODS)}.", show_default=DEFAULT_METHOD)
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="The model's name.", show_default="DATASET-METHOD")] = None,
+    refit: Annotated[
+        bool, typer.Option(help="After scoring, learn again from all ratings and serve that.")
+    ] = True,
+    seed: Annotated[int | None, typer.Option(show_default="0")] = None,
+    device: DeviceOption = "auto",
+    config: Annotated[Path | None, typer.Option(help="A TOML file of settings, as `tune` writes.")] = None,
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Train a model. After an interrupt, the same command goes on where it stopped."""
+    from recsys_meta.evaluation.method_specs import read_config, read_settings
+    from recsys_meta.evaluation.terminal import report_summary
+    from recsys_meta.methods import load_method
+    from recsys_meta.metrics.report import Report, clearly_worse
+    from recsys_store.store import check_name
+
+    settings = read_config(config) if config else {}
+    configured = settings.pop("method", None)
+    if method and configured and method != configured:
+        raise UserError(f"{config} holds settings for {configured}, not {method}: leave --method out")
+    method = method or str(configured or DEFAULT_METHOD)
+    settings |= read_settings(changes or []) | ({} if seed is None else {"seed": seed})
+    name = name or f"{dataset}-{method}"
+    home = open_home()
+    data = home.datasets.load(dataset)
+    load_method(method).Config.of(settings)  # first, or `--set refit=1` would clash with an argument
+    check_name(name, "model")
+
+    from recsys_meta import devices
+    from recsys_meta.training import pipeline
+
+    checkpoints = home.checkpoints()
+    model = pipeline.train(data, method, refit=refit, device=device, checkpoints=checkpoints, **settings)
+    if devices.process_rank() > 0:
+        return
+    report, live = Report.model_validate(model.card.report), home.models.live(name)
+    held_back = clearly_worse(report, Report.model_validate(live.card["report"])) if live else None
+    stored, default = home.models.publish(model, name, go_live=not held_back), home.models.default()
+    home.workers.wait()
+    if as_json:
+        outcome = {"model": name, "version": stored.version, "live": not held_back, "default": default}
+        print_json(
+            outcome | {"held_back": held_back, "training": model.card.training, "metrics": report.metrics}
+        )
+        return
+    output.print(report_summary(name, report))
+    status = "is live."
+    if held_back:
+        status = f"is not live: {held_back}. To serve it: recsys-meta models promote {name} {stored.version}"
+    output.print(f"{name} version {stored.version} {status}", soft_wrap=True)
+    hint = "" if default == name else f" To change that: recsys-meta models promote {name} --default"
+    output.print(f"The default model is {default}.{hint}", soft_wrap=True)

@@ -1,0 +1,102 @@
+"""CSV and its kin, with any usual separator."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys_etl.blocks import HEADER_SEARCH, Header, RowBlock, find_header, from_cells
+from recsys_etl.lines import Lines
+from recsys_meta.errors import UserError
+from recsys_meta.ingest.columns import NoHeaderError, Picker
+from recsys_meta.schema import TIMESTAMP
+
+SEPARATORS = ("::", "\t", ",", ";", "|")
+LONGEST_CELL = 1 << 22
+SWALLOWED = 4  # lines in one quoted row that are no coincidence, if each is a full row by itself
+CELLS = pa.list_(pa.string())
+
+
+def read_delimited(start: Lines, more: Iterator[Lines], pick: Picker, name: str) -> Iterator[RowBlock]:
+    csv.field_size_limit(LONGEST_CELL)
+    separator, header = _dialect(start, pick)
+    unfinished = start.text[:0]
+    for block in chain([start], more):
+        lines = Lines(pa.concat_arrays([unfinished, block.text]), block.first - len(unfinished))
+        rows, numbers, unfinished = _split(lines, separator, at_end=False)
+        batch = from_cells(rows, numbers, header)
+        if block.ends_abruptly and not unfinished and _is_cut_off(rows[-1].as_py(), batch):
+            raise UserError(f"{name} is cut off in line {numbers[-1]}: export it again, or remove that line")
+        yield batch
+    if unfinished:
+        lines = Lines(unfinished, block.first + len(block.text) - len(unfinished))
+        yield from_cells(*_split(lines, separator, at_end=True)[:2], header)
+
+
+def _dialect(start: Lines, pick: Picker) -> tuple[str, Header]:
+    """The first separator that gives the wanted columns, trying the commonest first."""
+    top = Lines(start.text[: HEADER_SEARCH * 4], start.first)
+    texts = top.text.to_pylist()
+    counts = Counter(separator for separator in SEPARATORS for text in texts if separator in text)
+    complaints = []
+    for separator in [separator for separator, _ in counts.most_common()] or [",", " "]:
+        rows, numbers, _ = _split(top, separator, at_end=True)
+        try:
+            return separator, find_header(rows[:HEADER_SEARCH].to_pylist(), numbers.tolist(), pick)
+        except NoHeaderError as complaint:
+            complaints.append(complaint)
+    raise complaints[0]
+
+
+def _split(lines: Lines, separator: str, at_end: bool) -> tuple[pa.ListArray, np.ndarray, pa.Array]:
+    """Rows of cells, the line that each starts on, and the last lines if a quote is still open in them."""
+    if separator == "::" or b'"' not in lines.text.buffers()[2].to_pybytes():
+        return pc.split_pattern(pc.ascii_rtrim(lines.text, "\n"), separator), lines.numbers, lines.text[:0]
+    texts = lines.text.to_pylist()
+    rows: list[list[str]] = []
+    starts: list[int] = []
+    done = 0
+    while done < len(texts):
+        resumed = done
+        pending = map(texts.__getitem__, range(done, len(texts)))
+        reader = csv.reader(pending, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            for row in reader:
+                stop = resumed + reader.line_num
+                if stop - done >= SWALLOWED and _are_rows(texts[done:stop], separator, len(row)):
+                    raise csv.Error("two stray quotes")
+                rows.append(row)
+                starts.append(done)
+                done = stop
+        except csv.Error as error:
+            if "end of data" in str(error) and not at_end:
+                break
+            # A quote that is no quoting, as in `"Heroes" (live)`, must not swallow the lines after it.
+            rows.append([_unquoted(cell.strip()) for cell in texts[done].split(separator)])
+            starts.append(done)
+            done += 1
+    return pa.array(rows, CELLS), np.array(starts, np.int64) + lines.first, lines.text[done:]
+
+
+def _are_rows(texts: list[str], separator: str, columns: int) -> bool:
+    return columns > 2 and all(text.count(separator) == columns - 1 for text in texts)
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1] if cell.startswith('"') and cell.endswith('"') else cell
+
+
+def _is_cut_off(last_row: list[str], batch: RowBlock) -> bool:
+    """Whether a last line without a line end stops early, or in the middle of a timestamp."""
+    places = batch.header.layout.places
+    if TIMESTAMP not in places or len(batch.table) < 2 or not "".join(last_row).strip():
+        return False
+    times = batch.table[TIMESTAMP]
+    shortest = pc.min(pc.binary_length(times[:-1])).as_py() or 0
+    last = (times[-1].as_py() or "").strip()
+    in_digits = last.isdigit() and len(last) < min(shortest, 9) and shortest >= 9
+    return in_digits or 1 < len(last_row) <= places[TIMESTAMP]

@@ -1,0 +1,60 @@
+"""Runs a source through cleaning and splitting, and publishes the dataset."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from tempfile import gettempdir
+
+from recsys_etl.shards import Part, read_shards, typed_rows
+from recsys_etl.sources import Source
+from recsys_etl.stored import SOURCE, Stored
+from recsys_meta import storage
+from recsys_meta.data.dataset import Dataset
+from recsys_meta.ingest.building import build
+from recsys_meta.ingest.engine import connect
+from recsys_meta.ingest.settings import Settings
+from recsys_meta.progress import progress_bar
+from recsys_store.home import Home
+
+
+def publish(
+    home: Home, source: Source, settings: Settings, with_stored: bool = False, ray_address: str | None = None
+) -> Dataset:
+    """Replace the dataset of this name. Its erased users are always left out."""
+    dataset = run(source, settings, Stored.of(home, settings.name, with_stored), home.folder, ray_address)
+    home.datasets.publish(dataset, settings.name)
+    return dataset
+
+
+def run(
+    source: Source,
+    settings: Settings,
+    stored: Stored | None = None,
+    scratch: Path | None = None,
+    ray_address: str | None = None,
+) -> Dataset:
+    """With Ray, every worker must see the source's files and `scratch` at the same paths."""
+    stored = stored or Stored()
+    settings = replace(settings, own_data=source.own_files)
+    with storage.scratch((scratch or Path(gettempdir())) / "etl") as folder, connect(folder) as database:
+        parts = read_shards(source.ratings, source.pick, source.encoding, folder.absolute(), ray_address)
+        notes = [*(_columns_read(parts) if source.own_files else ()), *source.notes, *stored.notes]
+        with progress_bar("Cleaning and splitting", None):
+            rows = typed_rows(database, parts, settings.day_first)
+            rows = stored.apply_to_rows(database, rows, list(parts[0].header.layout.places), len(parts))
+            sources = [*(part.source for part in parts), SOURCE]
+            items = stored.apply_to_items(source.items)
+            return Dataset(*build(database, rows, sources, items, source.users, settings, notes))
+
+
+def _columns_read(parts: list[Part]) -> Iterator[str]:
+    """A note for each different header."""
+    by_header = {(tuple(part.header.names), part.header.line): part for part in reversed(parts)}
+    for part in reversed(by_header.values()):
+        names, layout, line, unit, other_sheets = part.header
+        if layout.has_header:
+            yield from layout.notes(part.file.name, names)
+        if line > 1:
+            yield f"Its header is {unit} {line}; what is above that was not read."
+        if other_sheets:
+            yield f"Its other sheets lack these columns, and gave no ratings: {', '.join(other_sheets)}."

@@ -1,1 +1,0 @@
-"""Alembic migrations. `models.database.Database` applies them when it opens."""

@@ -1,0 +1,1 @@
+"""Alembic migrations. `recsys_store.database.Database` applies them when it opens."""

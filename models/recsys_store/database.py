@@ -1,0 +1,119 @@
+"""Connections to SQLite or PostgreSQL, with the schema brought up to date."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from importlib.resources import files
+from json import JSONDecodeError
+from typing import Any
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from filelock import FileLock
+from pydantic_core import to_json
+from sqlalchemy import URL, Engine, create_engine, event, exc, inspect, make_url, text
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import Session
+
+from recsys_meta.errors import UserError
+from recsys_store.tables import Base, State
+
+LOCK_ID = 0x72656373  # of PostgreSQL's advisory lock
+# FULL: a commit survives a power cut. secure_delete: erased ratings are overwritten.
+SQLITE_PRAGMAS = "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"
+
+
+class DatabaseError(OSError):
+    """The database is down, full or damaged."""
+
+
+class Database:
+    def __init__(self, url: str | URL) -> None:
+        self.engine = _engine(url)
+        self.is_sqlite = self.engine.dialect.name == "sqlite"
+        # Without the password, which may also stand in the query.
+        self.name = self.engine.url.database if self.is_sqlite else self.engine.url.set(query={})
+        self._migrate()
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        """One transaction. Its rows stay readable afterwards."""
+        try:
+            with Session(self.engine, expire_on_commit=False) as session, session.begin():
+                yield session
+        except (exc.DBAPIError, exc.TimeoutError, JSONDecodeError) as error:
+            raise DatabaseError(f"the database {self.name} cannot be used: {_cause(error)}") from None
+
+    @contextmanager
+    def locked(self) -> Iterator[Session]:
+        """A transaction that no other locked one overlaps, in any process."""
+        lock = "BEGIN IMMEDIATE" if self.is_sqlite else f"SELECT pg_advisory_xact_lock({LOCK_ID})"
+        with self.session() as session:
+            session.execute(text(lock))
+            yield session
+
+    @contextmanager
+    def revising(self) -> Iterator[tuple[Session, State]]:
+        """A locked transaction that changes what servers should serve."""
+        with self.locked() as session:
+            state = session.get_one(State, 1)
+            state.revision += 1
+            yield session, state
+
+    def upsert(self, table: type[Base], rows: Sequence[dict[str, Any]]) -> None:
+        """Insert the rows, each in place of any with the same primary key."""
+        insert = (sqlite if self.is_sqlite else postgresql).insert(table)
+        keys = inspect(table).primary_key
+        with self.session() as session:
+            session.execute(insert.on_conflict_do_update(index_elements=keys, set_=insert.excluded), rows)
+
+    def _migrate(self) -> None:
+        config = Config()
+        config.set_main_option("script_location", str(files("recsys_migrations")).replace("%", "%%"))
+        # SQLite does not wait for others while it first turns to WAL, so they take turns outside it.
+        turn = FileLock(f"{self.engine.url.database}.lock") if self.is_sqlite else nullcontext()
+        with turn, self.locked() as session:
+            config.attributes["connection"] = session.connection()
+            try:
+                command.upgrade(config, "head")
+            except CommandError as error:
+                message = f"the database {self.name} is from a newer release ({error})"
+                raise UserError(f"{message}: upgrade recsys-meta") from None
+
+
+def _cause(error: Exception) -> str:
+    original = getattr(error, "orig", error)
+    code = getattr(original, "sqlite_errorname", None)
+    if code in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"):
+        return "its disk is full"
+    if isinstance(original, JSONDecodeError) or code in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+        return "it is damaged, so restore it from a backup"
+    return str(original).partition("\n")[0]
+
+
+def _engine(url: str | URL) -> Engine:
+    try:
+        url = make_url(url)
+    except (exc.ArgumentError, ValueError):
+        url = URL.create("unreadable")
+    options: dict[str, Any] = {
+        "hide_parameters": True,  # no ratings in logs
+        "json_serializer": lambda value: to_json(value, inf_nan_mode="null").decode(),
+    }
+    if url.get_backend_name() == "sqlite" and url.database:
+        engine = create_engine(url, connect_args={"timeout": 30}, **options)
+        event.listen(engine, "connect", _configure_sqlite)
+        return engine
+    if url.get_backend_name() not in ("postgresql", "postgres"):
+        raise UserError("RECSYS_DATABASE_URL must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE")
+    timeouts = {"connect_timeout": "3", "tcp_user_timeout": "10000"}
+    url = url.set(drivername="postgresql+psycopg", query=timeouts | dict(url.query))
+    try:
+        return create_engine(url, pool_pre_ping=True, pool_timeout=5, **options)
+    except ModuleNotFoundError:
+        raise UserError("PostgreSQL needs its driver: pip install '.[postgres]' in the source") from None
+
+
+def _configure_sqlite(connection: Any, _: Any) -> None:
+    for pragma in SQLITE_PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")

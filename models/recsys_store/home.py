@@ -1,0 +1,63 @@
+"""All that an installation keeps: records in a database, and datasets and models in a store."""
+
+import os
+import time
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Self
+
+from sqlalchemy import URL
+
+from recsys_meta.errors import UserError
+from recsys_store.database import Database
+from recsys_store.datasets import Datasets
+from recsys_store.folders import Folders
+from recsys_store.items import ItemChanges
+from recsys_store.reports import Reports
+from recsys_store.store import open_store
+from recsys_store.users import Users
+from recsys_store.versions import Models
+from recsys_store.workers import Workers
+
+VARIABLES = "RECSYS_HOME", "RECSYS_DATABASE_URL", "RECSYS_STORE"  # in the order of a home's `arguments`
+CHECKPOINTS_KEPT = timedelta(days=7)
+
+
+class Home:
+    """By default both are in `folder`. Threads may share it; another process opens its own."""
+
+    def __init__(self, folder: str | Path, database_url: str | None = None, store: str | None = None) -> None:
+        self.folder = Path(folder).expanduser().resolve()
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            os.scandir(self.folder).close()
+        except OSError as error:
+            message = f"the home {self.folder} cannot be used ({error.strerror})"
+            raise UserError(f"{message}: set RECSYS_HOME to a folder of your own") from None
+        self.arguments = str(self.folder), database_url, store
+        self.store = open_store(store or self.folder)
+        self.database = Database(
+            database_url or URL.create("sqlite", database=str(self.folder / "recsys.db"))
+        )
+        folders = Folders(self.database, self.store)
+        self.datasets = Datasets(self.database, folders)
+        self.models = Models(self.database, folders)
+        self.reports = Reports(self.database)
+        self.users = Users(self.database)
+        self.items = ItemChanges(self.database)
+        self.workers = Workers(self.database)
+
+    def checkpoints(self) -> Path:
+        """The folder for unfinished trainings, cleared of those that nobody went on with."""
+        folder = self.folder / "checkpoints"
+        for path in folder.glob("*"):
+            with suppress(FileNotFoundError):  # its run has just ended
+                if path.stat().st_mtime < time.time() - CHECKPOINTS_KEPT.total_seconds():
+                    path.unlink()
+        return folder
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        folder, database_url, store = map(os.getenv, VARIABLES)
+        return cls(folder or ".recsys", database_url, store)

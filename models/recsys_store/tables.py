@@ -1,0 +1,154 @@
+"""The tables. A change here needs a migration in `recsys_migrations/versions`."""
+
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from sqlalchemy import JSON, DateTime, Dialect, Double, ForeignKey, String, TypeDecorator
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+ReportKind = Literal["evaluation", "comparison", "tuning"]
+ReportStatus = Literal["queued", "running", "done", "failed"]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class UtcTime(TypeDecorator[datetime]):
+    """Stored without a zone, which SQLite would drop, and read back as UTC."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+class Base(DeclarativeBase):
+    type_annotation_map = {
+        datetime: UtcTime,
+        float: Double,
+        dict[str, Any]: JSON(none_as_null=True),
+        ReportKind: String,
+        ReportStatus: String,
+    }
+
+
+class State(Base):
+    """One row. `revision` rises with each change to what servers should serve."""
+
+    __tablename__ = "state"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    revision: Mapped[int]
+    default_model: Mapped[str | None]
+
+
+class StoredDataset(Base):
+    """A name has one current dataset, and the earlier ones that some model version was trained on."""
+
+    __tablename__ = "datasets"
+    key: Mapped[str] = mapped_column(primary_key=True)  # in the store
+    name: Mapped[str]
+    hash: Mapped[str]
+    current: Mapped[bool]
+    manifest: Mapped[dict[str, Any]]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class Model(Base):
+    __tablename__ = "models"
+    name: Mapped[str] = mapped_column(primary_key=True)
+    live_version: Mapped[int]
+    previous_version: Mapped[int | None]  # live before this one
+    last_version: Mapped[int]  # so that a deleted version's number is not given again
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class ModelVersion(Base):
+    __tablename__ = "model_versions"
+    name: Mapped[str] = mapped_column(ForeignKey("models.name", ondelete="CASCADE"), primary_key=True)
+    version: Mapped[int] = mapped_column(primary_key=True)
+    key: Mapped[str]  # in the store
+    method: Mapped[str]
+    dataset: Mapped[str]
+    dataset_hash: Mapped[str]
+    refitted: Mapped[bool]
+    card: Mapped[dict[str, Any]]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    model: Mapped[Model] = relationship(lazy="joined")
+
+    @property
+    def live(self) -> bool:
+        return self.version == self.model.live_version
+
+    @property
+    def metrics(self) -> dict[str, dict[str, float | None]]:
+        """On test users: all, warm and cold."""
+        return self.card["report"]["metrics"]
+
+
+class LooseFolder(Base):
+    """A folder in the store that no record names: it is being written, or is to be removed."""
+
+    __tablename__ = "loose_folders"
+    key: Mapped[str] = mapped_column(primary_key=True)
+    discarded: Mapped[bool]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class StoredReport(Base):
+    """A finished report, or the job that will make it."""
+
+    __tablename__ = "reports"
+    __table_args__ = ({"sqlite_autoincrement": True},)
+    id: Mapped[int] = mapped_column(primary_key=True)
+    kind: Mapped[ReportKind]
+    status: Mapped[ReportStatus] = mapped_column(index=True)
+    dataset: Mapped[str]
+    model: Mapped[str | None]
+    version: Mapped[int | None]
+    report: Mapped[dict[str, Any] | None]
+    error: Mapped[str | None]
+    worker: Mapped[str | None]  # the server process that runs the job
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    finished_at: Mapped[datetime | None]
+
+    @property
+    def metrics(self) -> dict[str, Any] | None:
+        return self.report["metrics"] if self.report and self.kind == "evaluation" else None
+
+
+class StoredRating(Base):
+    __tablename__ = "ratings"
+    dataset: Mapped[str] = mapped_column(primary_key=True)
+    user_id: Mapped[str] = mapped_column(primary_key=True)
+    item_id: Mapped[str] = mapped_column(primary_key=True)
+    rating: Mapped[float]  # 1 for a purchase or click
+    timestamp: Mapped[datetime]
+
+
+class ErasedUser(Base):
+    __tablename__ = "erased_users"
+    dataset: Mapped[str] = mapped_column(primary_key=True)
+    user_id: Mapped[str] = mapped_column(primary_key=True)
+
+
+class ItemChange(Base):
+    __tablename__ = "item_changes"
+    dataset: Mapped[str] = mapped_column(primary_key=True)
+    item_id: Mapped[str] = mapped_column(primary_key=True)
+    content: Mapped[dict[str, Any] | None]  # title and fields; None leaves them as the model has them
+    withdrawn: Mapped[bool]
+    revision: Mapped[int]
+
+
+class Worker(Base):
+    """A server process, and the revision that it serves."""
+
+    __tablename__ = "workers"
+    id: Mapped[str] = mapped_column(primary_key=True)
+    revision: Mapped[int]
+    seen_at: Mapped[datetime]

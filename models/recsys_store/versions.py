@@ -1,0 +1,151 @@
+"""Models by name: their versions, which one is live, and which model is the default."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from recsys_meta.errors import NotFoundError, UserError
+from recsys_meta.inference.recommender import Recommender
+from recsys_store.database import Database
+from recsys_store.datasets import drop_unused
+from recsys_store.folders import Folders, discard, discard_unrecorded
+from recsys_store.tables import Model, ModelVersion, State, StoredReport, now
+
+
+@dataclass(frozen=True)
+class Models:
+    database: Database
+    folders: Folders
+
+    def publish(self, recommender: Recommender, name: str, go_live: bool = True) -> ModelVersion:
+        """Add the next version, with its report. A model's first version always goes live."""
+        card = recommender.card
+        with (
+            self.folders.adding("model", name, recommender.save) as key,
+            self.database.revising() as (session, state),
+        ):
+            self.folders.keep(session, key)
+            model = session.get(Model, name) or Model(name=name, live_version=1, last_version=0)
+            model.last_version += 1
+            stored = ModelVersion(
+                model=model,
+                version=model.last_version,
+                key=key,
+                method=card.method,
+                dataset=card.dataset.name,
+                dataset_hash=card.dataset.hash,
+                refitted=card.refitted,
+                card=card.model_dump(mode="json"),
+            )
+            report = StoredReport(
+                kind="evaluation",
+                status="done",
+                dataset=stored.dataset,
+                model=name,
+                version=stored.version,
+                report=card.report,
+                finished_at=now(),
+            )
+            session.add_all([stored, report])
+            state.default_model = state.default_model or name
+            if go_live:
+                _make_live(model, stored.version)
+        return stored
+
+    def all(self) -> list[ModelVersion]:
+        """Every version of every model."""
+        with self.database.session() as session:
+            return list(
+                session.scalars(select(ModelVersion).order_by(ModelVersion.name, ModelVersion.version))
+            )
+
+    def default(self) -> str | None:
+        with self.database.session() as session:
+            return session.get_one(State, 1).default_model
+
+    def live(self, name: str) -> ModelVersion | None:
+        try:
+            return self.get(name)
+        except NotFoundError:
+            return None
+
+    def get(self, name: str | None = None, version: int | None = None) -> ModelVersion:
+        """By default the live version of the default model."""
+        with self.database.session() as session:
+            return _find(session, name, version)
+
+    def load(self, stored: ModelVersion) -> Recommender:
+        """As it was trained: `ItemChanges.apply` adds the live catalogue."""
+        return self.folders.store.load(stored.key, Recommender.load)
+
+    def promote(self, name: str, version: int | None = None, default: bool = False) -> ModelVersion:
+        """Make a version live, if it loads: by default the newest, but with `default` the live one stays."""
+        if version is None and not default:
+            version = max(stored.version for stored in self.all_of(name))
+        self.load(self.get(name, version))
+        with self.database.revising() as (session, state):
+            stored = _find(session, name, version)
+            _make_live(stored.model, stored.version)
+            if default:
+                state.default_model = name
+        return stored
+
+    def all_of(self, name: str) -> list[ModelVersion]:
+        self.get(name)
+        return [stored for stored in self.all() if stored.name == name]
+
+    def roll_back(self, name: str) -> ModelVersion:
+        """Undo the last change of the live version."""
+        previous = self.get(name).model.previous_version
+        if previous is None:
+            raise UserError(f"{name} has no earlier live version: name one with `models promote`", "model")
+        return self.promote(name, previous)
+
+    def delete(self, name: str, version: int | None = None) -> None:
+        """One version that is not live, or the whole model; their reports go with them."""
+        chosen = {} if version is None else {"version": version}
+        with self.database.revising() as (session, state):
+            model = _find(session, name, version).model
+            if version == model.live_version:
+                raise UserError(
+                    f"version {version} is live: promote another, or delete all of {name}", "version"
+                )
+            versions = delete(ModelVersion).filter_by(name=name, **chosen)
+            discard(session, session.scalars(versions.returning(ModelVersion.key)))
+            session.execute(delete(StoredReport).filter_by(model=name, **chosen))
+            if version is None:
+                session.delete(model)
+                discard_unrecorded(session, "model", name)
+                if state.default_model == name:
+                    state.default_model = session.scalar(
+                        select(Model.name).order_by(Model.created_at).limit(1)
+                    )
+            elif version == model.previous_version:
+                model.previous_version = None
+            drop_unused(session)
+        self.folders.sweep()
+
+
+def no_such_model(name: str | None, names: list[str]) -> NotFoundError:
+    fix = f"choose from {', '.join(sorted(names))}" if names else "make one with `recsys-meta train`"
+    return NotFoundError(f"there is no model {'yet' if name is None else repr(name)}: {fix}", "model")
+
+
+def _find(session: Session, name: str | None, version: int | None) -> ModelVersion:
+    models = {model.name: model for model in session.scalars(select(Model))}
+    wanted = session.get_one(State, 1).default_model if name is None else name
+    if wanted not in models:
+        raise no_such_model(name, list(models))
+    numbers = list(session.scalars(select(ModelVersion.version).filter_by(name=wanted).order_by("version")))
+    number = models[wanted].live_version if version is None else version
+    if number not in numbers:
+        raise NotFoundError(
+            f"{wanted} has no version {number}: it has {', '.join(map(str, numbers))}", "version"
+        )
+    return session.get_one(ModelVersion, (wanted, number))
+
+
+def _make_live(model: Model, version: int) -> None:
+    if version != model.live_version:
+        model.previous_version, model.live_version = model.live_version, version

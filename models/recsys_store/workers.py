@@ -1,0 +1,44 @@
+"""The server processes that are alive, on any machine, and how far each has followed the changes."""
+
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import Select, delete, select
+
+from recsys_store.database import Database
+from recsys_store.tables import State, Worker, now
+
+BEAT = timedelta(seconds=2)
+SILENCE = timedelta(seconds=8)  # after which a worker counts as dead
+PATIENCE = 60  # seconds to wait for the workers to follow a change
+
+
+def alive() -> Select[str]:
+    return select(Worker.id).where(Worker.seen_at > now() - SILENCE)
+
+
+@dataclass(frozen=True)
+class Workers:
+    database: Database
+
+    def revision(self) -> int:
+        """The latest, which all should reach."""
+        with self.database.session() as session:
+            return session.get_one(State, 1).revision
+
+    def beat(self, worker: str, revision: int) -> None:
+        self.database.upsert(Worker, [{"id": worker, "revision": revision, "seen_at": now()}])
+
+    def wait(self) -> None:
+        """Until every worker serves all the changes made so far, or patience runs out."""
+        revision, deadline = self.revision(), time.monotonic() + PATIENCE
+        while time.monotonic() < deadline:
+            with self.database.session() as session:
+                if session.scalar(alive().where(Worker.revision < revision)) is None:
+                    return
+            time.sleep(0.02)
+
+    def leave(self, worker: str) -> None:
+        with self.database.session() as session:
+            session.execute(delete(Worker).where((Worker.id == worker) | Worker.id.not_in(alive())))

@@ -1,0 +1,78 @@
+"""Many users' lists as one table, and that table as a CSV or Parquet file."""
+
+import codecs
+from collections.abc import Iterable, Mapping
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+from pydantic_core import to_json
+
+from recsys_meta import storage
+from recsys_meta.errors import UserError
+from recsys_meta.inference.answer import Answer
+from recsys_meta.schema import ITEM_ID, TITLE, USER_ID
+
+FORMATS = ".csv", ".parquet"
+TEXTS = ITEM_ID, TITLE
+# What a spreadsheet would run as a formula, or turn into a number or a date.
+NOT_TEXT = r"^\s*[=+\-@]|^[\t\r]|^[\d\s.,:/%$eE+\-]*\d[\d\s.,:/%$+\-]*$"
+# Ids must still join, so they change only if they could do harm: many real ones are like "-Ab_9".
+HARMFUL = r"^\s*[=@]|^\s*[+\-].*[^\w\-]"
+
+
+def as_table(answers: Mapping[str, Answer]) -> pa.Table:
+    """A row for each user and listed item. There must be a user, and all asked with the same options."""
+    lengths = np.array([len(answer) for answer in answers.values()])
+    user = np.arange(len(answers)).repeat(lengths)
+    columns = {
+        USER_ID: pa.array(answers, pa.string()).take(user),
+        "rank": np.arange(len(user)) - (lengths.cumsum() - lengths)[user] + 1,
+    }
+    for name in next(iter(answers.values())).columns:
+        if name == "because":
+            reasons = (cell for answer in answers.values() for cell in answer.column(name))
+            columns[name] = pa.array(map(to_json, reasons), pa.string())
+        else:
+            cells = np.concatenate([answer.array(name) for answer in answers.values()])
+            columns[name] = pa.array(cells.tolist(), pa.string()) if name in TEXTS else cells.astype(float)
+    personalized = np.array([answer.personalized for answer in answers.values()])
+    return pa.table(columns | {"personalized": personalized[user]})
+
+
+def check_destination(path: Path) -> None:
+    if path.suffix.lower() not in FORMATS or path.is_dir():
+        raise UserError(f"cannot write {path}: name a file that ends in {' or '.join(FORMATS)}", "output")
+    if not path.parent.is_dir():
+        raise UserError(f"cannot write {path}: the folder {path.parent} does not exist", "output")
+
+
+def write(tables: Iterable[pa.Table], path: Path) -> None:
+    """One or more tables, as they come. The file appears whole or not at all."""
+    with storage.scratch(path) as work:
+        draft = work / "table"
+        with draft.open("wb") as file:
+            (_write_csv if path.suffix.lower() == ".csv" else _write_parquet)(tables, file)
+        draft.replace(path)
+
+
+def _write_parquet(tables: Iterable[pa.Table], file: BinaryIO) -> None:
+    first = next(rest := iter(tables))
+    with pq.ParquetWriter(file, first.schema, compression="zstd") as writer:
+        for table in chain([first], rest):
+            writer.write_table(table)
+
+
+def _write_csv(tables: Iterable[pa.Table], file: BinaryIO) -> None:
+    file.write(codecs.BOM_UTF8)  # or Excel garbles accents
+    for number, table in enumerate(tables):
+        for name, pattern in (USER_ID, HARMFUL), (ITEM_ID, HARMFUL), (TITLE, NOT_TEXT):
+            marked = pc.binary_join_element_wise("'", table[name], "")
+            safe = pc.if_else(pc.match_substring_regex(table[name], f"(?s){pattern}"), marked, table[name])
+            table = table.set_column(table.column_names.index(name), name, safe)
+        pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=number == 0))

@@ -1,0 +1,155 @@
+"""Picks the wanted columns from the header of a table."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from recsys_meta.errors import UserError
+from recsys_meta.ingest.names import fitting, key_places, plain
+from recsys_meta.schema import ITEM_ID, RATING, TIMESTAMP, TITLE, USER_ID, field_name
+
+OPTIONS = {
+    USER_ID: "--user-col",
+    ITEM_ID: "--item-col",
+    RATING: "--rating-col",
+    TIMESTAMP: "--time-col",
+    TITLE: "--title-col",
+}
+NONE = "none"
+
+
+class Layout(NamedTuple):
+    """Where each wanted column is."""
+
+    places: dict[str, int]
+    has_header: bool = True
+
+    def notes(self, source: str, header: Sequence[str]) -> Iterator[str]:
+        """What was read from which column of the ratings, and what was not."""
+        read = ", ".join(f"{role} from {header[place]!r}" for role, place in self.places.items())
+        yield f"{source} gives {read}."
+        if others := [name for at, name in enumerate(header) if name and at not in self.places.values()]:
+            yield f"Its other columns are ignored, since they can leak: {', '.join(others)}."
+            for role in sorted({RATING, TIMESTAMP} - self.places.keys()):
+                yield f"If one of them is the {role}, name it with {OPTIONS[role]}."
+
+
+class NoHeaderError(UserError):
+    """A row lacks the wanted columns."""
+
+
+# Makes a layout of a row that may be the header, or raises `NoHeaderError`.
+Picker = Callable[[Sequence[str]], Layout]
+
+
+@dataclass(frozen=True)
+class ColumnNames:
+    """The ratings' columns where they are not usual: by name, by number from 1, or "none"."""
+
+    user: str | None = None
+    item: str | None = None
+    rating: str | None = None
+    time: str | None = None
+
+    def __call__(self, header: Sequence[str]) -> Layout:
+        given = {USER_ID: self.user, ITEM_ID: self.item, RATING: self.rating, TIMESTAMP: self.time}
+        if _is_number(self.user) and _is_number(self.item):
+            return self._by_number(header, given)
+        places: dict[str, int] = {}
+        for role, name in given.items():
+            needed = role in (USER_ID, ITEM_ID)
+            place = None if name == NONE and not needed else _locate(header, role, name, needed)
+            if place is None:
+                continue
+            if place in places.values():
+                raise UserError(
+                    f"the column {header[place]!r} cannot also be the {role}: give {OPTIONS[role]}"
+                )
+            places[role] = place
+        return Layout(places)
+
+    def _by_number(self, row: Sequence[str], given: dict[str, str | None]) -> Layout:
+        places = {role: int(name) - 1 for role, name in given.items() if name and _is_number(name)}
+        if any(name not in (None, NONE) and not _is_number(name) for name in given.values()):
+            raise UserError("give all columns by name, or all by number")
+        if len(set(places.values())) < len(places) or max(places.values()) >= len(row):
+            raise NoHeaderError(f"its {len(row)} columns do not fit the numbers given")
+        return Layout(places, has_header=False)
+
+
+@dataclass(frozen=True)
+class Features:
+    """An item or user table: its id, an item's title, and every other named column."""
+
+    key: str
+    key_name: str  # as the ratings call it
+    title_name: str | None = None
+
+    def __call__(self, header: Sequence[str]) -> Layout:
+        keys = key_places(header, self.key, self.key_name)
+        if len(keys) != 1:
+            raise NoHeaderError(
+                f"it is unclear which of {_shown(header)} is the {self.key}: "
+                f"call that column {self.key_name!r}, as the ratings do"
+            )
+        places = {self.key: keys[0]}
+        if self.key == ITEM_ID and (title := _locate(header, TITLE, self.title_name)) is not None:
+            places[TITLE] = title
+        taken = set(places.values())
+        for place, name in enumerate(map(field_name, header)):
+            if name and place not in taken:
+                places[f"{name}_{place + 1}" if name in (*places, TITLE) else name] = place
+        return Layout(places)
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """A publisher's file without a header. A column named "" is not read."""
+
+    names: tuple[str, ...]
+
+    def __call__(self, row: Sequence[str]) -> Layout:
+        if len(row) != len(self.names):
+            raise NoHeaderError(f"it should have {len(self.names)} columns, not {len(row)}")
+        return Layout({name: place for place, name in enumerate(self.names) if name}, has_header=False)
+
+
+@dataclass(frozen=True)
+class Named:
+    """A publisher's columns, each with the names that it has had. Only the first must be there."""
+
+    names: dict[str, tuple[str, ...]]
+
+    def __call__(self, header: Sequence[str]) -> Layout:
+        found = {ours: [name for name in theirs if name in header] for ours, theirs in self.names.items()}
+        if not found[key := next(iter(found))]:
+            raise NoHeaderError(f"it has no {' or '.join(self.names[key])}")
+        return Layout({ours: header.index(names[0]) for ours, names in found.items() if names})
+
+
+def _locate(header: Sequence[str], role: str, given: str | None, needed: bool = False) -> int | None:
+    if given in header:
+        return header.index(given)
+    if given:
+        places = [place for place, name in enumerate(header) if plain(name) == plain(given)]
+    else:
+        places = fitting(header, role)
+    if len(places) > 1:
+        names = " and ".join(repr(header[place]) for place in places)
+        raise UserError(f"{names} could each be the {role}: choose with {OPTIONS[role]}, or rename one")
+    if not places and (given or needed):
+        raise NoHeaderError(
+            f"none of {_shown(header)} is the column {given or role}. Name it with {OPTIONS[role]} or "
+            f"rename it to {role}; ratings without a header take numbers, "
+            "as in --user-col 1 --item-col 2 --rating-col 3"
+        )
+    return places[0] if places else None
+
+
+def _shown(header: Sequence[str]) -> str:
+    return ", ".join(repr(name[:40]) for name in header[:20])
+
+
+def _is_number(name: str | None) -> bool:
+    return bool(name and re.fullmatch(r"[1-9]\d{0,3}", name))

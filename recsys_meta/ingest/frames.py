@@ -1,0 +1,65 @@
+"""Builds a dataset from tables in memory."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from recsys_meta.errors import UserError
+from recsys_meta.ingest import cleaning
+from recsys_meta.ingest.building import Tables, build
+from recsys_meta.ingest.columns import ColumnNames, Features, Picker
+from recsys_meta.ingest.engine import connect
+from recsys_meta.ingest.field_values import as_cells
+from recsys_meta.ingest.fields import describe_sides
+from recsys_meta.ingest.settings import Settings
+from recsys_meta.schema import ITEM_ID, USER_ID
+
+
+def from_frames(ratings: Any, items: Any, users: Any, kinds: Mapping[str, str], settings: Settings) -> Tables:
+    table = _arrow(ratings, "ratings")
+    header, rows = table.column_names, _picked(table, ColumnNames(), "ratings")
+    layout, given = ColumnNames()(header), {ITEM_ID: (items, "items"), USER_ID: (users, "users")}
+    sides = {
+        key: _picked(_arrow(frame, name), Features(key, header[layout.places[key]]), name)
+        for key, (frame, name) in given.items()
+        if frame is not None
+    }
+    item_side, user_side = describe_sides(sides, kinds)
+    with connect() as database:
+        raw = database.from_arrow(cleaning.positioned(rows, np.arange(len(rows))))
+        typed, notes = cleaning.typed(raw, settings.day_first), list(layout.notes("The table", header))
+        return build(database, typed, ["row"], item_side, user_side, settings, notes)
+
+
+def _picked(table: pa.Table, pick: Picker, name: str) -> pa.Table:
+    try:
+        return pa.table({ours: table[place] for ours, place in pick(table.column_names).places.items()})
+    except UserError as error:
+        raise UserError(f"cannot read {name}: {error}", name) from None
+
+
+def _arrow(frame: Any, name: str) -> pa.Table:
+    if isinstance(frame, pd.DataFrame):
+        levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
+        frame = frame.reset_index(levels) if levels else frame
+        table = pa.table([_column(cells) for _, cells in frame.items()], list(map(str, frame.columns)))
+    else:
+        try:
+            table = pa.table(frame)
+        except (TypeError, ValueError) as error:
+            raise UserError(f"{name} must be a pandas or Arrow table ({error})", name) from None
+    if len(set(table.column_names)) < table.num_columns:
+        raise UserError(f"{name} has two columns of one name: rename one of {table.column_names}", name)
+    return table
+
+
+def _column(cells: pd.Series) -> pa.Array | pa.ChunkedArray:
+    if isinstance(cells.dtype, pd.PeriodDtype):
+        cells = cells.dt.to_timestamp()
+    try:
+        return pa.array(cells)
+    except (pa.ArrowException, OverflowError):  # of mixed types, or numbers as long as a 20-digit id
+        return as_cells(cells.astype(object).where(cells.notna(), None))

@@ -1,0 +1,1 @@
+"""Measures a scorer on held-out users and makes its report. It trains nothing."""

@@ -1,0 +1,164 @@
+"""The report that is stored with each model version, and the rule that decides whether it goes live."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from recsys_meta.data.arrays import BLANK
+from recsys_meta.data.dataset import Dataset
+from recsys_meta.data.episodes import Episodes
+from recsys_meta.inference.scorer import Scorer
+from recsys_meta.metrics import probes
+from recsys_meta.metrics.averages import mean_of, means_of
+from recsys_meta.metrics.formulas import LOWER_IS_BETTER
+from recsys_meta.metrics.learning_paths import LearningPaths, trace_paths
+from recsys_meta.metrics.per_user import Answers, Scores, answer, measure, most_ranked, score_episodes
+from recsys_meta.schema import Period
+from recsys_meta.storage import Record
+
+YARDSTICKS = {"rmse": "bias", "top_ndcg": "popular"}  # the baseline that each margin is measured against
+FEWEST_FOR_A_MARGIN = 5
+STANDARD_ERRORS = 2  # a margin that falls by more than this many has clearly fallen
+SAMPLED = "{} ranked the catalogue for a seeded sample of {:,} users."
+NO_USERS = (
+    "this dataset has no {} users: add ratings, or build it with a lower --min-ratings or --time-col none"
+)
+
+Metrics = dict[str, float | None]
+Groups = dict[str, Metrics]  # for "all", "warm" and "cold" users
+
+
+class Margin(Record):
+    """By how much a model beats a baseline on the same users, on average. Below zero, it loses.
+
+    An error counts in stars, as if the scale ran from 1 to 5, so that it outlasts a change of scale.
+    """
+
+    gain: float
+    standard_error: float
+
+
+class Report(Record):
+    """Of test users, unless a field says otherwise. A figure that no user contributes to is None."""
+
+    users: dict[str, int]  # by group
+    ranked_users: int  # those who were given a list: all, or a seeded sample where the catalogue is huge
+    metrics: Groups  # adapting as the server does by default: through the shortcut, if there is one
+    rehearsed: Groups | None = None
+    baselines: dict[str, Groups] = {}
+    calibration: probes.Calibration | None = None
+    adaptation: probes.Adaptation | None = None
+    insight: LearningPaths | None = None
+    validation: Metrics = {}
+    margins: dict[str, Margin] = {}  # on validation users, by metric
+    notes: tuple[str, ...] = ()
+
+
+class Measured(NamedTuple):
+    """The shares of one way of answering: each user's, and their averages."""
+
+    scores: Scores
+    groups: Groups
+
+
+def build_report(
+    scorer: Scorer,
+    dataset: Dataset,
+    *,
+    rehearses: bool,
+    known_users: bool = False,
+    baselines: Mapping[str, Scorer] | None = None,
+    unexported: Scorer | None = None,
+) -> Report:
+    """Score `scorer` and the `baselines`, all fitted on the training period of `dataset`.
+
+    An exported scorer cannot be looked into: `unexported` is the same one as it was trained.
+    """
+    vocabulary, baselines = scorer.codebook.user_vocabulary, baselines or {}
+    validation, test = (
+        Episodes.of(dataset, period, vocabulary, known_users) for period in (Period.VALIDATION, Period.TEST)
+    )
+    report, _ = report_on(scorer, test, rehearses=rehearses)
+    scores = score_episodes(scorer, validation)
+    rivals = {name: _measured(rival, test, answer(rival, test)).groups for name, rival in baselines.items()}
+    sampled = {
+        name: most_ranked(rival) for name, rival in baselines.items() if most_ranked(rival) < len(test)
+    }
+    return report.model_copy(
+        update={
+            "baselines": rivals,
+            "insight": trace_paths(unexported or scorer, test),
+            "validation": means_of(scores),
+            "margins": _margins(scores, validation, baselines),
+            "notes": tuple(SAMPLED.format(f"The {name} baseline", users) for name, users in sampled.items()),
+        }
+    )
+
+
+def report_on(scorer: Scorer, episodes: Episodes, *, rehearses: bool) -> tuple[Report, list[Measured]]:
+    """A report on these episodes, and the measured behind its `metrics` and, if any, its `rehearsed`."""
+    answers, scale = answer(scorer, episodes), scorer.codebook.scale
+    measured = [_measured(scorer, episodes, answers)]
+    if rehearses:
+        measured.append(_measured(scorer, episodes, answer(scorer, episodes, rehearsed=True)))
+    calibration = None
+    if scale and answers.predictions and len(episodes):
+        calibration = probes.calibration(answers.predictions, episodes.query_ratings, scale)
+    report = Report(
+        users={group: members.sum() for group, members in groups_of(episodes.warm).items()},
+        ranked_users=min(len(episodes), most_ranked(scorer)),
+        metrics=measured[0].groups,
+        rehearsed=measured[1].groups if rehearses else None,
+        calibration=calibration,
+        adaptation=probes.adaptation(scorer, episodes),
+    )
+    return report, measured
+
+
+def clearly_worse(new: Report, live: Report) -> str | None:
+    """Why `new` should not replace `live`, or None.
+
+    The two may come from different data, so each is measured against a baseline on its own validation
+    users, and only a fall of that margin beyond its noise counts.
+    """
+    for metric, baseline in YARDSTICKS.items():
+        if metric not in new.margins or metric not in live.margins:
+            continue
+        now, before = new.margins[metric], live.margins[metric]
+        noise = STANDARD_ERRORS * math.hypot(now.standard_error, before.standard_error)
+        if before.gain - now.gain > noise:
+            return (
+                f"its gain in validation {metric} over {baseline} is {now.gain:+.4f}, where the live "
+                f"version's was {before.gain:+.4f} (noise explains a gap of up to {noise:.4f})"
+            )
+    return None
+
+
+def groups_of(warm: np.ndarray) -> dict[str, np.ndarray]:
+    return {"all": np.ones_like(warm), "warm": warm, "cold": ~warm}
+
+
+def _measured(scorer: Scorer, episodes: Episodes, answers: Answers) -> Measured:
+    assert answers.lists is not None
+    scores = measure(scorer, episodes, answers)
+    groups: Groups = {}
+    for group, members in groups_of(episodes.warm).items():
+        shown = np.setdiff1d(answers.lists[members], BLANK)
+        groups[group] = {name: mean_of(values[members]) for name, values in scores.items()}
+        groups[group]["coverage"] = len(shown) / scorer.item_count if len(shown) else None
+    return Measured(scores, groups)
+
+
+def _margins(scores: Scores, validation: Episodes, baselines: Mapping[str, Scorer]) -> dict[str, Margin]:
+    margins = {}
+    for metric, name in YARDSTICKS.items():
+        if metric not in scores or name not in baselines:
+            continue
+        is_error, scale = metric in LOWER_IS_BETTER, baselines[name].codebook.scale
+        gains = scores[metric] - score_episodes(baselines[name], validation, ranking=not is_error)[metric]
+        gains = gains[np.isfinite(gains)] * (-4 / (scale.high - scale.low) if is_error and scale else 1)
+        if len(gains) >= FEWEST_FOR_A_MARGIN:
+            margins[metric] = Margin(gain=gains.mean(), standard_error=gains.std(ddof=1) / len(gains) ** 0.5)
+    return margins

@@ -1,0 +1,78 @@
+"""Column names, and the manifest that describes a dataset."""
+
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from enum import IntEnum
+from typing import Any, Literal
+
+from recsys_meta.errors import UserError
+from recsys_meta.storage import Record
+
+USER_ID, ITEM_ID, RATING, TIMESTAMP, TITLE = "user_id", "item_id", "rating", "timestamp", "title"
+
+
+class Period(IntEnum):
+    TRAIN = 0
+    VALIDATION = 1
+    TEST = 2
+
+
+class Field(Record):
+    """A feature of users or items. Its column holds strings, lists of strings, or floats."""
+
+    name: str
+    kind: Literal["single", "multi", "numeric"]
+
+
+def field_name(column: str) -> str:
+    return "_".join(column.lower().split())
+
+
+def by_field(given: Mapping[str, Any], known: Collection[str], owners: str, argument: str) -> dict[str, Any]:
+    """The given values under the `known` names of fields, whether written "Sport Kind" or "sport_kind"."""
+    names = {field_name(name): name for name in known}
+    found = {name if name in known else names.get(field_name(str(name)), name): given[name] for name in given}
+    if unknown := [name for name in found if name not in known]:
+        listed = ", ".join(known) or "none"
+        raise UserError(f"{owners} have no field {unknown[0]!r}: they have {listed}", argument)
+    return found
+
+
+class Scale(Record):
+    """The ratings that can be given: 2 to 101 ascending levels. Ratings may fall between them."""
+
+    levels: tuple[float, ...]
+    liked_from: float
+
+    @property
+    def low(self) -> float:
+        return self.levels[0]
+
+    @property
+    def high(self) -> float:
+        return self.levels[-1]
+
+
+class Dropped(Record):
+    """The rows left out for one reason."""
+
+    rows: int
+    examples: tuple[str, ...]  # where the first few are, as "ratings.csv line 7"
+
+
+class Manifest(Record):
+    name: str
+    hash: str  # of the content: equal data and settings give an equal hash
+    scale: Scale | None  # None for purchases or clicks, whose ratings are all stored as 1
+    item_fields: tuple[Field, ...]
+    user_fields: tuple[Field, ...]
+    support: int
+    min_ratings: int
+    cuts: tuple[datetime, datetime] | None  # None when users were split at random, for lack of times
+    ratings: int
+    users: int
+    items: int
+    episodes: dict[str, int]  # by period: train, validation, test
+    rows_read: int = 0  # those kept as `ratings`, and those dropped
+    dropped: dict[str, Dropped] = {}  # by reason
+    notes: tuple[str, ...] = ()  # what was decided on the user's behalf
