@@ -1,6 +1,7 @@
 """Column names, and the manifest that describes a dataset."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from enum import IntEnum
 from typing import Any, Literal
@@ -9,6 +10,13 @@ from recsys_meta.errors import UserError
 from recsys_meta.storage import Record
 
 USER_ID, ITEM_ID, RATING, TIMESTAMP, TITLE = "user_id", "item_id", "rating", "timestamp", "title"
+EVENT, AMOUNT, SESSION = "event", "amount", "session"
+PLAIN = 0  # the code of an event whose kind is not given, or not known
+NEGATIVE = re.compile(
+    r"(^|_)(return(ed|s)?|refund(ed|s)?|cancel(l?ed|l?ation|s)?|charge_?back|disliked?|unliked?|unfollow(ed)?"
+    r"|unsubscribed?|unfavou?rited?|removed?|removal|deleted?|hide|hidden|dismiss(ed)?|skip(ped)?|block(ed)?"
+    r"|down_?voted?|thumbs?_?down|not_?interested)(_|$|from)"
+)
 
 
 class Period(IntEnum):
@@ -53,6 +61,20 @@ class Scale(Record):
         return self.levels[-1]
 
 
+def kind_name(text: str) -> str:
+    """One spelling of "Add to cart", "addToCart" and "ADD-TO-CART"."""
+    return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold()))
+
+
+class EventKind(Record):
+    """Such as a view, a purchase or a return. Its code is 1 + its place in `Manifest.kinds`."""
+
+    name: str  # from `kind_name`
+    events: int
+    negative: bool  # it speaks against the item
+    goal: bool  # lists aim at it
+
+
 class Dropped(Record):
     """The rows left out for one reason."""
 
@@ -63,7 +85,7 @@ class Dropped(Record):
 class Manifest(Record):
     name: str
     hash: str  # of the content: equal data and settings give an equal hash
-    scale: Scale | None  # None for purchases or clicks, whose ratings are all stored as 1
+    scale: Scale | None  # None for purchases or clicks, whose rating is 1, or 0 for a negative event
     item_fields: tuple[Field, ...]
     user_fields: tuple[Field, ...]
     support: int
@@ -73,6 +95,14 @@ class Manifest(Record):
     users: int
     items: int
     episodes: dict[str, int]  # by period: train, validation, test
+    kinds: tuple[EventKind, ...] = ()
     rows_read: int = 0  # those kept as `ratings`, and those dropped
     dropped: dict[str, Dropped] = {}  # by reason
     notes: tuple[str, ...] = ()  # what was decided on the user's behalf
+
+
+def is_negative(kind: str | None, amount: float | None, kinds: Iterable[EventKind]) -> bool:
+    """Whether an event speaks against its item. A kind that `kinds` lacks does if its name is a usual one."""
+    name = kind_name(kind or "")
+    known = (each.negative for each in kinds if each.name == name)
+    return (amount or 0) < 0 or next(known, bool(NEGATIVE.search(name)))

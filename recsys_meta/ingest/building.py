@@ -116,7 +116,9 @@ def _decisions(manifest: Manifest, settings: Settings) -> Iterator[str]:
 
 def _hash(manifest: Manifest, *tables: pa.Table) -> str:
     """Of the values alone, however they lie in memory."""
-    digest = hashlib.sha256(manifest.model_dump_json(exclude={"name", "rows_read", "dropped"}).encode())
+    digest = hashlib.sha256(
+        manifest.model_dump_json(exclude={"name", "rows_read", "dropped"}, exclude_defaults=True).encode()
+    )
     for column in (column for table in tables for column in table.columns):
         for start in range(0, len(column), HASHED_ROWS):
             for content in _contents(column.slice(start, HASHED_ROWS).combine_chunks()):
