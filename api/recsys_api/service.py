@@ -69,7 +69,8 @@ class Service:
             if revision != self._revision or retry:
                 self.models.refresh()
                 self._revision, self._refreshed_at = revision, time.monotonic()
-                self.home.workers.beat(self.worker, revision)
+                with suppress(DatabaseError):  # it is read-only or full, which `_beat` reports
+                    self.home.workers.beat(self.worker, revision)
 
     def _beat(self) -> None:
         self.home.workers.beat(self.worker, self._revision)

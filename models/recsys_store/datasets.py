@@ -71,4 +71,5 @@ def drop_unused(session: Session) -> None:
 
 
 def _drop(session: Session, *conditions: ColumnElement[bool]) -> None:
-    discard(session, session.scalars(delete(StoredDataset).where(*conditions).returning(StoredDataset.key)))
+    discard(session, session.scalars(select(StoredDataset.key).where(*conditions)))
+    session.execute(delete(StoredDataset).where(*conditions))

@@ -43,8 +43,7 @@ class Folders:
                 self.sweep()
 
     def keep(self, session: Session, key: str) -> None:
-        noted = delete(LooseFolder).filter_by(key=key, discarded=False)
-        if session.scalar(noted.returning(LooseFolder.key)) is None:
+        if not session.query(LooseFolder).filter_by(key=key, discarded=False).delete():
             self.store.delete(key)
             raise UserError(f"{key} was deleted while it was being written: run the command again")
 

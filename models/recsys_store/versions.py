@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import delete, select
-from sqlalchemy.orm import Session
+from sqlalchemy import Select, delete, func, select
+from sqlalchemy.orm import Session, defer
 
 from recsys_meta.errors import NotFoundError, UserError
 from recsys_meta.inference.recommender import Recommender
@@ -55,10 +55,16 @@ class Models:
 
     def all(self) -> list[ModelVersion]:
         """Every version of every model."""
+        return self._listed(select(ModelVersion))
+
+    def servable(self) -> list[ModelVersion]:
+        """The live versions and those that were live before them, without their cards."""
+        wanted = ModelVersion.version.in_([Model.live_version, Model.previous_version])
+        return self._listed(select(ModelVersion).join(Model).where(wanted).options(defer(ModelVersion.card)))
+
+    def _listed(self, query: Select[ModelVersion]) -> list[ModelVersion]:
         with self.database.session() as session:
-            return list(
-                session.scalars(select(ModelVersion).order_by(ModelVersion.name, ModelVersion.version))
-            )
+            return list(session.scalars(query.order_by(ModelVersion.name, ModelVersion.version)))
 
     def default(self) -> str | None:
         with self.database.session() as session:
@@ -82,7 +88,9 @@ class Models:
     def promote(self, name: str, version: int | None = None, default: bool = False) -> ModelVersion:
         """Make a version live, if it loads: by default the newest, but with `default` the live one stays."""
         if version is None and not default:
-            version = max(stored.version for stored in self.all_of(name))
+            self.get(name)
+            with self.database.session() as session:
+                version = session.scalar(select(func.max(ModelVersion.version)).filter_by(name=name))
         self.load(self.get(name, version))
         with self.database.revising() as (session, state):
             stored = _find(session, name, version)
@@ -93,7 +101,7 @@ class Models:
 
     def all_of(self, name: str) -> list[ModelVersion]:
         self.get(name)
-        return [stored for stored in self.all() if stored.name == name]
+        return self._listed(select(ModelVersion).filter_by(name=name))
 
     def roll_back(self, name: str) -> ModelVersion:
         """Undo the last change of the live version."""
@@ -111,8 +119,8 @@ class Models:
                 raise UserError(
                     f"version {version} is live: promote another, or delete all of {name}", "version"
                 )
-            versions = delete(ModelVersion).filter_by(name=name, **chosen)
-            discard(session, session.scalars(versions.returning(ModelVersion.key)))
+            discard(session, session.scalars(select(ModelVersion.key).filter_by(name=name, **chosen)))
+            session.execute(delete(ModelVersion).filter_by(name=name, **chosen))
             session.execute(delete(StoredReport).filter_by(model=name, **chosen))
             if version is None:
                 session.delete(model)
