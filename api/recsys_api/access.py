@@ -5,16 +5,16 @@ import ipaddress
 import math
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TypeVar
 
 from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
-from recsys_api.settings import MOST_BYTES, Settings
+from recsys_api.settings import MOST_BYTES, MOST_KEYS, Settings
 
 Headers = Mapping[bytes, bytes]
 Endpoint = TypeVar("Endpoint")
@@ -35,6 +35,7 @@ class Policy:
 
     level: Level = Level.ADMIN
     most_bytes: int = MOST_BYTES
+    most_keys: int = MOST_KEYS
     direct: bool = False  # the gateway calls `route(body, service)` itself: see docs/speed.md#http
 
     def __call__(self, endpoint: Endpoint) -> Endpoint:
@@ -67,23 +68,26 @@ class Guard:
     def allows(self, origin: bytes) -> bool:
         return origin in self._origins or b"*" in self._origins
 
-    def admit(self, scope: Scope, headers: Headers, needed: Level) -> None:
-        """Raise unless the request may go on."""
+    def admit(self, scope: Scope, headers: Headers, needed: Level) -> Callable[[int], None] | None:
+        """Raise unless the request may go on. If it has a rate limit, return what charges more to that."""
         if needed is Level.OPEN:
-            return
+            return None
         if _is_from_another_site(headers):
             self._admit_page(headers.get(b"origin", b""), needed)
         if not self._keys:
             _check_host(headers.get(b"host", b"localhost").decode("latin-1"))
-            return
+            return None
         held = self._level(headers.get(b"authorization", b""))
         if held is Level.OPEN:
             message = "a key is missing or wrong: send the header 'Authorization: Bearer KEY'"
             raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
         if held < needed:
             raise HTTPException(403, f"this needs the key in the server's RECSYS_{needed.name}_KEY")
-        if held is Level.PUBLIC:
-            self._rate.count(scope["client"][0])
+        if held is not Level.PUBLIC:
+            return None
+        charge = partial(self._rate.charge, scope["client"][0])
+        charge(1)
+        return charge
 
     def _admit_page(self, origin: bytes, needed: Level) -> None:
         if not self.allows(origin):
@@ -111,17 +115,18 @@ def _check_host(host: str) -> None:
 
 
 class RateLimit:
-    """So many requests a minute for each client."""
+    """So many requests a minute for each client. A dear request counts as several."""
 
     def __init__(self, most: int) -> None:
         self._most, self._ends = most, 0.0
         self._counts: Counter[str] = Counter()
 
-    def count(self, client: str) -> None:
+    def charge(self, client: str, count: int) -> None:
+        """The charge that passes the limit is still let through, so that no request is too dear to make."""
         now = time.monotonic()
         if now >= self._ends:
             self._ends, self._counts = now + 60, Counter()
-        self._counts[client] += 1
-        if self._counts[client] > self._most:
-            wait = {"Retry-After": str(math.ceil(self._ends - now))}
-            raise HTTPException(429, f"the public key allows {self._most:,} requests a minute", wait)
+        if count and self._counts[client] >= self._most:
+            message = f"the public key allows {self._most:,} requests a minute, and fewer large ones"
+            raise HTTPException(429, message, {"Retry-After": str(math.ceil(self._ends - now))})
+        self._counts[client] += count

@@ -17,8 +17,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from recsys_api.access import Guard, Headers, Level, Policy
 from recsys_api.errors import REFUSALS, refusal
+from recsys_api.lanes import caller
 from recsys_api.service import Service
-from recsys_api.settings import MOST_BYTES, MOST_KEYS
 from recsys_meta.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -94,10 +94,10 @@ class Gateway:
     ) -> None:
         if scope["method"] == "OPTIONS" and b"origin" in headers and self._guard.allows(headers[b"origin"]):
             return await Response(None, 204, PREFLIGHT)(scope, receive, send)
-        self._guard.admit(scope, headers, route.policy.level)
+        caller.set((receive, self._guard.admit(scope, headers, route.policy.level)))
         body = await _read(receive, headers, route.policy.most_bytes)
-        if len(body) > MOST_KEYS and route.policy.most_bytes == MOST_BYTES:
-            _check_keys(body)
+        if len(body) > route.policy.most_keys:
+            _check_keys(body, route.policy.most_keys)
         if not route.policy.direct:
             return await self.app(scope, _as_json(scope, body, receive), send)
         shape = route.endpoint.__annotations__["body"]
@@ -139,10 +139,10 @@ async def _read(receive: Receive, headers: Headers, limit: int) -> bytes:
     raise HTTPException(413, f"the body is too large: send at most {limit // 2**20} MiB")
 
 
-def _check_keys(body: bytes) -> None:
+def _check_keys(body: bytes, most: int) -> None:
     """Validation would make an error of each unknown key, and hold up every other request meanwhile."""
-    if any(itertools.islice(KEY_END.finditer(body), MOST_KEYS, None)):
-        raise UserError(f"body: send at most {MOST_KEYS:,} JSON keys", "body")
+    if any(itertools.islice(KEY_END.finditer(body), most, None)):
+        raise UserError(f"body: send at most {most:,} JSON keys", "body")
 
 
 def _as_json(scope: Scope, body: bytes, receive: Receive) -> Receive:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from starlette.exceptions import HTTPException
 
+from recsys_api.lanes import Lanes
 from recsys_api.metrics import Metrics
-from recsys_api.serving import ServedModel, SlowLane
+from recsys_api.serving import ServedModel
 from recsys_meta.errors import NotFoundError, UserError
 from recsys_meta.inference.recommender import Recommender
 from recsys_store.database import DatabaseError
@@ -27,7 +28,7 @@ class Loaded(NamedTuple):
 
 class ModelRegistry:
     def __init__(self, home: Home, metrics: Metrics) -> None:
-        self._home, self._metrics, self._slow = home, metrics, SlowLane()
+        self._home, self._metrics, self._lanes = home, metrics, Lanes()
         # By name, and the default also under None. It is replaced whole, never changed.
         self._loaded: dict[str | None, Loaded | None] = {}
         self.complete = True  # False while some live version does not load
@@ -65,7 +66,7 @@ class ModelRegistry:
 
     def refresh(self) -> None:
         """Load what has changed, then switch to it in one step."""
-        default, versions = self._home.models.default(), self._home.models.all()
+        default, versions = self._home.models.default(), self._home.models.servable()
         revisions = self._home.items.revisions()
         live = {version.name: version for version in versions if version.live}
         loaded = {name: self._best(version, versions, revisions) for name, version in live.items()}
@@ -101,5 +102,5 @@ class ModelRegistry:
             return current
         else:
             trained = current.trained
-        served = ServedModel(stored.name, stored.version, self._home.items.apply(trained), self._slow)
+        served = ServedModel(stored.name, stored.version, self._home.items.apply(trained), self._lanes)
         return Loaded(stored, trained, revision, served)

@@ -3,15 +3,13 @@
 import asyncio
 import time
 import timeit
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Sequence
 
 from fastapi import Response
 from pydantic_core import to_json
-from starlette.exceptions import HTTPException
 
-from recsys_api.settings import MOST_WAITING
+from recsys_api import costs
+from recsys_api.lanes import Lanes, Result
 from recsys_meta.inference.answer import Answer
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.inference.request import Request
@@ -19,30 +17,10 @@ from recsys_meta.inference.request import Request
 QUICK = 0.001  # seconds for a plain list, up to which a model works on the event loop itself
 BATCH = 32
 
-Result = TypeVar("Result")
-
-
-class SlowLane:
-    """Threads for work that would hold up other requests."""
-
-    def __init__(self) -> None:
-        self._threads, self._waiting = ThreadPoolExecutor(4, "slow"), 0
-
-    async def run(self, work: Callable[[], Result]) -> Result:
-        if self._waiting >= MOST_WAITING:
-            raise HTTPException(
-                429, "too many large requests are waiting: try again soon", {"Retry-After": "1"}
-            )
-        self._waiting += 1
-        try:
-            return await asyncio.wrap_future(self._threads.submit(work))
-        finally:
-            self._waiting -= 1
-
 
 class ServedModel:
-    def __init__(self, name: str, version: int, recommender: Recommender, slow: SlowLane) -> None:
-        self.name, self.version, self.recommender, self.slow = name, version, recommender, slow
+    def __init__(self, name: str, version: int, recommender: Recommender, lanes: Lanes) -> None:
+        self.name, self.version, self.recommender, self._lanes = name, version, recommender, lanes
         self.dataset = recommender.card.dataset
         # Timing it also warms it up, and proves that it answers before it gets a request.
         self.quick = (
@@ -61,16 +39,22 @@ class ServedModel:
         }
         return Response(to_json(content, inf_nan_mode="null"), media_type="application/json")
 
-    def recommend(self, request: Request) -> asyncio.Future[Response]:
-        """Requests that arrive together are answered in one pass."""
+    async def run(self, cost: float, work: Callable[[], Result]) -> Result:
+        """Do any work with this model, where its cost in `costs` holds up nothing cheaper."""
+        return work() if self.quick and cost <= costs.BATCHED else await self._lanes.run(cost, work)
+
+    def recommend(self, request: Request) -> Awaitable[Response]:
+        """Cheap requests that arrive together are answered in one pass."""
+        if (cost := costs.of_list(request)) > costs.BATCHED:
+            return self._lanes.run(cost, lambda: self._reply(request))
         loop = asyncio.get_running_loop()
         future = loop.create_future()
         self._waiting.append((request, future))
         self._draining = self._draining or loop.create_task(self._drain())
         return future
 
-    async def recommend_slowly(self, request: Request) -> Response:
-        [reply] = await self.slow.run(lambda: self._replies([request]))
+    def _reply(self, request: Request) -> Response:
+        [reply] = self._replies([request])
         if isinstance(reply, Exception):
             raise reply
         return reply

@@ -5,9 +5,9 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, PositiveInt, SecretStr, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-MOST_BYTES = 2 * 2**20  # of a request's body
+MOST_BYTES = 2 * 2**20  # of a request's body, unless its route's `Policy` says otherwise
+MOST_KEYS = 27_000  # in all JSON objects of a body: five for each rating, and the options
 MOST_EPISODE_BYTES = 16 * 2**20  # of the body that starts an evaluation
-MOST_KEYS = 12_000  # in all JSON objects of any other body: two for each rating, and the options
 MOST_RATINGS = 5_000  # in a request; of a stored user, the latest so many count
 MOST_K = 1_000
 MOST_CELLS = 100  # fields in a profile, and values in one of them
@@ -15,7 +15,7 @@ MOST_IDS = 10_000  # in `item_ids`, `exclude`, `only` or `skipped`
 MOST_WANTED = 1_000  # values of one field in `where`
 LONGEST_ID = 256
 MOST_JOBS = 16  # evaluations that wait or run
-MOST_WAITING = 256  # slow requests in line at one worker
+MOST_WAITING = 256  # requests in one lane of one worker
 
 
 def _split(origins: str | list[str]) -> list[str]:

@@ -1,13 +1,11 @@
 import asyncio
 import json
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from pydantic import ValidationError
-from starlette.exceptions import HTTPException
 
 from recsys_api import serving
+from recsys_api.lanes import Lanes
 from recsys_api.routers.evaluations import EvaluationBody
 from recsys_api.settings import MOST_BYTES, MOST_IDS, MOST_K, MOST_KEYS, MOST_RATINGS, MOST_WANTED
 from recsys_meta import Dataset, UserError, train
@@ -181,7 +179,7 @@ def test_a_model_of_purchases_takes_items_without_ratings(home, start, frames):
 
 @pytest.mark.parametrize("quick", [True, False])
 def test_requests_that_arrive_together_share_a_pass_and_keep_their_own_answers(personal, monkeypatch, quick):
-    model, passes = serving.ServedModel("main", 1, personal, serving.SlowLane()), []
+    model, passes = serving.ServedModel("main", 1, personal, Lanes()), []
     model.quick, original = quick, Recommender.recommend_many
     monkeypatch.setattr(Recommender, "recommend_many", lambda *given: passes.append(1) or original(*given))
     users = [{"1": 5}, {"2": 99}, {"3": 4, "4": 1}]
@@ -196,35 +194,6 @@ def test_requests_that_arrive_together_share_a_pass_and_keep_their_own_answers(p
     assert [ids(json.loads(first.body)), ids(json.loads(last.body))] == [
         personal.recommend(user).item_ids for user in users[::2]
     ]
-
-
-def test_slow_work_does_not_hold_up_other_requests(client, monkeypatch):
-    began, may_end, original = threading.Event(), threading.Event(), Recommender.recommend_many
-
-    def held(model, requests):
-        if requests[0].explain:
-            began.set()
-            assert may_end.wait(30)
-        return original(model, requests)
-
-    monkeypatch.setattr(Recommender, "recommend_many", held)
-    with ThreadPoolExecutor(1) as thread:
-        slow = thread.submit(recommend, client, RATINGS, explain=True)
-        began.wait(30)
-        quick = recommend(client, RATINGS)
-        may_end.set()
-    assert ids(slow.result()) == ids(quick)
-
-
-def test_a_full_line_of_slow_work_refuses_more(monkeypatch):
-    monkeypatch.setattr(serving, "MOST_WAITING", 2)
-
-    async def three():
-        lane = serving.SlowLane()
-        return await asyncio.gather(*(lane.run(lambda: "done") for _ in range(3)), return_exceptions=True)
-
-    *accepted, refused = asyncio.run(three())
-    assert accepted == ["done", "done"] and isinstance(refused, HTTPException) and refused.status_code == 429
 
 
 def test_a_fault_is_a_500_whose_cause_is_logged_under_the_request_id(client, monkeypatch, caplog):

@@ -1,12 +1,13 @@
 """Answers from posted ratings. They need no database."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from operator import attrgetter
 from typing import Any
 
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
+from recsys_api import costs
 from recsys_api.access import Level, Policy
 from recsys_api.schemas import Asking, Count, ItemIds, Listing, Named, Rated, Recommendations, Reply
 from recsys_api.service import TheService
@@ -16,8 +17,6 @@ from recsys_meta.inference.request import Adaptation, Request
 
 router = APIRouter(prefix="/v1", tags=["answers"])
 
-# A request within these sizes is quick enough for the event loop.
-FEW_RATINGS, FEW_ITEMS, FEW_IDS = 50, 100, 500
 _options = attrgetter(*Request.__slots__[1:])
 
 
@@ -72,8 +71,8 @@ async def predict(body: PredictionsBody, service: TheService) -> Response:
         options: dict[str, Any] = {"profile": body.profile, "adaptation": body.adaptation}
         return served.reply(served.recommender.predict(body.ratings, body.item_ids, **options), "predictions")
 
-    small = len(body.ratings) <= FEW_RATINGS and len(body.item_ids) <= FEW_IDS
-    return work() if small and body.adaptation == "shortcut" else await served.slow.run(work)
+    cost = costs.of_predictions(len(body.ratings), len(body.item_ids), body.adaptation == "rehearsed")
+    return await served.run(cost, work)
 
 
 @router.post("/questions", response_model=Questions)
@@ -82,13 +81,9 @@ async def ask(body: QuestionsBody, service: TheService) -> Response:
     """What to ask next: items that the user is likely to know, and whose rating tells most."""
     served = service.models.get(body.model)
     options = body.model_dump(exclude={"model", "ratings"})
-    return await served.slow.run(lambda: served.reply(served.recommender.questions(body.ratings, **options)))
+    cost = costs.of_questions(len(body.ratings), body.k, len(body.skipped or ()) + len(body.among or ()))
+    return await served.run(cost, lambda: served.reply(served.recommender.questions(body.ratings, **options)))
 
 
-async def make_list(served: ServedModel, ratings: Sequence[Any], asked: Listing) -> Response:
-    request = Request(ratings, *_options(asked))
-    plain = asked.sort == "relevance" and asked.adaptation == "shortcut"
-    small = len(ratings) <= FEW_RATINGS and asked.k <= FEW_ITEMS and len(asked.exclude or ()) <= FEW_IDS
-    if plain and small and not (asked.explain or asked.diversity or asked.where or asked.only):
-        return await served.recommend(request)
-    return await served.recommend_slowly(request)
+def make_list(served: ServedModel, ratings: Sequence[Any], asked: Listing) -> Awaitable[Response]:
+    return served.recommend(Request(ratings, *_options(asked)))

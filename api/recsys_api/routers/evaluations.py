@@ -84,7 +84,7 @@ def list_evaluations(search: Annotated[Search, Query()], service: TheService) ->
 
 
 @router.post("", status_code=202)
-@Policy(Level.ADMIN, MOST_EPISODE_BYTES)
+@Policy(Level.ADMIN, most_bytes=MOST_EPISODE_BYTES, most_keys=MOST_EPISODE_BYTES)
 def start_evaluation(body: EvaluationBody, service: TheService, response: Response) -> Evaluation:
     """Score a model on ratings that it was not trained on. Poll `url` until `status` is done or failed."""
     version = service.home.models.get(body.model, body.version)

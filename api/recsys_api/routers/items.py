@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
+from recsys_api import costs
 from recsys_api.access import Level, Policy
 from recsys_api.schemas import ChosenModel, Count, Named, PathId
 from recsys_api.service import TheService
@@ -81,7 +82,7 @@ async def search_items(
     served: ChosenModel, q: Annotated[str, Query(max_length=500)] = "", k: Count = 20
 ) -> Any:
     """Items whose title holds every word of `q`, the most rated first."""
-    return {"items": await served.slow.run(lambda: served.recommender.search(q, k).items)}
+    return {"items": await served.run(costs.of_lookup(k), lambda: served.recommender.search(q, k).items)}
 
 
 @router.get(ITEM, response_model=Item)
@@ -94,7 +95,9 @@ async def read_item(item_id: PathId, served: ChosenModel) -> Any:
 @Policy(Level.PUBLIC)
 async def similar_items(item_id: PathId, served: ChosenModel, k: Count = 10) -> Any:
     """The items most like this one in audience and fields."""
-    return {"items": await served.slow.run(lambda: served.recommender.similar(item_id, k).items)}
+    return {
+        "items": await served.run(costs.of_lookup(k), lambda: served.recommender.similar(item_id, k).items)
+    }
 
 
 @router.put(ITEM)

@@ -1,0 +1,46 @@
+"""What a request will cost, estimated from its sizes. The unit is a plain list from a few ratings.
+
+The estimates need only be right within a factor of a few: lanes are a factor of ten apart.
+"""
+
+from recsys_meta.inference.explain import MOST_TRIED
+from recsys_meta.inference.request import Request
+
+BATCHED = 12  # the most that work on the event loop may cost
+PER_COUNT = 100  # the rate limit counts a request once more for each such cost
+
+EVENT = 1 / 60  # to read one event of a history and adapt to it
+ITEM = 1 / 120  # to write one item of the reply
+ID = 1 / 800  # to look up one id or wanted value
+
+
+def of_list(request: Request) -> float:
+    """Its ratings and ids are lists, as a request's body gives them."""
+    events = len(request.ratings)  # type: ignore[arg-type]
+    cost = 1 + events * EVENT + request.k * ITEM
+    if request.exclude or request.only:
+        cost += (len(request.exclude or ()) + len(request.only or ())) * ID  # type: ignore[arg-type]
+    if request.where:
+        cost += sum(
+            1 + (len(wanted) * ID if type(wanted) is list else 0) for wanted in request.where.values()
+        )
+    if request.diversity:
+        cost += BATCHED + request.k**2 / 8_000
+    if request.explain:  # adapts again without each rating
+        cost += BATCHED + min(events, MOST_TRIED) * (events * EVENT + request.k * ITEM / 2)
+    if request.sort == "rating" or request.adaptation == "rehearsed":  # far dearer for some methods
+        cost += BATCHED + events * EVENT
+    return cost
+
+
+def of_predictions(events: int, items: int, rehearsed: bool) -> float:
+    return 1 + events * EVENT + items * ITEM + rehearsed * (BATCHED + events * EVENT)
+
+
+def of_questions(events: int, k: int, ids: int) -> float:
+    return 30 + events * EVENT + k / 4 + ids * ID
+
+
+def of_lookup(k: int) -> float:
+    """A search, or similar items. The first of each also builds an index."""
+    return BATCHED + k * ITEM
