@@ -43,19 +43,26 @@ def train(
     name = name or f"{dataset}-{method}"
     home = open_home()
     data = home.datasets.load(dataset)
-    load_method(method).Config.of(settings)  # first, or `--set refit=1` would clash with an argument
+    # First, or `--set refit=1` would clash with an argument.
+    checked = load_method(method).Config.of(settings)
     check_name(name, "model")
 
+    from recsys_cli.unpublished import Unpublished
     from recsys_meta import devices
-    from recsys_meta.training import pipeline
+    from recsys_meta.training import fitting, pipeline
 
     checkpoints = home.checkpoints()
-    model = pipeline.train(data, method, refit=refit, device=device, checkpoints=checkpoints, **settings)
+    unpublished = Unpublished(checkpoints, fitting.run_name(data, method, checked), f"{dataset}-{refit}")
+    model = unpublished.load() or pipeline.train(
+        data, method, refit=refit, device=device, checkpoints=checkpoints, keep_checkpoints=True, **settings
+    )
     if devices.process_rank() > 0:
         return
-    report, live = Report.model_validate(model.card.report), home.models.live(name)
-    held_back = clearly_worse(report, Report.model_validate(live.card["report"])) if live else None
-    stored, default = home.models.publish(model, name, go_live=not held_back), home.models.default()
+    with unpublished.until_published(model):
+        report, live = Report.model_validate(model.card.report), home.models.live(name)
+        held_back = clearly_worse(report, Report.model_validate(live.card["report"])) if live else None
+        stored = home.models.publish(model, name, go_live=not held_back)
+    default = home.models.default()
     home.workers.wait()
     if as_json:
         outcome = {"model": name, "version": stored.version, "live": not held_back, "default": default}

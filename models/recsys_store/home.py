@@ -1,6 +1,7 @@
 """All that an installation keeps: records in a database, and datasets and models in a store."""
 
 import os
+import shutil
 import time
 from contextlib import suppress
 from datetime import timedelta
@@ -54,7 +55,7 @@ class Home:
         for path in folder.glob("*"):
             with suppress(FileNotFoundError):  # its run has just ended
                 if path.stat().st_mtime < time.time() - CHECKPOINTS_KEPT.total_seconds():
-                    path.unlink()
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
         return folder
 
     @classmethod

@@ -24,6 +24,7 @@ def train(
     refit: bool = True,
     device: str = "auto",
     checkpoints: str | Path | None = None,
+    keep_checkpoints: bool = False,
     **settings: Any,
 ) -> Recommender:
     """Fit a method on the training period, score the test users once, and refit on all ratings.
@@ -34,6 +35,7 @@ def train(
         refit: False serves the weights that were scored, which saw only the training period.
         device: "auto", "cpu", "cuda" or "cuda:N".
         checkpoints: A folder with which the same call goes on where an interrupted one stopped.
+        keep_checkpoints: Leave them there afterwards, in case the model cannot be saved.
         settings: The method's own, such as `seed` or `epochs`.
 
     Returns:
@@ -69,7 +71,7 @@ def train(
         training=fitted.log,
         report=report.model_dump(mode="json"),
     )
-    for checkpoint in filter(None, (first, second)):
+    for checkpoint in filter(None, () if keep_checkpoints else (first, second)):
         checkpoint.unlink(missing_ok=True)
     return Recommender.build(card, dataset.items, served, held_out)
 

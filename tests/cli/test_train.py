@@ -1,9 +1,11 @@
+import errno
 import json
 
 import pytest
 from typer.testing import CliRunner
 
 from recsys_cli.main import app, main
+from recsys_meta import Recommender
 from recsys_store.home import Home
 
 
@@ -62,3 +64,22 @@ def test_the_demo_keeps_to_its_own_home(home, tmp_path, monkeypatch):
     assert home.models.all() == []
     assert run("demo", "--no-serve", "--method", "ease") == printed
     assert [stored.version for stored in Home(".recsys-demo").models.all()] == [1]
+
+
+def full_disk(*_):
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+
+def test_a_model_that_cannot_be_published_is_not_trained_again(home, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    save = Recommender.save
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(
+            Recommender,
+            "save",
+            lambda *given: (full_disk if home.folder in given[1].parents else save)(*given),
+        )
+        run("train", "films", "--method", "ease")
+    monkeypatch.setattr("recsys_meta.training.fitting.fit", lambda *_: pytest.fail("it trained again"))
+    assert "version 1 is live" in run("train", "films", "--method", "ease")
+    assert not list(tmp_path.rglob("ease-*"))
