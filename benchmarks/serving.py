@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from operator import attrgetter
 from typing import Any
 
@@ -15,7 +15,7 @@ from benchmarks.peers import Implicit, LensKit
 from recsys_meta import Recommender
 from recsys_meta.data.history import stack
 from recsys_meta.inference.ranking import Eligible, top
-from recsys_meta.inference.request import Request, read_history
+from recsys_meta.inference.request import Request
 from recsys_meta.methods import DEFAULT_METHOD
 
 K = 20
@@ -57,7 +57,7 @@ def compare(name: str, model: Recommender, clock: Clock) -> None:
     }
     if small:
         unfused = model.with_items()
-        vars(unfused._lists)["_fused"] = None
+        unfused._lists._fused = cache(lambda: None)
         singles["recsys-meta, step by step"] = each(lambda user: unfused.recommend(user, K).item_ids)
         lenskit = LensKit(data)
         singles["LensKit"] = each(lambda user: lenskit.recommend(user, K))
@@ -84,7 +84,7 @@ def check_index(name: str, model: Recommender, clock: Clock) -> None:
     users, rows = workloads.users(workloads.dataset(name), 50), []
     for where in None, {"genre": "genre 3"}, {"genre": "genre 3", "year": {"min": 2020}}:
         allowed = model.catalogue.allowed(where=where)
-        known = [read_history(user, None, model.catalogue.rows, scorer.codebook)[0] for user in users]
+        known = [model._lists.histories.read(user).history for user in users]
         ranked = (
             top(scorer, scorer.adapt(user), [Eligible(user.items[0], allowed)], K, False) for user in known
         )
@@ -105,8 +105,7 @@ def compare_adaptations(name: str, clock: Clock) -> None:
     model = Recommender.load(workloads.model(name, "ctml"))
     scorer, rows = model.scorer, []
     users = [
-        read_history(user, None, model.catalogue.rows, scorer.codebook)[0]
-        for user in workloads.users(workloads.dataset(name), 64)
+        model._lists.histories.read(user).history for user in workloads.users(workloads.dataset(name), 64)
     ]
 
     def adapt(supports: list[Any], rehearsed: bool) -> object:

@@ -16,7 +16,7 @@ ID = 1 / 800  # to look up one id or wanted value
 
 def of_list(request: Request) -> float:
     """Its ratings and ids are lists, as a request's body gives them."""
-    events = len(request.ratings)  # type: ignore[arg-type]
+    events = len(request.ratings)
     cost = 1 + events * EVENT + request.k * ITEM
     if request.exclude or request.only:
         cost += (len(request.exclude or ()) + len(request.only or ())) * ID  # type: ignore[arg-type]

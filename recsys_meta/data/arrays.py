@@ -1,6 +1,6 @@
 """The bundles of arrays that pass between data, methods and serving. Each holds NumPy arrays or tensors."""
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 Array = TypeVar("Array")
 
@@ -19,10 +19,15 @@ class Taste(NamedTuple, Generic[Array]):
 
     A ranking head scores the catalogue as `query @ keys.T`, plus log(1 + the sum of an item's boosts).
     Only a classic method may give negative boosts: a negative sum counts as the mirror image.
-    Without one, items are ranked by predicted rating.
+    With trends, the query goes on with a weight for each of their features.
+    Without a head, items are ranked by predicted rating.
     """
 
     state: Array  # float32 [users, width]: what rating reads
     query: Array | None = None  # float32 [users, key width]
     linked: Array | None = None  # int64 [users, links]: catalogue rows, which may repeat or be BLANK
     boosts: Array | None = None  # float32 [users, links]
+    word_weights: Array | None = None  # float32 [users, events, 2]: for `Content.links`
+
+    def select(self: "Taste[Any]", users: Any) -> "Taste":
+        return Taste(*(None if part is None else part[users] for part in self))

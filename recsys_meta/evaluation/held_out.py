@@ -21,8 +21,8 @@ from recsys_meta.data.episodes import Episodes
 from recsys_meta.data.features import Vocabulary
 from recsys_meta.data.history import History, stack
 from recsys_meta.errors import UserError
+from recsys_meta.inference.histories import HistoryReader
 from recsys_meta.inference.recommender import Recommender
-from recsys_meta.inference.request import read_history, read_ratings
 from recsys_meta.metrics.formulas import owners
 from recsys_meta.metrics.report import NO_USERS, Report, report_on
 from recsys_meta.schema import ITEM_ID, TIMESTAMP, USER_ID, Period, Scale, field_name
@@ -84,7 +84,10 @@ def evaluate_episodes(
     """`trained_on` is the model's own dataset, if it is still at hand."""
     if not episodes:
         raise UserError("give at least one episode", "episodes")
-    users, queries = zip(*(_read(model, episode, at) for at, episode in enumerate(episodes)), strict=True)
+    reader = HistoryReader(model.card.dataset, model.catalogue.rows, model.held_out.codebook)
+    users, queries = zip(
+        *(_read(model, reader, episode, at) for at, episode in enumerate(episodes)), strict=True
+    )
     arrays = Episodes(
         support=stack(users),
         query_items=np.array([model.catalogue.rows.get(item, BLANK) for query in queries for item in query]),
@@ -97,10 +100,15 @@ def evaluate_episodes(
     return _evaluate(model, arrays, origin, trained_on, "episodes")
 
 
-def _read(model: Recommender, episode: PostedEpisode, at: int) -> tuple[History, dict[str, float]]:
+def _read(
+    model: Recommender, reader: HistoryReader, episode: PostedEpisode, at: int
+) -> tuple[History, dict[str, float]]:
     try:
         support, query = (
-            read_ratings([(given.item_id, given.rating) for given in ratings], model.card.dataset.scale)
+            dict(
+                event[:2]
+                for event in reader.events.read([(given.item_id, given.rating) for given in ratings])[0]
+            )
             for ratings in (episode.support, episode.query)
         )
     except UserError as error:
@@ -109,7 +117,7 @@ def _read(model: Recommender, episode: PostedEpisode, at: int) -> tuple[History,
         raise UserError(
             f"episode {at} has item {both[0]!r} in its support and its query: keep one", "episodes"
         )
-    history, _ = read_history(support, None, model.catalogue.rows, codebook := model.held_out.codebook)
+    history, codebook = reader.read(support).history, model.held_out.codebook
     return history._replace(profile=np.array([_profile(codebook.user_vocabulary, episode.profile)])), query
 
 

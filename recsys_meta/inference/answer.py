@@ -21,6 +21,7 @@ class Answer(Sequence[Item]):
     _tables: dict[str, Any]  # by column: lists, or arrays that a batch of answers shares
     unknown_items: list[str] = field(default_factory=list)  # ids that were given and are not in the catalogue
     personalized: bool = True  # False when no rating counted: the answer is that for an unknown user
+    unknown_events: list[str] = field(default_factory=list)  # kinds that counted as plain events
     _part: Any = ...  # of the arrays
 
     @property
@@ -81,6 +82,8 @@ class Answer(Sequence[Item]):
     def notes(self) -> list[str]:
         """What a reader should know about this answer."""
         unknown = [f"Not in the catalogue: {', '.join(self.unknown_items)}"] if self.unknown_items else []
+        if self.unknown_events:
+            unknown.append(f"Kinds of event that the model has not seen: {', '.join(self.unknown_events)}")
         return unknown + (
             [] if self.personalized else ["No known item was rated: this is for an unknown user."]
         )

@@ -27,7 +27,7 @@ class ClassicSteps:
     weights: np.ndarray | None = None  # [head + 1, head]: from a liked item to the others; ends with zeros
     liked_from: np.ndarray | None = None  # [1]
 
-    def encode_items(self, rows: np.ndarray, fields: np.ndarray) -> Items:
+    def encode_items(self, rows: np.ndarray, fields: np.ndarray, *_: np.ndarray) -> Items:
         keys = None if self.popularity is None else self.popularity[rows, None]
         return Items(np.c_[self.offsets[rows], self.factors[rows]], keys)
 

@@ -1,9 +1,10 @@
-"""A network's exported steps joined into one graph, from ratings to the best items and their distributions.
+"""A network's exported steps joined into one graph, from a history to the best items and their ratings.
 
-On a small catalogue, handing arrays from step to step takes longer than the arithmetic.
+It repeats `Scorer.adapt` and `Scorer.rank`, since on a small catalogue handing arrays from step to step takes
+longer than the arithmetic: see docs/speed.md.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import onnx
@@ -11,65 +12,107 @@ from onnx import compose, helper, numpy_helper, parser
 
 from recsys_meta.data.arrays import BLANK, Taste
 from recsys_meta.data.history import History
-from recsys_meta.inference.ranking import Ranked
+from recsys_meta.inference.content import KINDS
+from recsys_meta.inference.predictions import Predictions
+from recsys_meta.inference.ranking import Eligible, Ranked, penalties
 from recsys_meta.inference.runtime import Graph, OnnxSteps
 from recsys_meta.inference.scorer import Scorer
 
 START = """
-one_pass (
-    int64[users, support] items, float[users, support] ratings, float[users, support] mask,
-    int64[users, slots] profile, int64[users] user, float[users, catalogue] penalties, int64[1] k
-) => (int64[users, top] rows, float[users, top] scores, float[users, top, levels] output) {
+fused (float[users, catalogue] penalties, int64[1] k) => (int64[users, top] rows, float[users, top] scores) {
     vectors = Gather(all_vectors, items)
 }"""
-# The rest is `Scorer.rank`, for boosts that are never negative, as a network's are.
-RANK = "plain = Gemm(query, all_keys, penalties)"
-BOOST = """
-    shape = Shape(plain)
-    ones = ConstantOfShape<value = float[1] {1}>(shape)
-    totals = ScatterElements<axis = 1, reduction = "add">(ones, linked, boosts)
-    sums = GatherElements<axis = 1>(totals, linked)
-    lifts = Log(sums)
-    before = GatherElements<axis = 1>(plain, linked)
-    after = Add(before, lifts)
-    ranked = ScatterElements<axis = 1, reduction = "max">(plain, linked, after)
-"""
-NO_BOOST = "ranked = Identity(plain)"
-CUT = """
-    scores, rows = TopK(ranked, k)
-    listed = Gather(all_vectors, rows)
-"""
 AS_TRAINED = """
     is_trained = Less(items, trained_count)
     trained_rows = Where(is_trained, items, blank)
 """
+WORD_LINKS = """
+    neighbours = Gather(all_neighbours, items)
+    strengths = Gather(all_strengths, items)
+    weights = MatMul(word_weights, of_kind)
+    products = Mul(weights, strengths)
+    word_linked = Flatten(neighbours)
+    word_boosts = Flatten(products)
+    linked = Concat<axis = 1>(own_linked, word_linked)
+    boosts = Concat<axis = 1>(own_boosts, word_boosts)
+"""
+RANK = "plain = Gemm(query, all_keys, penalties)"
+RANK_WITH_TRENDS = """
+    lasting, current = Split<axis = 1>(query, widths)
+    trending = Gemm(current, trends, penalties)
+    plain = Gemm(lasting, all_keys, trending)
+"""
+# For boosts that are never negative, as a network's are.
+BOOST = """
+    shape = Shape(plain)
+    ones = ConstantOfShape<value = float[1] {1}>(shape)
+    totals = ScatterElements<axis = 1, reduction = "add">(ones, linked, boosts)
+    lifts = Log(totals)
+    ranked = Add(plain, lifts)
+"""
+NO_BOOST = "ranked = Identity(plain)"
+CUT = "scores, rows = TopK(ranked, k)"
 
 
 class FusedGraph:
-    """For a scorer of `OnnxSteps` with a ranking head."""
+    """For a scorer of `OnnxSteps` with a ranking head, and for its copies with other trends."""
 
     def __init__(self, scorer: Scorer) -> None:
-        assert scorer.items.keys is not None and isinstance(scorer.steps, OnnxSteps)
-        adapt, score = (
-            onnx.load_from_string(scorer.steps.files[f"{name}.onnx"]) for name in ("adapt", "score")
-        )
-        graph, added = parser.parse_graph(START), scorer.codebook.added_items
-        tables = {"all_vectors": scorer.items.vectors, "all_keys": scorer.items.keys.T}
-        if added:
+        keys, content, added = scorer.items.keys, scorer.content, scorer.codebook.added_items
+        assert keys is not None and isinstance(scorer.steps, OnnxSteps)
+        adapt, score = (onnx.load_from_string(scorer.steps.files[f"{n}.onnx"]) for n in ("adapt", "score"))
+        graph, sources, outputs = parser.parse_graph(START), {}, list(Taste._fields)
+        tables = {"all_vectors": scorer.items.vectors, "all_keys": keys.T}
+        _add_input(graph, "items", onnx.TensorProto.INT64, 2)
+        for value in adapt.graph.input:
+            if value.name not in ("items", "vectors"):
+                shape = value.type.tensor_type
+                _add_input(graph, value.name, shape.elem_type, len(shape.shape.dim))
+        if added and not scorer.trends:
             tables |= {"trained_count": np.array(scorer.item_count - added), "blank": np.array(BLANK)}
+            sources["items"] = "trained_rows"
             _add_text(graph, AS_TRAINED)
-        _add_step(graph, adapt.graph, {"items": "trained_rows"} if added else {}, Taste._fields)
-        _add_text(graph, RANK, BOOST if len(adapt.graph.output) > 2 else NO_BOOST, CUT)
-        _add_step(graph, score.graph, {"vectors": "listed"}, ["output"])
+        if content:
+            outputs[2:4] = "own_linked", "own_boosts"
+        _add_step(graph, adapt.graph, sources, outputs)
+        if content:
+            tables["all_neighbours"], tables["all_strengths"] = (
+                content.neighbours.astype(int),
+                content.strengths,
+            )
+            tables["of_kind"] = KINDS
+            _add_text(graph, WORD_LINKS)
+        if scorer.trends:
+            tables["widths"] = np.array([keys.shape[1], scorer.trends.features.shape[1]])
+            _add_input(graph, "trends", onnx.TensorProto.FLOAT, 2)
+        _add_text(graph, RANK_WITH_TRENDS if scorer.trends else RANK)
+        _add_text(graph, BOOST if len(adapt.graph.output) > 2 else NO_BOOST, CUT)
+        if scorer.codebook.scale:
+            _add_text(graph, "listed = Gather(all_vectors, rows)")
+            _add_step(graph, score.graph, {"vectors": "listed"}, ["output"])
+            graph.output.append(helper.make_tensor_value_info("output", onnx.TensorProto.FLOAT, [None] * 3))
         graph.initializer.extend(numpy_helper.from_array(table, name) for name, table in tables.items())
         model = helper.make_model(graph, opset_imports=adapt.opset_import, ir_version=adapt.ir_version)
-        self._item_count = scorer.item_count
         self._graph = Graph(model.SerializeToString())
 
-    def __call__(self, support: History, penalties: np.ndarray, k: int) -> tuple[Ranked, np.ndarray]:
-        """As `ranking.top`, with `score`'s output for the listed items. penalties [users, items + 1]"""
-        rows, scores, output = self._graph.run([*support, penalties, np.array([min(k, self._item_count)])])
-        return Ranked(rows, scores), output
+    def __call__(
+        self, scorer: Scorer, history: History, eligible: Sequence[Eligible], k: int
+    ) -> tuple[Ranked, Predictions | None]:
+        """As `ranking.top`, with the listed items' ratings."""
+        count, trends = scorer.item_count, scorer.trends
+        inputs = (
+            trends.timeline(history)._asdict() | {"trends": trends.features.T}
+            if trends
+            else history._asdict()
+        )
+        rows, scores, *output = self._graph(
+            **inputs, penalties=penalties(eligible, count), k=np.array([min(k, count)])
+        )
+        return Ranked(rows, scores), scorer.distribution.figures(*output) if output else None
+
+
+def _add_input(graph: onnx.GraphProto, name: str, element: int, axes: int) -> None:
+    graph.input.append(helper.make_tensor_value_info(name, element, [None] * axes))
 
 
 def _add_text(graph: onnx.GraphProto, *lines: str) -> None:

@@ -4,52 +4,58 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from recsys_meta.data.arrays import BLANK
-from recsys_meta.data.history import EVENTS_AT_ONCE, History, stack
+from recsys_meta.data.history import EVENTS_AT_ONCE, stack
 from recsys_meta.errors import UserError
 from recsys_meta.inference.answer import Answer
 from recsys_meta.inference.catalogue import Catalogue
 from recsys_meta.inference.explain import explain
+from recsys_meta.inference.histories import HistoryReader, User
+from recsys_meta.inference.liking import liked_first, recommend
 from recsys_meta.inference.predictions import Predictions
-from recsys_meta.inference.ranking import Eligible, Ranked, check_rateable, penalties
-from recsys_meta.inference.request import Request, read_history, read_ids
-from recsys_meta.inference.retrieval import search
+from recsys_meta.inference.ranking import Eligible, Ranked, check_rateable
+from recsys_meta.inference.request import Request, read_ids
 from recsys_meta.inference.runtime import OnnxSteps
 from recsys_meta.inference.scorer import Scorer
 from recsys_meta.inference.similarity import Similarity, diversify
+from recsys_meta.schema import Manifest
 
 if TYPE_CHECKING:
     from recsys_meta.inference.fused_graph import FusedGraph
 
 USERS_AT_ONCE = 32  # their scores then stay in the processor's cache
 SCORES_AT_ONCE = 2**23
-POOL = 100  # a diverse list is drawn from this many more of the best items
+POOL = 120  # a diverse list is drawn from this many of the best items, and goes on with the rest
 
 
 @dataclass(slots=True)
 class CheckedRequest:
     request: Request
-    history: History
-    unknown_items: list[str]
+    user: User
     eligible: Eligible
     by_rating: bool
 
     def kind(self) -> tuple[object, ...]:
         """Requests of one kind can share a pass."""
-        request, length = self.request, (self.history.items.size >> 5).bit_length()  # keeps the padding short
+        request, length = (
+            self.request,
+            (self.user.history.items.size >> 5).bit_length(),
+        )  # keeps the padding short
         few_to_rate = self.by_rating and self.eligible.allowed is not None  # is best done alone
         alone = few_to_rate and id(self)
         return length, request.k, request.diversity > 0, request.adaptation, self.by_rating, alone
 
 
 class ListBuilder:
-    def __init__(self, scorer: Scorer, catalogue: Catalogue) -> None:
+    def __init__(self, scorer: Scorer, catalogue: Catalogue, dataset: Manifest) -> None:
         self.scorer, self.catalogue, self.similarity = scorer, catalogue, Similarity(scorer, catalogue)
+        self.histories = HistoryReader(dataset, catalogue.rows, scorer.codebook)
+        self._fused = cache(partial(_fuse, scorer))  # copies with other trends share it
 
     def answer_one(self, request: Request) -> Answer:
         return self._answer([self._check(request)])[0]
@@ -71,7 +77,7 @@ class ListBuilder:
                 continue
             waiting = kinds[kind := checked.kind()]
             waiting[place] = checked
-            if len(waiting) >= most_users or len(waiting) * checked.history.items.size >= EVENTS_AT_ONCE:
+            if len(waiting) >= most_users or len(waiting) * checked.user.history.items.size >= EVENTS_AT_ONCE:
                 answer(kinds.pop(kind))
         for waiting in kinds.values():
             answer(waiting)
@@ -80,11 +86,11 @@ class ListBuilder:
     def _check(self, request: Request) -> CheckedRequest:
         request.check()
         rows, codebook = self.catalogue.rows, self.scorer.codebook
-        history, unknown = read_history(request.ratings, request.profile, rows, codebook)
-        hidden = history.items[0]
+        user = self.histories.read(request.ratings, request.profile, request.now, request.repeats)
+        hidden = user.hidden
         if request.exclude is not None:
             excluded = (rows[item] for item in read_ids(request.exclude, "exclude") if item in rows)
-            hidden = np.array([*hidden, *excluded])
+            hidden = np.array([*hidden, *excluded], int)
         only = None if request.only is None else read_ids(request.only, "only")
         allowed = self.catalogue.allowed(only, request.where)
         by_rating = request.sort == "rating" or self.scorer.items.keys is None
@@ -92,7 +98,7 @@ class ListBuilder:
             if codebook.scale is None:
                 raise UserError("this model learned from purchases or clicks: sort by relevance", "sort")
             check_rateable(len(rows) if allowed is None else int(np.count_nonzero(allowed)))
-        return CheckedRequest(request, history, unknown, Eligible(hidden, allowed), by_rating)
+        return CheckedRequest(request, user, Eligible(hidden, allowed), by_rating)
 
     def _answer(self, batch: Sequence[CheckedRequest]) -> list[Answer]:
         """Requests of one kind."""
@@ -103,45 +109,53 @@ class ListBuilder:
         answers = []
         for place, (checked, last_score) in enumerate(zip(batch, scores[:, -1].tolist(), strict=True)):
             part = place if last_score > -math.inf else (place, scores[place] > -np.inf)
-            unknown = checked.unknown_items
-            answer = Answer(tables, unknown, bool(checked.history.mask[0, 0]), part)
+            answer = Answer(tables, *checked.user.notes, part)
             if checked.request.explain:
                 models = self.scorer, self.catalogue, self.similarity
-                reasons = explain(*models, checked.history, checked.request, rows[part])
-                answer = Answer(answer.columns | {"because": reasons}, unknown, answer.personalized)
+                reasons = explain(*models, checked.user.history, checked.request, rows[part])
+                answer = Answer(answer.columns | {"because": reasons}, *checked.user.notes)
             answers.append(answer)
         return answers
 
     def _lists(self, batch: Sequence[CheckedRequest]) -> tuple[Ranked, Predictions | None]:
         request, by_rating, scorer = batch[0].request, batch[0].by_rating, self.scorer
-        support, eligible = stack([each.history for each in batch]), [each.eligible for each in batch]
-        scale = scorer.codebook.scale
-        if not (request.diversity or request.rehearsed or by_rating) and self._fused:
-            ranked, output = self._fused(support, penalties(eligible, scorer.item_count), request.k)
-            return ranked, scorer.distribution.figures(output) if scale else None
+        support, eligible = stack([each.user.history for each in batch]), [each.eligible for each in batch]
+        if not (request.diversity or request.rehearsed or by_rating) and (fused := self._fused()):
+
+            def find(users: Any, depth: int) -> tuple[Ranked, Predictions | None]:
+                if users is None:
+                    return fused(scorer, support, eligible, depth)
+                return fused(scorer, support.select(users), [eligible[at] for at in users], depth)
+
+            return liked_first(find, request.k, scorer.codebook)
         taste = scorer.adapt(support, request.rehearsed)
-        depth = request.k + POOL if request.diversity else request.k
-        ranked = search(scorer, taste, eligible, depth, by_rating)
         if request.diversity:
-            ranked = self._diversified(batch, ranked)
-        return ranked, scorer.predict(taste, ranked.rows) if scale else None
-
-    @cached_property
-    def _fused(self) -> "FusedGraph | None":
-        scorer = self.scorer
-        if scorer.index or scorer.items.keys is None or not isinstance(scorer.steps, OnnxSteps):
-            return None
-        from recsys_meta.inference.fused_graph import FusedGraph  # onnx is slow to import
-
-        return FusedGraph(scorer)
+            ranked = self._diversified(
+                batch, recommend(scorer, taste, eligible, max(POOL, request.k), by_rating)
+            )
+        else:
+            ranked = recommend(scorer, taste, eligible, request.k, by_rating)
+        return ranked, scorer.predict(taste, ranked.rows) if scorer.codebook.scale else None
 
     def _diversified(self, batch: Sequence[CheckedRequest], pools: Ranked) -> Ranked:
+        """A longer list starts with the shorter one, unless it is sorted by rating."""
         k = min(batch[0].request.k, pools.rows.shape[1])
         lists = Ranked(np.full((len(batch), k), BLANK), np.full((len(batch), k), -np.inf))
         for place, (checked, rows, scores) in enumerate(zip(batch, *pools, strict=True)):
             rows, scores = rows[scores > -np.inf], scores[scores > -np.inf]
             if len(rows):
-                chosen = diversify(scores, self.similarity.between(rows, rows), checked.request.diversity, k)
+                alike = self.similarity.between(rows[:POOL], rows[:POOL])
+                chosen = diversify(scores[:POOL], alike, checked.request.diversity, k)
+                chosen = np.r_[chosen, POOL : min(k, len(rows))]
+                chosen = np.sort(chosen) if checked.request.sort == "rating" else chosen
                 lists.rows[place, : len(chosen)] = rows[chosen]
                 lists.scores[place, : len(chosen)] = scores[chosen]
         return lists
+
+
+def _fuse(scorer: Scorer) -> "FusedGraph | None":
+    if scorer.index or scorer.items.keys is None or not isinstance(scorer.steps, OnnxSteps):
+        return None
+    from recsys_meta.inference.fused_graph import FusedGraph  # onnx is slow to import
+
+    return FusedGraph(scorer)

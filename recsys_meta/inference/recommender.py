@@ -1,6 +1,7 @@
 """A trained model that answers by item id."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self, get_args
@@ -12,10 +13,12 @@ from pydantic_core import to_json
 
 from recsys_meta import storage
 from recsys_meta.data.arrays import BLANK
+from recsys_meta.data.episodes import is_liked
 from recsys_meta.errors import UserError
 from recsys_meta.inference.answer import Answer, Item
 from recsys_meta.inference.card import ModelCard
 from recsys_meta.inference.catalogue import Catalogue
+from recsys_meta.inference.events import as_records
 from recsys_meta.inference.list_builder import POOL, ListBuilder
 from recsys_meta.inference.questions import Interviewer, Strategy
 from recsys_meta.inference.request import (
@@ -26,28 +29,30 @@ from recsys_meta.inference.request import (
     Ratings,
     Request,
     Sort,
+    Time,
     check_choice,
     check_k,
-    read_history,
     read_id,
     read_ids,
 )
 from recsys_meta.inference.retrieval import with_index
 from recsys_meta.inference.scorer import Scorer
+from recsys_meta.inference.trends import Stream
 from recsys_meta.schema import ITEM_ID
 
 
 class Recommender:
     """Adapts to a user's ratings on each call and keeps nothing of them, so threads may share it.
 
-    Ratings are {item id: rating}, (item id, rating) pairs of which the last wins, or the ids of liked items.
+    Ratings are {item id: rating}, (item id, rating) pairs of which the last wins, the ids of liked items, or
+    events: dicts or a table with `item_id` and any of `rating`, `timestamp`, `event` and `amount`.
     """
 
     def __init__(
         self, card: ModelCard, catalogue: Catalogue, scorer: Scorer, held_out: Callable[[], Scorer]
     ) -> None:
         self.card, self.catalogue, self.scorer, self._held_out = card, catalogue, scorer, held_out
-        self._lists = ListBuilder(scorer, catalogue)
+        self._lists = ListBuilder(scorer, catalogue, card.dataset)
 
     def __repr__(self) -> str:
         return f"Recommender({self.card.method} on {self.card.dataset.name}, {len(self.catalogue):,} items)"
@@ -112,6 +117,8 @@ class Recommender:
         diversity: float = 0.0,
         explain: bool = False,
         adaptation: Adaptation = "shortcut",
+        now: Time | None = None,
+        repeats: bool = False,
     ) -> Answer:
         """The k best items that the user has not rated, or as many as pass the filters.
 
@@ -126,6 +133,8 @@ class Recommender:
             diversity: From 0 to 1, how much score to trade for variety.
             explain: Add `because`: the ratings that moved each item most.
             adaptation: "shortcut", or "rehearsed" for CTML's full rehearsal.
+            now: The moment asked about; later events are left out. By default the present.
+            repeats: Let the user's own items come back, but none whose latest event is negative.
 
         Returns:
             Items with `item_id`, `title` and `score` and, with ratings, the figures of `predict`.
@@ -133,7 +142,9 @@ class Recommender:
         Example:
             model.recommend({"1": 5, "260": 2}, k=5, where={"genres": ["Comedy"], "year": {"min": 1990}})
         """
-        request = Request(ratings, k, profile, exclude, only, where, sort, diversity, explain, adaptation)
+        request = Request(
+            ratings, k, profile, exclude, only, where, sort, diversity, explain, adaptation, now, repeats
+        )
         return self._lists.answer_one(request)
 
     def recommend_many(self, requests: Sequence[Request]) -> list[Answer | UserError]:
@@ -157,11 +168,12 @@ class Recommender:
         *,
         profile: Mapping[str, Any] | None = None,
         adaptation: Adaptation = "shortcut",
+        now: Time | None = None,
     ) -> Answer:
         """The user's rating of each item.
 
         Args:
-            ratings, profile, adaptation: As for `recommend`.
+            ratings, profile, adaptation, now: As for `recommend`.
             item_ids: The items to rate. An unknown id stands for an item with no information.
 
         Returns:
@@ -175,13 +187,13 @@ class Recommender:
                 "this model learned from purchases or clicks and predicts no rating: use recommend", "model"
             )
         check_choice(adaptation, ADAPTATIONS, "adaptation")
-        history, unknown = read_history(ratings, profile, self.catalogue.rows, self.scorer.codebook)
+        user = self._lists.histories.read(ratings, profile, now)
         ids = read_ids(item_ids, "item_ids")
         rows = np.array([self.catalogue.rows.get(item_id, BLANK) for item_id in ids] or [BLANK])
-        taste = self.scorer.adapt(history, adaptation == "rehearsed")
+        taste = self.scorer.adapt(user.history, adaptation == "rehearsed")
         figures = {"known": rows[None] != BLANK, **self.scorer.predict(taste, rows[None])._asdict()}
         columns = {ITEM_ID: ids} | {name: figure[0, : len(ids)].tolist() for name, figure in figures.items()}
-        return Answer(columns, unknown, bool(history.mask.any()))
+        return Answer(columns, *user.notes)
 
     def questions(
         self,
@@ -192,11 +204,12 @@ class Recommender:
         among: Iterable[ItemId] | None = None,
         profile: Mapping[str, Any] | None = None,
         strategy: Strategy = "informative",
+        now: Time | None = None,
     ) -> Answer:
         """What to ask next: items that the user is likely to know, and whose rating tells most.
 
         Args:
-            ratings, profile: As for `recommend`.
+            ratings, profile, now: As for `recommend`.
             k: The number of questions.
             skipped: Ids that the user said they do not know.
             among: Ask only about these ids, which the user surely knows, such as their purchases.
@@ -207,14 +220,14 @@ class Recommender:
         """
         check_k(k, MOST_STUDIED)
         check_choice(strategy, get_args(Strategy), "strategy")
-        history, unknown = read_history(ratings, profile, self.catalogue.rows, self.scorer.codebook)
+        user = self._lists.histories.read(ratings, profile, now)
         unfamiliar = self.catalogue.mask(read_ids(() if skipped is None else skipped, "skipped"))
         allowed = self.catalogue.allowed(None if among is None else read_ids(among, "among"))
         askable = ~unfamiliar if allowed is None else allowed & ~unfamiliar
-        askable[history.items[history.mask > 0]] = False
+        askable[user.hidden[user.hidden != BLANK]] = False
         skips = np.flatnonzero(unfamiliar) if among is None else None
-        rows = Interviewer(self.scorer, self._lists.similarity).ask(history, askable, skips, strategy, k)
-        return Answer(self.catalogue.names(rows), unknown, bool(history.mask.any()))
+        rows = Interviewer(self.scorer, self._lists.similarity).ask(user.history, askable, skips, strategy, k)
+        return Answer(self.catalogue.names(rows), *user.notes)
 
     def search(self, text: str = "", k: int = 10) -> Answer:
         """Find items by title.
@@ -261,6 +274,26 @@ class Recommender:
         order = np.argsort(-scores, kind="stable")[:k]
         return Answer(self.catalogue.names(rows[order]) | {"score": scores[order].tolist()})
 
+    def together(self, item_id: ItemId, k: int = 10) -> Answer:
+        """What is taken in the same order or session as one item. Without those, in the same visit.
+
+        Args:
+            item_id: The item to go with.
+            k: The most items to return. Up to 100 are known.
+
+        Example:
+            model.together("1", k=3)
+        """
+        check_k(k)
+        row, allowed = self.catalogue.row(read_id(item_id, ITEM_ID)), self.catalogue.allowed()
+        if self.scorer.together is None:
+            raise UserError(
+                "this version does not know what is taken together: train the model again", "model"
+            )
+        rows, scores = self.scorer.together.of(row)
+        offered = np.arange(len(rows))[slice(None) if allowed is None else allowed[rows]][:k]
+        return Answer(self.catalogue.names(rows[offered]) | {"score": scores[offered].tolist()})
+
     def with_items(
         self, items: Mapping[Any, Mapping[str, Any]] | None = None, withdrawn: Iterable[ItemId] = ()
     ) -> Self:
@@ -279,8 +312,37 @@ class Recommender:
         if checked:
             rows = np.array([catalogue.rows[item_id] for item_id in given])
             fields = np.array([scorer.codebook.item_vocabulary.encode(item) for item in checked])
-            scorer = scorer.with_items(rows, fields, len(catalogue))
+            scorer = scorer.with_items(rows, fields, len(catalogue), checked)
         return type(self)(self.card, catalogue, scorer, self._held_out)
+
+    def with_events(self, events: Any) -> Self:
+        """A copy of the model that also knows what these events have made popular. It needs no training.
+
+        Each user counts once for an item. Events from before the model's newest, from the future, and of
+        unknown items change nothing. Only the default method follows events.
+
+        Args:
+            events: Dicts or a table, as for `recommend` and each with a `user_id`. No `timestamp` means now.
+
+        Example:
+            model.with_events([{"user_id": "ann", "item_id": "1", "event": "purchase"}])
+        """
+        records = as_records(events)
+        items, ratings, times = self._lists.histories.columns(records)
+        users = np.array([hash(str(record["user_id"])) for record in records], np.int64)
+        return self.with_stream(users, items, ratings, times)
+
+    def with_stream(
+        self, users: np.ndarray, items: np.ndarray, ratings: np.ndarray, times: np.ndarray
+    ) -> Self:
+        """`with_events` for checked columns: a number for each user, and the rest as in a `History`."""
+        scale = self.card.dataset.scale
+        counted = (items != BLANK) & (is_liked(ratings, scale) if scale else ratings > 0)
+        followed = copy(self)
+        followed.scorer = self.scorer.with_events(Stream(users[counted], items[counted], times[counted]))
+        followed._lists = copy(self._lists)
+        followed._lists.scorer = followed.scorer
+        return followed
 
 
 def _load_held_out(folder: Path, card: ModelCard) -> Scorer:

@@ -1,28 +1,22 @@
-"""What a caller asks for, and how it is checked and turned into arrays."""
+"""What a caller asks for, and how it is checked."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
-import numpy as np
-
-from recsys_meta.data.arrays import BLANK
-from recsys_meta.data.features import MISSING, Vocabulary
-from recsys_meta.data.history import History
 from recsys_meta.errors import UserError
-from recsys_meta.inference.scorer import Codebook
-from recsys_meta.schema import Scale, by_field
 
-MOST_RATINGS = 20_000  # of one user
 MOST_STUDIED = 1_000  # questions, similar items, or items in a list that is explained or diversified
 NUMBERS: Any = (float, int, Real)  # the built-in types first: checking for them is far quicker
 
 ItemId = str | int
-# {id: rating}, (id, rating) pairs or {"item_id", "rating"} of which the last wins, or the ids of liked items
-Ratings = Mapping[Any, float | None] | Iterable[tuple[ItemId, float | None] | Mapping[str, Any] | ItemId]
+# {id: rating}; a table of events; or a list of (id, rating) pairs, of liked ids, or of events as dicts
+Ratings = Any
+Time = datetime | str | float  # ISO 8601, or seconds since 1970
 Sort = Literal["relevance", "rating"]
 Adaptation = Literal["shortcut", "rehearsed"]
 SORTS, ADAPTATIONS = get_args(Sort), get_args(Adaptation)
@@ -42,6 +36,8 @@ class Request:
     diversity: float = 0.0
     explain: bool = False
     adaptation: Adaptation = "shortcut"
+    now: Time | None = None
+    repeats: bool = False
 
     @property
     def rehearsed(self) -> bool:
@@ -95,58 +91,3 @@ def read_ids(item_ids: Iterable[ItemId], field: str) -> list[str]:
     if isinstance(item_ids, str) or not isinstance(item_ids, Iterable):
         raise UserError(f"{field} must be a list of item ids, not {item_ids!r}", field)
     return [read_id(item_id, field) for item_id in item_ids]
-
-
-def read_ratings(ratings: Ratings, scale: Scale | None) -> dict[str, float]:
-    """By item id. A bare id is a like: the top of the scale."""
-    low, high = (scale.levels[0], scale.levels[-1]) if scale else (1.0, 1.0)
-    checked = {}
-    for item_id, rating in ratings.items() if type(ratings) is dict else _pairs(ratings, high):
-        if rating is None and scale is None:
-            rating = high
-        if not isinstance(rating, NUMBERS) or not low <= rating <= high:
-            raise UserError(f"item {item_id!r} is rated {rating!r}: {_expected(scale)}", "ratings")
-        checked[item_id if type(item_id) is str else read_id(item_id, "ratings")] = rating
-    if len(checked) > MOST_RATINGS:
-        raise UserError(f"{len(checked):,} ratings are too many: send the latest {MOST_RATINGS:,}", "ratings")
-    return checked
-
-
-def _pairs(ratings: Any, like: float) -> Iterable[Any]:
-    if hasattr(ratings, "columns") or isinstance(ratings, str) or not isinstance(ratings, Iterable):
-        raise UserError("ratings must be {item id: rating} or a list of liked item ids", "ratings")
-    if hasattr(ratings, "items"):  # a mapping, or a pandas Series by item id
-        return ratings.items()
-    return [
-        (entry.get("item_id"), entry.get("rating"))
-        if isinstance(entry, dict)
-        else (entry if isinstance(entry, tuple | list) and len(entry) == 2 else (entry, like))
-        for entry in ratings
-    ]
-
-
-def _expected(scale: Scale | None) -> str:
-    if scale is None:
-        return "this model learned from purchases or clicks, so give the liked items without ratings"
-    return f"give a number from {scale.low:g} to {scale.high:g}"
-
-
-def read_history(
-    ratings: Ratings, profile: Mapping[str, Any] | None, rows: Mapping[str, int], codebook: Codebook
-) -> tuple[History, list[str]]:
-    """One user's history and the ids that `rows` lacks. It is in catalogue order, so no other can matter."""
-    checked = read_ratings(ratings, codebook.scale)
-    known = sorted((rows[item_id], rating) for item_id, rating in checked.items() if item_id in rows)
-    unknown = [] if len(known) == len(checked) else [item_id for item_id in checked if item_id not in rows]
-    items, given = zip(*known or [(BLANK, 0)], strict=True)
-    codes = np.array([_read_profile(profile, codebook.user_vocabulary)])
-    return History.of(np.array([items]), np.array([given], np.float32), codes), unknown
-
-
-def _read_profile(profile: Mapping[str, Any] | None, vocabulary: Vocabulary) -> list[int]:
-    if profile is None:
-        return [MISSING] * vocabulary.slots
-    if not isinstance(profile, Mapping):
-        raise UserError("profile must be {user field: value}", "profile")
-    names = [codes.field.name for codes in vocabulary.fields]
-    return vocabulary.encode(by_field(profile, names, "users", "profile"))

@@ -34,7 +34,7 @@ def search(scorer: Scorer, taste: Taste, eligible: Sequence[Eligible], k: int, b
     shape = len(eligible), min(k, scorer.item_count)
     ranked = Ranked(np.full(shape, BLANK), np.full(shape, -np.inf, np.float32))
     for user, own in enumerate(eligible):
-        own_taste = Taste(*(part[user : user + 1] for part in taste if part is not None))
+        own_taste = taste.select(slice(user, user + 1))
         for table, found in zip(ranked, _search_cells(scorer, own_taste, own, k), strict=True):
             table[user, : found.size] = found
     return ranked

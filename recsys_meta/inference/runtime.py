@@ -1,6 +1,6 @@
 """The three steps that every method comes down to, and their ONNX form."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Protocol
 
 import numpy as np
@@ -11,7 +11,7 @@ from recsys_meta.data.history import History
 
 
 class Steps(Protocol):
-    def encode_items(self, rows: np.ndarray, fields: np.ndarray) -> Items:
+    def encode_items(self, rows: np.ndarray, fields: np.ndarray, *guesses: np.ndarray) -> Items:
         """rows [items], BLANK for an item that training never saw; fields [items, slots]."""
 
     def adapt(self, support: History, vectors: np.ndarray, rehearsed: bool) -> Taste:
@@ -34,10 +34,6 @@ class Graph:
     def __call__(self, **arrays: np.ndarray) -> list[np.ndarray]:
         return self.session.run(self.outputs, {name: arrays[name] for name in self.inputs})
 
-    def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """With all inputs, in order."""
-        return self.session.run(self.outputs, dict(zip(self.inputs, arrays, strict=True)))
-
 
 class OnnxSteps:
     """An exported network: `encode_items.onnx`, `adapt.onnx`, `score.onnx` and perhaps `rehearse.onnx`."""
@@ -49,8 +45,8 @@ class OnnxSteps:
         )
         self._rehearse = Graph(files["rehearse.onnx"]) if "rehearse.onnx" in files else self._adapt
 
-    def encode_items(self, rows: np.ndarray, fields: np.ndarray) -> Items:
-        return Items(*self._encode(rows=rows, fields=fields))
+    def encode_items(self, rows: np.ndarray, fields: np.ndarray, *guesses: np.ndarray) -> Items:
+        return Items(*self._encode(rows=rows, fields=fields, **dict(zip(["guesses"], guesses, strict=False))))
 
     def adapt(self, support: History, vectors: np.ndarray, rehearsed: bool) -> Taste:
         graph = self._rehearse if rehearsed else self._adapt

@@ -1,11 +1,11 @@
 """A trained method with its item tables. Evaluation and serving both go through it."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import safetensors.numpy
@@ -16,9 +16,12 @@ from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.features import Vocabulary
 from recsys_meta.data.history import History
 from recsys_meta.inference import classic
+from recsys_meta.inference.content import Content
 from recsys_meta.inference.ivf import IvfIndex
 from recsys_meta.inference.predictions import Predictions, RatingDistribution
 from recsys_meta.inference.runtime import OnnxSteps, Steps
+from recsys_meta.inference.together import Together
+from recsys_meta.inference.trends import Stream, Trends
 from recsys_meta.schema import Scale
 
 PAIRS_AT_ONCE = 32_768  # user-item pairs, or items, given to a step in one call
@@ -33,6 +36,9 @@ class Codebook(storage.Record):
     residuals: tuple[float, ...] = (0.0,)  # for methods that predict one number: see `RatingDistribution`
     added_items: int = 0  # the catalogue's last rows, which the steps know only by their fields
     mean_key: tuple[float, ...] = ()  # taken off every key: see `_centred`
+    # Whether the steps read times, kinds, amounts and repeats. Times count from the trends' newest event.
+    reads_events: bool = False
+    doubt_below: float = 0.0  # the `p_like` under which an item counts as disliked: see `liking`
 
 
 @dataclass(frozen=True)
@@ -44,14 +50,16 @@ class Scorer:
     items: Items
     counts: np.ndarray  # int64 [items + 1]: how many ratings of each item it learned from
     index: IvfIndex | None = None  # for a large catalogue
+    trends: Trends | None = None
+    content: Content | None = None
+    together: Together | None = None
 
     @classmethod
     def build(cls, steps: Steps, data: TrainingData) -> Self:
         rows = np.r_[np.arange(data.item_count), BLANK]
-        parts = [
-            steps.encode_items(rows[at : at + PAIRS_AT_ONCE], data.item_fields[at : at + PAIRS_AT_ONCE])
-            for at in range(0, len(rows), PAIRS_AT_ONCE)
-        ]
+        trends, content = getattr(steps, "trends", None), getattr(steps, "content", None)
+        runs = (rows[at : at + PAIRS_AT_ONCE] for at in range(0, len(rows), PAIRS_AT_ONCE))
+        parts = [steps.encode_items(run, data.item_fields[run], *_guesses(content, run)) for run in runs]
         items = Items(*(np.concatenate(table) for table in zip(*parts, strict=True) if table[0] is not None))
         mean_key = () if items.keys is None or items.keys.shape[1] == 1 else items.keys.mean(0, float)
         codebook = Codebook(
@@ -59,8 +67,11 @@ class Scorer:
             item_vocabulary=data.item_vocabulary,
             user_vocabulary=data.user_vocabulary,
             mean_key=tuple(mean_key),
+            reads_events=trends is not None,
+            doubt_below=min(0.5, data.liked.mean()) if trends and data.scale else 0,
         )
-        return cls(steps, codebook, _centred(items, codebook), np.bincount(data.items, minlength=len(rows)))
+        counts = np.bincount(data.items, minlength=len(rows))
+        return cls(steps, codebook, _centred(items, codebook), counts, None, trends, content)
 
     @property
     def item_count(self) -> int:
@@ -72,10 +83,16 @@ class Scorer:
         return RatingDistribution(self.codebook.scale, self.codebook.residuals)
 
     def adapt(self, support: History, rehearsed: bool = False) -> Taste:
-        vectors = self.items.vectors.take(support.items, 0)
-        if self.codebook.added_items:
-            support = support._replace(items=self._trained_rows(support.items))
-        return self.steps.adapt(support, vectors, rehearsed)
+        items, vectors = support.items, self.items.vectors.take(support.items, 0)
+        if self.trends:
+            support = self.trends.timeline(support)
+        elif self.codebook.added_items:
+            support = support._replace(items=self._trained_rows(items))
+        taste = self.steps.adapt(support, vectors, rehearsed)
+        if not self.content:
+            return taste
+        linked, boosts = self.content.links(items, taste.word_weights)
+        return Taste(taste.state, taste.query, np.c_[taste.linked, linked], np.c_[taste.boosts, boosts])
 
     def predict(self, taste: Taste, items: np.ndarray) -> Predictions:
         """items [users, any number] of catalogue rows. Needs a scale."""
@@ -98,7 +115,10 @@ class Scorer:
             return self.rate(taste, rows)
         rows_or_blank = None if rows is None else np.concatenate([rows, [BLANK]])
         keys = self.items.keys if rows_or_blank is None else self.items.keys.take(rows_or_blank, 0)
-        scores = taste.query @ keys.T
+        scores = taste.query[:, : keys.shape[1]] @ keys.T
+        if self.trends:
+            features = self.trends.features if rows_or_blank is None else self.trends.features[rows_or_blank]
+            scores += taste.query[:, keys.shape[1] :] @ features.T
         if taste.linked is not None and taste.boosts is not None:
             places = taste.linked
             if rows_or_blank is not None:
@@ -107,18 +127,34 @@ class Scorer:
             _boost(scores, places, taste.boosts)
         return scores[:, :BLANK]
 
-    def with_items(self, rows: np.ndarray, fields: np.ndarray, item_count: int) -> Self:
-        """A copy of `item_count` items in which these rows have these fields [rows, slots]."""
+    def with_items(
+        self, rows: np.ndarray, fields: np.ndarray, item_count: int, cells: Sequence[Any] = ()
+    ) -> Self:
+        """A copy of `item_count` items in which these rows have these fields [rows, slots] and cells."""
         added = item_count - self.item_count
         order = np.r_[np.arange(self.item_count), np.full(added + 1, BLANK)]
         items = Items(*(table[order] for table in self.items if table is not None))
-        changed = _centred(self.steps.encode_items(self._trained_rows(rows), fields), self.codebook)
+        content = self.content and self.content.with_items(
+            rows, cells or [{}] * len(rows), fields, self.counts[order]
+        )
+        encoded_items = self.steps.encode_items(self._trained_rows(rows), fields, *_guesses(content, rows))
+        changed = _centred(encoded_items, self.codebook)
         for table, encoded in zip(items, changed, strict=True):
             if table is not None:
                 table[rows] = encoded
         codebook = self.codebook.model_copy(update={"added_items": self.codebook.added_items + added})
         index = self.index and replace(self.index, strays=np.union1d(self.index.strays, rows))
-        return replace(self, codebook=codebook, items=items, counts=self.counts[order], index=index)
+        trends = self.trends and self.trends.with_room(item_count)
+        return type(self)(
+            self.steps, codebook, items, self.counts[order], index, trends, content, self.together
+        )
+
+    def with_events(self, events: Stream) -> Self:
+        if not self.trends:
+            return self
+        trends = self.trends.with_events(events)
+        trends.features  # noqa: B018 (worked out here, and not in the next request)
+        return replace(self, trends=trends)
 
     def _trained_rows(self, rows: np.ndarray) -> np.ndarray:
         return np.where(rows < self.item_count - self.codebook.added_items, rows, BLANK)
@@ -138,6 +174,12 @@ class Scorer:
         _save_tables(tables | {"counts": self.counts}, folder / "items.safetensors")
         if self.index:
             _save_tables(vars(self.index), folder / "cells.safetensors")
+        if self.trends:
+            _save_tables(self.trends.tables(), folder / "trends.safetensors")
+        if self.content:
+            _save_tables(self.content.tables(), folder / "content.safetensors")
+        if self.together:
+            _save_tables(vars(self.together), folder / "together.safetensors")
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -149,11 +191,24 @@ class Scorer:
         )
         tables = safetensors.numpy.load_file(folder / "items.safetensors")
         counts = tables.pop("counts")
-        indexed = folder / "cells.safetensors"
-        index = IvfIndex(**safetensors.numpy.load_file(indexed)) if indexed.exists() else None
-        return cls(
-            steps, storage.read_json(folder / "codebook.json", Codebook), Items(**tables), counts, index
+
+        def part(name: str, build: Any) -> Any:
+            path = folder / f"{name}.safetensors"
+            return build(**safetensors.numpy.load_file(path)) if path.exists() else None
+
+        parts = (
+            part("cells", IvfIndex),
+            part("trends", Trends),
+            part("content", Content.of_tables),
+            part("together", Together),
         )
+        return cls(
+            steps, storage.read_json(folder / "codebook.json", Codebook), Items(**tables), counts, *parts
+        )
+
+
+def _guesses(content: Content | None, rows: np.ndarray) -> list[np.ndarray]:
+    return [content.guess(rows)] if content else []
 
 
 def _centred(items: Items, codebook: Codebook) -> Items:

@@ -7,12 +7,6 @@ POWER_STEPS = 4
 SPARE_DIRECTIONS = 12
 
 
-def most_frequent(values: np.ndarray, most: int, fewest: int = 1) -> np.ndarray:
-    """Of the values that occur `fewest` times or more, the `most` commonest, in ascending order."""
-    counts = np.bincount(values)
-    return np.sort(np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts >= fewest))])
-
-
 def leading_directions(matrix: sparse.csr_array, count: int, power: float = 0.0) -> np.ndarray:
     """[columns, count]: right singular vectors times their singular values to this `power`, then zeros.
 

@@ -7,11 +7,12 @@ from pydantic import PositiveFloat, PositiveInt
 from scipy import sparse
 
 from recsys_meta.data.episodes import Episodes, TrainingData
+from recsys_meta.data.sparse import most_frequent
 from recsys_meta.inference.classic import ClassicSteps
 from recsys_meta.methods.base import Abilities, Classic
 from recsys_meta.methods.bias import damped_biases
 from recsys_meta.methods.config import Config
-from recsys_meta.methods.matrices import leading_directions, most_frequent
+from recsys_meta.methods.matrices import leading_directions
 from recsys_meta.methods.selection import ValidatedSetting
 
 # These hold for ratings of unit variance.

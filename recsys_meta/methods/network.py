@@ -11,6 +11,8 @@ from torch.nn import functional
 from recsys_meta.data.arrays import Items, Taste
 from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.data.history import History
+from recsys_meta.inference.content import Content
+from recsys_meta.inference.trends import Trends
 from recsys_meta.methods.base import Method
 from recsys_meta.methods.episode_batches import EpisodeBatch, EpisodeBatches, EpisodeConfig
 
@@ -33,6 +35,8 @@ class Network(Method, nn.Module):
     Config: ClassVar[type[EpisodeConfig]] = EpisodeConfig
     fewest_validation_users: ClassVar[int] = 1  # with fewer, the last epoch is kept and not the best
     item_fields: Tensor
+    trends: Trends | None = None  # for a method that reads events
+    content: Content | None = None  # for one that reads words; `encode_items` then also takes its guesses
 
     def __init__(self, config: Any, data: TrainingData) -> None:
         nn.Module.__init__(self)

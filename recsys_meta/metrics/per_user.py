@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -10,8 +9,9 @@ from recsys_meta.data.arrays import BLANK, Taste
 from recsys_meta.data.episodes import Episodes, is_liked
 from recsys_meta.data.history import History
 from recsys_meta.errors import DivergedError
+from recsys_meta.inference.liking import recommend
 from recsys_meta.inference.predictions import Predictions
-from recsys_meta.inference.ranking import Eligible, top
+from recsys_meta.inference.ranking import Eligible
 from recsys_meta.inference.scorer import Scorer
 from recsys_meta.metrics import formulas
 from recsys_meta.metrics.formulas import TOP
@@ -77,7 +77,7 @@ def answer(
             _check_finite(rated[:, rows])
         wanted = np.flatnonzero(ranked[users])
         for some in (wanted[at : at + stride] for at in range(0, len(wanted), stride)):
-            tastes = Taste[Any](*(None if part is None else part[some] for part in taste))
+            tastes = taste.select(some)
             lists[users[some]] = _lists(scorer, tastes, batch.support.items[some])
     return Answers(None if rated is None else Predictions(*rated), lists if ranking else None)
 
@@ -162,6 +162,6 @@ def _trimmed(support: History, shown: int | None) -> History:
 def _lists(scorer: Scorer, taste: Taste[np.ndarray], rated: np.ndarray) -> np.ndarray:
     """[users, TOP]: what each user is recommended, given the items [users, support] that they have rated."""
     eligible = [Eligible(items, None) for items in rated]
-    ranked = top(scorer, taste, eligible, TOP, by_rating=False)
+    ranked = recommend(scorer, taste, eligible, TOP)
     lists = np.where(ranked.scores > -np.inf, ranked.rows, BLANK)
     return np.pad(lists, [(0, 0), (0, TOP - lists.shape[1])], constant_values=BLANK)

@@ -3,11 +3,13 @@
 import hashlib
 import time
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from recsys_meta import storage
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.devices import choose_device
@@ -87,9 +89,14 @@ def refit(
 
 
 def run_name(dataset: Dataset, method: str, config: Config) -> str:
-    """It changes with all that a fit's result depends on."""
-    key = f"{dataset.manifest.hash} {config.model_dump_json()}"
+    """It changes with all that a fit's result depends on, the library's code included."""
+    key = f"{dataset.manifest.hash} {config.model_dump_json()} {_code_digest()}"
     return f"{method}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+
+
+@cache
+def _code_digest() -> str:
+    return " ".join(map(storage.digest, sorted(Path(storage.__file__).parent.rglob("*.py"))))
 
 
 def check_method(dataset: Dataset, method: str) -> None:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +70,8 @@ class Loop:
                 loss = self._epoch(len(self.logs), update)
                 self._review(loss, validate)
                 update(description=f"{label}: epoch {len(self.logs)}, loss {loss:.4f}")
-                if time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+                ended = len(self.logs) == epochs or self._out_of_patience()
+                if ended or time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
                     self._save()
                     saved_at = time.monotonic()
         self.module.load_state_dict(self.best)
@@ -142,7 +143,8 @@ class Loop:
                 f"optimiser.{index}": state for index, state in self.optimiser.state_dict()["state"].items()
             }
             parts = {"module": self.module.state_dict(), "average": self.average, "best": self.best}
-            save_checkpoint(self.checkpoint, parts | moments, self.logs)
+            with suppress(OSError):  # a full disk need not end the run
+                save_checkpoint(self.checkpoint, parts | moments, self.logs)
 
     def _resume(self) -> None:
         if not (self.checkpoint and self.checkpoint.exists()):

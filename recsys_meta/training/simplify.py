@@ -12,6 +12,8 @@ LARGEST_CONSTANT = 2**28  # numbers: what depends on no input is computed now, n
 def simplify(model: ir.Model) -> None:
     rewriter.rewrite(model, RULES)
     optimizer.optimize(model, input_size_limit=LARGEST_CONSTANT, output_size_limit=LARGEST_CONSTANT)
+    for unused in [value for value in model.graph.inputs if not value.uses() and not value.is_graph_output()]:
+        model.graph.inputs.remove(unused)
 
 
 def _keeps_leading_axes(context: Any, rows: ir.Value, weights: ir.Value, product: ir.Value, **_: Any) -> bool:

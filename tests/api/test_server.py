@@ -141,7 +141,7 @@ def test_a_port_in_use_is_named(home):
 def test_the_server_needs_no_training_library(home):
     script = """
 import sys
-sys.modules.update(dict.fromkeys(["torch", "pandas", "duckdb", "scipy"]))  # as if not installed
+sys.modules.update(dict.fromkeys(["torch", "pandas", "duckdb"]))  # as if not installed
 from starlette.testclient import TestClient
 import recsys_api.evaluator, recsys_api.server, recsys_cli.main
 with TestClient(recsys_api.server.worker_app(), "http://localhost") as client:

@@ -10,8 +10,7 @@ from recsys_meta.data.history import stack
 from recsys_meta.inference import retrieval
 from recsys_meta.inference.fused_graph import FusedGraph
 from recsys_meta.inference.predictions import RatingDistribution
-from recsys_meta.inference.ranking import Eligible, best, penalties, top
-from recsys_meta.inference.request import read_history
+from recsys_meta.inference.ranking import Eligible, best, top
 from recsys_meta.inference.scorer import Codebook, Scorer
 from recsys_meta.schema import Scale
 
@@ -113,13 +112,13 @@ def test_figures_of_one_number_come_from_its_residuals():
 
 def test_the_joined_graph_gives_what_the_steps_give_in_turn(trained, ratings):
     model = trained("ctml-plus").with_items({"new": {"genres": ["Drama"]}})
-    scorer, rows = model.scorer, model.catalogue.rows
-    users = [read_history(user, None, rows, scorer.codebook)[0] for user in (ratings, {}, {"new": 4, "2": 1})]
+    scorer = model.scorer
+    users = [model._lists.histories.read(user).history for user in (ratings, {}, {"new": 4, "2": 1})]
     support, choices = stack(users), [Eligible(user.items[0], np.arange(151) % 4 > 0) for user in users]
     taste = scorer.adapt(support)
     expected = top(scorer, taste, choices, 20, by_rating=False)
-    ranked, output = FusedGraph(scorer)(support, penalties(choices, 151), 20)
+    ranked, figures = FusedGraph(scorer)(scorer, support, choices, 20)
     assert np.array_equal(ranked.rows, expected.rows) and np.allclose(
         ranked.scores, expected.scores, atol=1e-4
     )
-    assert np.allclose(output, scorer.chances(taste, expected.rows), atol=1e-5)
+    assert np.allclose(figures, scorer.predict(taste, expected.rows), atol=1e-5)

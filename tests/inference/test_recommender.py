@@ -13,7 +13,8 @@ from pytest import approx
 from recsys_meta import Dataset, Recommender, UserError, train
 from recsys_meta.errors import NotFoundError
 from recsys_meta.inference import ranking
-from recsys_meta.inference.request import MOST_RATINGS, Request
+from recsys_meta.inference.histories import MOST_EVENTS
+from recsys_meta.inference.request import Request
 
 FIGURES = "mean", "median", "low", "high", "p_like"
 
@@ -111,7 +112,7 @@ def test_threads_share_a_model(model):
     [
         *(("ratings", {"1": rating}) for rating in (0, 5.5, float("nan"), float("inf"), "5", None, 10**400)),
         *(("ratings", value) for value in ("1", 5, {1.5: 5}, [("1", 5, 0)], pd.DataFrame({"1": [5]}))),
-        ("ratings", range(MOST_RATINGS + 1)),
+        ("ratings", [{"item_id": 1, "rating": 3}] * (MOST_EVENTS + 1)),
         *(("k", value) for value in (0, -1, 2.5, "3")),
         *(("diversity", value) for value in (-0.1, 2, float("nan"), "high")),
         ("sort", "newest"),
@@ -187,7 +188,7 @@ def test_a_new_process_answers_the_same_without_the_training_libraries(trained, 
 import json, sys
 class Absent:
     def find_spec(self, name, *rest):
-        if name in ("torch", "pandas", "duckdb", "scipy"):
+        if name in ("torch", "pandas", "duckdb"):
             raise ModuleNotFoundError(name)
 sys.meta_path.insert(0, Absent())
 from recsys_meta import Recommender

@@ -17,7 +17,7 @@ from recsys_meta.inference.request import Adaptation, Request
 
 router = APIRouter(prefix="/v1", tags=["answers"])
 
-_options = attrgetter(*Request.__slots__[1:])
+_options = attrgetter(*Request.__slots__[1:-2])
 
 
 class RecommendationsBody(Listing, Rated):

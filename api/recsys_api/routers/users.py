@@ -13,7 +13,7 @@ from recsys_api.schemas import DatasetQuery, Listing, ListOptions, Name, PathId,
 from recsys_api.service import Service, TheService
 from recsys_api.settings import LONGEST_ID, MOST_RATINGS
 from recsys_meta.errors import NotFoundError, UserError
-from recsys_meta.inference.request import read_ratings
+from recsys_meta.inference.events import EventReader
 from recsys_meta.schema import Manifest
 
 router = APIRouter(prefix="/v1/users/{user_id:quoted}", tags=["users"])
@@ -47,7 +47,7 @@ class ListQuery(ListOptions):
 def store_ratings(user_id: PathId, body: Rated, service: TheService, dataset: DatasetQuery = None) -> Stored:
     """They are on disk before the reply. The latest rating of an item wins."""
     manifest = _manifest(service, dataset)
-    ratings = read_ratings(body.ratings, manifest.scale)
+    ratings = {event[0]: event[1] for event in EventReader(manifest).read(body.ratings)[0]}
     if any(not 0 < len(item_id) <= LONGEST_ID or "\0" in item_id for item_id in ratings):
         raise UserError(f"an item id has 1 to {LONGEST_ID} characters, none of them NUL", "ratings")
     service.home.users.rate(manifest.name, user_id, ratings)

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from recsys_meta.data.arrays import BLANK, Array
+from recsys_meta.data.sparse import most_frequent
 from recsys_meta.methods.ctml_plus.interactions import Interactions
-from recsys_meta.methods.matrices import most_frequent
 
 MOST_LINKED = 65_536  # items that have links, and are linked to
 BASKET = 256  # histories are cut into runs this long, so that the work grows with the ratings and no faster

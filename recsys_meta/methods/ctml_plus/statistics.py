@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recsys_meta.data.sparse import most_frequent
 from recsys_meta.methods.bias import damped_means
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
 from recsys_meta.methods.ctml_plus.interactions import Interactions, nearest
-from recsys_meta.methods.matrices import leading_directions, most_frequent
+from recsys_meta.methods.matrices import leading_directions
 from recsys_meta.methods.mf import factorise, fit_biases
 
 MOST_PLACED = 100_000  # items with audience factors

@@ -1,0 +1,135 @@
+"""An item as TF-IDF terms: the words of its title and texts, its fields' values, and its vectors."""
+
+import json
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from recsys_meta.data.features import MISSING
+from recsys_meta.data.sparse import as_matrix
+from recsys_meta.schema import ITEM_ID, TITLE, Field
+
+MOST_WORDS = 100_000
+LONGEST_TEXT = 2_000  # characters that are read of one text
+STEM = 6  # letters that are kept of a word, which drops most endings in any language
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # scripts
+ACCENTS = re.compile("[\u0300-\u036f]")
+WORD = re.compile(
+    rf"(?=([{UNSPACED}]{{2}}))|(?<![{UNSPACED}])([{UNSPACED}])(?![{UNSPACED}])|((?:[^\W_{UNSPACED}]|[\u0900-\u0dff]){{2,}})"
+)
+ANCHORS, NEAREST = 512, 24  # a vector's terms are the nearest of so many other items' vectors
+ROWS_AT_ONCE = 8_192
+
+
+def words_of(text: str) -> list[str]:
+    """Scripts without spaces give each pair of neighbouring characters.
+
+    >>> words_of("Teacups, 2 Café-crème 東京タワー")
+    ['teacup', 'cafe', 'creme', '東京', '京タ', 'タワ', 'ワー']
+    """
+    text = text[:LONGEST_TEXT].casefold()
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+    return [pair or sign or word[:STEM] for pair, sign, word in WORD.findall(text)]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The columns are the words, the codes of `Vocabulary`, and each vector field's anchors."""
+
+    texts: list[str]  # the fields whose words are read
+    words: list[str]
+    anchors: dict[str, np.ndarray]  # by vector field: its mean, and then the anchors' directions from there
+    idf: np.ndarray  # [terms]
+
+    @classmethod
+    def fit(
+        cls, items: Sequence[Mapping[str, Any]], fields: Iterable[Field], codes: np.ndarray, code_count: int
+    ) -> tuple[Self, sparse.csr_array]:
+        """Also returns what `encode` makes of these items."""
+        texts = [TITLE, *(field.name for field in fields if str(field.kind) == "text")]
+        anchors = {field.name: _anchors(items, field.name) for field in fields if str(field.kind) == "vector"}
+        said = [_said(item, texts) for item in items]
+        words = [word for word, _ in Counter(word for own in said for word in own).most_common(MOST_WORDS)]
+        width = len(words) + code_count + sum(len(table) - 1 for table in anchors.values())
+        counts = cls(texts, words, anchors, np.ones(width, np.float32))._count(items, said, codes)
+        idf = np.log((len(items) + 1) / (np.bincount(counts.indices, minlength=width) + 1), dtype=np.float32)
+        terms = cls(texts, words, anchors, idf + 1)
+        return terms, terms._weighed(counts)
+
+    def encode(self, items: Sequence[Mapping[str, Any]], codes: np.ndarray) -> sparse.csr_array:
+        """[items, terms], each row of length 1, or 0 where nothing is known."""
+        return self._weighed(self._count(items, [_said(item, self.texts) for item in items], codes))
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        return {word: column for column, word in enumerate(self.words)}
+
+    def _count(
+        self, items: Sequence[Mapping[str, Any]], said: list[Counter[str]], codes: np.ndarray
+    ) -> sparse.csr_array:
+        columns = [self.columns.get(word, -1) for own in said for word in own]
+        counts = np.array([count for own in said for count in own.values()], np.float32)
+        known, item = np.array(columns, int) >= 0, np.arange(len(said)).repeat([len(own) for own in said])
+        entries = 1 + np.log(counts[known]), (item[known], np.array(columns, int)[known])
+        vectors = [_near(items, name, table) for name, table in self.anchors.items()]
+        code_count = len(self.idf) - len(self.words) - sum(part.shape[1] for part in vectors)
+        values = as_matrix(codes, (codes != MISSING).astype(np.float32), code_count)
+        return sparse.hstack(
+            [sparse.csr_array(entries, (len(said), len(self.words))), values, *vectors], "csr"
+        )
+
+    def _weighed(self, counts: sparse.csr_array) -> sparse.csr_array:
+        counts.data *= self.idf[counts.indices]
+        lengths = np.sqrt(counts.power(2).sum(1))
+        counts.data /= lengths.repeat(np.diff(counts.indptr))
+        return counts
+
+    def tables(self) -> dict[str, np.ndarray]:
+        names = json.dumps([self.texts, self.words, list(self.anchors)]).encode()
+        anchors = {f"anchors{at}": table for at, table in enumerate(self.anchors.values())}
+        return {"names": np.frombuffer(names, np.uint8), "idf": self.idf, **anchors}
+
+    @classmethod
+    def of_tables(cls, names: np.ndarray, idf: np.ndarray, **anchors: np.ndarray) -> Self:
+        texts, words, vectors = json.loads(names.tobytes())
+        return cls(texts, words, {name: anchors[f"anchors{at}"] for at, name in enumerate(vectors)}, idf)
+
+
+def _said(item: Mapping[str, Any], texts: list[str]) -> Counter[str]:
+    """An item without a title shows its id, which says nothing."""
+    given = (text for name in texts if (text := item.get(name)) and text != item.get(ITEM_ID))
+    return Counter(word for text in given for word in words_of(text))
+
+
+def _anchors(items: Sequence[Mapping[str, Any]], name: str) -> np.ndarray:
+    vectors = [item[name] for item in items if item[name] is not None]
+    picked = np.random.default_rng(0).permutation(len(vectors))[: max(ANCHORS, len(vectors) // 256)]
+    sample = np.array([vectors[at] for at in picked], np.float32)
+    return np.vstack([mean := sample.mean(0), _directions(sample - mean)])
+
+
+def _near(items: Sequence[Mapping[str, Any]], name: str, table: np.ndarray) -> sparse.csr_array:
+    """[items, anchors]: by how much the nearest anchors are nearer than the next, scaled as words are."""
+    mean, anchors, parts = table[0], table[1:], []
+    count = min(NEAREST, len(anchors) // 4 + 1, len(anchors) - 1)
+    for at in range(0, len(items), ROWS_AT_ONCE):
+        given = (item.get(name) for item in items[at : at + ROWS_AT_ONCE])
+        vectors = np.array([mean if vector is None else vector for vector in given], np.float32)
+        cosines = _directions(vectors - mean) @ anchors.T
+        nearest = np.argsort(-cosines)[:, : count + 1]
+        cosines = np.take_along_axis(cosines, nearest, 1)
+        leads = NEAREST**0.5 * _directions(np.sqrt(cosines[:, :-1] - cosines[:, -1:]))
+        parts.append(as_matrix(nearest[:, :-1], leads.astype(np.float32), len(anchors)))
+    return sparse.vstack(parts, "csr")
+
+
+def _directions(vectors: np.ndarray) -> np.ndarray:
+    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)
