@@ -12,8 +12,10 @@ from recsys_meta.storage import Record
 USER_ID, ITEM_ID, RATING, TIMESTAMP, TITLE = "user_id", "item_id", "rating", "timestamp", "title"
 EVENT, AMOUNT, SESSION = "event", "amount", "session"
 PLAIN = 0  # the code of an event whose kind is not given, or not known
+NO_SESSION = -1
 NEGATIVE = re.compile(
-    r"(^|_)(return(ed|s)?|refund(ed|s)?|cancel(l?ed|l?ation|s)?|charge_?back|disliked?|unliked?|unfollow(ed)?"
+    r"(^|(?<!partially)(?<!not)(?<!no)_)(return(ed|s)?(?!_visit)|refund(ed|s)?|cancel(l?ed|l?ations?|s)?"
+    r"|void(ed)?|reject(ed)?|charge_?back|dislike[ds]?|unliked?|unfollow(ed)?|unsaved?|negative|retoure|storn\w+"
     r"|unsubscribed?|unfavou?rited?|removed?|removal|deleted?|hide|hidden|dismiss(ed)?|skip(ped)?|block(ed)?"
     r"|down_?voted?|thumbs?_?down|not_?interested)(_|$|from)"
 )
@@ -26,10 +28,15 @@ class Period(IntEnum):
 
 
 class Field(Record):
-    """A feature of users or items. Its column holds strings, lists of strings, or floats."""
+    """Of users or items. Its column holds strings, lists of strings, floats, prose or lists of float32."""
 
     name: str
-    kind: Literal["single", "multi", "numeric"]
+    kind: Literal["single", "multi", "numeric", "text", "vector"]
+
+    @property
+    def is_content(self) -> bool:
+        """Whether it is read as a whole, and has no values to count or filter by."""
+        return self.kind in ("text", "vector")
 
 
 def field_name(column: str) -> str:

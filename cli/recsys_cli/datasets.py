@@ -7,7 +7,7 @@ import typer
 from rich.table import Table
 
 from recsys_cli.common import JsonFlag, open_home, output, print_json
-from recsys_meta.schema import Field, Manifest
+from recsys_meta.schema import EventKind, Field, Manifest
 
 app = typer.Typer(help="List, show and delete datasets.", no_args_is_help=True)
 
@@ -84,7 +84,9 @@ def _summary(manifest: Manifest) -> Iterator[tuple[str, str]]:
             f"{scale.low:g} to {scale.high:g} in {len(scale.levels)} levels, liked from {scale.liked_from:g}",
         )
     else:
-        yield "Scale", "none: every row is a like"
+        yield "Scale", "none: every row is a like, unless it is negative"
+    if manifest.kinds:
+        yield "Events", ", ".join(map(_counted, manifest.kinds))
     if manifest.cuts:
         first, second = (f"{cut:%Y-%m-%d %H:%M:%S}" for cut in manifest.cuts)
         yield "Split", f"training until {first}, validation until {second} (UTC)"
@@ -97,6 +99,11 @@ def _summary(manifest: Manifest) -> Iterator[tuple[str, str]]:
     )
     for note in manifest.notes:
         yield "Note", note
+
+
+def _counted(kind: EventKind) -> str:
+    role = " (negative)" if kind.negative else "" if kind.goal else " (no goal)"
+    return f"{kind.events:,} {kind.name}{role}"
 
 
 def _listed(fields: tuple[Field, ...]) -> str:

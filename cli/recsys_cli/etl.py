@@ -37,6 +37,18 @@ def _job(
         bool | None, _option("How to read 01/02/2024.", "", "--day-first/--month-first")
     ] = None,
     seed: Annotated[int, typer.Option(help="Of the split by user, where there are no times.")] = 0,
+    negative: Annotated[
+        list[str] | None, _option("A kind of event that speaks against an item.", "KIND")
+    ] = None,
+    goal: Annotated[
+        list[str] | None, _option("A kind of event that lists aim at (all others).", "KIND")
+    ] = None,
+    not_rated: Annotated[
+        list[float] | None, _option("A rating that stands for none, such as 0.", "VALUE")
+    ] = None,
+    drop_bad_rows: Annotated[
+        bool, _option("Go on however many rows cannot be read.", "", "--drop-bad-rows")
+    ] = False,
     with_stored: Annotated[
         bool, _option("Add the service's ratings and items.", "", "--with-stored")
     ] = False,
@@ -47,7 +59,17 @@ def _job(
     from recsys_store.store import check_name
 
     settings = Settings(
-        check_name(name, "dataset"), min_ratings, support, _bounds(scale), liked_from, day_first, seed
+        check_name(name, "dataset"),
+        min_ratings,
+        support,
+        _bounds(scale),
+        liked_from,
+        day_first,
+        seed,
+        negative=tuple(negative or ()),
+        goal=tuple(goal or ()),
+        not_rated=tuple(not_rated or ()),
+        drop_bad_rows=drop_bad_rows,
     )
     print_summary(publish(open_home(), read(), settings, with_stored, ray).manifest, json)
 
@@ -86,8 +108,13 @@ def table(
         str | None, _option("Likewise; 'none' reads every row as a like.", "COLUMN")
     ] = None,
     time_col: Annotated[str | None, _option("Likewise; 'none' splits by user.", "COLUMN")] = None,
+    event_col: Annotated[str | None, _option("The kind of event, such as view or return.", "COLUMN")] = None,
+    amount_col: Annotated[str | None, _option("A quantity, count or duration.", "COLUMN")] = None,
+    session_col: Annotated[str | None, _option("The id of an order or session.", "COLUMN")] = None,
     title_col: Annotated[str | None, _option("The item table's column to display.", "COLUMN")] = None,
-    field: Annotated[list[str] | None, _option("single, multi, numeric or ignore.", "COLUMN=KIND")] = None,
+    field: Annotated[
+        list[str] | None, _option("single, multi, numeric, text, vector or ignore.", "COLUMN=KIND")
+    ] = None,
     encoding: Annotated[str | None, _option("If not UTF-8, UTF-16 or Windows-1252.", "NAME")] = None,
 ) -> "Source":
     """Your own ratings, purchases or clicks: CSV, TSV, Parquet, JSON lines or Excel."""
@@ -101,7 +128,7 @@ def table(
         ratings,
         items,
         users,
-        ColumnNames(user_col, item_col, rating_col, time_col),
+        ColumnNames(user_col, item_col, rating_col, time_col, event_col, amount_col, session_col),
         title_col,
         kinds,
         encoding,

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 
-from recsys_etl.shards import read_shards, typed_rows
+from recsys_etl.shards import raw_rows, read_shards
 from recsys_etl.table import table_files
 from recsys_meta.errors import UserError
 from recsys_meta.ingest import cleaning
@@ -47,7 +47,7 @@ def read_histories(
         parts = read_shards(table_files(sources, []), pick, encoding, Path(folder))
         if scale and RATING not in parts[0].header.layout.places:
             raise UserError(f"{parts[0].file.name} has no rating column, and this model learns from ratings")
-        rows = cleaning.on_scale(typed_rows(database, parts, day_first), scale)
+        rows = cleaning.on_scale(cleaning.joined(database, raw_rows(database, parts), day_first), scale)
         dropped = cleaning.tally(rows, [part.source for part in parts])
         rating = "rating::VARCHAR::DOUBLE" if scale else "NULL"  # 0.1 as written, not as float32 holds it
         table = database.sql(f"""
@@ -55,5 +55,5 @@ def read_histories(
                 list({rating} ORDER BY timestamp, position)
             FROM ({rows.sql_query()}) WHERE problem IS NULL GROUP BY user_id ORDER BY min(position)
         """).to_arrow_table()
-        cleaning.refuse_many(dropped, len(rows.filter("problem IS NULL")), scale)
+        cleaning.refuse_many(rows, [part.source for part in parts], scale)
     return Histories(table, dropped)

@@ -5,11 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import gettempdir
 
-from recsys_etl.shards import Part, read_shards, typed_rows
+from recsys_etl.shards import Part, raw_rows, read_shards
 from recsys_etl.sources import Source
-from recsys_etl.stored import SOURCE, Stored
+from recsys_etl.stored import Stored
 from recsys_meta import storage
 from recsys_meta.data.dataset import Dataset
+from recsys_meta.ingest.additions import Additions
 from recsys_meta.ingest.building import build
 from recsys_meta.ingest.engine import connect
 from recsys_meta.ingest.settings import Settings
@@ -40,11 +41,10 @@ def run(
         parts = read_shards(source.ratings, source.pick, source.encoding, folder.absolute(), ray_address)
         notes = [*(_columns_read(parts) if source.own_files else ()), *source.notes, *stored.notes]
         with progress_bar("Cleaning and splitting", None):
-            rows = typed_rows(database, parts, settings.day_first)
-            rows = stored.apply_to_rows(database, rows, list(parts[0].header.layout.places), len(parts))
-            sources = [*(part.source for part in parts), SOURCE]
+            raw, sources = raw_rows(database, parts), [part.source for part in parts]
             items = stored.apply_to_items(source.items)
-            return Dataset(*build(database, rows, sources, items, source.users, settings, notes))
+            additions = Additions(stored.erased, lambda scale: stored.ratings)
+            return Dataset(*build(database, raw, sources, items, source.users, settings, notes, additions))
 
 
 def _columns_read(parts: list[Part]) -> Iterator[str]:

@@ -1,9 +1,8 @@
-"""Reads each ratings file on its own into a Parquet part, and joins the parts into typed rows."""
+"""Reads each ratings file on its own into a Parquet part, for DuckDB to join."""
 
 import glob
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import reduce
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +17,7 @@ from recsys_etl.tables import Advance, read_table
 from recsys_meta.cluster import spread
 from recsys_meta.errors import UserError
 from recsys_meta.ingest import cleaning
-from recsys_meta.ingest.columns import Picker
+from recsys_meta.ingest.columns import EXTRAS, Picker
 from recsys_meta.progress import progress_bar
 
 
@@ -58,19 +57,17 @@ def read_shards(
         shards = [(file, number, pick, encoding, folder, advance) for number, file in enumerate(files)]
         parts = spread(read_shard, shards, ray_address)
     for part in parts:
-        if odd := part.header.layout.places.keys() ^ parts[0].header.layout.places.keys():
+        if odd := (part.header.layout.places.keys() ^ parts[0].header.layout.places.keys()) - set(EXTRAS):
             raise UserError(f"only one of {parts[0].file.name} and {part.file.name} has a {min(odd)} column")
     return parts
 
 
-def typed_rows(
-    database: DuckDBPyConnection, parts: Sequence[Part], day_first: bool | None
-) -> DuckDBPyRelation:
+def raw_rows(database: DuckDBPyConnection, parts: Sequence[Part]) -> list[DuckDBPyRelation]:
+    """One relation for the parts whose columns have the same types."""
     alike = defaultdict(list)
     for part in parts:
         alike[pq.read_schema(part.path)].append(glob.escape(str(part.path)))
-    groups = (database.read_parquet(paths, hive_partitioning=False) for paths in alike.values())
-    return reduce(DuckDBPyRelation.union, (cleaning.typed(rows, day_first) for rows in groups))
+    return [database.read_parquet(paths, hive_partitioning=False) for paths in alike.values()]
 
 
 def _raw_rows(batch: RowBlock, number: int) -> pa.Table:

@@ -1,7 +1,8 @@
 """A cleaned and split dataset: four Parquet tables and a manifest."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,19 +13,22 @@ from recsys_meta import storage
 from recsys_meta.schema import Manifest
 
 TABLES = ("ratings", "episodes", "items", "users")
+UNLISTED = "unlisted.json"
 
 
 @dataclass(frozen=True, repr=False)
 class Dataset:
-    """Ratings cut into episodes. `user` and `item` are row numbers in `users` and `items`."""
+    """Events cut into episodes. `user` and `item` are row numbers in `users` and `items`."""
 
     manifest: Manifest
-    # user int32, item int32, rating float32, timestamp, period int8; by user, then time, then file order
+    # Every event, by user, then time, then file order: user int32, item int32, rating float32, timestamp,
+    # period int8 and, where the source has them, event int16, amount float32 and session int32
     ratings: pa.Table
-    # user int32, period int8, start int64, stop int64 (its rows in `ratings`), warm bool; by period, user
+    # user int32, period int8, start int64, stop int64 (its events in `ratings`), warm bool; by period, user
     episodes: pa.Table
     items: pa.Table  # item_id, title, and a column per item field
     users: pa.Table  # user_id, and a column per user field
+    unlisted: list[str] = field(default_factory=list)  # items with events that the given item table lacks
 
     @staticmethod
     def from_frames(
@@ -40,11 +44,17 @@ class Dataset:
         fields: Mapping[str, str] | None = None,
         day_first: bool | None = None,
         seed: int = 0,
+        negative: Sequence[str] = (),
+        goal: Sequence[str] = (),
+        not_rated: Sequence[float] = (),
+        drop_bad_rows: bool = False,
+        columns: Mapping[str, str] | None = None,
     ) -> "Dataset":
         """Clean and split pandas or Arrow tables, as `etl table` does with files.
 
         Args:
-            ratings: `user_id`, `item_id`, and maybe `rating` and `timestamp`. Other usual names do too.
+            ratings: `user_id`, `item_id`, and maybe `rating`, `timestamp`, `event`, `amount` and `session`.
+                Other usual names do too.
             items: `item_id`, maybe `title`, and any features.
             users: `user_id` and any features.
             name: The dataset's name.
@@ -52,9 +62,15 @@ class Dataset:
             support: How many of an episode's first ratings a method adapts to: 10.
             scale: The lowest and highest rating, in place of those inferred.
             liked_from: The lowest rating that is a like: 80% of the highest.
-            fields: By column, "single", "multi", "numeric" or "ignore", in place of the guess.
+            fields: By column, "single", "multi", "numeric", "text", "vector" or "ignore", for the guess.
             day_first: Whether 01/02/2024 is the first of February, if no date shows it.
-            seed: Seeds the split by user, for ratings without times.
+            seed: Seeds the split by user and each user's order, for ratings without times.
+            negative: Kinds of event that speak against an item, beyond the usual ones.
+            goal: Kinds of event that lists aim at: all that are not negative.
+            not_rated: Values in the rating column that are no rating, such as 0.
+            drop_bad_rows: Go on however many rows cannot be read.
+            columns: By "user", "item", "rating", "time", "event", "amount", "session" or "title", the
+                column of `ratings` that holds it, or "none".
 
         Returns:
             The dataset. Its `manifest` says what was dropped and what was inferred.
@@ -65,18 +81,32 @@ class Dataset:
         from recsys_meta.ingest.frames import from_frames  # needs DuckDB, which serving does without
         from recsys_meta.ingest.settings import Settings
 
-        settings = Settings(name, min_ratings, support, scale, liked_from, day_first, seed)
-        return Dataset(*from_frames(ratings, items, users, fields or {}, settings))
+        settings = Settings(
+            name,
+            min_ratings,
+            support,
+            scale,
+            liked_from,
+            day_first,
+            seed,
+            negative=tuple(negative),
+            goal=tuple(goal),
+            not_rated=tuple(not_rated),
+            drop_bad_rows=drop_bad_rows,
+        )
+        return Dataset(*from_frames(ratings, items, users, fields or {}, columns or {}, settings))
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
         folder = Path(folder)
         storage.verify(folder, "dataset")
         tables = {name: pq.read_table(folder / f"{name}.parquet") for name in TABLES}
-        return cls(storage.read_json(folder / "manifest.json", Manifest), **tables)
+        unlisted = storage.read_json(folder / UNLISTED, list[str]) if (folder / UNLISTED).exists() else []
+        return cls(storage.read_json(folder / "manifest.json", Manifest), **tables, unlisted=unlisted)
 
     def save(self, folder: str | Path) -> None:
         with storage.writing(Path(folder), "dataset") as draft:
             (draft / "manifest.json").write_text(self.manifest.model_dump_json(indent=1), "utf-8")
+            (draft / UNLISTED).write_text(json.dumps(self.unlisted))
             for name in TABLES:
                 pq.write_table(getattr(self, name), draft / f"{name}.parquet", compression="zstd")

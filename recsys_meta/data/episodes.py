@@ -7,14 +7,19 @@ import numpy as np
 
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.dataset import Dataset
+from recsys_meta.data.event_log import EventLog, is_liked
 from recsys_meta.data.features import MISSING, Vocabulary
 from recsys_meta.data.history import NEW_USER, History
-from recsys_meta.schema import RATING, TIMESTAMP, Period, Scale
+from recsys_meta.ingest.pairs import standing
+from recsys_meta.schema import RATING, TIMESTAMP, EventKind, Period, Scale
 
 
 @dataclass(frozen=True)
 class TrainingData:
-    """All that a method may learn from. The ratings are ordered by user, then time."""
+    """All that a method may learn from: every event in `log`, and one rating of each pair beside it.
+
+    Both are ordered by user, then time. `pairs.standing` says which event speaks for a pair.
+    """
 
     users: np.ndarray  # int32 [ratings]
     items: np.ndarray  # int32 [ratings]
@@ -28,15 +33,17 @@ class TrainingData:
     scale: Scale | None
     support: int
     min_ratings: int
+    log: EventLog
+    kinds: tuple[EventKind, ...]
 
     @classmethod
     def of(cls, dataset: Dataset, through: Period = Period.TRAIN) -> Self:
         """The ratings of the periods up to and including `through`."""
         manifest = dataset.manifest
-        kept = dataset.ratings["period"].to_numpy() <= through
-        users, items, ratings, times = (
-            dataset.ratings[name].to_numpy()[kept] for name in ("user", "item", RATING, TIMESTAMP)
-        )
+        log, within = EventLog.of(dataset, through), dataset.ratings["period"].to_numpy() <= through
+        stands = standing(log.users, log.items, log.ratings, manifest.scale is not None)
+        rows = slice(None) if stands.all() else stands  # which shares the log's memory
+        users, items, ratings = log.users[rows], log.items[rows], log.ratings[rows]
         per_user = np.bincount(users, minlength=len(dataset.users))
         per_item = np.bincount(items, minlength=len(dataset.items))
         item_vocabulary = Vocabulary.fit(manifest.item_fields, dataset.items.filter(per_item > 0))
@@ -46,7 +53,7 @@ class TrainingData:
             users=users,
             items=items,
             ratings=ratings,
-            times=times,
+            times=dataset.ratings[TIMESTAMP].to_numpy()[within][stands],
             offsets=np.r_[0, per_user.cumsum()],
             item_fields=np.vstack([item_vocabulary.encode_table(dataset.items), blank]),
             profiles=user_vocabulary.encode_table(dataset.users),
@@ -55,6 +62,8 @@ class TrainingData:
             scale=manifest.scale,
             support=manifest.support,
             min_ratings=manifest.min_ratings,
+            log=log,
+            kinds=manifest.kinds,
         )
 
     @property
@@ -73,7 +82,7 @@ class TrainingData:
 
 @dataclass(frozen=True)
 class Episodes:
-    """Held-out users: the first ratings of each are the support, the rest the query."""
+    """Held-out users: the first items of each are the support, the rest the query. None is in both."""
 
     support: History[np.ndarray]
     query_items: np.ndarray  # int64 [query ratings]
@@ -88,8 +97,13 @@ class Episodes:
         users, start, stop, warm = (table[name].to_numpy() for name in ("user", "start", "stop", "warm"))
         items, ratings = dataset.ratings["item"].to_numpy(), dataset.ratings[RATING].to_numpy()
         size = dataset.manifest.support
-        support_rows = start[:, None] + np.arange(size)
-        query_rows, offsets = _runs(start + size, stop)
+        rows, _ = _runs(start, stop)
+        owners = np.repeat(np.arange(len(users)), stop - start)
+        stands = standing(owners, items[rows], ratings[rows], dataset.manifest.scale is not None)
+        items, ratings = items[rows[stands]], ratings[rows[stands]]
+        ends = np.searchsorted(owners[stands], np.arange(len(users) + 1))
+        support_rows = ends[:-1, None] + np.arange(size)
+        query_rows, offsets = _runs(ends[:-1] + size, ends[1:])
         support = History.of(
             items=items[support_rows].astype(np.int64),
             ratings=ratings[support_rows],
@@ -127,8 +141,3 @@ def _runs(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray
     lengths = stops - starts
     offsets = np.r_[0, lengths.cumsum()]
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths), offsets
-
-
-def is_liked(ratings: np.ndarray, scale: Scale | None) -> np.ndarray:
-    """Every purchase or click is a like."""
-    return ratings >= np.float32(scale.liked_from if scale else -np.inf)

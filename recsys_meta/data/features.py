@@ -70,7 +70,8 @@ class Vocabulary(Record):
 
     @classmethod
     def fit(cls, fields: Iterable[Field], table: pa.Table) -> Self:
-        return cls(fields=tuple(FieldCodes.fit(field, table[field.name].to_pylist()) for field in fields))
+        coded = [field for field in fields if not field.is_content]
+        return cls(fields=tuple(FieldCodes.fit(field, table[field.name].to_pylist()) for field in coded))
 
     @cached_property
     def size(self) -> int:

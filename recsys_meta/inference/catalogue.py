@@ -111,6 +111,10 @@ def _read_cell(field: Field, cell: Any) -> Any:
         return None
     if field.kind == "multi":
         return [read_text(value, "fields") for value in (cell if isinstance(cell, list | tuple) else [cell])]
-    if field.kind == "single":
+    if field.kind == "vector":
+        if not isinstance(cell, list | tuple | np.ndarray):
+            raise UserError(f"{field.name} is a vector: give a list of numbers", "fields")
+        return [read_number(value, "fields") for value in cell]
+    if field.kind in ("single", "text"):
         return read_text(cell, "fields")
     return read_number(cell, "fields")

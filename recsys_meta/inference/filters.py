@@ -38,6 +38,8 @@ class FieldFilter:
 
 
 def _read_condition(field: Field, wanted: Any) -> Range | frozenset[str | float]:
+    if field.is_content:
+        raise UserError(f"{field.name} is a {field.kind} field, which has no values to filter by", "where")
     if not isinstance(wanted, Mapping):
         read = read_number if field.kind == "numeric" else read_text
         values = wanted if isinstance(wanted, list | tuple | set | frozenset) else [wanted]

@@ -2,50 +2,66 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
+from recsys_meta.errors import UserError
 from recsys_meta.ingest import cleaning, splitting
+from recsys_meta.ingest.additions import SOURCE, Additions, with_stored, without_erased
 from recsys_meta.ingest.fields import SideTable
+from recsys_meta.ingest.kinds import coded
 from recsys_meta.ingest.numbering import number, refuse_unmatched
 from recsys_meta.ingest.ordering import in_order
+from recsys_meta.ingest.rating_column import read_ratings
 from recsys_meta.ingest.settings import MIN_RATINGS, SUPPORT, Settings
-from recsys_meta.schema import ITEM_ID, TIMESTAMP, USER_ID, Dropped, Manifest, Period, Scale
+from recsys_meta.ingest.titles import with_titles
+from recsys_meta.schema import ITEM_ID, RATING, USER_ID, Dropped, EventKind, Manifest, Period, Scale
 
 HASHED_ROWS = 1 << 18  # at a time
 
-Tables = tuple[Manifest, pa.Table, pa.Table, pa.Table, pa.Table]  # the parts of a `Dataset`
+Tables = tuple[Manifest, pa.Table, pa.Table, pa.Table, pa.Table, list[str]]  # the parts of a `Dataset`
+
+
+class Cleaned(NamedTuple):
+    scale: Scale | None
+    kinds: tuple[EventKind, ...]
+    dropped: dict[str, Dropped]
+    notes: Sequence[str]
 
 
 def build(
     database: DuckDBPyConnection,
-    rows: DuckDBPyRelation,
+    raw: Sequence[DuckDBPyRelation],
     sources: Sequence[str],
     items: SideTable,
     users: SideTable,
     settings: Settings,
     notes: Sequence[str] = (),
+    additions: Additions | None = None,
 ) -> Tables:
-    """`rows` come from `cleaning.typed`, and `sources` names what their positions point into."""
-    scale, dropped = _check(database, rows, sources, settings)
+    """`raw` holds rows as `cleaning` describes them, and `sources` names what their positions point into."""
+    sources = [*sources, SOURCE]
+    scale, kinds, dropped, remarks = _clean(database, raw, sources, items, settings, additions or Additions())
     item_table, item_notes = number(database, ITEM_ID, items)
     user_table, user_notes = number(database, USER_ID, users)
-    ratings, replaced = in_order(database)
+    item_table = with_titles(item_table, raw)
+    batches, copies = in_order(database, scale is not None, settings.seed)
     database.execute("DROP TABLE typed; DROP TABLE user_ids; DROP TABLE item_ids")
-    if settings.own_data:
-        refuse_unmatched(ITEM_ID, item_table, ratings["item"], items)
-        refuse_unmatched(USER_ID, user_table, ratings["user"], users)
-    if len(replaced):
-        repeats = pa.table({"position": replaced})
-        dropped |= cleaning.tally(
-            database.from_arrow(repeats).select(f"*, '{cleaning.REPEATED}' AS problem"), sources
-        )
+    if len(copies):
+        repeats = database.from_arrow(pa.table({"position": copies}))
+        dropped |= cleaning.tally(repeats.select(f"*, '{cleaning.REPEATED}' AS problem"), sources)
 
-    ratings, cuts = _with_periods(ratings, user_table, settings.seed)
-    counts = splitting.period_counts(ratings, len(user_table))
+    events, cuts, sizes, counts = splitting.split(
+        batches, user_table[USER_ID], scale is not None, settings.seed
+    )
+    if settings.own_data:
+        refuse_unmatched(ITEM_ID, item_table, events["item"], items)
+        refuse_unmatched(USER_ID, user_table, events["user"], users)
+    if not counts.any():
+        raise UserError("every event is negative: give --amount-col none, or name a kind with --goal")
     min_ratings, support = splitting.choose_threshold(counts, settings)
     manifest = Manifest(
         name=settings.name,
@@ -56,47 +72,60 @@ def build(
         support=support,
         min_ratings=min_ratings,
         cuts=cuts,
-        ratings=len(ratings),
+        ratings=len(events),
         users=len(user_table),
         items=len(item_table),
         episodes={period.name.lower(): (counts[:, period] >= min_ratings).sum() for period in Period},
-        rows_read=len(ratings) + sum(found.rows for found in dropped.values()),
+        kinds=kinds,
+        rows_read=len(events) + sum(found.rows for found in dropped.values()),
         dropped=dropped,
     )
-    notes = (*notes, *items.notes, *item_notes, *users.notes, *user_notes, *_decisions(manifest, settings))
-    manifest = manifest.model_copy(
-        update={"hash": _hash(manifest, ratings, item_table, user_table), "notes": notes}
-    )
-    return (manifest, ratings, splitting.episode_table(counts, min_ratings), item_table, user_table)
+    ids = item_table.select([ITEM_ID])
+    unlisted = ids.filter(~pc.field(ITEM_ID).isin(items.table[ITEM_ID])) if items.whole else ids[:0]
+    notes = [*notes, *remarks, *items.notes, *item_notes, *users.notes, *user_notes]
+    notes += [*_meaning(manifest, events, counts.sum()), *_decisions(manifest, settings)]
+    content = _hash(manifest, events, item_table, user_table, unlisted)
+    manifest = manifest.model_copy(update={"hash": content, "notes": tuple(notes)})
+    episodes = splitting.episode_table(sizes, counts, min_ratings)
+    return manifest, events, episodes, item_table, user_table, unlisted[ITEM_ID].to_pylist()
 
 
-def _check(
-    database: DuckDBPyConnection, rows: DuckDBPyRelation, sources: Sequence[str], settings: Settings
-) -> tuple[Scale | None, dict[str, Dropped]]:
+def _clean(
+    database: DuckDBPyConnection,
+    raw: Sequence[DuckDBPyRelation],
+    sources: Sequence[str],
+    items: SideTable,
+    settings: Settings,
+    additions: Additions,
+) -> Cleaned:
     """Create the view `usable`, of the rows without a problem."""
-    rows.to_table("typed")
-    scale = cleaning.find_scale(database.table("typed"), settings)
-    checked = cleaning.on_scale(database.table("typed"), scale)
-    dropped = cleaning.tally(checked, sources)
-    usable = checked.filter("problem IS NULL")
-    cleaning.refuse_many(dropped, len(usable), scale)
+    without_erased(database, cleaning.joined(database, raw, settings.day_first), additions.erased).to_table(
+        "typed"
+    )
+    rows, scale, notes = read_ratings(database.table("typed"), settings, RATING in raw[0].columns)
+    if not settings.drop_bad_rows:
+        cleaning.refuse_many(rows, sources, scale)
+    rows = with_stored(database, rows, additions, scale, items.table[ITEM_ID], len(sources) - 1)
+    dropped = cleaning.tally(rows, sources)
+    usable, kinds = coded(database, rows.filter("problem IS NULL"), scale, settings)
+    if not usable.limit(1).fetchall():
+        causes = "".join(f"; {reason}: {found.rows:,}" for reason, found in dropped.items())
+        raise UserError(f"there are no ratings to build a dataset from{causes}")
     usable.to_view("usable")
-    return scale, dropped
+    return Cleaned(scale, kinds, dropped, notes)
 
 
-def _with_periods(
-    ratings: pa.Table, users: pa.Table, seed: int
-) -> tuple[pa.Table, tuple[datetime, datetime] | None]:
-    if cuts := splitting.time_cuts(ratings[TIMESTAMP]):
-        periods = splitting.periods_by_time(ratings[TIMESTAMP], cuts)
+def _meaning(manifest: Manifest, events: pa.Table, counted: int) -> Iterator[str]:
+    if manifest.scale:
+        if replaced := len(events) - counted:
+            yield f"Ratings that the user later gave again: {replaced:,}. Each counts until then."
+    elif negative := len(events) - int(pc.sum(events[RATING]).as_py()):
+        yield f"Negative events, such as returns: {negative:,}. Every other row is read as a like."
     else:
-        periods = splitting.periods_by_user(ratings["user"], users[USER_ID].to_pylist(), seed)
-    return ratings.append_column("period", periods), cuts
+        yield "There is no rating column, or it never varies, so every row is read as a like."
 
 
 def _decisions(manifest: Manifest, settings: Settings) -> Iterator[str]:
-    if manifest.scale is None:
-        yield "There is no rating column, or it never varies, so every row is read as a like."
     if manifest.cuts is None:
         yield f"Times are absent or too alike, so users are split at random, with seed {settings.seed}."
     elif manifest.cuts[0] == manifest.cuts[1]:

@@ -1,6 +1,7 @@
 """Turns raw rows into typed ones, and accounts for each row that is left out.
 
-Raw rows have `user_id`, `item_id`, maybe `rating` and `timestamp`, all of any type, and:
+Raw rows have `user_id`, `item_id`, maybe `rating`, `timestamp`, `event`, `amount` and `session`, all of any
+type, and:
 
 - `position`: `source * LINES + line`, which orders them and says where each came from;
 - `problem`: NULL, or why a reader already knows that the row is of no use.
@@ -10,17 +11,16 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-from duckdb import DuckDBPyRelation
+from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from recsys_meta.errors import UserError
-from recsys_meta.ingest.scale import infer_scale
-from recsys_meta.ingest.settings import Settings
-from recsys_meta.ingest.values import as_id, as_rating, as_time
-from recsys_meta.schema import ITEM_ID, RATING, TIMESTAMP, USER_ID, Dropped, Scale
+from recsys_meta.ingest.values import as_id, as_number, as_rating, as_time
+from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, RATING, SESSION, TIMESTAMP, USER_ID, Dropped, Scale
 
 LINES = 2**40
-REPEATED, ERASED, HEADER = "repeated pair", "erased user", "repeated header"
-HARMLESS = (REPEATED, ERASED, HEADER)
+REPEATED, ERASED, HEADER = "repeated row", "erased user", "repeated header"
+NOT_RATED, NO_ITEM = "not rated", "missing item"
+HARMLESS = (REPEATED, ERASED, HEADER, NOT_RATED)
 NO_USER, NO_RATING, NO_TIME = "missing user", "missing or unreadable rating", "missing or unreadable time"
 OFF_SCALE = "rating off the scale"
 MOST_BAD_SHARE, FEW_BAD_ROWS = 0.05, 5
@@ -43,38 +43,55 @@ def positioned(
 
 
 def typed(rows: DuckDBPyRelation, day_first: bool | None) -> DuckDBPyRelation:
-    """The same rows with text ids, float ratings, timestamps, and a problem where one cannot be read."""
-    rated, timed = RATING in rows.columns, TIMESTAMP in rows.columns
-    return rows.select(f"""
-        {as_id(rows, USER_ID)} AS user_id,
-        {as_id(rows, ITEM_ID)} AS item_id,
-        try_cast({as_rating(rows, RATING) if rated else "NULL"} AS FLOAT) AS rating,
-        {as_time(rows, TIMESTAMP, day_first) if timed else "NULL"}::TIMESTAMP AS timestamp,
-        position, problem
-    """).select(f"""* REPLACE (CASE
+    """The same rows with text ids, float ratings, timestamps, and a problem where one cannot be read.
+
+    A rating may still be NULL. A session becomes a hash of it and its user.
+    """
+    has = rows.columns
+    session = SESSION in has and as_id(rows, SESSION)
+    columns = {
+        USER_ID: as_id(rows, USER_ID),
+        ITEM_ID: as_id(rows, ITEM_ID),
+        RATING: f"try_cast({as_rating(rows, RATING) if RATING in has else 'NULL'} AS FLOAT)",
+        TIMESTAMP: f"{as_time(rows, TIMESTAMP, day_first) if TIMESTAMP in has else 'NULL'}::TIMESTAMP",
+        EVENT: EVENT in has and "event::VARCHAR",
+        AMOUNT: AMOUNT in has and f"try_cast({as_number(AMOUNT)} AS FLOAT)",
+        SESSION: session,
+    }
+    finished = {
+        RATING: "if(isfinite(rating), rating, NULL)",
+        AMOUNT: "if(isfinite(amount), amount, NULL)",
+        SESSION: "if(session IS NULL, NULL, hash(user_id || chr(0) || session))",
+    }
+    read = ", ".join(f"{sql} AS {name}" for name, sql in columns.items() if sql)
+    return rows.select(f"{read}, position, problem").select(f"""* REPLACE (CASE
         WHEN problem IS NOT NULL THEN problem
         WHEN user_id IS NULL THEN '{NO_USER}'
-        WHEN item_id IS NULL THEN 'missing item'
-        WHEN {rated} AND isfinite(rating) IS NOT TRUE THEN '{NO_RATING}'
-        WHEN {timed} AND (timestamp BETWEEN '1000-01-01' AND '9999-01-01') IS NOT TRUE
+        WHEN item_id IS NULL THEN '{NO_ITEM}'
+        WHEN {TIMESTAMP in has} AND (timestamp BETWEEN '1000-01-01' AND '9999-01-01') IS NOT TRUE
             THEN '{NO_TIME}'
-    END AS problem)""")
+    END AS problem, {", ".join(f"{sql} AS {name}" for name, sql in finished.items() if columns[name])})""")
 
 
-def find_scale(rows: DuckDBPyRelation, settings: Settings) -> Scale | None:
-    rated = rows.filter("problem IS NULL AND rating IS NOT NULL").aggregate("rating, count(*) AS count")
-    given = rated.order("rating").fetchnumpy()
-    if not len(given[RATING]):
-        return None
-    values = given[RATING].astype(str).astype(float)  # 0.1 as written, not as float32 holds it
-    return infer_scale(values, given["count"], settings.scale, settings.liked_from)
+def joined(
+    database: DuckDBPyConnection, raw: Sequence[DuckDBPyRelation], day_first: bool | None
+) -> DuckDBPyRelation:
+    """Raw rows of different types, as typed rows."""
+    for number, rows in enumerate(raw):
+        typed(rows, day_first).to_view(f"part_{number}")
+    return database.sql(" UNION ALL BY NAME ".join(f"FROM part_{number}" for number in range(len(raw))))
+
+
+def flagged(rows: DuckDBPyRelation, condition: str, problem: str) -> DuckDBPyRelation:
+    """With this problem in the rows that meet the condition and had none."""
+    return rows.select(f"* REPLACE (coalesce(problem, if({condition}, '{problem}', NULL)) AS problem)")
 
 
 def on_scale(rows: DuckDBPyRelation, scale: Scale | None) -> DuckDBPyRelation:
     if scale is None:
-        return rows.select("* REPLACE (1::FLOAT AS rating)")
-    inside = f"rating BETWEEN '{scale.low}'::FLOAT AND '{scale.high}'::FLOAT"
-    return rows.select(f"* REPLACE (coalesce(problem, if({inside}, NULL, '{OFF_SCALE}')) AS problem)")
+        return rows
+    outside = f"rating NOT BETWEEN '{scale.low}'::FLOAT AND '{scale.high}'::FLOAT"
+    return flagged(flagged(rows, "rating IS NULL", NO_RATING), outside, OFF_SCALE)
 
 
 def tally(rows: DuckDBPyRelation, sources: Sequence[str]) -> dict[str, Dropped]:
@@ -91,19 +108,23 @@ def is_many(bad: int, good: int) -> bool:
     return bad > min(good, max(FEW_BAD_ROWS, MOST_BAD_SHARE * (good + bad)))
 
 
-def refuse_many(dropped: dict[str, Dropped], kept: int, scale: Scale | None) -> None:
-    bad = {reason: found for reason, found in dropped.items() if reason not in HARMLESS}
-    if NO_USER in bad and bad[NO_USER].rows <= kept:  # a shop's guests
-        del bad[NO_USER]
+def refuse_many(rows: DuckDBPyRelation, sources: Sequence[str], scale: Scale | None) -> None:
+    """Guests' orders and events without an item may be half of the rows, or any share of a log with kinds."""
+    bad = {reason: found for reason, found in tally(rows, sources).items() if reason not in HARMLESS}
+    kept = len(rows.filter("problem IS NULL"))
+    for reason in bad.keys() & {NO_USER, NO_ITEM}:
+        if bad[reason].rows <= kept or (kept and EVENT in rows.columns):
+            del bad[reason]
     count = sum(found.rows for found in bad.values())
     if is_many(count, kept):
         causes = "; ".join(
             f"{reason}: {found.rows:,} ({', '.join(found.examples[:3])})" for reason, found in bad.items()
         )
         fix = _fix(max(bad, key=lambda reason: bad[reason].rows), scale)
-        raise UserError(f"{count:,} of {kept + count:,} rows cannot be used. {causes}. Remove them, or {fix}")
-    if not kept:
-        raise UserError("there are no ratings to build a dataset from")
+        raise UserError(
+            f"{count:,} of {kept + count:,} rows cannot be used. {causes}. "
+            f"Leave them out with --drop-bad-rows, or {fix}"
+        )
 
 
 def _fix(reason: str, scale: Scale | None) -> str:

@@ -7,15 +7,19 @@ from typing import NamedTuple
 
 from recsys_meta.errors import UserError
 from recsys_meta.ingest.names import fitting, key_places, plain
-from recsys_meta.schema import ITEM_ID, RATING, TIMESTAMP, TITLE, USER_ID, field_name
+from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, RATING, SESSION, TIMESTAMP, TITLE, USER_ID, field_name
 
 OPTIONS = {
     USER_ID: "--user-col",
     ITEM_ID: "--item-col",
     RATING: "--rating-col",
     TIMESTAMP: "--time-col",
+    EVENT: "--event-col",
+    AMOUNT: "--amount-col",
+    SESSION: "--session-col",
     TITLE: "--title-col",
 }
+EXTRAS = (EVENT, AMOUNT, SESSION, TITLE)  # of the ratings: what is unclear about them stops no job
 NONE = "none"
 
 
@@ -51,15 +55,25 @@ class ColumnNames:
     item: str | None = None
     rating: str | None = None
     time: str | None = None
+    event: str | None = None
+    amount: str | None = None
+    session: str | None = None
+    title: str | None = NONE
 
     def __call__(self, header: Sequence[str]) -> Layout:
-        given = {USER_ID: self.user, ITEM_ID: self.item, RATING: self.rating, TIMESTAMP: self.time}
+        given = dict(zip(OPTIONS, vars(self).values(), strict=True))
         if _is_number(self.user) and _is_number(self.item):
             return self._by_number(header, given)
         places: dict[str, int] = {}
-        for role, name in given.items():
+        for role, name in sorted(given.items(), key=lambda each: not each[1]):  # those named come first
             needed = role in (USER_ID, ITEM_ID)
-            place = None if name == NONE and not needed else _locate(header, role, name, needed)
+            free = ["" if at in places.values() else cell for at, cell in enumerate(header)]
+            if role in EXTRAS and not name:
+                place = next(iter(fitting(free, role)), None)
+            else:
+                place = None if name == NONE and not needed else _locate(header, role, name, needed)
+            if place in places.values() and not (name or needed):
+                continue
             if place is None:
                 continue
             if place in places.values():
@@ -67,7 +81,7 @@ class ColumnNames:
                     f"the column {header[place]!r} cannot also be the {role}: give {OPTIONS[role]}"
                 )
             places[role] = place
-        return Layout(places)
+        return Layout({role: places[role] for role in given if role in places})
 
     def _by_number(self, row: Sequence[str], given: dict[str, str | None]) -> Layout:
         places = {role: int(name) - 1 for role, name in given.items() if name and _is_number(name)}

@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recsys_meta.errors import UserError
+from recsys_meta.ids import ROUNDED
 from recsys_meta.ingest.engine import connect
 from recsys_meta.ingest.values import as_id, as_number
 
@@ -22,6 +24,13 @@ def as_ids(column: pa.ChunkedArray) -> pa.ChunkedArray:
     with connect() as database:
         ids = database.from_arrow(pa.table({"id": column}))
         return ids.select(as_id(ids, "id")).to_arrow_table().column(0)
+
+
+def refuse_rounded(ids: pa.ChunkedArray, key: str) -> None:
+    """Ids that went through a number type would silently merge."""
+    if rounded := ids.filter(pc.match_substring_regex(ids, ROUNDED)):
+        noun = key.removesuffix("_id")
+        raise UserError(f"the {noun} id {rounded[0]} was rounded to a number: export the ids as text")
 
 
 def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -71,6 +80,17 @@ def as_lists(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     plain = _select(cells, tidy).cast(pa.list_(pa.string()))
     others = pc.if_else(plain.is_null(), cells, None)
     return pc.coalesce(plain, _map_distinct(others, lambda cell: split(cell, separator), plain.type))
+
+
+def as_vectors(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """From lists, or text such as JSON's or NumPy's. One with a gap, or of an unusual length, is null."""
+    listed = "cell"
+    if not pa.types.is_nested(column.type):
+        listed = r"regexp_split_to_array(trim(cell::VARCHAR, '[]{}() ' || chr(10)), '[\s,;]+')"
+    vectors = _select(column, f"try_cast({listed} AS FLOAT[])").cast(pa.list_(pa.float32()))
+    whole = _select(vectors, "if(len(cell) = list_count(cell) AND isfinite(list_sum(cell)), len(cell), NULL)")
+    usual = pc.mode(whole).field("mode").to_pylist()
+    return pc.if_else(pc.is_in(whole, pa.array(usual, whole.type)), vectors, None)
 
 
 def mend(cells: pa.ChunkedArray, needed: pa.ChunkedArray, function: Callable[[str], str]) -> pa.ChunkedArray:

@@ -12,25 +12,32 @@ from recsys_meta.errors import UserError
 from recsys_meta.ingest import field_values
 from recsys_meta.schema import ITEM_ID, TITLE, USER_ID, Field, field_name
 
-KINDS = ("single", "multi", "numeric", "ignore")
+KINDS = ("single", "multi", "numeric", "text", "vector", "ignore")
 ENOUGH = 20  # cells below which all-different values are no sign of an id
 MOSTLY = 0.9
 LONG_TEXT = 6  # words in a value
+SHORTEST_VECTOR = 2
 
 CODE_NAME = re.compile(
     r"(^|_)(id|code|sku|isbn|ean|upc|phone|occupation)$|zip|postal|postcode|(db|user|item)id$"
+)
+PROSE_NAME = re.compile(
+    r"(^|_)(desc|description|summary|synopsis|overview|plot|abstract|body|text|blurb|tagline|beschreibung)(_|$)"
 )
 RATING_NAME = re.compile(
     r"(^|_|avg|average|mean|num|total|user)"
     r"(ratings?|stars|scores?|reviews?|votes?|likes|popularity|clicks|views|purchases"
     r"|sold|orders|plays|downloads|sales_?rank)(_|$|count|average)"
 )
+VECTOR = re.compile(r"[\[{(]\s*-?[\d.]")
 CODE = re.compile(r"0\d+|true|false", re.IGNORECASE)
 LINK = re.compile(r"^(\w+://|www\.)|\.(jpe?g|png|gif|webp|html?)$|^\S+@\S+\.\w+$", re.IGNORECASE)
 CONVERTERS: dict[str, Any] = {
     "single": lambda cells: cells,
     "multi": field_values.as_lists,
     "numeric": field_values.as_numbers,
+    "text": lambda cells: cells,
+    "vector": field_values.as_vectors,
 }
 
 
@@ -40,6 +47,7 @@ class SideTable(NamedTuple):
     table: pa.Table
     fields: tuple[Field, ...] = ()
     notes: tuple[str, ...] = ()
+    whole: bool = False  # a team's own table, which lists all that is on offer
 
     @classmethod
     def nothing(cls, key: str) -> "SideTable":
@@ -57,8 +65,11 @@ def describe(table: pa.Table, key: str, kinds: Mapping[str, str] | None = None) 
                 pc.equal(titles := field_values.as_text(table[TITLE]), ""), None, titles
             )
             continue
-        cells = field_values.known_text(table[name])
-        kind = "empty" if cells.null_count == len(cells) else (kinds or {}).get(name) or _guess(name, cells)
+        kind = (kinds or {}).get(name) or ("vector" if _holds_vectors(table[name]) else None)
+        cells = table[name] if kind == "vector" else field_values.known_text(table[name])
+        kind = "empty" if cells.null_count == len(cells) else kind or _guess(name, cells)
+        if kind == "text" and key == USER_ID:
+            kind = "free text"
         if kind not in CONVERTERS:
             left_out.append(f"{name} ({kind.replace('ignore', 'as asked')})")
             continue
@@ -75,10 +86,10 @@ def describe_sides(tables: Mapping[str, pa.Table], kinds: Mapping[str, str]) -> 
     """A team's items and users, from the tables that it gave, by their id column."""
     kinds = {field_name(name): kind for name, kind in kinds.items()}
     _check_kinds(kinds, [name for table in tables.values() for name in table.column_names[1:]])
-    return [
-        describe(tables[key], key, kinds) if key in tables else SideTable.nothing(key)
-        for key in (ITEM_ID, USER_ID)
-    ]
+    sides = {key: describe(table, key, kinds)._replace(whole=True) for key, table in tables.items()}
+    for key, side in sides.items():
+        field_values.refuse_rounded(side.table[key], key)
+    return [sides.get(key) or SideTable.nothing(key) for key in (ITEM_ID, USER_ID)]
 
 
 def _check_kinds(kinds: Mapping[str, str], columns: list[str]) -> None:
@@ -89,6 +100,19 @@ def _check_kinds(kinds: Mapping[str, str], columns: list[str]) -> None:
             )
         if kind not in KINDS:
             raise UserError(f"{name} cannot be {kind!r}: choose from {', '.join(KINDS)}", "fields")
+
+
+def _holds_vectors(column: pa.ChunkedArray) -> bool:
+    """Whether the cells are equally long lists of numbers, some with fractions. Whole numbers may be ids."""
+    first = field_values.known_text(column.drop_null()[:ENOUGH]).drop_null()
+    if not first or not all(VECTOR.match(cell) for cell in first.to_pylist()):
+        return False
+    vectors = field_values.as_vectors(first).drop_null()
+    return (
+        len(vectors) >= MOSTLY * len(first)
+        and len(vectors[0]) >= SHORTEST_VECTOR
+        and (pc.list_flatten(vectors).to_numpy() % 1).any()
+    )
 
 
 def _guess(name: str, cells: pa.ChunkedArray) -> str:
@@ -113,7 +137,9 @@ def _guess(name: str, cells: pa.ChunkedArray) -> str:
     separator = field_values.find_separator(sample)
     values = [value for cell in sample for value in field_values.split(cell, separator or "|")]
     if values and np.mean([len(value.split()) + len(value) // 40 for value in values]) > LONG_TEXT:
-        return "free text"
+        return "text"
+    if PROSE_NAME.search(words) and len(set(sample)) > len(sample) / 2:  # however short, or without spaces
+        return "text"
     if separator:
         return "multi"
     return "differs in every row" if all_differ else "single"

@@ -18,10 +18,20 @@ from recsys_meta.ingest.settings import Settings
 from recsys_meta.schema import ITEM_ID, USER_ID
 
 
-def from_frames(ratings: Any, items: Any, users: Any, kinds: Mapping[str, str], settings: Settings) -> Tables:
+def from_frames(
+    ratings: Any,
+    items: Any,
+    users: Any,
+    kinds: Mapping[str, str],
+    columns: Mapping[str, str],
+    settings: Settings,
+) -> Tables:
+    if unknown := columns.keys() - (known := vars(ColumnNames())):
+        raise UserError(f"no column can be the {min(unknown)!r}: choose from {', '.join(known)}", "columns")
+    names = ColumnNames(**columns)
     table = _arrow(ratings, "ratings")
-    header, rows = table.column_names, _picked(table, ColumnNames(), "ratings")
-    layout, given = ColumnNames()(header), {ITEM_ID: (items, "items"), USER_ID: (users, "users")}
+    header, rows = table.column_names, _picked(table, names, "ratings")
+    layout, given = names(header), {ITEM_ID: (items, "items"), USER_ID: (users, "users")}
     sides = {
         key: _picked(_arrow(frame, name), Features(key, header[layout.places[key]]), name)
         for key, (frame, name) in given.items()
@@ -30,8 +40,8 @@ def from_frames(ratings: Any, items: Any, users: Any, kinds: Mapping[str, str], 
     item_side, user_side = describe_sides(sides, kinds)
     with connect() as database:
         raw = database.from_arrow(cleaning.positioned(rows, np.arange(len(rows))))
-        typed, notes = cleaning.typed(raw, settings.day_first), list(layout.notes("The table", header))
-        return build(database, typed, ["row"], item_side, user_side, settings, notes)
+        notes = list(layout.notes("The table", header))
+        return build(database, [raw], ["row"], item_side, user_side, settings, notes)
 
 
 def _picked(table: pa.Table, pick: Picker, name: str) -> pa.Table:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from recsys_meta.schema import ITEM_ID, RATING, TIMESTAMP, TITLE, USER_ID
+from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, RATING, SESSION, TIMESTAMP, TITLE, USER_ID
 
 PEOPLE = (
     "user|customer|member|reviewer|client|visitor|account|buyer|shopper|reader|player|listener|person"
@@ -45,6 +45,25 @@ USUAL = {
         f"({DEEDS}|view|watch|play|borrow)e?d?(date|datetime|timestamp|ts|at|on)",
         f"(timestamp|date|time)(utc|ms|s|added|read|({DEEDS}|watch)(ed|ted)?)|tstamp|updatedat",
         "(bestell|kauf)?datum|zeitstempel|fecha|дата|日期|时间|日時",
+    ),
+    EVENT: (
+        "(event|action|interaction|behaviou?r|activity|feedback|transaction)(type|name|kind)",
+        "event|action|interaction|behaviou?r|activity|ereignis|aktion",
+        "(order|financial|line)status",
+        "status",
+        "type|kind",
+    ),
+    AMOUNT: (
+        f"(lineitem|order|{THINGS})?(quantity|qty)(ordered|purchased)?|units|menge|anzahl|quantit[ée]|cantidad",
+        "(num|n|total)?(plays|listens|views|clicks|visits|purchases|scrobbles)|count|cnt|freq(uency)?"
+        "|(play|listen|view|click|visit|purchase|watch|event)(count|cnt)",
+        "(watch|play|view|dwell|listen|read)(ing)?(time|duration)(ms|s|secs?|seconds|minutes|forever)?|msplayed"
+        "|(seconds|minutes|hours)(played|watched)?|totaldur",
+        "amount|weight|eventvalue|duration(ms|s|secs?|seconds)?",
+    ),
+    SESSION: (
+        f"(ga)?session({KEYS})?|usersession",
+        f"(order|invoice|basket|cart|transaction|receipt|visit|bestell|rechnungs)({KEYS})|order|invoice|basket",
     ),
     TITLE: ("title", f"({THINGS})(title|name)", "name|titel|titre|t[ií]tulo"),
 }

@@ -6,8 +6,8 @@ import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
 from recsys_meta.errors import UserError
+from recsys_meta.ingest.field_values import refuse_rounded
 from recsys_meta.ingest.fields import SideTable
-from recsys_meta.ingest.values import DECIMAL_ID
 from recsys_meta.schema import ITEM_ID, TITLE, USER_ID
 
 
@@ -25,18 +25,19 @@ def number(database: DuckDBPyConnection, key: str, described: SideTable) -> tupl
             (SELECT id, max(place) AS place FROM described WHERE id IS NOT NULL GROUP BY id) USING (id)
     """)
     ids, places = database.table(f"{key}s").order("number").select("id, place").to_arrow_table().columns
-    _refuse_damaged(pa.chunked_array(ids.chunks + table[key].chunks), noun)
+    refuse_rounded(ids.filter(places.is_null()), key)
 
     columns = {key: ids}
     if key == ITEM_ID:
         columns[TITLE] = pc.coalesce(table[TITLE].take(places), ids) if TITLE in table.column_names else ids
     columns |= {field.name: table[field.name].take(places) for field in described.fields}
     notes = []
-    if len(table) and places.null_count:
+    if (described.whole or described.fields) and places.null_count:
         example = ids.filter(places.is_null())[0].as_py()
         notes.append(
             f"{noun.title()}s in the ratings but not the {noun} table: {places.null_count:,}, "
-            f"such as {example!r}. Their ratings are kept."
+            f"such as {example!r}. Their ratings are kept"
+            + (", but they are not recommended." if described.whole and key == ITEM_ID else ".")
         )
     if surplus := len(table) - pc.count_distinct(table[key]).as_py():
         notes.append(f"Rows of the {noun} table with no id, or one that a later row repeats: {surplus:,}.")
@@ -51,12 +52,3 @@ def refuse_unmatched(key: str, rows: pa.Table, used: pa.ChunkedArray, side: Side
             f"the {noun} table has none of the ratings' {noun}s: its ids are like {known[0].as_py()!r}, "
             f"and theirs like {rated[0].as_py()!r}. Give both the same ids, under the same column name"
         )
-
-
-def _refuse_damaged(ids: pa.ChunkedArray, noun: str) -> None:
-    """Ids that went through a number type would silently merge, or fail to match."""
-    if rounded := ids.filter(pc.match_substring_regex(ids, r"^\d(\.\d+)?[eE]\+\d+$")):
-        raise UserError(f"the {noun} id {rounded[0]} was rounded to a number: export the ids as text")
-    decimal = ids.filter(pc.match_substring_regex(ids, DECIMAL_ID))
-    if decimal and (both := ids.filter(pc.is_in(ids, pc.utf8_slice_codeunits(decimal, 0, -2)))):
-        raise UserError(f"the {noun} ids {both[0]} and {both[0]}.0 both occur: write the ids one way")

@@ -13,6 +13,7 @@ USUAL_TOPS = (1, 5, 10, 100)
 LIKED_SHARE = 0.8
 STRAY_SHARE = 0.02  # values beyond a gap are slips if they are rarer than this
 RARE_SHARE = 0.001
+FEWEST_COUNTS = 6  # different values
 FEWEST_UNRATED = 20  # fewer may pile up at the lowest rating by chance
 
 
@@ -37,6 +38,19 @@ def infer_scale(
     return Scale(
         levels=(low, *levels[1:-1].round(digits).tolist(), high), liked_from=round(liked_from, digits)
     )
+
+
+def are_counts(values: np.ndarray, counts: np.ndarray) -> bool:
+    """Plays, quantities and durations run past any scale, or crowd at the bottom and thin out into a tail."""
+    if len(values) < FEWEST_COUNTS:
+        return False
+    low, median, high = values[np.searchsorted(counts.cumsum(), np.array([0.02, 0.5, 0.98]) * counts.sum())]
+    tail = values[(median < values) & (values <= high)]
+    if low < 0 or len(tail) < 3:
+        return False
+    if high > USUAL_TOPS[-1]:
+        return bool((tail > USUAL_TOPS[-1]).sum() > 2)
+    return bool(median - low < (high - low) / 5 and values[-1] > 5 and high not in USUAL_TOPS)
 
 
 def _given_range(values: np.ndarray, counts: np.ndarray) -> np.ndarray:

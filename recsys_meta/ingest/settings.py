@@ -16,7 +16,11 @@ class Settings:
     scale: tuple[float, float] | None = None
     liked_from: float | None = None
     day_first: bool | None = None  # whether 01/02/2024 is the first of February
-    seed: int = 0  # of the split by user, for ratings without times
+    seed: int = 0  # of the split by user and each user's order, for ratings without times
+    negative: tuple[str, ...] = ()  # kinds of event, beyond the usual ones
+    goal: tuple[str, ...] = ()  # kinds of event; by default all that are not negative
+    not_rated: tuple[float, ...] = ()  # values of the rating column
+    drop_bad_rows: bool = False  # however many they are
     own_data: bool = True  # False for a publisher's, which keeps the paper's `min_ratings` however sparse
 
     def __post_init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Splits ratings into training, validation and test periods, and each period into episodes."""
+"""Splits events into training, validation and test periods, and each period into episodes."""
 
 import hashlib
 from datetime import datetime
@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from recsys_meta.ingest.pairs import standing
 from recsys_meta.ingest.settings import MIN_RATINGS, SUPPORT, Settings
-from recsys_meta.schema import Period
+from recsys_meta.schema import RATING, TIMESTAMP, Period
 
 SHARES = (0.7, 0.8)
 THRESHOLDS = (MIN_RATINGS, 20, 15, 10, 6, 4, 3, 2)
@@ -20,39 +21,60 @@ class Threshold(NamedTuple):
     support: int
 
 
-def time_cuts(times: pa.ChunkedArray) -> tuple[datetime, datetime] | None:
-    """The last moments of training and validation. None if times are absent, or too alike to split by."""
-    if times.null_count:
-        return None
-    moments = np.concatenate([chunk.to_numpy().view(np.int64) for chunk in times.chunks])
+class Split(NamedTuple):
+    events: pa.Table  # with their period
+    cuts: tuple[datetime, datetime] | None  # the last moments of training and validation
+    sizes: np.ndarray  # int64 [users, periods]: events
+    counts: np.ndarray  # int64 [users, periods]: the items that count towards an episode
+
+
+def split(batches: list[pa.RecordBatch], user_ids: pa.ChunkedArray, rated: bool, seed: int) -> Split:
+    """Of batches of whole users. As in the paper, only a pair's last rating counts for cuts and episodes."""
+    lasts = [_standing(batch, batch["user"].to_numpy(), rated) if rated else slice(None) for batch in batches]
+    cuts = None
+    if not batches[0][TIMESTAMP].null_count:
+        times = (batch[TIMESTAMP].to_numpy()[last] for batch, last in zip(batches, lasts, strict=True))
+        cuts = _time_cuts(np.concatenate(list(times)).view(np.int64))
+    by_user = None if cuts else _periods_of_users(user_ids.to_pylist(), seed)
+    sizes, counts = np.zeros((2, len(user_ids) * len(Period)), np.int64)
+    with_periods = []
+    for batch, last in zip(batches, lasts, strict=True):
+        users = batch["user"].to_numpy()
+        if by_user is None:
+            moments = batch[TIMESTAMP].to_numpy().view(np.int64)
+            periods = np.searchsorted(np.array(cuts, "datetime64[us]").view(np.int64), moments)
+        else:
+            periods = by_user[users]
+        cells, first = (users - users[0]) * len(Period) + periods, int(users[0]) * len(Period)
+        for total, counted in (
+            (sizes, cells),
+            (counts, cells[last if rated else _standing(batch, cells, rated)]),
+        ):
+            found = np.bincount(counted)
+            total[first : first + len(found)] = found
+        with_periods.append(batch.add_column(4, "period", pa.array(periods.astype(np.int8))))
+    return Split(
+        pa.Table.from_batches(with_periods), cuts, *(a.reshape(-1, len(Period)) for a in (sizes, counts))
+    )
+
+
+def _standing(batch: pa.RecordBatch, owners: np.ndarray, rated: bool) -> np.ndarray:
+    return standing(owners, batch["item"].to_numpy(), batch[RATING].to_numpy(), rated)
+
+
+def _time_cuts(moments: np.ndarray) -> tuple[datetime, datetime] | None:
+    """None if the times are too alike to split by."""
     places = [min(round(share * len(moments)), len(moments) - 1) for share in SHARES]
     moments.partition(places)
     first, second = moments[places].view("datetime64[us]").tolist()
     return (first, second) if moments[places[0]] < moments.max() else None
 
 
-def periods_by_time(times: pa.ChunkedArray, cuts: tuple[datetime, datetime]) -> pa.ChunkedArray:
-    first, second = np.array(cuts, "datetime64[us]")
-    chunks = (chunk.to_numpy() for chunk in times.chunks)
-    return pa.chunked_array([(chunk > first).astype(np.int8) + (chunk > second) for chunk in chunks])
-
-
-def periods_by_user(users: pa.ChunkedArray, user_ids: list[str], seed: int) -> pa.ChunkedArray:
+def _periods_of_users(user_ids: list[str], seed: int) -> np.ndarray:
     """Users are ordered by a hash of their id, so that few change period when more data arrives."""
     lots = [hashlib.sha256(f"{seed}:{user_id}".encode()).hexdigest()[:16] for user_id in user_ids]
-    places = np.argsort(np.argsort(lots))
     ends = [max(1, round(share * len(lots))) for share in SHARES]
-    return pa.chunked_array([np.searchsorted(ends, places, "right").astype(np.int8)]).take(users)
-
-
-def period_counts(ratings: pa.Table, users: int) -> np.ndarray:
-    """int64 [users, periods], from ratings that are ordered by user."""
-    counts = np.zeros(users * len(Period), np.int64)
-    for batch in ratings.to_batches():
-        cells = batch["user"].to_numpy().astype(np.int64) * len(Period) + batch["period"].to_numpy()
-        found = np.bincount(cells - cells[0])
-        counts[cells[0] : cells[0] + len(found)] += found
-    return counts.reshape(users, len(Period))
+    return np.searchsorted(ends, np.argsort(np.argsort(lots)), "right")
 
 
 def choose_threshold(counts: np.ndarray, settings: Settings) -> Threshold:
@@ -69,14 +91,14 @@ def choose_threshold(counts: np.ndarray, settings: Settings) -> Threshold:
     return Threshold(minimum, settings.support or (SUPPORT if minimum > SUPPORT else minimum // 2))
 
 
-def episode_table(counts: np.ndarray, min_ratings: int) -> pa.Table:
-    stops = counts.cumsum().reshape(counts.shape)
+def episode_table(sizes: np.ndarray, counts: np.ndarray, min_ratings: int) -> pa.Table:
+    stops = sizes.cumsum().reshape(sizes.shape)
     period, user = np.nonzero(min_ratings <= counts.T)
     return pa.table(
         {
             "user": user.astype(np.int32),
             "period": period.astype(np.int8),
-            "start": (stops - counts)[user, period],
+            "start": (stops - sizes)[user, period],
             "stop": stops[user, period],
             "warm": counts[user, Period.TRAIN] >= min_ratings,
         }

@@ -2,15 +2,14 @@
 
 import re
 
-from duckdb import DuckDBPyRelation
+from duckdb import ConstantExpression, DuckDBPyRelation
 
 from recsys_meta.errors import UserError
+from recsys_meta.ids import DECIMAL, GUARDED, NO_BREAK, PLACEHOLDERS, SPACES
 
-SPACES = " \t\u00a0\ufeff"
 FIRST_CELLS = 1_000  # of a column, which show how it is written
 EXACT_BELOW = {"float": 2**24, "double": 2**53}  # larger whole numbers are rounded
-NO_ID = "'', 'NULL', '\\N', '#N/A'"  # as databases and spreadsheets export an empty cell
-DECIMAL_ID = r"^\d+\.0$"  # as pandas writes a column of whole numbers that once had a gap
+NO_ID = ", ".join(str(ConstantExpression(text)) for text in PLACEHOLDERS)
 THUMBS_UP = "yes|y|ja|oui|s[ií]|(thumbs?.?)?up|liked?|positive|👍"
 THUMBS_DOWN = "no|n|nein|non|(thumbs?.?)?down|disliked?|negative|👎"
 SPELLED = rf"^({THUMBS_UP}|{THUMBS_DOWN})$|\d ?(/|out of|star|%|- )|[★⭐]"
@@ -23,17 +22,19 @@ DIGIT_DATES = {"%Y%m%d": 1, "%Y%m%d%H%M": 10**4, "%Y%m%d%H%M%S": 10**6}  # and w
 
 
 def as_id(rows: DuckDBPyRelation, column: str) -> str:
-    """A float that has lost digits comes in exponent form, to be seen as rounded."""
+    """As `ids.read_id`. A float that has lost digits comes in exponent form, to be seen as rounded."""
     text = f"{column}::VARCHAR"
+    if "int" in _type(rows, column):
+        return text
     if exact_below := EXACT_BELOW.get(_type(rows, column)):
         exact = f"if(abs({column}) < {exact_below}, {text}, printf('%e', {column}))"
         return rf"if(isfinite({column}), regexp_replace({exact}, '\.0$', ''), NULL)"
-    if (first := _first_cells(rows, text)) and all(re.match(DECIMAL_ID, cell) for cell in first):
-        text = rf"regexp_replace({text}, '\.0$', '')"
-    # Trimming is slow, and most ids plainly need none.
-    spaced = " OR ".join(f"contains({text}, '{space}')" for space in SPACES)
-    return f"""CASE WHEN {text} IN ({NO_ID}) THEN NULL
-        WHEN {spaced} THEN nullif(trim({text}, '{SPACES}'), '') ELSE {text} END"""
+    bare = rf"trim(regexp_replace(trim({text}, '{SPACES}'), '{GUARDED}', '\1'), '{SPACES}')"
+    tidy = rf"regexp_replace(regexp_replace({bare}, '{NO_BREAK}', ' ', 'g'), '{DECIMAL}', '\1')"
+    # Tidying is slow, and most ids plainly need none.
+    return rf"""CASE WHEN regexp_full_match({text}, '[\w-]*[0-9][\w-]*') THEN {text}
+        WHEN regexp_full_match({text}, '[0-9]+\.0') THEN ({text})[:-3]
+        WHEN {tidy} NOT IN ({NO_ID}) THEN {tidy} END"""
 
 
 def as_rating(rows: DuckDBPyRelation, column: str) -> str:

@@ -89,8 +89,7 @@ def test_stored_ratings_and_items_join_on_request_and_erased_users_never_do(home
     assert "newcomer" not in home.datasets.load("shop").users["user_id"].to_pylist()
 
     summary = etl(f"{options} --with-stored")
-    assert summary["dropped"] == {"erased user": erased, "repeated pair": 1}
-    assert summary["dropped_at"]["repeated pair"] == ["ratings.csv line 2"]
+    assert summary["dropped"] == {"erased user": erased}
     dataset = home.datasets.load("shop")
     assert "2" not in dataset.users["user_id"].to_pylist()
     assert dataset.items.to_pylist()[-1] == {
@@ -99,4 +98,4 @@ def test_stored_ratings_and_items_join_on_request_and_erased_users_never_do(home
         "genres": ["Drama"],
         "year": 2026,
     }
-    assert dataset.ratings["rating"].to_pylist()[-2:] == ([1, 1] if options else [5, 2])
+    assert sorted(dataset.ratings["rating"].to_pylist()[-2:]) == ([1, 1] if options else [2, 5])

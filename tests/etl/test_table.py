@@ -172,10 +172,9 @@ def test_bad_rows_are_counted_at_their_lines(put):
         "missing item": [407],
         "missing or unreadable time": [408],
         "too many columns": [409],
-        "repeated pair": [2],
         "repeated header": [411],
     }
-    assert (manifest.rows_read, manifest.ratings, manifest.scale.high) == (209, 200, 5)
+    assert (manifest.rows_read, manifest.ratings, manifest.scale.high) == (209, 201, 5)
 
 
 @pytest.mark.parametrize(

@@ -26,12 +26,18 @@ def pairs(dataset):
 @settings(max_examples=25)
 @given(st.lists(st.tuples(*(st.integers(1, top) for top in (4, 9, 5, 40))), min_size=15, max_size=60))
 def test_the_split_equals_one_written_out_by_hand(rows):
-    rows = [(str(user), str(item), rating, time) for user, item, rating, time in rows]
+    rows = list(
+        {
+            (str(user), str(item), time): (str(user), str(item), rating, time)
+            for user, item, rating, time in rows
+        }.values()
+    )
     latest = {row[:2]: place for place, row in sorted(enumerate(rows), key=lambda each: each[1][3])}
     kept = sorted((rows[place] for place in sorted(latest.values())), key=lambda row: row[3])
     first, second = (kept[min(round(share * len(kept)), len(kept) - 1)][3] for share in (0.7, 0.8))
     expected = [
-        (*row[:3], (row[3] > first) + (row[3] > second)) for row in sorted(kept, key=lambda row: row[0])
+        (*row[:3], (row[3] > first) + (row[3] > second))
+        for row in sorted(rows, key=lambda row: (row[0], row[3]))
     ]
 
     with pytest.MonkeyPatch.context() as patch:
@@ -46,7 +52,8 @@ def test_the_split_equals_one_written_out_by_hand(rows):
         return
     assert dataset.ratings["period"].to_pylist() == [row[3] for row in expected]
     groups = [(period, user) for user, _, _, period in expected]
-    sizes = {group: size for group, size in Counter(groups).items() if size >= 3}
+    counted = Counter(((row[3] > first) + (row[3] > second), row[0]) for row in kept)
+    sizes = {group: groups.count(group) for group, count in counted.items() if count >= 3}
     assert [tuple(episode.values())[1:] for episode in dataset.episodes.to_pylist()] == [
         (period, (start := groups.index((period, user))), start + size, (0, user) in sizes)
         for (period, user), size in sorted(sizes.items())
@@ -59,9 +66,9 @@ def test_a_cut_on_a_half_rounds_as_python_does():
 
 
 def test_ids_stay_distinct_and_unchanged(tmp_path):
-    ids = ["007", "7", "12345678901234567890", "12345678901234567891", "NA", "null"]
+    ids = ["007", "7", "12345678901234567890", "12345678901234567891", "NA", "1.10"]
     build([("u", item, 4) for item in ids]).save(tmp_path / "saved")
-    assert [item for _, item in pairs(Dataset.load(tmp_path / "saved"))] == ids
+    assert {item for _, item in pairs(Dataset.load(tmp_path / "saved"))} == set(ids)
 
 
 def test_ids_that_pandas_holds_as_numbers_are_their_digits():
@@ -73,7 +80,7 @@ def test_ids_that_pandas_holds_as_numbers_are_their_digits():
 
 @pytest.mark.parametrize(
     ("ids", "cause"),
-    [(["1.23457E+19", "5"], "rounded"), (["12", "12.0"], "both occur"), ([2.0**53, 5.0], "rounded")],
+    [(["1.23457E+19", "5"], "rounded"), ([2.0**53, 5.0], "rounded")],
 )
 def test_ids_damaged_by_a_number_type_are_refused(ids, cause):
     with pytest.raises(UserError, match=cause):
@@ -104,11 +111,13 @@ def test_frames_may_have_usual_names_an_index_and_periods():
         Dataset.from_frames(ratings.assign(overall=3))
 
 
-def test_the_latest_rating_of_a_pair_wins_and_close_times_keep_their_order():
-    dataset = build([("u", "a", 5, 978300761), ("u", "a", 2, 978300759), ("u", "b", 3, 978300760)])
-    assert pairs(dataset) == [("u", "b"), ("u", "a")]
-    assert dataset.ratings["rating"].to_pylist() == [3, 5]
-    assert dataset.manifest.dropped["repeated pair"].examples == ("row 1",)
+def test_every_rating_is_kept_once_and_close_times_keep_their_order():
+    rows = [("u", "a", 5, 978300761), ("u", "a", 2, 978300759), ("u", "b", 3, 978300760)]
+    dataset = build([*rows, rows[1]])
+    assert pairs(dataset) == [("u", "a"), ("u", "b"), ("u", "a")]
+    assert dataset.ratings["rating"].to_pylist() == [2, 3, 5]
+    assert dataset.manifest.dropped["repeated row"].examples == ("row 1",)
+    assert any("gave again: 1" in note for note in dataset.manifest.notes)
 
 
 def test_the_catalogue_holds_every_known_item_and_no_user_without_ratings():
@@ -118,6 +127,7 @@ def test_the_catalogue_holds_every_known_item_and_no_user_without_ratings():
     )
     assert dataset.items.to_pydict() == {"item_id": ["1", "2", "3"], "title": ["1", "New", "3"]}
     assert dataset.users.to_pylist() == [{"user_id": "u", "age": 30}]
+    assert dataset.unlisted == ["1"]
     assert any("not the item table: 1" in note for note in dataset.manifest.notes)
 
 

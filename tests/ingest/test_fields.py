@@ -28,21 +28,21 @@ def described(name, cells, kinds=None):
         ("price", ["$1,299", "4.50", "(3.5)"], "numeric", [1299, 4.5, -3.5]),
         ("price", ["1.299", "4,50 €", "2 000,125"], "numeric", [1299, 4.5, 2000.125]),
         ("released", ["2001-03-04", "5 Jan 1999"], "numeric", [2001, 1999]),
+        ("story", ["A man walks into a bar and then he walks out"], "text", []),
+        ("description", [f"第{row}章の物語" for row in ROWS], "text", ["第0章の物語"]),
+        ("embedding", [[0.5, -1.0], None, [2.0, 0.25]], "vector", [[0.5, -1], None, [2, 0.25]]),
+        ("embedding", ["[0.5, -1e0]", "", "[ 2.  0.25\n]"], "vector", [[0.5, -1], None, [2, 0.25]]),
+        ("shelves", ["[1, 2]", "[2, 3]"], "multi", [["1", "2"], ["2", "3"]]),
     ],
 )
 def test_kinds(name, cells, kind, values):
-    table, (field,), _ = described(name, cells)
+    table, (field,), *_ = described(name, cells)
     assert (field.kind, table[name].to_pylist()[: len(values)]) == (kind, values)
 
 
 @pytest.mark.parametrize(
     ("name", "cells", "reason"),
     [
-        (
-            "plot",
-            ["A man walks into a bar and then he walks out", "It is a long story, and it is told slowly"],
-            "free text",
-        ),
         ("poster", ["https://example.org/a", "b.jpg"], "links"),
         ("sku", [f"X{row}" for row in ROWS], "differs in every row"),
         ("index", ROWS, "row number"),
@@ -53,13 +53,13 @@ def test_kinds(name, cells, kind, values):
     ],
 )
 def test_what_is_no_feature_is_left_out_and_named(name, cells, reason):
-    table, fields, (note,) = described(name, cells)
+    table, fields, (note,), _ = described(name, cells)
     assert (table.column_names, fields) == (["item_id"], ())
     assert name in note and reason in note
 
 
 def test_a_number_that_cannot_be_read_is_reported():
-    table, _, (note,) = described("year", [*map(str, range(1990, 2013)), "soon"])
+    table, _, (note,), _ = described("year", [*map(str, range(1990, 2013)), "soon"])
     assert table["year"].null_count == 1
     assert "'soon'" in note
 

@@ -1,0 +1,58 @@
+"""Every event of a dataset up to some period, as arrays."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recsys_meta.data.dataset import Dataset
+from recsys_meta.schema import AMOUNT, EVENT, NO_SESSION, PLAIN, RATING, SESSION, TIMESTAMP, Period, Scale
+
+
+class EventLog(NamedTuple):
+    """Ordered by user, then time. A column that the dataset lacks is read-only and takes no memory."""
+
+    users: np.ndarray  # int32 [events]
+    items: np.ndarray  # int32 [events]
+    ratings: np.ndarray  # float32 [events]: without a scale 1, or 0 for a negative event
+    times: np.ndarray  # float64 [events]: seconds since 1970; NaN without times
+    kinds: np.ndarray  # int64 [events]: PLAIN, or 1 + the place in `Manifest.kinds`
+    amounts: np.ndarray  # float32 [events]: NaN where unknown
+    sessions: np.ndarray  # int32 [events]: NO_SESSION, or a number that no other user has
+    liked: np.ndarray  # bool [events]
+    wanted: np.ndarray  # bool [events]: liked, and of a kind that lists aim at
+    offsets: np.ndarray  # int64 [users + 1]: user u has the events offsets[u] to offsets[u + 1]
+
+    @staticmethod
+    def of(dataset: Dataset, through: Period = Period.TRAIN) -> "EventLog":
+        """The events of the periods up to and including `through`."""
+        table, manifest = dataset.ratings, dataset.manifest
+        kept = table["period"].to_numpy() <= through
+        count = int(kept.sum())
+
+        def column(name: str, dtype: Any, absent: float = 0) -> np.ndarray:
+            if name not in table.column_names or table[name].null_count:
+                return np.broadcast_to(np.array(absent, dtype), count)
+            values = table[name].to_numpy()[kept]
+            return values.view(np.int64) / 1e6 if name == TIMESTAMP else values.astype(dtype, copy=False)
+
+        users, ratings, kinds = column("user", np.int32), column(RATING, np.float32), column(EVENT, np.int64)
+        liked = is_liked(ratings, manifest.scale)
+        goals = np.array([False, *(kind.goal for kind in manifest.kinds)])
+        goals[PLAIN] = all(kind.goal or kind.negative for kind in manifest.kinds)
+        return EventLog(
+            users=users,
+            items=column("item", np.int32),
+            ratings=ratings,
+            times=column(TIMESTAMP, np.float64, np.nan),
+            kinds=kinds,
+            amounts=column(AMOUNT, np.float32, np.nan),
+            sessions=column(SESSION, np.int32, NO_SESSION),
+            liked=liked,
+            wanted=liked if goals[PLAIN] else liked & goals[kinds],
+            offsets=np.r_[0, np.bincount(users, minlength=len(dataset.users)).cumsum()],
+        )
+
+
+def is_liked(ratings: np.ndarray, scale: Scale | None) -> np.ndarray:
+    """Without a scale, every event that is not negative is a like."""
+    return ratings >= np.float32(scale.liked_from) if scale else ratings > 0
