@@ -21,7 +21,7 @@ def read_id(value: object, field: str | None = None) -> str:
     """An id as every dataset holds it: `7`, `" 7"` and `"7.0"` are `"7"`, and `"007"` stays as it is."""
     if isinstance(value, bool) or not isinstance(value, str | Real):
         raise UserError(f"an id is text or a whole number, not {value!r}", field)
-    lost_digits = not isinstance(value, str | Integral) and abs(value) >= 2**53
+    lost_digits = not isinstance(value, str | Integral) and abs(float(value)) >= 2**53
     text = f"{value:e}" if lost_digits else str(value)
     if text.isascii() and text.isalnum() and text not in PLACEHOLDERS:
         return text
