@@ -1,35 +1,56 @@
-"""Reads a file of users' ratings, to recommend to each of them."""
+"""Reads a file of users' events, to recommend to each of them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import pyarrow as pa
+from duckdb import DuckDBPyRelation
 
 from recsys_etl.shards import raw_rows, read_shards
 from recsys_etl.table import table_files
 from recsys_meta.errors import UserError
 from recsys_meta.ingest import cleaning
-from recsys_meta.ingest.columns import NONE, ColumnNames
+from recsys_meta.ingest.columns import NONE, ColumnNames, Layout
 from recsys_meta.ingest.engine import connect
-from recsys_meta.schema import RATING, Dropped, Scale
+from recsys_meta.ingest.names import fitting
+from recsys_meta.ingest.rating_column import without_unrated
+from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, RATING, TIMESTAMP, USER_ID, Dropped, Scale
+
+AS_WRITTEN = "{}::VARCHAR::DOUBLE"  # 0.1, and not what float32 makes of it
+ENTRY = {
+    ITEM_ID: ITEM_ID,
+    RATING: AS_WRITTEN.format(RATING),
+    TIMESTAMP: "epoch(timestamp)",
+    EVENT: "nullif(trim(event), '')",
+    AMOUNT: AS_WRITTEN.format(AMOUNT),
+}
+MOST_REPEATS = 0.2  # of the rows of what is taken for one person
 
 
 @dataclass(frozen=True)
 class Histories:
-    """Iterates over each user's id and ratings by item, in the order in which users first appear."""
+    """Iterates over each user's id and events, oldest first, in the order in which users first appear.
 
-    table: pa.Table  # user_id, items, ratings
+    An event is a dict of item_id and, where the file has them, rating, timestamp, event and amount.
+    """
+
+    table: pa.Table  # user_id, events
     dropped: dict[str, Dropped]
 
     def __len__(self) -> int:
         return len(self.table)
 
-    def __iter__(self) -> Iterator[tuple[str, dict[str, float | None]]]:
+    def __iter__(self) -> Iterator[tuple[str, list[dict[str, Any]]]]:
         for batch in self.table.to_batches(4_096):
-            for user_id, items, ratings in zip(*batch.to_pydict().values(), strict=True):
-                yield user_id, dict(zip(items, ratings, strict=True))
+            for user_id, events in zip(*batch.to_pydict().values(), strict=True):
+                yield (
+                    user_id,
+                    [{key: cell for key, cell in event.items() if cell is not None} for event in events],
+                )
 
 
 def read_histories(
@@ -40,20 +61,36 @@ def read_histories(
     encoding: str | None = None,
     day_first: bool | None = None,
 ) -> Histories:
-    """Read as `etl table` does. Without a scale, the rows are likes and every rating is None."""
-    names = names or ColumnNames()
+    """Read as `etl table` does. A file without a user column is of one person, whose id is empty."""
+    names = replace(names or ColumnNames(), session=NONE, title=NONE)
+    names = names if scale else replace(names, rating=NONE)
     with TemporaryDirectory() as folder, connect() as database:
-        pick = names if scale else replace(names, rating=NONE)
-        parts = read_shards(table_files(sources, []), pick, encoding, Path(folder))
-        if scale and RATING not in parts[0].header.layout.places:
+        parts = read_shards(table_files(sources, []), partial(_columns, names), encoding, Path(folder))
+        places, lines = parts[0].header.layout.places, [part.source for part in parts]
+        if scale and RATING not in places:
             raise UserError(f"{parts[0].file.name} has no rating column, and this model learns from ratings")
-        rows = cleaning.on_scale(cleaning.joined(database, raw_rows(database, parts), day_first), scale)
-        dropped = cleaning.tally(rows, [part.source for part in parts])
-        rating = "rating::VARCHAR::DOUBLE" if scale else "NULL"  # 0.1 as written, not as float32 holds it
-        table = database.sql(f"""
-            SELECT user_id, list(item_id ORDER BY timestamp, position),
-                list({rating} ORDER BY timestamp, position)
-            FROM ({rows.sql_query()}) WHERE problem IS NULL GROUP BY user_id ORDER BY min(position)
-        """).to_arrow_table()
-        cleaning.refuse_many(rows, [part.source for part in parts], scale)
-    return Histories(table, dropped)
+        rows = cleaning.joined(database, raw_rows(database, parts), day_first)
+        if scale:
+            rows = cleaning.on_scale(without_unrated(rows, (), (scale.low, scale.high)), scale)
+        cleaning.refuse_many(rows, lines, scale)
+        usable = rows.filter("problem IS NULL")
+        if USER_ID not in places and names.user != NONE:
+            _refuse_a_crowd(usable, parts[0].file.name)
+        entry = ", ".join(f"{name}: {sql}" for name, sql in ENTRY.items() if name in rows.columns)
+        events = f"list({{{entry}}} ORDER BY timestamp, position) AS events, min(position) AS first"
+        table = usable.aggregate(f"user_id, {events}").order("first").select("user_id, events")
+        return Histories(table.to_arrow_table(), cleaning.tally(rows, lines))
+
+
+def _columns(names: ColumnNames, header: Sequence[str]) -> Layout:
+    alone = names.user == NONE or not (names.user or fitting(header, USER_ID))
+    return replace(names, user=NONE).pick(header, [ITEM_ID]) if alone else names(header)
+
+
+def _refuse_a_crowd(rows: DuckDBPyRelation, name: str) -> None:
+    [(events, items)] = rows.aggregate("count(*), count(DISTINCT item_id)").fetchall()
+    if events - items > max(cleaning.FEW_BAD_ROWS, MOST_REPEATS * events):
+        raise UserError(
+            f"{name} has no user column, yet its items recur as if many people gave them: "
+            "name the column with --user-col, or give --user-col none if it is one person's"
+        )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.dataset import Dataset
@@ -11,7 +12,7 @@ from recsys_meta.data.event_log import EventLog, is_liked
 from recsys_meta.data.features import MISSING, Vocabulary
 from recsys_meta.data.history import NEW_USER, History
 from recsys_meta.ingest.pairs import standing
-from recsys_meta.schema import RATING, TIMESTAMP, EventKind, Period, Scale
+from recsys_meta.schema import RATING, TIMESTAMP, EventKind, Field, Period, Scale
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class TrainingData:
     min_ratings: int
     log: EventLog
     kinds: tuple[EventKind, ...]
+    catalogue: pa.Table  # item_id, title, and a column for each of `fields`
+    fields: tuple[Field, ...]
 
     @classmethod
     def of(cls, dataset: Dataset, through: Period = Period.TRAIN) -> Self:
@@ -64,6 +67,8 @@ class TrainingData:
             min_ratings=manifest.min_ratings,
             log=log,
             kinds=manifest.kinds,
+            catalogue=dataset.items,
+            fields=manifest.item_fields,
         )
 
     @property

@@ -48,15 +48,14 @@ def typed(rows: DuckDBPyRelation, day_first: bool | None) -> DuckDBPyRelation:
     A rating may still be NULL. A session becomes a hash of it and its user.
     """
     has = rows.columns
-    session = SESSION in has and as_id(rows, SESSION)
     columns = {
-        USER_ID: as_id(rows, USER_ID),
+        USER_ID: as_id(rows, USER_ID) if USER_ID in has else "''",
         ITEM_ID: as_id(rows, ITEM_ID),
         RATING: f"try_cast({as_rating(rows, RATING) if RATING in has else 'NULL'} AS FLOAT)",
         TIMESTAMP: f"{as_time(rows, TIMESTAMP, day_first) if TIMESTAMP in has else 'NULL'}::TIMESTAMP",
         EVENT: EVENT in has and "event::VARCHAR",
         AMOUNT: AMOUNT in has and f"try_cast({as_number(AMOUNT)} AS FLOAT)",
-        SESSION: session,
+        SESSION: SESSION in has and as_id(rows, SESSION),
     }
     finished = {
         RATING: "if(isfinite(rating), rating, NULL)",

@@ -61,12 +61,15 @@ class ColumnNames:
     title: str | None = NONE
 
     def __call__(self, header: Sequence[str]) -> Layout:
+        return self.pick(header, (USER_ID, ITEM_ID))
+
+    def pick(self, header: Sequence[str], required: Sequence[str]) -> Layout:
         given = dict(zip(OPTIONS, vars(self).values(), strict=True))
-        if _is_number(self.user) and _is_number(self.item):
+        if all(_is_number(given[role]) for role in required):
             return self._by_number(header, given)
         places: dict[str, int] = {}
         for role, name in sorted(given.items(), key=lambda each: not each[1]):  # those named come first
-            needed = role in (USER_ID, ITEM_ID)
+            needed = role in required
             free = ["" if at in places.values() else cell for at, cell in enumerate(header)]
             if role in EXTRAS and not name:
                 place = next(iter(fitting(free, role)), None)
