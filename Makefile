@@ -20,7 +20,7 @@ lint: $(VENV)/.installed-test
 	$(BIN)/lint-imports
 
 $(VENV)/.installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit("recsys-meta needs Python 3.11 or newer: try make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	@$(PYTHON) -c 'import sys; sys.exit("recsys-meta needs Python 3.11 to 3.14: try make PYTHON=python3.11" if not (3, 11) <= sys.version_info < (3, 15) else 0)'
 	@echo "Installing into $(VENV), once. PyTorch is large, so this takes a few minutes."
 	@$(PYTHON) -m venv $(VENV)
 	@$(INSTALL) torch
