@@ -17,6 +17,8 @@ FROM build AS build-train
 RUN pip install ".[postgres,tune]"
 
 FROM base AS train
+# On a GPU, PyTorch builds some kernels with Triton, which needs a C compiler. `fuse_gru` needs a C++ one.
+RUN apt-get update && apt-get install --yes --no-install-recommends g++ && rm -rf /var/lib/apt/lists/*
 COPY --from=build-train /opt/venv /opt/venv
 USER 10001
 CMD ["--help"]

@@ -4,6 +4,14 @@ name: recsys-meta
 x-environment: &environment
   RECSYS_DATABASE_URL: postgresql://recsys@database/recsys
   PGPASSWORD: &password ${POSTGRES_PASSWORD:?set it in .env}
+  RECSYS_STORE: ${RECSYS_STORE:-}
+  # Those without a value are passed on if they are set.
+  AWS_ACCESS_KEY_ID:
+  AWS_SECRET_ACCESS_KEY:
+  AWS_SESSION_TOKEN:
+  AWS_REGION:
+  AWS_ENDPOINT_URL:
+  AWS_EC2_METADATA_DISABLED:
 
 x-depends-on: &database-is-ready
   database:
@@ -47,6 +55,9 @@ services:
       RECSYS_ADMIN_KEY: ${RECSYS_ADMIN_KEY:?set it in .env}
       RECSYS_PUBLIC_KEY: ${RECSYS_PUBLIC_KEY:-}
       RECSYS_ALLOWED_ORIGINS: ${RECSYS_ALLOWED_ORIGINS:-}
+      RECSYS_PUBLIC_RATE: ${RECSYS_PUBLIC_RATE:-}
+      RECSYS_ACCESS_LOG: ${RECSYS_ACCESS_LOG:-}
+      FORWARDED_ALLOW_IPS:
     depends_on: *database-is-ready
     volumes: [home:/data]
 

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from recsys_meta.environment import prepare
+
 if TYPE_CHECKING:
     from recsys_meta.data.dataset import Dataset
     from recsys_meta.errors import UserError
@@ -11,6 +13,8 @@ if TYPE_CHECKING:
     from recsys_meta.training.pipeline import train
 
 __all__ = ["Dataset", "Recommender", "Request", "UserError", "train"]
+
+prepare()
 
 # Each name loads on first use, so that serving never imports torch.
 _MODULES = {

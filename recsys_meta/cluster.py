@@ -41,9 +41,15 @@ def _connect(address: str) -> Any:
         import ray
     except ModuleNotFoundError:
         raise UserError('--ray needs Ray: pip install ".[ray]"') from None
+    if address in ("", "local"):  # Ray would start one that is open to the network and asks cloud metadata
+        raise UserError("--ray takes the address of a cluster that you have started, or auto")
     if not ray.is_initialized():
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-        except (ConnectionError, ValueError) as error:
+        except (ConnectionError, RuntimeError, ValueError) as error:
+            ray.shutdown()
+            if "version mismatch" in str(error).lower():
+                found = " ".join(str(error).split())
+                raise UserError(f"install the cluster's versions of Ray and Python here. {found}") from None
             raise UserError(f"no Ray cluster answers at {address}: {error}") from None
     return ray

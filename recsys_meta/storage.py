@@ -16,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from recsys_meta.errors import NotFoundError, UserError, describe
 
 FORMAT_VERSION = 2
+WINDOWS = os.name == "nt"
 SEAL = "seal.json"
 LOCK, IN_USE = ".lock", ".in-use"  # in a scratch folder; the second is made once the first is held
 
@@ -145,7 +146,9 @@ def _replaceable(folder: Path, kind: str) -> bool:
 
 
 def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+    if WINDOWS and path.is_dir():  # it cannot open a folder, and flushes only a file that is open for writing
+        return
+    descriptor = os.open(path, os.O_RDWR if WINDOWS else os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

@@ -28,6 +28,11 @@ def free_port():
         return free.getsockname()[1]
 
 
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def eventually(check, seconds=90):
     """The first true result of `check`."""
     deadline = time.monotonic() + seconds
@@ -42,6 +47,19 @@ def needs(found, name):
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
     return found
+
+
+def in_namespace(kind, script, *arguments):
+    """The start of a command that runs in a `net` or `mount` namespace of its own, after a shell script."""
+    unshare = ["unshare", "--map-root-user", "--mount", f"--{kind}"]
+    if not shutil.which("unshare") or subprocess.call([*unshare, "true"]):
+        pytest.skip("needs Linux namespaces")
+    return [*unshare, "sh", "-ec", f'{script}; shift {len(arguments)}; exec "$@"', "sh", *arguments]
+
+
+def offline():
+    """Only loopback, and none of the sockets in /run through which the system would look a name up."""
+    return in_namespace("net", "ip link set lo up; mount -t tmpfs none /run")
 
 
 class Postgres:
@@ -81,6 +99,26 @@ def postgres():
         cluster.start()
         yield cluster
         cluster.stop()
+
+
+@pytest.fixture
+def pgbouncer(postgres):
+    """The address of an empty database behind PgBouncer, whose transactions take turns on two sessions."""
+    program = needs(shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer"), "PgBouncer")
+    with psycopg.connect(postgres.new_database(), autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE pooled{(port := free_port())}")
+    settings = Path(postgres.folder, "pgbouncer.ini")
+    settings.write_text(
+        f"[databases]\nrecsys = host=127.0.0.1 port={postgres.port} dbname=pooled{port} user=tester\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
+        "pool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+    )
+    with subprocess.Popen([program, "--quiet", settings], user=postgres.user) as process:
+        try:
+            eventually(lambda: listens(port), seconds=10)
+            yield f"postgresql://tester@127.0.0.1:{port}/recsys"
+        finally:
+            process.kill()
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -154,11 +192,11 @@ def environment(home, **variables):
 class Server(httpx.Client):
     """A client of one `recsys-meta serve`, which leads a process group of its own."""
 
-    def __init__(self, home, workers, variables):
+    def __init__(self, home, workers, wrapper, variables):
         port = free_port()
         super().__init__(base_url=f"http://127.0.0.1:{port}", timeout=90, trust_env=False)
         self.log = home.folder / f"{port}.log"
-        command = [PROGRAM, "serve", "--port", str(port), "--workers", str(workers)]
+        command = [*wrapper, PROGRAM, "serve", "--port", str(port), "--workers", str(workers)]
         with self.log.open("w") as log:
             options = {"env": environment(home, **variables), "stderr": log, "start_new_session": True}
             self.process = subprocess.Popen(command, **options)
@@ -174,9 +212,9 @@ class Server(httpx.Client):
 
 
 @contextmanager
-def serving(home, workers=1, **variables):
+def serving(home, workers=1, wrapper=(), **variables):
     """Yields a client once every worker has started."""
-    server = Server(home, workers, variables)
+    server = Server(home, workers, wrapper, variables)
     try:
         eventually(lambda: server.log.read_text().count("is ready") == workers or server.process.poll())
         assert server.process.poll() is None, server.log.read_text()

@@ -5,7 +5,6 @@ Ray listens on every interface, so the cluster lives in a network namespace that
 
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -20,8 +19,6 @@ from recsys_cli.main import app
 from recsys_meta.cluster import spread
 from recsys_meta.data.generated import generate
 from recsys_meta.errors import UserError
-
-ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 def command(*arguments):
@@ -58,6 +55,9 @@ def refuse():
 def on_a_cluster():
     from ray.cluster_utils import Cluster
 
+    import recsys_meta.inference.runtime  # noqa: F401 (before the variable goes)
+
+    del os.environ["ORT_DISABLE_TELEMETRY"]  # as for nodes that `ray start` runs
     node = {"num_cpus": 1, "object_store_memory": 100_000_000, "include_dashboard": False}
     with patch(
         "ray._private.node.Node.start_api_server"
@@ -65,7 +65,16 @@ def on_a_cluster():
         cluster = Cluster(initialize_head=True, head_node_args=node | {"num_cpus": 0})
     try:
         cluster.add_node(**node)
+        with (
+            patch("ray.__version__", "1.0.0"),
+            pytest.raises(UserError, match=r"cluster's versions.*1\.0\.0"),
+        ):
+            spread(refuse, [()], cluster.address)
+        for address in ("", "local"):
+            with pytest.raises(UserError, match="that you have started"):
+                spread(refuse, [()], address)
         found = {"jobs": do_every_job("spread", "--ray", cluster.address)}
+        [found["telemetry_off"]] = spread(os.getenv, [("ORT_DISABLE_TELEMETRY",)], cluster.address)
         marker = Path("killed").absolute()
         found["squares"] = spread(
             square_but_die_once, [(number, marker) for number in range(4)], cluster.address
@@ -81,8 +90,8 @@ def on_a_cluster():
 
 
 def test_a_cluster_gives_the_results_of_one_process_and_outlives_a_worker(tmp_path, monkeypatch):
-    if not shutil.which("unshare") or subprocess.call([*ISOLATED, "true"]):
-        pytest.skip("needs Linux network namespaces")
+    from tests.servers import offline  # the script cannot import it
+
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("RECSYS_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
@@ -91,10 +100,11 @@ def test_a_cluster_gives_the_results_of_one_process_and_outlives_a_worker(tmp_pa
     for number in range(3):
         pyarrow.csv.write_csv(ratings.slice(4000 * number, 4000), f"shards/{number}.csv")
 
-    subprocess.run([*ISOLATED, sys.executable, __file__], check=True, timeout=400)
+    subprocess.run([*offline(), sys.executable, __file__], check=True, timeout=400)
     found = json.loads(Path("found.json").read_text())
     assert found["jobs"] == do_every_job("alone")
     assert Path("killed").exists()
+    assert found["telemetry_off"] == "1"
     assert found["squares"] == [0, 1, 4, 9]
     assert found["refusal"] == "line 3 is cut off"
 

@@ -9,7 +9,7 @@ from urllib.request import urlopen
 import pooch
 
 from recsys_meta.errors import UserError
-from recsys_meta.progress import progress_bar
+from recsys_meta.progress import console, progress_bar
 
 PUBLISHER = "https://files.grouplens.org/datasets/movielens"
 TIMEOUT = 30  # seconds of silence
@@ -28,6 +28,9 @@ EDITIONS = {
 
 def download(edition: str, folder: Path, publisher: str = PUBLISHER) -> Path:
     url = f"{publisher}/{edition}.zip"
+    if not EDITIONS[edition] and (kept := folder / f"{edition}.zip").exists():  # checked when it was fetched
+        console.print(f"Using {kept}. Delete it to fetch the latest edition.", soft_wrap=True)
+        return kept
     pooch.get_logger().setLevel("WARNING")
     try:
         checksum = EDITIONS[edition] or _published_checksum(url)

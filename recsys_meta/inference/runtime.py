@@ -9,6 +9,9 @@ import onnxruntime
 from recsys_meta.data.arrays import Items, Taste
 from recsys_meta.data.history import History
 
+# For a program that loaded ONNX Runtime before `recsys_meta.environment` could turn its telemetry off.
+onnxruntime.disable_telemetry_events()
+
 
 class Steps(Protocol):
     def encode_items(self, rows: np.ndarray, fields: np.ndarray, *guesses: np.ndarray) -> Items:

@@ -1,4 +1,5 @@
 import hashlib
+import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -30,7 +31,7 @@ def test_an_edition_is_checked_and_fetched_once(publisher, tmp_path, line):
     (served / "ml-latest-small.zip").write_bytes(CONTENT)
     (served / "ml-latest-small.zip.md5").write_text(line)
     path = download("ml-latest-small", tmp_path / "kept", address)
-    (served / "ml-latest-small.zip").unlink()
+    shutil.rmtree(served)
     assert download("ml-latest-small", tmp_path / "kept", address) == path
     assert path.read_bytes() == CONTENT
 
