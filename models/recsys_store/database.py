@@ -1,26 +1,28 @@
 """Connections to SQLite or PostgreSQL, with the schema brought up to date."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.resources import files
 from json import JSONDecodeError
 from typing import Any
 
 from alembic import command
 from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 from filelock import FileLock
 from pydantic_core import to_json
-from sqlalchemy import URL, Engine, create_engine, event, exc, inspect, make_url, text
+from sqlalchemy import URL, Engine, create_engine, exc, inspect, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
 from recsys_meta.errors import UserError
+from recsys_store.sqlite import sqlite_engine
 from recsys_store.tables import Base, State
 
 LOCK_ID = 0x72656373  # of PostgreSQL's advisory lock
-# FULL: a commit survives a power cut. secure_delete: erased ratings are overwritten.
-SQLITE_PRAGMAS = "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"
+CONNECTIONS = 5  # to PostgreSQL, from one process: 16 workers then fit within its default of 100
 
 
 class DatabaseError(OSError):
@@ -68,12 +70,18 @@ class Database:
             session.execute(insert.on_conflict_do_update(index_elements=keys, set_=insert.excluded), rows)
 
     def _migrate(self) -> None:
+        """It writes nothing to a database that is up to date, so one that is read-only or full opens too."""
         config = Config()
         config.set_main_option("script_location", str(files("recsys_migrations")).replace("%", "%%"))
-        # SQLite does not wait for others while it first turns to WAL, so they take turns outside it.
-        turn = FileLock(f"{self.engine.url.database}.lock") if self.is_sqlite else nullcontext()
-        with turn, self.locked() as session:
-            config.attributes["connection"] = session.connection()
+        with ExitStack() as stack:
+            if self.is_sqlite:  # it does not wait for others while it first turns to WAL, so they take turns
+                with suppress(OSError):
+                    stack.enter_context(FileLock(f"{self.engine.url.database}.lock"))
+            with self.session() as session:
+                current = MigrationContext.configure(session.connection()).get_current_revision()
+            if current == ScriptDirectory.from_config(config).get_current_head():
+                return
+            config.attributes["connection"] = stack.enter_context(self.locked()).connection()
             try:
                 command.upgrade(config, "head")
             except CommandError as error:
@@ -86,6 +94,8 @@ def _cause(error: Exception) -> str:
     code = getattr(original, "sqlite_errorname", None)
     if code in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"):
         return "its disk is full"
+    if code == "SQLITE_READONLY":
+        return "it is read-only, or its disk is full"
     if isinstance(original, JSONDecodeError) or code in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
         return "it is damaged, so restore it from a backup"
     return str(original).partition("\n")[0]
@@ -101,19 +111,14 @@ def _engine(url: str | URL) -> Engine:
         "json_serializer": lambda value: to_json(value, inf_nan_mode="null").decode(),
     }
     if url.get_backend_name() == "sqlite" and url.database:
-        engine = create_engine(url, connect_args={"timeout": 30}, **options)
-        event.listen(engine, "connect", _configure_sqlite)
-        return engine
+        return sqlite_engine(url, **options)
     if url.get_backend_name() not in ("postgresql", "postgres"):
         raise UserError("RECSYS_DATABASE_URL must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE")
     timeouts = {"connect_timeout": "3", "tcp_user_timeout": "10000"}
     url = url.set(drivername="postgresql+psycopg", query=timeouts | dict(url.query))
+    options |= {"pool_size": CONNECTIONS, "max_overflow": 0, "pool_timeout": 10, "pool_pre_ping": True}
     try:
-        return create_engine(url, pool_pre_ping=True, pool_timeout=5, **options)
+        # Behind PgBouncer, the next transaction may run in a session that lacks a prepared statement.
+        return create_engine(url, connect_args={"prepare_threshold": None}, **options)
     except ModuleNotFoundError:
         raise UserError("PostgreSQL needs its driver: pip install '.[postgres]' in the source") from None
-
-
-def _configure_sqlite(connection: Any, _: Any) -> None:
-    for pragma in SQLITE_PRAGMAS:
-        connection.execute(f"PRAGMA {pragma}")

@@ -1,5 +1,6 @@
 """Where datasets and models are kept: each is a sealed folder under a key that is never used again."""
 
+import os
 import re
 import shutil
 import tempfile
@@ -46,32 +47,33 @@ class FolderStore:
 
 
 class S3Store:
-    """A bucket, reached with the usual AWS_* variables. Folders pass through temporary local copies."""
+    """A bucket, reached with the usual AWS_* variables. Folders pass through temporary local copies.
+
+    It works file by file: to make or find a folder, Arrow asks about the whole bucket or about objects
+    that do not exist, which credentials that are scoped to a prefix may not do.
+    """
 
     def __init__(self, url: str) -> None:
         from pyarrow import fs
 
-        self._copy, self._local = fs.copy_files, fs.LocalFileSystem()
+        # Unless told otherwise, the AWS client asks EC2's metadata service for a region and credentials.
+        os.environ["AWS_EC2_METADATA_DISABLED"] = os.getenv("AWS_EC2_METADATA_DISABLED") or "true"
+        self._fs, self._local = fs, fs.LocalFileSystem()
         self._bucket, self._root = fs.FileSystem.from_uri(url)
 
     def save(self, key: str, write: Callable[[Path], None]) -> None:
         with tempfile.TemporaryDirectory(prefix="recsys-") as folder:
             write(Path(folder))
-            self._copy(
-                folder,
-                f"{self._root}/{key}",
-                source_filesystem=self._local,
-                destination_filesystem=self._bucket,
-            )
+            for path in filter(Path.is_file, Path(folder).rglob("*")):
+                name = f"{self._root}/{key}/{path.relative_to(folder).as_posix()}"
+                self._fs.copy_files(str(path), name, self._local, self._bucket)
 
     def load(self, key: str, read: Callable[[Path], Loaded]) -> Loaded:
         folder = tempfile.TemporaryDirectory(prefix="recsys-")
-        self._copy(
-            f"{self._root}/{key}",
-            folder.name,
-            source_filesystem=self._bucket,
-            destination_filesystem=self._local,
-        )
+        for name in self._files(key):
+            path = Path(folder.name, name.removeprefix(f"{self._root}/{key}/"))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._fs.copy_files(name, str(path), self._bucket, self._local)
         try:
             loaded = read(Path(folder.name))
         except UserError as error:
@@ -83,7 +85,14 @@ class S3Store:
 
     def delete(self, key: str) -> None:
         with suppress(FileNotFoundError):
+            for name in self._files(key):
+                self._bucket.delete_file(name)
+        with suppress(OSError):  # all that is left are empty markers of folders
             self._bucket.delete_dir(f"{self._root}/{key}")
+
+    def _files(self, key: str) -> list[str]:
+        listed = self._bucket.get_file_info(self._fs.FileSelector(f"{self._root}/{key}", recursive=True))
+        return [found.path for found in listed if found.is_file and ".." not in found.path.split("/")]
 
 
 Store = FolderStore | S3Store

@@ -1,1 +1,1 @@
-from tests.servers import bucket, database_url, films, personal, popular, postgres, stock  # noqa: F401
+from tests.servers import bucket, database_url, films, personal, pgbouncer, popular, postgres, stock  # noqa: F401

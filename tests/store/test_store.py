@@ -104,3 +104,28 @@ def test_a_bucket_holds_datasets_and_models(tmp_path, bucket, stock, films, pers
 def test_an_unknown_kind_of_store_is_refused(tmp_path):
     with pytest.raises(UserError, match="RECSYS_STORE must be"):
         Home(tmp_path, store="ftp://127.0.0.1/folder")
+
+
+def test_credentials_that_are_scoped_to_the_prefix_are_enough(tmp_path, bucket, stock, personal, monkeypatch):
+    from moto.server import DomainDispatcherApplication as Moto
+    from werkzeug import Request, Response
+
+    serve, name = Moto.__call__, bucket.split("/")[2]
+
+    def scoped(moto, environ, start):
+        """Objects under the prefix, and listings of it. Without more, even a missing object is a 403."""
+        request = Request(environ)
+        inside = request.path.startswith(f"/{name}/recsys/")
+        listing = request.method == "GET" and request.args.get("prefix", "").startswith("recsys/")
+        if not (inside or listing or "delete" in request.args):
+            return Response(status=403)(environ, start)
+        return serve(moto, environ, lambda status, *rest: start(status.replace("404", "403"), *rest))
+
+    monkeypatch.setattr(Moto, "__call__", scoped)
+    home = stock(Home(tmp_path, store=bucket))
+    assert home.models.load(home.models.get()).recommend(["1"]) == personal.recommend(["1"])
+    home.models.delete("main")
+    files, root = fs.FileSystem.from_uri(bucket)
+    assert not any(
+        found.is_file for found in files.get_file_info(fs.FileSelector(f"{root}/models", recursive=True))
+    )
