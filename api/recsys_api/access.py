@@ -19,6 +19,18 @@ from recsys_api.settings import MOST_BYTES, MOST_KEYS, Settings
 Headers = Mapping[bytes, bytes]
 Endpoint = TypeVar("Endpoint")
 
+# What proxies, load balancers and tunnels add to a request.
+PROXY_HEADERS = frozenset(
+    b"""
+    forwarded forwarded-for via cdn-loop x-forwarded x-forwarded-by x-forwarded-for x-forwarded-host
+    x-forwarded-port x-forwarded-prefix x-forwarded-proto x-forwarded-protocol x-forwarded-scheme
+    x-forwarded-server x-forwarded-ssl x-forwarded-uri x-original-forwarded-for x-original-host x-original-url
+    x-real-ip x-client-ip x-cluster-client-ip client-ip true-client-ip cf-connecting-ip cf-ray
+    fastly-client-ip fly-client-ip x-azure-clientip x-envoy-external-address x-envoy-internal x-nginx-proxy
+    x-scheme x-varnish
+    """.split()
+)
+
 
 class Level(IntEnum):
     """Each includes those before it."""
@@ -35,7 +47,7 @@ class Policy:
 
     level: Level = Level.ADMIN
     most_bytes: int = MOST_BYTES
-    most_keys: int = MOST_KEYS
+    most_keys: int | None = MOST_KEYS  # None for any number, of few different names
     direct: bool = False  # the gateway calls `route(body, service)` itself: see docs/speed.md#http
 
     def __call__(self, endpoint: Endpoint) -> Endpoint:
@@ -47,7 +59,6 @@ class Policy:
         return getattr(endpoint, "policy", cls())
 
 
-@lru_cache(maxsize=64)
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
@@ -75,7 +86,7 @@ class Guard:
         if _is_from_another_site(headers):
             self._admit_page(headers.get(b"origin", b""), needed)
         if not self._keys:
-            _check_host(headers.get(b"host", b"localhost").decode("latin-1"))
+            _check_local(scope, headers)
             return None
         held = self._level(headers.get(b"authorization", b""))
         if held is Level.OPEN:
@@ -85,9 +96,8 @@ class Guard:
             raise HTTPException(403, f"this needs the key in the server's RECSYS_{needed.name}_KEY")
         if held is not Level.PUBLIC:
             return None
-        charge = partial(self._rate.charge, scope["client"][0])
-        charge(1)
-        return charge
+        self._rate.admit(client := scope["client"][0])
+        return partial(self._rate.charge, client)
 
     def _admit_page(self, origin: bytes, needed: Level) -> None:
         if not self.allows(origin):
@@ -108,10 +118,34 @@ def _is_from_another_site(headers: Headers) -> bool:
     return origin is not None and origin.partition(b"://")[2] != headers.get(b"host")
 
 
-def _check_host(host: str) -> None:
-    """Another site can point its own name at 127.0.0.1, but then the browser sends that name."""
-    if not is_loopback(host if host.endswith("]") else host.rsplit(":", 1)[0]):
+def _check_local(scope: Scope, headers: Headers) -> None:
+    """Without keys, only programs and pages on this machine may call."""
+    # Another site can point its own name at 127.0.0.1, but then the browser sends that name.
+    if not _names_loopback(headers.get(b"host", b"localhost")):
         raise HTTPException(403, "without keys the Host must be localhost or 127.0.0.1: set RECSYS_API_KEY")
+    if _is_proxied(scope, headers):
+        raise HTTPException(
+            403,
+            "this request came through a proxy, and a server without keys answers only its own machine: "
+            "set RECSYS_API_KEY and RECSYS_ADMIN_KEY",
+        )
+
+
+def _is_proxied(scope: Scope, headers: Headers) -> bool:
+    if not PROXY_HEADERS.isdisjoint(headers):
+        return True
+    if scope.get("http_version") == "1.0" and headers.get(b"connection") == b"close":
+        return True  # all that shows of nginx's bare `proxy_pass`
+    if headers.get(b"sec-fetch-site") == b"same-origin":  # then the page's address is the one it called
+        page = headers.get(b"origin") or headers.get(b"referer", b"")
+        return b"://" in page and not _names_loopback(page.split(b"/")[2])
+    return False
+
+
+@lru_cache(maxsize=64)
+def _names_loopback(host_and_port: bytes) -> bool:
+    host = host_and_port.decode("latin-1")
+    return is_loopback(host if host.endswith("]") else host.rsplit(":", 1)[0])
 
 
 class RateLimit:
@@ -121,12 +155,17 @@ class RateLimit:
         self._most, self._ends = most, 0.0
         self._counts: Counter[str] = Counter()
 
-    def charge(self, client: str, count: int) -> None:
-        """The charge that passes the limit is still let through, so that no request is too dear to make."""
+    def admit(self, client: str) -> None:
         now = time.monotonic()
         if now >= self._ends:
             self._ends, self._counts = now + 60, Counter()
-        if count and self._counts[client] >= self._most:
+        if self._counts[client] >= self._most:
             message = f"the public key allows {self._most:,} requests a minute, and fewer large ones"
             raise HTTPException(429, message, {"Retry-After": str(math.ceil(self._ends - now))})
+        self._counts[client] += 1
+
+    def charge(self, client: str, count: int) -> None:
+        """More for a request that was admitted. It may pass the limit, so that none is too dear to make."""
+        if count and self._counts[client] > self._most:  # others, admitted at the same time, have used it up
+            self.admit(client)
         self._counts[client] += count

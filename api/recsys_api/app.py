@@ -10,6 +10,8 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse
 from fastapi.routing import iter_route_contexts
 from fastapi.staticfiles import StaticFiles
+from starlette.middleware.errors import ServerErrorMiddleware
+from starlette.types import ASGIApp
 
 from recsys_api import openapi
 from recsys_api.access import Level, Policy
@@ -21,7 +23,7 @@ from recsys_api.settings import Settings
 from recsys_store.home import Home
 
 STATIC = Path(__file__).parent / "static"
-# The page loads nothing from other hosts, and no other page may frame it. A report brings its own styles.
+# The pages load nothing from other hosts, and no other may frame them. A report brings its own styles.
 PAGE_POLICY = (
     "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
 )
@@ -30,6 +32,11 @@ PAGE_POLICY = (
 class App(FastAPI):
     def openapi(self) -> dict[str, Any]:
         return openapi.completed(super().openapi(), self.routes, self.state.service)
+
+    def build_middleware_stack(self) -> ASGIApp:
+        """Without the outermost layer, which costs every request time: the gateway answers for faults."""
+        stack = super().build_middleware_stack()
+        return stack.app if isinstance(stack, ServerErrorMiddleware) else stack
 
 
 def create_app(home: Home, settings: Settings) -> FastAPI:
@@ -45,18 +52,21 @@ def create_app(home: Home, settings: Settings) -> FastAPI:
         summary="Cold-start recommendations: ten ratings in, a list worth following out.",
         version=version("recsys-meta"),
         lifespan=lifespan,
-        exception_handlers=dict.fromkeys([*REFUSALS, Exception], _refuse),
+        exception_handlers=dict.fromkeys(REFUSALS, _refuse),
         responses={status: {"model": Problem} for status in ("4XX", 503)},
         generate_unique_id_function=lambda route: route.name,
+        docs_url=None,  # FastAPI's own page loads from other hosts
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.service = service
-    for description in iter_route_contexts(app.routes):  # FastAPI's own: /openapi.json and /docs
+    for description in iter_route_contexts(app.routes):  # FastAPI's own: /openapi.json
         Policy(Level.OPEN)(description.endpoint)
     for resource in (answers, items, users, models, evaluations, health):
         app.include_router(resource.router)
     app.add_api_route("/", _page, include_in_schema=False)
+    app.add_api_route("/docs", _docs, include_in_schema=False)
+    app.mount("/swagger", Policy(Level.OPEN)(StaticFiles(packages=[("fastapi_swagger", "resources")])))
     app.mount("/static", Policy(Level.OPEN)(StaticFiles(directory=STATIC)))
     app.add_middleware(Gateway, service=service, routes=app.routes)
     return app
@@ -69,3 +79,8 @@ async def _refuse(_: Request, error: Exception) -> Response:
 @Policy(Level.OPEN)
 async def _page() -> Response:
     return FileResponse(STATIC / "index.html", headers={"Content-Security-Policy": PAGE_POLICY})
+
+
+@Policy(Level.OPEN)
+async def _docs() -> Response:
+    return FileResponse(STATIC / "docs.html", headers={"Content-Security-Policy": PAGE_POLICY})

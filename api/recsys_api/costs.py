@@ -12,23 +12,28 @@ PER_COUNT = 100  # the rate limit counts a request once more for each such cost
 EVENT = 1 / 60  # to read one event of a history and adapt to it
 ITEM = 1 / 120  # to write one item of the reply
 ID = 1 / 800  # to look up one id or wanted value
+SCANNED = 1 / 10_000  # to test one item of the catalogue against a filter
+RATED = 1 / 2_000  # to predict the rating of one item of the catalogue
 
 
-def of_list(request: Request) -> float:
+def of_list(request: Request, catalogue_size: int) -> float:
     """Its ratings and ids are lists, as a request's body gives them."""
     events = len(request.ratings)
     cost = 1 + events * EVENT + request.k * ITEM
-    if request.exclude or request.only:
-        cost += (len(request.exclude or ()) + len(request.only or ())) * ID  # type: ignore[arg-type]
+    if request.exclude:
+        cost += len(request.exclude) * ID  # type: ignore[arg-type]
+    if request.only:
+        cost += catalogue_size * SCANNED + len(request.only) * ID  # type: ignore[arg-type]
     if request.where:
-        cost += sum(
-            1 + (len(wanted) * ID if type(wanted) is list else 0) for wanted in request.where.values()
-        )
+        for wanted in request.where.values():
+            cost += 1 + catalogue_size * SCANNED + (len(wanted) * ID if type(wanted) is list else 0)
     if request.diversity:
         cost += BATCHED + request.k**2 / 8_000
     if request.explain:  # adapts again without each rating
         cost += BATCHED + min(events, MOST_TRIED) * (events * EVENT + request.k * ITEM / 2)
-    if request.sort == "rating" or request.adaptation == "rehearsed":  # far dearer for some methods
+    if request.sort == "rating":
+        cost += BATCHED + catalogue_size * RATED
+    if request.adaptation == "rehearsed":  # far dearer for some methods
         cost += BATCHED + events * EVENT
     return cost
 

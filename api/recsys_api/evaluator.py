@@ -1,11 +1,12 @@
 """The process that runs one evaluation for the server."""
 
-import os
 import sys
+
+import psutil
 
 from recsys_api.jobs import EvaluationJob
 from recsys_meta.errors import UserError
-from recsys_meta.evaluation.held_out import evaluate_dataset, evaluate_episodes
+from recsys_meta.evaluation.held_out import PostedEpisode, evaluate_dataset, evaluate_episodes
 from recsys_store.home import Home
 
 
@@ -16,10 +17,11 @@ def run(job: EvaluationJob) -> None:
         home.reports.start(stored.id)
         version = home.models.get(stored.model, stored.version)
         model, trained_on = home.models.load(version), home.datasets.trained_on(version)
-        if job.episodes is None:
+        if not job.episodes:
             report = evaluate_dataset(model, home.datasets.load(stored.dataset), trained_on)
         else:
-            report = evaluate_episodes(model, job.episodes, trained_on)
+            episodes = [PostedEpisode.model_validate_json(episode) for episode in job.episodes]
+            report = evaluate_episodes(model, episodes, trained_on)
         home.reports.finish(stored.id, report.model_dump(mode="json"))
     except (UserError, OSError) as error:
         home.reports.fail(job.report_id, str(error))
@@ -27,5 +29,5 @@ def run(job: EvaluationJob) -> None:
 
 if __name__ == "__main__":
     job = EvaluationJob.model_validate_json(sys.stdin.buffer.read())
-    os.nice(10)  # requests come first
+    psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 19))  # requests come first
     run(job)

@@ -9,24 +9,20 @@ from typing import Any, NamedTuple
 
 from fastapi import Response
 from fastapi.routing import iter_route_contexts
-from pydantic_core import from_json
-from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from recsys_api import reading
 from recsys_api.access import Guard, Headers, Level, Policy
 from recsys_api.errors import REFUSALS, refusal
 from recsys_api.lanes import caller
 from recsys_api.service import Service
-from recsys_meta.errors import UserError
 
 log = logging.getLogger(__name__)
 
 REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
-KEY_END = re.compile(rb'"\s*+:')
 METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"}
-JSON = b"content-type", b"application/json"
 PREFLIGHT = {
     "Access-Control-Allow-Methods": "GET, POST",
     "Access-Control-Allow-Headers": "Authorization, Content-Type, X-Request-ID",
@@ -46,6 +42,10 @@ class Route(NamedTuple):
         policy = Policy.of(route.endpoint or route.app)
         return cls(route.path_format, policy, route.path_regex, route.methods, route.endpoint)
 
+    @property
+    def is_plain_post(self) -> bool:
+        return self.policy.direct and self.methods == {"POST"} and not self.pattern.groups
+
 
 NO_ROUTE = Route("other", Policy(Level.OPEN))  # which the application answers with 404 or 405
 
@@ -56,6 +56,7 @@ class Gateway:
     def __init__(self, app: ASGIApp, service: Service, routes: Sequence[BaseRoute]) -> None:
         self.app, self.service = app, service
         self._routes = [Route.of(route) for route in iter_route_contexts(routes)]
+        self._direct = {("POST", route.template): route for route in self._routes if route.is_plain_post}
         self._guard = Guard(service.settings)
         self._numbers = itertools.count()
 
@@ -64,9 +65,12 @@ class Gateway:
             return await self.app(scope, receive, send)
         started, headers, status = time.perf_counter(), dict(scope["headers"]), 0
         # Routes see the path still quoted, so that an id may hold a slash.
-        scope["path"] = scope["raw_path"].decode()
-        route, name = self._route(scope["method"], scope["path"]), self._request_id(headers)
-        added = [(b"x-request-id", name.encode()), *self._sharing(headers)]
+        method, scope["path"] = scope["method"], scope["raw_path"].decode("latin-1")
+        route = self._direct.get((method, scope["path"])) or self._route(method, scope["path"])
+        name = self._request_id(headers)
+        added = [(b"x-request-id", name.encode())]
+        if b"origin" in headers:
+            added += self._sharing(headers[b"origin"])
 
         async def reply(message: Message) -> None:
             nonlocal status
@@ -83,7 +87,7 @@ class Gateway:
                 log.exception("request %s failed", name)
             if not status:
                 await refusal(error)(scope, receive, reply)
-        method = scope["method"] if scope["method"] in METHODS else "other"
+        method = method if method in METHODS else "other"
         seconds = time.perf_counter() - started
         self.service.metrics.requests(method, route.template, status).observe(seconds)
         if self.service.settings.access_log:
@@ -94,12 +98,12 @@ class Gateway:
     ) -> None:
         if scope["method"] == "OPTIONS" and b"origin" in headers and self._guard.allows(headers[b"origin"]):
             return await Response(None, 204, PREFLIGHT)(scope, receive, send)
-        caller.set((receive, self._guard.admit(scope, headers, route.policy.level)))
-        body = await _read(receive, headers, route.policy.most_bytes)
-        if len(body) > route.policy.most_keys:
-            _check_keys(body, route.policy.most_keys)
-        if not route.policy.direct:
-            return await self.app(scope, _as_json(scope, body, receive), send)
+        policy = route.policy
+        caller.set((receive, self._guard.admit(scope, headers, policy.level)))
+        body = await reading.read_body(receive, headers, policy)
+        if not policy.direct:
+            reading.check_address(scope)
+            return await self.app(scope, reading.as_json(scope, body, receive), send)
         shape = route.endpoint.__annotations__["body"]
         response = await route.endpoint(shape.model_validate_json(body), self.service)
         await response(scope, receive, send)
@@ -117,44 +121,9 @@ class Gateway:
             return given.decode()
         return f"{self.service.worker}-{next(self._numbers):x}"
 
-    def _sharing(self, headers: Headers) -> list[tuple[bytes, bytes]]:
+    def _sharing(self, origin: bytes) -> list[tuple[bytes, bytes]]:
         """The headers that let an allowed page read the reply."""
-        if not (origin := headers.get(b"origin")) or not self._guard.allows(origin):
+        if not self._guard.allows(origin):
             return []
         exposed = b"access-control-expose-headers", b"Retry-After, X-Request-ID"
         return [(b"access-control-allow-origin", origin), (b"vary", b"Origin"), exposed]
-
-
-async def _read(receive: Receive, headers: Headers, limit: int) -> bytes:
-    chunks, size = [], 0
-    declared = int(headers.get(b"content-length", 0))
-    while max(size, declared) <= limit:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        chunks.append(message.get("body", b""))
-        size += len(chunks[-1])
-        if size <= limit and not message.get("more_body"):
-            return b"".join(chunks)
-    raise HTTPException(413, f"the body is too large: send at most {limit // 2**20} MiB")
-
-
-def _check_keys(body: bytes, most: int) -> None:
-    """Validation would make an error of each unknown key, and hold up every other request meanwhile."""
-    if any(itertools.islice(KEY_END.finditer(body), most, None)):
-        raise UserError(f"body: send at most {most:,} JSON keys", "body")
-
-
-def _as_json(scope: Scope, body: bytes, receive: Receive) -> Receive:
-    """Hand the body on as JSON, whatever type it was sent as: `curl -d` calls it a form."""
-    try:
-        from_json(body or b"null")  # unlike FastAPI's parser, it refuses deep nesting and broken Unicode
-    except ValueError as error:
-        raise UserError(f"body: Invalid JSON: {error}", "body") from None
-    scope["headers"] = [JSON, *(header for header in scope["headers"] if header[0] != JSON[0])]
-    unread = [{"type": "http.request", "body": body}]
-
-    async def replay() -> Message:
-        return unread.pop() if unread else await receive()
-
-    return replay

@@ -7,7 +7,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from recsys_api.settings import MOST_JOBS
-from recsys_meta.evaluation.held_out import PostedEpisode
 from recsys_meta.storage import Record
 from recsys_store.database import DatabaseError
 from recsys_store.home import Home
@@ -22,7 +21,7 @@ class EvaluationJob(Record):
 
     home: tuple[str, str | None, str | None]
     report_id: int
-    episodes: list[PostedEpisode] | None
+    episodes: list[str]  # each a `PostedEpisode` as JSON; none to score the report's dataset
 
 
 class Jobs:
@@ -30,12 +29,10 @@ class Jobs:
         self._home, self._worker = home, worker
         self._thread, self._stopping = ThreadPoolExecutor(1, "jobs"), threading.Event()
 
-    def start(
-        self, version: ModelVersion, dataset: str, episodes: list[PostedEpisode] | None
-    ) -> StoredReport:
+    def start(self, version: ModelVersion, dataset: str, episodes: list[str]) -> StoredReport:
         queued = self._home.reports.queue(version, dataset, self._worker, MOST_JOBS)
         job = EvaluationJob(home=self._home.arguments, report_id=queued.id, episodes=episodes)
-        self._thread.submit(self._run, queued.id, job.model_dump_json(exclude_unset=True).encode())
+        self._thread.submit(self._run, queued.id, job.model_dump_json().encode())
         return queued
 
     def stop(self) -> None:

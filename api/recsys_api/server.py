@@ -5,9 +5,10 @@ import multiprocessing
 import os
 import signal
 import socket
+import sys
 import tempfile
 import threading
-from contextlib import ExitStack
+from typing import Any
 
 import uvicorn
 from pydantic import ValidationError
@@ -15,10 +16,13 @@ from starlette.types import ASGIApp
 
 from recsys_api.access import is_loopback
 from recsys_api.settings import Settings
+from recsys_api.supervisor import Supervisor
 from recsys_meta.errors import UserError, describe
 from recsys_meta.progress import console
 from recsys_store.home import VARIABLES, Home
 
+APP = "recsys_api.server:worker_app"
+MEMORY = "/dev/shm"
 GRACE = 20  # seconds for the requests under way when the server is told to stop
 LOGGING = {
     "version": 1,
@@ -40,25 +44,27 @@ def serve(home: Home, host: str = "127.0.0.1", port: int = 8000, workers: int = 
     console.print(f"Serving {home.folder} at http://{address}:{port} (the API is at /docs). Ctrl+C stops it.")
     if home.models.default() is None:
         console.print("This home has no model yet. The first that `recsys-meta train` makes goes live here.")
-    with ExitStack() as stack:
-        if workers > 1:
-            shared = stack.enter_context(tempfile.TemporaryDirectory(prefix="recsys-metrics-"))
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared
-        uvicorn.run(
-            "recsys_api.server:worker_app",
-            factory=True,
-            host=host,
-            port=port,
-            workers=workers,
-            lifespan="on",
-            ws="none",
-            log_config=LOGGING,
-            access_log=False,  # its lines would hold user ids
-            server_header=False,
-            proxy_headers=settings.public_key is not None,  # only the rate limit needs a client's address
-            timeout_graceful_shutdown=GRACE,
-            timeout_worker_healthcheck=10,  # loading a large model can hold a worker up
-        )
+    options: dict[str, Any] = {
+        "factory": True,
+        "host": host,
+        "port": port,
+        "workers": workers,
+        "lifespan": "on",
+        "ws": "none",
+        "log_config": LOGGING,
+        "access_log": False,  # its lines would hold user ids
+        "server_header": False,
+        "proxy_headers": settings.public_key is not None,  # only the rate limit needs a client's address
+        "timeout_graceful_shutdown": GRACE,
+        "timeout_worker_healthcheck": 10,  # loading a large model can hold a worker up
+    }
+    if workers == 1:
+        return uvicorn.run(APP, **options)
+    in_memory = MEMORY if os.access(MEMORY, os.W_OK) else None  # a full disk would kill a worker that counts
+    with tempfile.TemporaryDirectory(prefix="recsys-metrics-", dir=in_memory) as shared:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared
+        config = uvicorn.Config(APP, **options)
+        Supervisor(config, [config.bind_socket()]).run()
 
 
 def worker_app() -> ASGIApp:
@@ -66,7 +72,10 @@ def worker_app() -> ASGIApp:
 
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_stop_after, args=[parent], daemon=True).start()
-    app = create_app(Home.from_environment(), Settings())
+    try:
+        app = create_app(Home.from_environment(), Settings())
+    except (UserError, OSError) as error:
+        sys.exit(f"A worker cannot start: {error}")
     gc.freeze()  # the collector need not walk the imported modules while requests wait
     gc.set_threshold(20_000)  # nor run in the middle of each batch
     return app

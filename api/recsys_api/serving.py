@@ -21,7 +21,7 @@ BATCH = 32
 class ServedModel:
     def __init__(self, name: str, version: int, recommender: Recommender, lanes: Lanes) -> None:
         self.name, self.version, self.recommender, self._lanes = name, version, recommender, lanes
-        self.dataset = recommender.card.dataset
+        self.dataset, self._size = recommender.card.dataset, len(recommender.catalogue)
         # Timing it also warms it up, and proves that it answers before it gets a request.
         self.quick = (
             min(timeit.repeat(recommender.recommend, timer=time.thread_time, repeat=3, number=1)) < QUICK
@@ -45,7 +45,7 @@ class ServedModel:
 
     def recommend(self, request: Request) -> Awaitable[Response]:
         """Cheap requests that arrive together are answered in one pass."""
-        if (cost := costs.of_list(request)) > costs.BATCHED:
+        if (cost := costs.of_list(request, self._size)) > costs.BATCHED:
             return self._lanes.run(cost, lambda: self._reply(request))
         loop = asyncio.get_running_loop()
         future = loop.create_future()

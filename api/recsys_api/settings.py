@@ -7,6 +7,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 MOST_BYTES = 2 * 2**20  # of a request's body, unless its route's `Policy` says otherwise
 MOST_KEYS = 27_000  # in all JSON objects of a body: five for each rating, and the options
+MOST_KEY_NAMES = 1_000  # different ones, in a body that may have any number of keys
 MOST_EPISODE_BYTES = 16 * 2**20  # of the body that starts an evaluation
 MOST_RATINGS = 5_000  # in a request; of a stored user, the latest so many count
 MOST_K = 1_000

@@ -134,3 +134,34 @@ def test_a_route_that_declares_nothing_is_closed_and_middleware_sees_every_reque
         assert statuses == [403, 403, 200]
         assert client.post("/v1/recommendations", json={}, headers=bearer("public-word")).json()["items"]
     assert seen[-1] == "/v1/recommendations"
+
+
+@pytest.mark.parametrize(
+    "sign",
+    [
+        {"X-Forwarded-For": "127.0.0.1"},
+        {"Forwarded": "for=192.0.2.1"},
+        {"X-Real-IP": "192.0.2.1"},
+        {"X-Forwarded-Proto": "https"},
+        {"Via": "1.1 cache"},
+        {"Sec-Fetch-Site": "same-origin", "Origin": SHOP},
+        {"Sec-Fetch-Site": "same-origin", "Referer": f"{SHOP}/page"},
+    ],
+    ids=lambda sign: list(sign)[-1],
+)
+def test_a_request_through_a_proxy_needs_keys(start, sign):
+    keyless = start()
+    for route in ["DELETE /v1/items/1", "POST /v1/recommendations", "GET /v1/users/ann/ratings"]:
+        reply = keyless.request(*route.split(), headers=sign, content="{}")
+        assert reply.status_code == 403 and "proxy" in reply.json()["detail"]
+    assert keyless.get("/v1/items/1").is_success and keyless.get("/readyz", headers=sign).is_success
+    assert start(**KEYS).delete("/v1/items/1", headers=sign | bearer("admin-word")).is_success
+
+
+def test_an_address_that_is_not_utf8_is_refused(client):
+    body = {"ratings": [{"item_id": "1", "rating": 5}]}
+    for route in ["POST /v1/users/Jos%E9/ratings", "GET /v1/users/Jos%E8/ratings", "GET /v1/items?q=Jos%E9"]:
+        reply = client.request(*route.split(), json=body)
+        assert reply.status_code == 400 and "UTF-8" in reply.json()["detail"]
+    assert client.post("/v1/users/Jos%C3%A9/ratings", json=body).json()["user_id"] == "José"
+    assert client.get("/v1/users/Jos%C3%A8/ratings").json()["ratings"] == []

@@ -2,11 +2,9 @@ import asyncio
 import json
 
 import pytest
-from pydantic import ValidationError
 
 from recsys_api import serving
 from recsys_api.lanes import Lanes
-from recsys_api.routers.evaluations import EvaluationBody
 from recsys_api.settings import MOST_BYTES, MOST_IDS, MOST_K, MOST_KEYS, MOST_RATINGS, MOST_WANTED
 from recsys_meta import Dataset, UserError, train
 from recsys_meta.inference.recommender import Recommender
@@ -158,12 +156,6 @@ def test_a_body_cannot_make_an_error_of_each_key_or_fill_the_filters_memory(clie
     for count, status in {MOST_WANTED: 200, MOST_WANTED + 1: 422}.items():
         reply = client.post("/v1/recommendations", json={"where": {"year": list(range(count))}})
         assert reply.status_code == status
-
-
-def test_bad_episodes_are_refused_at_the_first_fault():
-    with pytest.raises(ValidationError) as caught:
-        EvaluationBody(episodes=[{"query": [0] * 100}] * 100)
-    assert caught.value.error_count() == 1
 
 
 def test_a_model_of_purchases_takes_items_without_ratings(home, start, frames):

@@ -72,3 +72,15 @@ def test_jobs_are_checked_and_counted_before_they_start(client, monkeypatch):
     for body, status in [({"model": "other"}, 404), ({"dataset": "books"}, 404), (both, 422), ({}, 429)]:
         assert client.post("/v1/evaluations", json=body).status_code == status
     assert client.get("/v1/evaluations").json()["total"] == 2
+
+
+@pytest.mark.parametrize("name", ["k{}", '{}"k'])
+def test_a_body_may_have_many_keys_but_few_different_ones(client, monkeypatch, name):
+    monkeypatch.setattr("recsys_api.jobs.Jobs._evaluate", lambda *_: "not run")
+    unknown = {name.format(number): 0 for number in range(2_000)}
+    for body in (unknown, {"episodes": [{"query": [unknown]}]}):
+        assert "JSON keys" in client.post("/v1/evaluations", json=body).json()["detail"]
+    episodes = [episode(None) | {"user_id": f'{number}":'} for number in range(2_000)]  # 32,000 keys
+    assert client.post("/v1/evaluations", json={"episodes": episodes}).status_code == 202
+    refused = client.post("/v1/evaluations", json={"episodes": [episode(None), episode("noon"), 0]})
+    assert (refused.status_code, refused.json()["field"]) == (422, "episodes.1.query.0.timestamp")

@@ -80,3 +80,19 @@ def test_the_page_asks_for_keys_and_shows_models_and_reports(browser, home):
         expect(page.locator("#versions tr")).to_contain_text(["2 live", "popular"])
         page.get_by_role("button", name="Open").first.click()
         expect(page.frame_locator("#report").locator("h1")).to_contain_text("main version 2")
+
+
+def test_the_description_of_the_api_loads_nothing_from_another_host(browser, home):
+    with serving(home) as server, browser.new_page() as page:
+        others, complaints = [], []
+        page.route(
+            lambda url: not url.startswith(str(server.base_url)),
+            lambda route: (others.append(route), route.abort()),
+        )
+        page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
+        page.goto(f"{server.base_url}/docs")
+        page.get_by_text("/v1/recommendations", exact=True).click()
+        page.get_by_role("button", name="Try it out").click()
+        page.get_by_role("button", name="Execute").click()
+        expect(page.locator(".live-responses-table")).to_contain_text('"personalized": true')
+        assert others == complaints == []

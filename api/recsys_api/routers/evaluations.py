@@ -1,11 +1,13 @@
 """Stored reports, and evaluations that run in the background."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, Any, Self
 
 from fastapi import APIRouter, Query, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
-from pydantic import BaseModel, Field, computed_field, model_validator
+from pydantic import BaseModel, Field, SkipValidation, ValidationError, computed_field, model_validator
 
 from recsys_api.access import Level, Policy
 from recsys_api.schemas import Body, Name, Serial
@@ -24,8 +26,8 @@ class EvaluationBody(Body):
     model: Name | None = Field(None, description="By default, the default model.")
     version: Serial | None = Field(None, description="By default, the live one.")
     dataset: Name | None = Field(None, description="Its test users are scored. By default, the model's own.")
-    episodes: list[PostedEpisode] | None = Field(
-        None, min_length=1, fail_fast=True, description="In place of a dataset."
+    episodes: list[SkipValidation[PostedEpisode]] | None = Field(
+        None, min_length=1, description="In place of a dataset."
     )
 
     @model_validator(mode="after")
@@ -33,6 +35,17 @@ class EvaluationBody(Body):
         if self.dataset and self.episodes:
             raise ValueError("give `dataset` or `episodes`, not both")
         return self
+
+    def checked_episodes(self) -> Iterator[PostedEpisode]:
+        """One at a time, in the route's thread: all in one call would hold up the event loop for seconds."""
+        for place, episode in enumerate(self.episodes or ()):
+            try:
+                yield PostedEpisode.model_validate(episode)
+            except ValidationError as error:
+                first = error.errors()[0]
+                raise RequestValidationError(
+                    [first | {"loc": ("body", "episodes", place, *first["loc"])}]
+                ) from None
 
 
 class Search(Body):
@@ -84,14 +97,15 @@ def list_evaluations(search: Annotated[Search, Query()], service: TheService) ->
 
 
 @router.post("", status_code=202)
-@Policy(Level.ADMIN, most_bytes=MOST_EPISODE_BYTES, most_keys=MOST_EPISODE_BYTES)
+@Policy(Level.ADMIN, most_bytes=MOST_EPISODE_BYTES, most_keys=None)
 def start_evaluation(body: EvaluationBody, service: TheService, response: Response) -> Evaluation:
     """Score a model on ratings that it was not trained on. Poll `url` until `status` is done or failed."""
+    episodes = [episode.model_dump_json(exclude_unset=True) for episode in body.checked_episodes()]
     version = service.home.models.get(body.model, body.version)
     dataset = body.dataset or version.dataset
     if body.episodes is None:
         service.home.datasets.get(dataset)
-    started = Evaluation.model_validate(service.jobs.start(version, dataset, body.episodes))
+    started = Evaluation.model_validate(service.jobs.start(version, dataset, episodes))
     response.headers["Location"] = started.url
     return started
 

@@ -1,0 +1,72 @@
+"""Real servers whose workers die, and whose database cannot be written to."""
+
+import shutil
+import socket
+import subprocess
+
+import psutil
+import pytest
+
+from recsys_store.home import Home
+from tests.servers import PROGRAM, environment, eventually, free_port, in_namespace, serving
+
+BODY = {"ratings": [{"item_id": "1", "rating": 5}]}
+# Each mounts a small disk at $2, with a copy of the home $1.
+COPY = 'mount -t tmpfs -o size=8m none "$2"; cp -R "$1"/. "$2"'
+DISKS = {
+    "full": f'{COPY}; cat /dev/zero > "$2/filler" || true',
+    "read-only": f'{COPY}; mount -o remount,ro "$2"',
+}
+
+
+def answers_but_stores_nothing(server):
+    assert server.post("/v1/recommendations", json=BODY).json()["version"] == 2
+    assert server.get("/v1/models").is_success
+    assert server.post("/v1/users/ann/ratings", json=BODY).status_code == 503
+
+
+@pytest.mark.parametrize("closed", [True, False], ids=["closed", "with its log"])
+@pytest.mark.parametrize("disk", DISKS)
+def test_a_server_starts_on_a_disk_that_takes_no_writes(home, tmp_path, disk, closed):
+    if closed:
+        home.database.engine.dispose()
+    copy, mounted = shutil.copytree(home.folder, tmp_path / "copy"), tmp_path / "disk"
+    mounted.mkdir()
+    if disk == "full" and not closed:
+        (copy / "recsys.db-shm").unlink()  # or a write could reuse its room
+    wrapper = in_namespace("mount", DISKS[disk], copy, mounted)
+    with serving(home, wrapper=wrapper, RECSYS_HOME=str(mounted)) as server:
+        answers_but_stores_nothing(server)
+        if disk == "full":
+            subprocess.run(["rm", f"/proc/{server.process.pid}/root{mounted}/filler"], check=True)
+            assert server.post("/v1/users/ann/ratings", json=BODY).is_success
+
+
+def test_a_dead_worker_is_logged_and_replaced_whatever_the_database_does(tmp_path, postgres, stock):
+    home = stock(Home(tmp_path, url := postgres.new_database()))
+    with serving(home, 2, RECSYS_DATABASE_URL=f"{url}%20-cdefault_transaction_read_only%3Don") as server:
+        children = psutil.Process(server.process.pid).children()
+        worker = next(child for child in children if "spawn_main" in " ".join(child.cmdline()))
+        postgres.stop()
+        try:
+            worker.kill()
+            eventually(lambda: "A worker cannot start: the database" in server.log.read_text())
+            assert server.post("/v1/recommendations", json=BODY).is_success
+        finally:
+            postgres.start()
+        eventually(lambda: server.log.read_text().count("is ready") == 3)
+        assert f"worker process {worker.pid} died with status -9" in server.log.read_text()
+        answers_but_stores_nothing(server)
+
+        with socket.create_connection(("127.0.0.1", server.base_url.port)) as nginx:
+            nginx.sendall(b"GET /v1/models HTTP/1.0\r\nHost: 127.0.0.1:8000\r\nConnection: close\r\n\r\n")
+            assert nginx.recv(12) == b"HTTP/1.1 403", "a bare proxy_pass adds no header"
+    assert server.process.returncode == 0
+
+
+def test_a_server_whose_workers_cannot_start_fails(home):
+    with home.database.engine.begin() as connection:
+        connection.exec_driver_sql("DROP TABLE item_changes")
+    command = [PROGRAM, "serve", "--port", str(free_port()), "--workers", "2"]
+    ended = subprocess.run(command, env=environment(home), capture_output=True, text=True, timeout=90)
+    assert ended.returncode == 1 and "item_changes" in ended.stderr and "could not start" in ended.stderr
