@@ -48,7 +48,7 @@ class Policy:
     level: Level = Level.ADMIN
     most_bytes: int = MOST_BYTES
     most_keys: int | None = MOST_KEYS  # None for any number, of few different names
-    direct: bool = False  # the gateway calls `route(body, service)` itself: see docs/speed.md#http
+    direct: bool = False  # the gateway calls the route itself: see docs/speed.md#http
 
     def __call__(self, endpoint: Endpoint) -> Endpoint:
         vars(endpoint)["policy"] = self

@@ -3,6 +3,7 @@
 The estimates need only be right within a factor of a few: lanes are a factor of ten apart.
 """
 
+from recsys_meta.data.history import History
 from recsys_meta.inference.explain import MOST_TRIED
 from recsys_meta.inference.request import Request
 
@@ -17,8 +18,8 @@ RATED = 1 / 2_000  # to predict the rating of one item of the catalogue
 
 
 def of_list(request: Request, catalogue_size: int) -> float:
-    """Its ratings and ids are lists, as a request's body gives them."""
-    events = len(request.ratings)
+    """Its ids are lists, as a request's body gives them, and so are its ratings unless the user is known."""
+    events = request.ratings.items.size if type(request.ratings) is History else len(request.ratings)
     cost = 1 + events * EVENT + request.k * ITEM
     if request.exclude:
         cost += len(request.exclude) * ID  # type: ignore[arg-type]

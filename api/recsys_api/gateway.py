@@ -15,6 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from recsys_api import reading
 from recsys_api.access import Guard, Headers, Level, Policy
+from recsys_api.direct import DirectCall
 from recsys_api.errors import REFUSALS, refusal
 from recsys_api.lanes import caller
 from recsys_api.service import Service
@@ -35,12 +36,13 @@ class Route(NamedTuple):
     policy: Policy
     pattern: Any = None
     methods: Any = None  # None for all
-    endpoint: Any = None
+    direct: DirectCall | None = None
 
     @classmethod
     def of(cls, route: Any) -> "Route":
         policy = Policy.of(route.endpoint or route.app)
-        return cls(route.path_format, policy, route.path_regex, route.methods, route.endpoint)
+        direct = DirectCall(route.endpoint) if policy.direct else None
+        return cls(route.path_format, policy, route.path_regex, route.methods, direct)
 
     @property
     def is_plain_post(self) -> bool:
@@ -56,6 +58,7 @@ class Gateway:
     def __init__(self, app: ASGIApp, service: Service, routes: Sequence[BaseRoute]) -> None:
         self.app, self.service = app, service
         self._routes = [Route.of(route) for route in iter_route_contexts(routes)]
+        self._routes.sort(key=lambda route: not route.direct)  # which are tried first
         self._direct = {("POST", route.template): route for route in self._routes if route.is_plain_post}
         self._guard = Guard(service.settings)
         self._numbers = itertools.count()
@@ -101,11 +104,12 @@ class Gateway:
         policy = route.policy
         caller.set((receive, self._guard.admit(scope, headers, policy.level)))
         body = await reading.read_body(receive, headers, policy)
-        if not policy.direct:
+        if scope["query_string"] or "%" in scope["path"] or not scope["path"].isascii():
             reading.check_address(scope)
+        if not route.direct:
             return await self.app(scope, reading.as_json(scope, body, receive), send)
-        shape = route.endpoint.__annotations__["body"]
-        response = await route.endpoint(shape.model_validate_json(body), self.service)
+        path = route.pattern.match(scope["path"]).groupdict() if route.pattern.groups else {}
+        response = await route.direct(self.service, path, scope["query_string"], headers, body)
         await response(scope, receive, send)
 
     def _route(self, method: str, path: str) -> Route:

@@ -49,12 +49,19 @@ def _examples(service: Service) -> tuple[dict[str, Any], dict[str, Any]]:
             entry | {"rating": rating}
             for entry, rating in zip(ratings, (scale.high, scale.low), strict=False)
         ]
-    parameters = {"item_id": ids[-1], "user_id": "example-user", "name": served.name, "evaluation_id": 1}
+    parameters = {
+        "item_id": ids[-1],
+        "user_id": "example-user",
+        "name": served.name,
+        "evaluation_id": 1,
+        "id": 1,
+    }
     return parameters, {
         "recommend": {"ratings": ratings, "k": 5},
         "predict": {"ratings": ratings, "item_ids": ids[2:]},
         "ask": {"ratings": ratings, "k": 5},
         "put_item": {"title": items[-1]["title"], "fields": items[-1]["fields"]},
+        "post_events": {"events": [entry | {"user_id": parameters["user_id"]} for entry in ratings]},
         "store_ratings": {"ratings": ratings},
         "recommend_to_user_with_options": {"k": 5, "explain": True},
         "promote": {"version": served.version},

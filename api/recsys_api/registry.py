@@ -12,7 +12,10 @@ from recsys_api.serving import ServedModel
 from recsys_meta.errors import NotFoundError, UserError
 from recsys_meta.inference.recommender import Recommender
 from recsys_store.database import DatabaseError
+from recsys_store.events import Checker
 from recsys_store.home import Home
+from recsys_store.known_users import StoredUsers
+from recsys_store.stream import Follower
 from recsys_store.tables import ModelVersion
 from recsys_store.versions import no_such_model
 
@@ -24,6 +27,9 @@ class Loaded(NamedTuple):
     trained: Recommender  # before the changes to its catalogue
     catalogue_revision: int
     served: ServedModel
+    follower: Follower
+    checker: Checker
+    users: StoredUsers | None = None  # None if the dataset's files do not load
 
 
 class ModelRegistry:
@@ -31,31 +37,52 @@ class ModelRegistry:
         self._home, self._metrics, self._lanes = home, metrics, Lanes()
         # By name, and the default also under None. It is replaced whole, never changed.
         self._loaded: dict[str | None, Loaded | None] = {}
-        self.complete = True  # False while some live version does not load
+        self.complete = True  # False while some live version, or its dataset, does not load
 
     @property
     def versions(self) -> dict[str, int]:
         return {name: loaded.served.version for name, loaded in self._loaded.items() if name and loaded}
 
+    @property
+    def follow_events(self) -> bool:
+        return any(loaded and loaded.trained.scorer.trends for loaded in self._loaded.values())
+
     def get(self, name: str | None = None) -> ServedModel:
+        return self._find(None, name).served
+
+    def of_dataset(self, dataset: str | None, name: str | None = None) -> ServedModel:
+        """The named model, or else one trained on the dataset, preferring the default."""
+        return self._find(dataset, name).served
+
+    def with_users(self, dataset: str | None, name: str | None) -> tuple[ServedModel, StoredUsers]:
+        loaded = self._find(dataset, name)
+        if loaded.users is None:
+            raise HTTPException(503, "this dataset's files do not load: the server's log has the cause")
+        return loaded.served, loaded.users
+
+    def checker(self, dataset: str | None, name: str | None = None) -> Checker | None:
+        """For events on the scale of the model that answers. None if a dataset is named that has no model."""
+        try:
+            return self._find(dataset, name).checker
+        except NotFoundError:
+            if dataset is None or name is not None:
+                raise
+        return None
+
+    def _find(self, dataset: str | None, name: str | None) -> Loaded:
         models = self._loaded
+        if name is None and dataset is not None:
+            for loaded in models.values():
+                if loaded and loaded.stored.dataset == dataset:
+                    return loaded
+            raise NotFoundError(f"no model was trained on a dataset {dataset!r}", "dataset")
         if name not in models:
             raise no_such_model(name, [known for known in models if known])
         if (loaded := models[name]) is None:
             raise HTTPException(503, "this model's files do not load: the server's log has the cause")
-        return loaded.served
-
-    def of_dataset(self, dataset: str | None, name: str | None = None) -> ServedModel:
-        """The named model, or else one trained on the dataset, preferring the default."""
-        if name is not None or dataset is None:
-            served = self.get(name)
-            if dataset not in (None, served.dataset.name):
-                raise UserError(f"{name} is a model of {served.dataset.name}, not of {dataset!r}", "dataset")
-            return served
-        for loaded in self._loaded.values():
-            if loaded and loaded.stored.dataset == dataset:
-                return loaded.served
-        raise NotFoundError(f"no model was trained on a dataset {dataset!r}", "dataset")
+        if dataset not in (None, loaded.stored.dataset):
+            raise UserError(f"{name} is a model of {loaded.stored.dataset}, not of {dataset!r}", "dataset")
+        return loaded
 
     def knows(self, dataset: str, item_id: str) -> bool:
         """Whether any model of this dataset has the item, withdrawn or not."""
@@ -69,12 +96,36 @@ class ModelRegistry:
         default, versions = self._home.models.default(), self._home.models.servable()
         revisions = self._home.items.revisions()
         live = {version.name: version for version in versions if version.live}
-        loaded = {name: self._best(version, versions, revisions) for name, version in live.items()}
-        self.complete = all((found := loaded[name]) and found.stored.key == live[name].key for name in live)
+        best = {name: self._best(version, versions, revisions) for name, version in live.items()}
+        loaded = {name: found and self._with_users(found) for name, found in best.items()}
+        self.complete = all(
+            found and found.users and found.stored.key == live[name].key for name, found in loaded.items()
+        )
         unnamed: dict[str | None, Loaded | None] = {None: loaded[default]} if default in loaded else {}
-        replaces, self._loaded = bool(self._loaded), unnamed | loaded
+        replaces = any(old is not loaded.get(name) for name, old in self._loaded.items() if name)
+        self._loaded = unnamed | loaded
         if replaces:
             gc.collect()  # the tracebacks of refused requests hold on to the old models
+        self._home.datasets.sweep_indexes()
+
+    def catch_up(self) -> None:
+        """Bring the models' trends up to the stored events."""
+        for name, loaded in self._loaded.items():
+            if name and loaded:
+                loaded.served.recommender = loaded.follower.catch_up()
+
+    def _with_users(self, loaded: Loaded) -> Loaded:
+        """Those of the current dataset, which may be newer than the model."""
+        current = self._home.datasets.find(loaded.stored.dataset)
+        if loaded.users and loaded.users.dataset_key == (current and current.key):
+            return loaded
+        try:
+            return loaded._replace(users=StoredUsers(self._home, loaded.served.recommender))
+        except DatabaseError:
+            raise
+        except Exception as error:
+            log.error("the dataset %s does not load: %s", loaded.stored.dataset, error)
+            return loaded._replace(users=None)
 
     def _best(
         self, live: ModelVersion, versions: list[ModelVersion], revisions: dict[str, int]
@@ -102,5 +153,6 @@ class ModelRegistry:
             return current
         else:
             trained = current.trained
-        served = ServedModel(stored.name, stored.version, self._home.items.apply(trained), self._lanes)
-        return Loaded(stored, trained, revision, served)
+        follower = Follower(self._home, self._home.items.apply(trained))
+        served = ServedModel(stored.name, stored.version, follower.catch_up(), self._lanes)
+        return Loaded(stored, trained, revision, served, follower, Checker(served.dataset))

@@ -11,7 +11,16 @@ from typing_extensions import TypedDict
 
 from recsys_api.service import TheService
 from recsys_api.serving import ServedModel
-from recsys_api.settings import LONGEST_ID, MOST_CELLS, MOST_IDS, MOST_K, MOST_RATINGS, MOST_WANTED
+from recsys_api.settings import (
+    LONGEST_ID,
+    LONGEST_KIND,
+    MOST_CELLS,
+    MOST_IDS,
+    MOST_K,
+    MOST_RATINGS,
+    MOST_WANTED,
+)
+from recsys_meta.data.user_index import normal_id
 from recsys_meta.inference.request import Adaptation, Sort
 from recsys_store.store import NAME
 
@@ -43,17 +52,23 @@ class OneComplaint:
         return core_schema.custom_error_schema(handler(source), "invalid", custom_error_message=self.message)
 
 
-ItemId = Annotated[
-    Annotated[str, Field(max_length=LONGEST_ID)] | StrictInt,
+Id = Annotated[
+    Annotated[str, Field(max_length=LONGEST_ID)] | Annotated[StrictInt, Field(gt=-(2**128), lt=2**128)],
     Field(union_mode="left_to_right"),
     OneComplaint(f"An id is text of up to {LONGEST_ID} characters, or a whole number"),
 ]
-ItemIds = Annotated[list[ItemId], Field(max_length=MOST_IDS, fail_fast=True)]
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Time = Annotated[
+    Number | Annotated[str, Field(max_length=64)], OneComplaint("A time is ISO 8601, or seconds since 1970")
+]
+Now = Annotated[Time | None, Field(description="The moment asked about. By default, the present.")]
+ItemIds = Annotated[list[Id], Field(max_length=MOST_IDS, fail_fast=True)]
 Cell = Annotated[
     str | int | float | Annotated[list[str | int], Field(max_length=MOST_CELLS, fail_fast=True)] | None,
     OneComplaint(f"A value is text, a number, or a list of up to {MOST_CELLS} texts"),
 ]
 PathId = Annotated[str, Path(max_length=LONGEST_ID, pattern=STORABLE)]
+StoredId = Annotated[PathId, AfterValidator(normal_id)]
 Name = Annotated[str, Field(pattern=f"^{NAME}$")]
 Count = Annotated[int, Field(ge=1, le=MOST_K)]
 Serial = Annotated[int, Field(ge=1, lt=2**31)]
@@ -61,10 +76,13 @@ Serial = Annotated[int, Field(ge=1, lt=2**31)]
 
 @with_config(extra="forbid")
 class Rating(TypedDict):
-    """`rating` is left out for a dataset of purchases or clicks."""
+    """`rating` is left out for a dataset of purchases or clicks. `event` is a kind, such as "view"."""
 
-    item_id: ItemId
-    rating: NotRequired[Annotated[float, Field(strict=True, allow_inf_nan=False)] | None]
+    item_id: Id
+    rating: NotRequired[Number | None]
+    timestamp: NotRequired[Time | None]
+    event: NotRequired[Annotated[str, Field(max_length=LONGEST_KIND, pattern=STORABLE)] | None]
+    amount: NotRequired[Annotated[Number, Field(gt=-1e30, lt=1e30)] | None]
 
 
 class Body(BaseModel):
@@ -80,6 +98,7 @@ class Asking(Body):
     profile: dict[str, Cell] | None = Field(
         None, max_length=MOST_CELLS, description="Any of the dataset's user fields."
     )
+    now: Now = None
 
 
 class ListOptions(Body):
@@ -90,6 +109,7 @@ class ListOptions(Body):
     diversity: float = Field(0.0, ge=0, le=1, description="Trades score for variety.")
     explain: bool = Field(False, description="Adds `because`: the ratings that moved each item most.")
     adaptation: Adaptation = "shortcut"
+    repeats: bool = Field(False, description="Lets the user's own items come back, as in 'buy again'.")
 
 
 def _few(wanted: Any) -> Any:
@@ -131,6 +151,7 @@ class Reply(BaseModel):
     version: int
     personalized: bool = Field(description="False when no rating counted: the answer is for an unknown user.")
     unknown_items: list[str] = Field(description="Rated ids that the model does not know.")
+    unknown_events: list[str] = Field(description="Kinds that the model has not seen, read as plain events.")
 
 
 class Recommendations(Reply):

@@ -14,6 +14,7 @@ from recsys_api.jobs import Jobs
 from recsys_api.metrics import Metrics
 from recsys_api.registry import ModelRegistry
 from recsys_api.settings import Settings
+from recsys_api.writer import EventWriter
 from recsys_store.database import DatabaseError
 from recsys_store.home import Home
 from recsys_store.workers import BEAT
@@ -31,6 +32,7 @@ class Service:
         self.metrics = Metrics()
         self.models = ModelRegistry(home, self.metrics)
         self.jobs = Jobs(home, self.worker)
+        self.writer = EventWriter(home.events)
         self.database_up = True
         self._revision, self._refreshed_at = -1, 0.0
         self._following, self._stopping = threading.Lock(), threading.Event()
@@ -62,19 +64,30 @@ class Service:
         self._follow()
         self.home.workers.wait()
 
+    def spread_events(self) -> None:
+        """Return when every worker's trends hold the events stored so far."""
+        if self.models.follow_events:
+            with self.home.database.revising():
+                pass  # a worker reports a revision only after it has read the events before it
+            self.spread_changes()
+
     def _follow(self) -> None:
         with self._following:
             revision = self.home.workers.revision()
             retry = not self.models.complete and time.monotonic() > self._refreshed_at + RETRY
             if revision != self._revision or retry:
                 self.models.refresh()
+                self.models.catch_up()
                 self._revision, self._refreshed_at = revision, time.monotonic()
                 with suppress(DatabaseError):  # it is read-only or full, which `_beat` reports
                     self.home.workers.beat(self.worker, revision)
+            else:
+                self.models.catch_up()
 
     def _beat(self) -> None:
         self.home.workers.beat(self.worker, self._revision)
         self.home.reports.fail_abandoned()
+        self.home.users.scrub()
         if not self.database_up:
             log.info("the database is back")
             self.database_up = True

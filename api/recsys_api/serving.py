@@ -35,6 +35,7 @@ class ServedModel:
             "version": self.version,
             "personalized": answer.personalized,
             "unknown_items": answer.unknown_items,
+            "unknown_events": answer.unknown_events,
             name: answer.items,
         }
         return Response(to_json(content, inf_nan_mode="null"), media_type="application/json")

@@ -9,12 +9,15 @@ MOST_BYTES = 2 * 2**20  # of a request's body, unless its route's `Policy` says 
 MOST_KEYS = 27_000  # in all JSON objects of a body: five for each rating, and the options
 MOST_KEY_NAMES = 1_000  # different ones, in a body that may have any number of keys
 MOST_EPISODE_BYTES = 16 * 2**20  # of the body that starts an evaluation
-MOST_RATINGS = 5_000  # in a request; of a stored user, the latest so many count
+MOST_RATINGS = 5_000  # in a request
+MOST_EVENTS = 10_000  # posted at once
+MOST_EVENT_BYTES = 8 * 2**20  # of their body
 MOST_K = 1_000
 MOST_CELLS = 100  # fields in a profile, and values in one of them
 MOST_IDS = 10_000  # in `item_ids`, `exclude`, `only` or `skipped`
 MOST_WANTED = 1_000  # values of one field in `where`
 LONGEST_ID = 256
+LONGEST_KIND = 100
 MOST_JOBS = 16  # evaluations that wait or run
 MOST_WAITING = 256  # requests in one lane of one worker
 

@@ -23,8 +23,7 @@ def publish(
 ) -> Dataset:
     """Replace the dataset of this name. Its erased users are always left out."""
     dataset = run(source, settings, Stored.of(home, settings.name, with_stored), home.folder, ray_address)
-    home.datasets.publish(dataset, settings.name)
-    return dataset
+    return home.datasets.publish(dataset, settings.name)
 
 
 def run(
@@ -43,7 +42,7 @@ def run(
         with progress_bar("Cleaning and splitting", None):
             raw, sources = raw_rows(database, parts), [part.source for part in parts]
             items = stored.apply_to_items(source.items)
-            additions = Additions(stored.erased, lambda scale: stored.ratings)
+            additions = Additions(stored.erased, stored.events)
             return Dataset(*build(database, raw, sources, items, source.users, settings, notes, additions))
 
 

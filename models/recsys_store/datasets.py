@@ -1,27 +1,56 @@
 """Datasets by name."""
 
+import shutil
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.compute as pc
+from filelock import FileLock
 from sqlalchemy import ColumnElement, delete, exists, select, update
 from sqlalchemy.orm import Session
 
 from recsys_meta.data.dataset import Dataset
+from recsys_meta.data.removal import without_users
+from recsys_meta.data.user_index import UserIndex
 from recsys_meta.errors import NotFoundError
+from recsys_meta.schema import USER_ID
 from recsys_store.database import Database
 from recsys_store.folders import Folders, discard, discard_unrecorded
 from recsys_store.tables import ModelVersion, StoredDataset
+from recsys_store.users import erased_users
 
 
 @dataclass(frozen=True)
 class Datasets:
     database: Database
     folders: Folders
+    indexes: Path  # a local folder, for the user index of each current dataset
 
-    def publish(self, dataset: Dataset, name: str) -> StoredDataset:
-        """Replace the dataset of this name. The old one stays for as long as a model trained on it does."""
-        manifest = dataset.manifest.model_copy(update={"name": name})
-        save, named = replace(dataset, manifest=manifest).save, StoredDataset.name == name
-        with self.folders.adding("dataset", name, save) as key, self.database.locked() as session:
+    def publish(self, dataset: Dataset, name: str) -> Dataset:
+        """Replace the dataset of this name. The old one stays for as long as a model trained on it does.
+
+        Returns what was published, which lacks any user who was erased while it was made or written.
+        """
+        dataset = replace(dataset, manifest=dataset.manifest.model_copy(update={"name": name}))
+        while erased := self._publish(dataset):
+            dataset = without_users(dataset, erased)
+        self.sweep_indexes()
+        return dataset
+
+    def _publish(self, dataset: Dataset) -> list[str]:
+        """Or else return the erased users that it holds."""
+        manifest, name = dataset.manifest, dataset.manifest.name
+        named = StoredDataset.name == name
+        with (
+            self.folders.adding("dataset", name, dataset.save) as key,
+            self.database.revising() as (session, _),
+        ):
+            erased = pa.array(session.scalars(erased_users(name)), pa.string())
+            if len(erased) and (held := dataset.users.filter(pc.field(USER_ID).isin(erased))):
+                return held[USER_ID].to_pylist()
             self.folders.keep(session, key)
             _drop(session, named, StoredDataset.hash == manifest.hash)
             session.execute(update(StoredDataset).where(named).values(current=False))
@@ -29,7 +58,7 @@ class Datasets:
             stored.manifest = manifest.model_dump(mode="json")
             session.add(stored)
             drop_unused(session)
-        return stored
+        return []
 
     def all(self) -> list[StoredDataset]:
         with self.database.session() as session:
@@ -43,6 +72,31 @@ class Datasets:
             raise NotFoundError(f"there is no dataset {name!r}: {fix}", "dataset")
         return datasets[name]
 
+    def find(self, name: str) -> StoredDataset | None:
+        with self.database.session() as session:
+            return session.scalar(select(StoredDataset).filter_by(name=name, current=True))
+
+    def user_index(self, key: str) -> UserIndex:
+        """The first process on a machine to need it writes it. Where none can, each holds it in memory."""
+        folder = self.indexes / Path(key).name
+        try:
+            with FileLock(f"{folder}.lock"):
+                if not folder.exists():
+                    self.folders.store.load(key, partial(UserIndex.write, folder=folder))
+            return UserIndex.open(folder)
+        except (OSError, ValueError):  # the disk is full or read-only, or the index is damaged
+            shutil.rmtree(folder, ignore_errors=True)
+            return UserIndex.of(self.folders.store.load(key, Dataset.load))
+
+    def sweep_indexes(self) -> None:
+        """Remove what this machine has of datasets that were replaced or deleted."""
+        paths = list(self.indexes.glob("*"))
+        current = [Path(stored.key).name for stored in self.all()] if paths else []
+        for path in paths:
+            if not any(name in path.name for name in current):
+                with suppress(OSError):
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+
     def load(self, name: str) -> Dataset:
         return self.folders.store.load(self.get(name).key, Dataset.load)
 
@@ -54,12 +108,13 @@ class Datasets:
         return self.folders.store.load(key, Dataset.load) if key else None
 
     def delete(self, name: str) -> None:
-        """With its earlier copies. Models, stored ratings and the record of erased users stay."""
+        """With its earlier copies. Models, stored events and the record of erased users stay."""
         self.get(name)
-        with self.database.locked() as session:
+        with self.database.revising() as (session, _):
             _drop(session, StoredDataset.name == name)
             discard_unrecorded(session, "dataset", name)
         self.folders.sweep()
+        self.sweep_indexes()
 
 
 def drop_unused(session: Session) -> None:

@@ -13,6 +13,7 @@ from sqlalchemy import URL
 from recsys_meta.errors import UserError
 from recsys_store.database import Database
 from recsys_store.datasets import Datasets
+from recsys_store.events import Events
 from recsys_store.folders import Folders
 from recsys_store.items import ItemChanges
 from recsys_store.reports import Reports
@@ -42,9 +43,10 @@ class Home:
             database_url or URL.create("sqlite", database=str(self.folder / "recsys.db"))
         )
         folders = Folders(self.database, self.store)
-        self.datasets = Datasets(self.database, folders)
+        self.datasets = Datasets(self.database, folders, self.folder / "indexes")
         self.models = Models(self.database, folders)
         self.reports = Reports(self.database)
+        self.events = Events(self.database)
         self.users = Users(self.database)
         self.items = ItemChanges(self.database)
         self.workers = Workers(self.database)

@@ -3,11 +3,23 @@
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from sqlalchemy import JSON, DateTime, Dialect, Double, ForeignKey, String, TypeDecorator
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    String,
+    TypeDecorator,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 ReportKind = Literal["evaluation", "comparison", "tuning"]
 ReportStatus = Literal["queued", "running", "done", "failed"]
+SERIAL = BigInteger().with_variant(Integer, "sqlite")  # which numbers only an INTEGER, of 64 bits
 
 
 def now() -> datetime:
@@ -121,19 +133,43 @@ class StoredReport(Base):
         return self.report["metrics"] if self.report and self.kind == "evaluation" else None
 
 
-class StoredRating(Base):
-    __tablename__ = "ratings"
-    dataset: Mapped[str] = mapped_column(primary_key=True)
-    user_id: Mapped[str] = mapped_column(primary_key=True)
-    item_id: Mapped[str] = mapped_column(primary_key=True)
-    rating: Mapped[float]  # 1 for a purchase or click
-    timestamp: Mapped[datetime]
+class StoredEvent(Base):
+    """A rating or other event. Writers take turns, so no id is committed before a lower one."""
+
+    __tablename__ = "events"
+    __table_args__ = (
+        Index("ix_events_user", "dataset", "user_id", "id"),
+        Index("ix_events_time", "dataset", "timestamp"),
+        {"sqlite_autoincrement": True},
+    )
+    id: Mapped[int] = mapped_column(SERIAL, primary_key=True)
+    dataset: Mapped[str]
+    user_id: Mapped[str]
+    item_id: Mapped[str]
+    rating: Mapped[float]  # without a scale 1, or 0 for a negative event
+    scale_low: Mapped[float | None]  # the scale that the rating was given on
+    scale_high: Mapped[float | None]
+    liked_from: Mapped[float | None]
+    event: Mapped[str | None]  # its kind
+    amount: Mapped[float | None]
+    timestamp: Mapped[float]  # seconds since 1970: the client's, or else `received_at`
+    timed: Mapped[bool]  # False for a bare rating, which tells of lasting taste and not of a moment
+    received_at: Mapped[float]
+    identity: Mapped[bytes] = mapped_column(index=True)  # a hash that a retry shares
 
 
-class ErasedUser(Base):
-    __tablename__ = "erased_users"
-    dataset: Mapped[str] = mapped_column(primary_key=True)
-    user_id: Mapped[str] = mapped_column(primary_key=True)
+class Deletion(Base):
+    """Stored events were deleted, and those that the dataset holds of the same span are hidden."""
+
+    __tablename__ = "deletions"
+    __table_args__ = (Index("ix_deletions_user", "dataset", "user_id", "id"), {"sqlite_autoincrement": True})
+    id: Mapped[int] = mapped_column(SERIAL, primary_key=True)
+    dataset: Mapped[str]
+    user_id: Mapped[str]
+    item_id: Mapped[str | None]  # None: the user is erased
+    since: Mapped[float | None]  # seconds since 1970
+    until: Mapped[float | None]
+    in_log: Mapped[bool] = mapped_column(index=True)  # SQLite's write-ahead log may still hold the events
 
 
 class ItemChange(Base):

@@ -1,19 +1,40 @@
-"""Users' stored ratings, and who asked to be erased. Both belong to a dataset's name."""
+"""Reads and deletes what is stored of a user, and keeps who was erased. All belong to a dataset's name."""
 
-from collections.abc import Mapping
+import math
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
-from sqlalchemy import delete, exists, select, text
+from sqlalchemy import Select, delete, exists, func, select, update
+from sqlalchemy.orm import Session
 
-from recsys_meta.schema import ITEM_ID, RATING, TIMESTAMP, USER_ID
+from recsys_meta.data.scales import converted
+from recsys_meta.errors import NotFoundError
+from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, RATING, TIMESTAMP, USER_ID, Manifest, Scale
 from recsys_store.database import Database
-from recsys_store.tables import ErasedUser, StoredRating, now
+from recsys_store.events import Checker, Events
+from recsys_store.tables import Deletion, StoredDataset, StoredEvent
 
 EXPORTED = pa.schema(
-    {USER_ID: pa.string(), ITEM_ID: pa.string(), RATING: pa.float64(), TIMESTAMP: pa.timestamp("us", "UTC")}
+    {
+        USER_ID: pa.string(),
+        ITEM_ID: pa.string(),
+        RATING: pa.float32(),
+        TIMESTAMP: pa.timestamp("us", "UTC"),
+        EVENT: pa.string(),
+        AMOUNT: pa.float64(),
+    }
 )
+SCALE = StoredEvent.scale_low, StoredEvent.scale_high, StoredEvent.liked_from
+CHECKPOINT_PATIENCE = 50  # milliseconds for which emptying SQLite's log may hold up writers
+
+
+def erased_users(dataset: str) -> Select[str]:
+    return select(Deletion.user_id).filter_by(dataset=dataset, item_id=None)
 
 
 @dataclass(frozen=True)
@@ -21,44 +42,128 @@ class Users:
     database: Database
 
     def rate(self, dataset: str, user_id: str, ratings: Mapping[str, float]) -> None:
-        """The latest rating of an item wins. Times a microsecond apart keep the order given."""
-        start = now()
-        rows = [
-            {"dataset": dataset, USER_ID: user_id, ITEM_ID: item_id, RATING: rating}
-            | {TIMESTAMP: start + timedelta(microseconds=place)}
-            for place, (item_id, rating) in enumerate(ratings.items())
-        ]
-        if rows:  # in one order, so that two requests cannot wait for each other's rows
-            self.database.upsert(StoredRating, sorted(rows, key=lambda row: str(row[ITEM_ID])))
-
-    def ratings(self, dataset: str, user_id: str, latest: int | None = None) -> list[StoredRating]:
-        """Oldest first."""
-        query = select(StoredRating).filter_by(dataset=dataset, user_id=user_id)
+        """Store ratings on the scale of the current dataset of this name. The latest of an item wins."""
         with self.database.session() as session:
-            return list(session.scalars(query.order_by(StoredRating.timestamp.desc()).limit(latest)))[::-1]
+            manifest = session.scalar(select(StoredDataset.manifest).filter_by(name=dataset, current=True))
+        if manifest is None:
+            raise NotFoundError(f"there is no dataset {dataset!r}", "dataset")
+        entries = [{USER_ID: user_id, ITEM_ID: item, RATING: rating} for item, rating in ratings.items()]
+        Events(self.database).add([Checker(Manifest.model_validate(manifest)).check(entries, "ratings")[0]])
 
-    def erase(self, dataset: str, user_id: str) -> None:
+    def ratings(self, dataset: str, user_id: str) -> list[StoredEvent]:
+        """Each item's latest stars or, without any, its latest event. Oldest first."""
+        place = func.row_number().over(
+            partition_by=StoredEvent.item_id,
+            order_by=[StoredEvent.scale_low.is_(None), StoredEvent.timestamp.desc(), StoredEvent.id.desc()],
+        )
+        ranked = (
+            select(StoredEvent.id, place.label("place"))
+            .filter_by(dataset=dataset, user_id=user_id)
+            .subquery()
+        )
+        query = select(StoredEvent).join(ranked, ranked.c.id == StoredEvent.id).where(ranked.c.place == 1)
+        with self.database.session() as session:
+            return list(session.scalars(query.order_by(StoredEvent.timestamp, StoredEvent.id)))
+
+    def events(self, dataset: str, user_id: str, limit: int, before: int | None = None) -> list[StoredEvent]:
+        """The last so many to arrive, or to arrive before the one with this id, in that order."""
+        query = select(StoredEvent).filter_by(dataset=dataset, user_id=user_id)
+        if before is not None:
+            query = query.where(StoredEvent.id < before)
+        with self.database.session() as session:
+            return list(session.scalars(query.order_by(StoredEvent.id.desc()).limit(limit)))[::-1]
+
+    def count(self, dataset: str) -> int:
+        with self.database.session() as session:
+            return session.query(StoredEvent).filter_by(dataset=dataset).count()
+
+    def with_events(self, dataset: str) -> list[str]:
+        """The ids of all who have a stored event."""
+        query = select(StoredEvent.user_id).filter_by(dataset=dataset).distinct()
+        with self.database.session() as session:
+            return list(session.scalars(query.order_by(StoredEvent.user_id)))
+
+    def delete_event(self, dataset: str, user_id: str, event: int) -> None:
+        """It is also hidden in a dataset that has taken it in."""
+        with self._deleting(dataset, user_id, id=event) as (session, deletion):
+            found = session.get(StoredEvent, event)
+            if found is None or (found.dataset, found.user_id) != (dataset, user_id):
+                raise NotFoundError(f"user {user_id!r} has no stored event {event}", "id")
+            deletion.item_id, deletion.since = found.item_id, math.floor(found.timestamp)
+            deletion.until = deletion.since + 1
+
+    def delete_item(self, dataset: str, user_id: str, item_id: str) -> None:
+        """The user's stored events of this item are deleted, and those in the dataset hidden."""
+        with self._deleting(dataset, user_id, item_id=item_id) as (_, deletion):
+            deletion.item_id, deletion.since, deletion.until = item_id, -math.inf, time.time()
+
+    def erase(self, dataset: str, user_id: str) -> bool:
+        """Only the bare id is kept. Returns False while SQLite's log still holds the rest: see `scrub`."""
+        with self._deleting(dataset, user_id) as (session, deletion):
+            session.execute(delete(Deletion).filter_by(dataset=dataset, user_id=user_id))
+            deletion.in_log = self.database.is_sqlite
+        return self.scrub(tries=10)
+
+    @contextmanager
+    def _deleting(self, dataset: str, user_id: str, **chosen: Any) -> Iterator[tuple[Session, Deletion]]:
         with self.database.locked() as session:
-            session.execute(delete(StoredRating).filter_by(dataset=dataset, user_id=user_id))
-            session.merge(ErasedUser(dataset=dataset, user_id=user_id))
-        if self.database.is_sqlite:
-            with self.database.session() as session:
-                session.execute(text("PRAGMA wal_checkpoint(TRUNCATE)"))  # the log still holds the ratings
+            deletion = Deletion(dataset=dataset, user_id=user_id, in_log=False)
+            yield session, deletion
+            session.execute(delete(StoredEvent).filter_by(dataset=dataset, user_id=user_id, **chosen))
+            session.add(deletion)
+
+    def scrub(self, tries: int = 1) -> bool:
+        """Empty SQLite's log if it holds erased events. That cannot be done while a read of it is open."""
+        with self.database.session() as session:
+            latest = session.scalar(select(func.max(Deletion.id)).filter_by(in_log=True))
+        if latest is None:
+            return True
+        if self.database.is_sqlite and not any(self._empty_log(attempt) for attempt in range(tries)):
+            return False
+        with self.database.session() as session:
+            session.execute(
+                update(Deletion).filter_by(in_log=True).where(Deletion.id <= latest).values(in_log=False)
+            )
+        return True
+
+    def _empty_log(self, attempt: int) -> bool:
+        time.sleep(0.05 if attempt else 0)  # a turn for the writers
+        with self.database.session() as session:
+            run = session.connection().exec_driver_sql
+            usual = run("PRAGMA busy_timeout").scalar()
+            run(f"PRAGMA busy_timeout = {CHECKPOINT_PATIENCE}")
+            try:
+                run("PRAGMA wal_checkpoint(PASSIVE)").all()  # the bulk of the copying, which blocks nobody
+                return not run("PRAGMA wal_checkpoint(TRUNCATE)").scalar()  # its first column is "busy"
+            finally:
+                run(f"PRAGMA busy_timeout = {usual}")
 
     def erased(self, dataset: str) -> list[str]:
         with self.database.session() as session:
-            return list(session.scalars(select(ErasedUser.user_id).filter_by(dataset=dataset)))
+            return list(session.scalars(erased_users(dataset).order_by(Deletion.id)))
 
-    def export(self, dataset: str) -> pa.Table:
-        """The stored ratings of all who were never erased, oldest first."""
-        erased = exists().where(ErasedUser.dataset == dataset, ErasedUser.user_id == StoredRating.user_id)
+    def export(self, dataset: str, scale: Scale | None) -> pa.Table:
+        """The events of all who were never erased, oldest first, as ratings on this scale.
+
+        A view or the like has no stars, so it has no rating on a scale unless it is negative.
+        """
+        erased = exists(erased_users(dataset).where(Deletion.user_id == StoredEvent.user_id))
         query = (
-            select(*(getattr(StoredRating, name) for name in EXPORTED.names))
-            .where(StoredRating.dataset == dataset, ~erased)
-            .order_by(StoredRating.timestamp, StoredRating.user_id, StoredRating.item_id)
+            select(*(getattr(StoredEvent, name) for name in EXPORTED.names), *SCALE)
+            .where(StoredEvent.dataset == dataset, ~erased)
+            .order_by(StoredEvent.timestamp, StoredEvent.id)
             .execution_options(yield_per=65_536)
         )
         with self.database.session() as session:
-            parts = session.execute(query).partitions()
-            batches = [pa.record_batch(list(zip(*rows, strict=True)), schema=EXPORTED) for rows in parts]
+            batches = [_exported(rows, scale) for rows in session.execute(query).partitions()]
         return pa.Table.from_batches(batches, EXPORTED)
+
+
+def _exported(rows: Any, scale: Scale | None) -> pa.RecordBatch:
+    users, items, given, times, kinds, amounts, *ends = zip(*rows, strict=True)
+    given_on, ratings = np.array(ends, float), np.array(given)
+    described = np.array([kind is not None for kind in kinds]) | ~np.isnan(np.array(amounts, float))
+    starless = np.isnan(given_on[0]) & described & (ratings > 0) & (scale is not None)
+    ratings = pa.array(converted(ratings, given_on, scale), mask=starless)
+    micros = (np.array(times) * 1e6).round().astype(np.int64)
+    return pa.record_batch([users, items, ratings, micros, kinds, amounts], schema=EXPORTED)

@@ -46,6 +46,7 @@ def test_every_option_gives_the_librarys_answer(client, personal):
         {"explain": True, "adaptation": "rehearsed"},
     ]:
         assert recommend(client, RATINGS, **options) == {
+            "unknown_events": [],
             "model": "main",
             "version": 2,
             "personalized": True,

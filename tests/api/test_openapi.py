@@ -4,6 +4,8 @@ import subprocess
 from recsys_store.home import Home
 from tests.servers import PROGRAM, serving
 
+TESTED_ELSEWHERE = "withdraw_item", "read_evaluation_page", "items_together"
+
 
 def test_every_example_works(client, monkeypatch):
     monkeypatch.setattr("recsys_api.jobs.Jobs._evaluate", lambda *_: "not run")
@@ -14,7 +16,7 @@ def test_every_example_works(client, monkeypatch):
             }
             content = operation.get("requestBody", {}).get("content", {})
             body = content.get("application/json", {}).get("example")
-            if operation["operationId"] not in ("withdraw_item", "read_evaluation_page"):  # tested elsewhere
+            if operation["operationId"] not in TESTED_ELSEWHERE:
                 reply = client.request(method, path.format(**values), json=body)
                 assert reply.is_success, (method, path, reply.text)
                 assert not (reply.content.startswith(b"{") and reply.json().get("unknown_items"))

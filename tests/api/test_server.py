@@ -82,7 +82,7 @@ def test_killing_the_server_loses_no_acknowledged_rating(home):
         with load(rate) as acknowledged:
             eventually(lambda: len(acknowledged) > 100)
             server.kill()
-    stored = Home(home.folder).users.export("films")["user_id"].to_pylist()
+    stored = Home(home.folder).users.export("films", None)["user_id"].to_pylist()
     assert all(stored.count(user) == 2 for user in acknowledged if user)
     assert sum(map(bool, acknowledged)) > 100
 
@@ -124,7 +124,7 @@ def test_replicas_agree_and_outlast_their_database(tmp_path, postgres, bucket, s
                 postgres.start()
         assert set(statuses) == {200}
         assert {status for _, status in rated} == {200, 503}
-        stored = set(trainer.users.export("films")["user_id"].to_pylist())
+        stored = set(trainer.users.export("films", None)["user_id"].to_pylist())
         assert stored >= {user for user, status in rated if status == 200}
 
         trainer.models.publish(popular, "main")

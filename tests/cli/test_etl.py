@@ -79,6 +79,7 @@ def test_a_failed_rerun_leaves_the_dataset_and_nothing_else(home, options, cause
 @pytest.mark.parametrize("options", ["", "--time-col none --rating-col none"])
 def test_stored_ratings_and_items_join_on_request_and_erased_users_never_do(home, frames, options):
     first = frames.ratings.to_pylist()[0]
+    etl("")  # whose scale the ratings are given on
     home.users.rate("shop", "newcomer", {"fresh": 5, "1": 2})
     home.users.rate("shop", first["user_id"], {first["item_id"]: 1})
     home.items.put("shop", "fresh", {"title": "Fresh", "genres": ["Drama"], "year": 2026, "gone": "x"})
@@ -98,4 +99,4 @@ def test_stored_ratings_and_items_join_on_request_and_erased_users_never_do(home
         "genres": ["Drama"],
         "year": 2026,
     }
-    assert sorted(dataset.ratings["rating"].to_pylist()[-2:]) == ([1, 1] if options else [2, 5])
+    assert sorted(dataset.ratings["rating"].to_pylist()[-2:]) == ([0, 1] if options else [2, 5])

@@ -94,14 +94,15 @@ def test_a_damaged_version_is_not_promoted(home):
     assert home.models.get().version == 2
 
 
-def test_ids_stay_distinct_and_the_latest_rating_wins(home):
+def test_ids_stay_distinct_and_the_latest_rating_wins(home, films):
+    home.datasets.publish(films, "books")
     home.users.rate("films", "007", {"7": 2, "007": 3, "12345678901234567890": 4})
     home.users.rate("films", "007", {"7": 5})
     home.users.rate("films", "7", {"7": 1})
     home.users.rate("books", "007", {"7": 1})
     stored = [(row.item_id, row.rating) for row in home.users.ratings("films", "007")]
     assert stored == [("007", 3), ("12345678901234567890", 4), ("7", 5)]
-    assert home.users.export("films")["user_id"].to_pylist() == ["007", "007", "007", "7"]
+    assert home.users.export("films", None)["user_id"].to_pylist() == ["007", "007", "007", "7"]
 
 
 def test_one_user_can_be_rated_from_several_threads(home):
@@ -119,7 +120,7 @@ def test_an_erased_user_is_never_exported_again(home):
     assert home.users.ratings("films", "leaver") == []
     assert not any(b"telltale-item" in path.read_bytes() for path in home.folder.glob("recsys.db*"))
     home.users.rate("films", "leaver", {"2": 5})
-    assert (len(home.users.export("films")), home.users.erased("films")) == (0, ["leaver"])
+    assert (len(home.users.export("films", None)), home.users.erased("films")) == (0, ["leaver"])
 
 
 def test_item_changes_outlive_fields_that_a_dataset_lost(home, personal):

@@ -1,6 +1,6 @@
 """Answers from posted ratings. They need no database."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable
 from operator import attrgetter
 from typing import Any
 
@@ -9,15 +9,25 @@ from pydantic import BaseModel, Field
 
 from recsys_api import costs
 from recsys_api.access import Level, Policy
-from recsys_api.schemas import Asking, Count, ItemIds, Listing, Named, Rated, Recommendations, Reply
+from recsys_api.schemas import (
+    Asking,
+    Count,
+    ItemIds,
+    Listing,
+    ListOptions,
+    Named,
+    Rated,
+    Recommendations,
+    Reply,
+)
 from recsys_api.service import TheService
 from recsys_api.serving import ServedModel
 from recsys_meta.inference.questions import Strategy
-from recsys_meta.inference.request import Adaptation, Request
+from recsys_meta.inference.request import Adaptation, Ratings, Request
 
 router = APIRouter(prefix="/v1", tags=["answers"])
 
-_options = attrgetter(*Request.__slots__[1:-2])
+_options = attrgetter(*Request.__slots__[1:])
 
 
 class RecommendationsBody(Listing, Rated):
@@ -68,7 +78,7 @@ async def predict(body: PredictionsBody, service: TheService) -> Response:
     served = service.models.get(body.model)
 
     def work() -> Response:
-        options: dict[str, Any] = {"profile": body.profile, "adaptation": body.adaptation}
+        options: dict[str, Any] = {"profile": body.profile, "adaptation": body.adaptation, "now": body.now}
         return served.reply(served.recommender.predict(body.ratings, body.item_ids, **options), "predictions")
 
     cost = costs.of_predictions(len(body.ratings), len(body.item_ids), body.adaptation == "rehearsed")
@@ -85,5 +95,5 @@ async def ask(body: QuestionsBody, service: TheService) -> Response:
     return await served.run(cost, lambda: served.reply(served.recommender.questions(body.ratings, **options)))
 
 
-def make_list(served: ServedModel, ratings: Sequence[Any], asked: Listing) -> Awaitable[Response]:
+def make_list(served: ServedModel, ratings: Ratings, asked: ListOptions) -> Awaitable[Response]:
     return served.recommend(Request(ratings, *_options(asked)))

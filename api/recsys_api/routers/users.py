@@ -1,34 +1,51 @@
-"""Users whose ratings the server keeps."""
+"""Known users: those in the dataset, and those whose ratings and events the server keeps."""
 
-from datetime import datetime
-from typing import Annotated, Any
+import math
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, ClassVar
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Path, Query, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import BaseModel, Field
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, BeforeValidator, Field
 
 from recsys_api.access import Level, Policy
 from recsys_api.routers.answers import make_list
-from recsys_api.schemas import DatasetQuery, Listing, ListOptions, Name, PathId, Rated, Recommendations
+from recsys_api.routers.events import checker_without_model, store
+from recsys_api.schemas import DatasetQuery, Listing, ListOptions, Name, Rated, Recommendations, StoredId
 from recsys_api.service import Service, TheService
-from recsys_api.settings import LONGEST_ID, MOST_RATINGS
-from recsys_meta.errors import NotFoundError, UserError
-from recsys_meta.inference.events import EventReader
-from recsys_meta.schema import Manifest
+from recsys_api.settings import MOST_EVENTS
+from recsys_meta.ids import read_id
+from recsys_meta.inference.events import read_time
 
 router = APIRouter(prefix="/v1/users/{user_id:quoted}", tags=["users"])
+
+READ_ON_THE_LOOP = 1_000  # events of a user; more are read in a thread, once
+EPOCH = datetime.fromtimestamp(0, UTC)
+STILL_IN_LOG = (
+    "The user is erased. An open read of the database, such as a backup, keeps their events in its "
+    "write-ahead log, which the server empties when that read ends."
+)
+
+Serial = Annotated[int, Field(ge=1, lt=2**63)]
 
 
 class Stored(BaseModel):
     user_id: str
     dataset: str
-    stored: int = Field(description="How many items this request rated.")
+    stored: int = Field(description="How many ratings this request stored.")
 
 
 class StoredRating(BaseModel, from_attributes=True):
     item_id: str
-    rating: float = Field(description="1 for a purchase or click.")
-    timestamp: datetime
+    rating: float = Field(description="As given. Without stars it is 1, or 0 for a negative event.")
+    timestamp: Annotated[datetime, BeforeValidator(lambda seconds: EPOCH + timedelta(seconds=seconds))]
+
+
+class StoredEvent(StoredRating):
+    id: int = Field(description="The server's number for it, by which it is deleted.")
+    event: str | None
+    amount: float | None
 
 
 class StoredRatings(BaseModel):
@@ -37,75 +54,118 @@ class StoredRatings(BaseModel):
     ratings: list[StoredRating]
 
 
+class UserEvents(BaseModel):
+    user_id: str
+    dataset: str
+    events: list[StoredEvent]
+
+
+class Pending(BaseModel):
+    detail: str
+
+
 class ListQuery(ListOptions):
     dataset: Name | None = None
     model: Name | None = None
+    now: str | None = Field(None, description="The moment asked about. By default, the present.")
+    profile: ClassVar[None] = None  # only a body has these
+    where: ClassVar[None] = None
 
 
 @router.post("/ratings")
 @Policy(Level.API)
-def store_ratings(user_id: PathId, body: Rated, service: TheService, dataset: DatasetQuery = None) -> Stored:
+async def store_ratings(
+    user_id: StoredId, body: Rated, service: TheService, dataset: DatasetQuery = None
+) -> Stored:
     """They are on disk before the reply. The latest rating of an item wins."""
-    manifest = _manifest(service, dataset)
-    ratings = {event[0]: event[1] for event in EventReader(manifest).read(body.ratings)[0]}
-    if any(not 0 < len(item_id) <= LONGEST_ID or "\0" in item_id for item_id in ratings):
-        raise UserError(f"an item id has 1 to {LONGEST_ID} characters, none of them NUL", "ratings")
-    service.home.users.rate(manifest.name, user_id, ratings)
-    return Stored(user_id=user_id, dataset=manifest.name, stored=len(ratings))
+    user_id = read_id(user_id, "user_id")
+    entries = [{**entry, "user_id": user_id} for entry in body.ratings]
+    name, stored, _ = await store(service, dataset, None, entries, "ratings")
+    return Stored(user_id=user_id, dataset=name, stored=stored)
 
 
 @router.get("/ratings", response_model=StoredRatings)
 @Policy(Level.API)
-def read_stored_ratings(user_id: PathId, service: TheService, dataset: DatasetQuery = None) -> Any:
-    """Oldest first."""
+def read_stored_ratings(user_id: StoredId, service: TheService, dataset: DatasetQuery = None) -> Any:
+    """One for each item, oldest first."""
     name = _dataset_of(user_id, service, dataset)
     return {"user_id": user_id, "dataset": name, "ratings": service.home.users.ratings(name, user_id)}
 
 
-@router.get("/recommendations", response_model=Recommendations)
+@router.get("/events", response_model=UserEvents)
 @Policy(Level.API)
+def read_stored_events(
+    user_id: StoredId,
+    service: TheService,
+    dataset: DatasetQuery = None,
+    limit: Annotated[int, Query(ge=1, le=MOST_EVENTS)] = 1_000,
+    before: Annotated[Serial | None, Query(description="An `id`, for the page before it.")] = None,
+) -> Any:
+    """The latest stored ratings and events, in the order in which they came."""
+    name = _dataset_of(user_id, service, dataset)
+    return {
+        "user_id": user_id,
+        "dataset": name,
+        "events": service.home.users.events(name, user_id, limit, before),
+    }
+
+
+@router.get("/recommendations", response_model=Recommendations)
+@Policy(Level.API, direct=True)
 async def recommend_to_user(
-    user_id: PathId, query: Annotated[ListQuery, Query()], service: TheService
+    user_id: StoredId, query: Annotated[ListQuery, Query()], service: TheService
 ) -> Response:
-    """From the stored ratings. A user with none gets the list for an unknown user."""
-    asked = Listing(**query.model_dump(exclude={"dataset"}))
-    return await recommend_to_user_with_options(user_id, asked, service, query.dataset)
+    """From the user's events in the dataset and all stored since. Without any, it is for an unknown user."""
+    return await _list(user_id, query, query.dataset, service)
 
 
 @router.post("/recommendations", response_model=Recommendations)
 @Policy(Level.API)
 async def recommend_to_user_with_options(
-    user_id: PathId, body: Listing, service: TheService, dataset: DatasetQuery = None
+    user_id: StoredId, body: Listing, service: TheService, dataset: DatasetQuery = None
 ) -> Response:
     """Like the GET, with `where` and `profile` too."""
-    served = service.models.of_dataset(dataset, body.model)
-    stored = await run_in_threadpool(service.home.users.ratings, served.dataset.name, user_id)
-    scale = served.dataset.scale
-    low, high = (scale.low, scale.high) if scale else (1, 1)  # a later dataset may have another scale
-    ratings = {row.item_id: row.rating for row in stored[-MOST_RATINGS:] if low <= row.rating <= high}
-    if left_out := [row.item_id for row in stored if row.item_id not in ratings]:
-        body.exclude = [*(body.exclude or ()), *left_out]
-    return await make_list(served, list(ratings.items()), body)
+    return await _list(user_id, body, dataset, service)
 
 
-@router.delete("", status_code=204)
+@router.delete("/events/{id}", status_code=204)
 @Policy(Level.API)
-def erase_user(user_id: PathId, service: TheService, dataset: DatasetQuery = None) -> None:
-    """Delete the stored ratings, and leave this user out of every later ETL of the dataset."""
-    service.home.users.erase(_dataset_of(user_id, service, dataset), user_id)
+def delete_event(
+    user_id: StoredId, id: Annotated[Serial, Path()], service: TheService, dataset: DatasetQuery = None
+) -> None:
+    """Delete one stored event."""
+    service.home.users.delete_event(_dataset_of(user_id, service, dataset), user_id, id)
 
 
-def _manifest(service: Service, dataset: str | None) -> Manifest:
-    try:
-        return service.models.of_dataset(dataset).dataset
-    except NotFoundError:
-        if dataset is None:
-            raise
-        return Manifest.model_validate(service.home.datasets.get(dataset).manifest)
+@router.delete("/ratings/{item_id:quoted}", status_code=204)
+@Policy(Level.API)
+def delete_rating(
+    user_id: StoredId, item_id: StoredId, service: TheService, dataset: DatasetQuery = None
+) -> None:
+    """Delete the user's stored rating and events of one item, and hide those in the dataset."""
+    service.home.users.delete_item(_dataset_of(user_id, service, dataset), user_id, item_id)
+
+
+@router.delete("", status_code=204, responses={202: {"model": Pending, "description": STILL_IN_LOG}})
+@Policy(Level.API)
+def erase_user(user_id: StoredId, service: TheService, dataset: DatasetQuery = None) -> Response:
+    """Delete the stored events, hide those in the dataset, and leave this user out of every later ETL."""
+    if service.home.users.erase(_dataset_of(user_id, service, dataset), user_id):
+        return Response(status_code=204)
+    return JSONResponse({"detail": STILL_IN_LOG}, 202)
+
+
+async def _list(user_id: str, asked: Listing | ListQuery, dataset: str | None, service: Service) -> Response:
+    served, users = service.models.with_users(dataset, asked.model)
+    until = math.inf if asked.now is None else read_time(asked.now, "now")
+    # A read of SQLite waits for no writer, and takes less time than a change of thread.
+    past = users.past_within(user_id, until, READ_ON_THE_LOOP) if service.home.database.is_sqlite else None
+    past = past or await run_in_threadpool(users.past, user_id, until)
+    return await make_list(served, users.for_model(past, asked.repeats), asked)
 
 
 def _dataset_of(user_id: str, service: Service, dataset: str | None) -> str:
-    """Stored ratings can outlive their dataset and its models."""
-    if dataset and service.home.users.ratings(dataset, user_id, latest=1):
+    """Stored events can outlive their dataset and its models."""
+    if dataset and service.home.users.events(dataset, user_id, 1):
         return dataset
-    return _manifest(service, dataset).name
+    return (service.models.checker(dataset) or checker_without_model(service, dataset)).dataset

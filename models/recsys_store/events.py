@@ -1,0 +1,202 @@
+"""The log of ratings and other events. It belongs to a dataset's name.
+
+Its statements are plain SQL, since they run for every posted event and every list by user id.
+"""
+
+import hashlib
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import exc
+
+from recsys_meta.errors import UserError
+from recsys_meta.ids import read_id
+from recsys_meta.inference.events import EventReader
+from recsys_meta.schema import AMOUNT, EVENT, RATING, TIMESTAMP, USER_ID, Manifest, kind_name
+from recsys_store.database import Database, DatabaseError
+
+RETRY_WINDOW = 600  # seconds in which an event with neither a time nor an id is known again by its content
+EARLIEST = -62_135_596_800  # the year 1
+VARIABLES = 900  # in one statement; SQLite before 3.32 takes 999
+CONTENT = "item_id, rating, scale_low, scale_high, liked_from, event, amount, timestamp, timed"
+
+
+class Event(NamedTuple):
+    """A checked row of `StoredEvent`."""
+
+    identity: bytes
+    dataset: str
+    user_id: str
+    item_id: str
+    rating: float
+    scale_low: float | None
+    scale_high: float | None
+    liked_from: float | None
+    event: str | None
+    amount: float | None
+    timestamp: float
+    timed: bool
+    received_at: float
+    by_content: bool  # only its content tells a retry; this is not stored
+
+
+INSERT = f"INSERT INTO events ({', '.join(Event._fields[:-1])}) VALUES "
+ROW = f"({', '.join('?' * (len(Event._fields) - 1))})"
+
+
+class Checker:
+    """Turns what a client sent into rows, for one dataset."""
+
+    def __init__(self, dataset: Manifest) -> None:
+        self.dataset, self._scale, self._reader = dataset.name, dataset.scale, EventReader(dataset)
+
+    def check(
+        self, entries: Sequence[Mapping[str, Any]], field: str = "events", request_key: str | None = None
+    ) -> tuple[list[Event], list[str]]:
+        """The rows, and the kinds among them that the dataset lacks.
+
+        In the `field` "ratings", an entry of only an item and its rating replaces the earlier such one.
+        """
+        try:
+            read, unseen = self._reader.read(entries)
+        except UserError as error:
+            raise UserError(str(error), field) from None
+        events, received, scale, occurrences = [], time.time(), self._scale, Counter[Any]()
+        for entry, (item_id, rating, moment, _, amount) in zip(entries, read, strict=True):
+            user_id, item_id, kind = read_id(entry[USER_ID], field), read_id(item_id, field), entry.get(EVENT)
+            dated = not math.isnan(moment)
+            ends: tuple[float | None, float | None, float | None] = None, None, None
+            if moment < EARLIEST:
+                raise UserError(f"{entry[TIMESTAMP]!r} is no time: it is before the year 1", field)
+            if scale and entry.get(RATING) is not None:
+                ends = scale.low, scale.high, scale.liked_from
+            elif scale:
+                rating = rating == scale.high
+            content = item_id, repr(float(rating)), kind_name(kind) if kind else "", repr(amount)
+            timed = field != "ratings" or dated or bool(kind) or entry.get(AMOUNT) is not None
+            by_content = False
+            if (event_id := entry.get("event_id")) is not None:
+                marks: tuple[str, ...] = *content, "id", str(event_id)
+            elif dated:
+                marks = *content, f"{moment:.6f}"
+            elif timed:
+                occurrences[user_id, content] += 1
+                marks = *content, str(occurrences[user_id, content]), request_key or ""
+                by_content = not request_key
+            else:
+                marks = item_id, "rating"
+            identity = hashlib.blake2b("\0".join([self.dataset, user_id, *marks]).encode(), digest_size=16)
+            given = float(rating), *ends, kind or None, entry.get(AMOUNT), moment if dated else received
+            events.append(
+                Event(identity.digest(), self.dataset, user_id, item_id, *given, timed, received, by_content)
+            )
+        return events, unseen
+
+
+@dataclass(frozen=True)
+class Events:
+    database: Database
+
+    def add(self, requests: Sequence[Sequence[Event]]) -> list[int]:
+        """Store the events of several requests in one transaction. Returns how many of each were new."""
+        with self.database.locked() as session:
+            run = session.connection().exec_driver_sql
+
+            def execute(statement: str, values: Sequence[Any]) -> Any:
+                return run(self._spelled(statement), tuple(values))
+
+            stored: dict[bytes, float] = {}  # when each identity was last received
+            for places, identities in _chunks([[event.identity] for events in requests for event in events]):
+                query = f"SELECT identity, received_at FROM events WHERE identity IN ({places}) ORDER BY id"
+                stored.update(execute(query, identities).all())
+            replaced = {e.identity for events in requests for e in events if not e.timed} & stored.keys()
+            for places, identities in _chunks([[identity] for identity in replaced]):
+                execute(f"DELETE FROM events WHERE identity IN ({places})", identities)
+            latest: dict[tuple[str, ...], bytes | None] = {}  # of a dataset, user and item
+
+            def is_retry(event: Event, sent: set[bytes]) -> bool:
+                """Like, unlike and like again are three events, though the third equals the first."""
+                if not event.timed or event.identity not in stored:
+                    return False
+                if not event.by_content:
+                    return True
+                if event.received_at - stored[event.identity] > RETRY_WINDOW:
+                    return False
+                if event[1:4] not in latest:
+                    query = "SELECT identity FROM events WHERE dataset = ? AND user_id = ? AND item_id = ?"
+                    latest[event[1:4]] = execute(f"{query} ORDER BY id DESC LIMIT 1", event[1:4]).scalar()
+                return latest[event[1:4]] in sent
+
+            counts, rows = [], list[Event]()
+            for events in requests:
+                distinct = {event.identity: event for event in events}
+                sent = set(distinct)
+                new = [event for event in distinct.values() if not is_retry(event, sent)]
+                stored.update((event.identity, event.received_at) for event in new)
+                latest.update((event[1:4], event.identity) for event in new)
+                counts.append(len(new))
+                rows += new
+            last = {event.identity: event for event in rows if not event.timed}
+            kept = [event[:-1] for event in rows if event.timed or last[event.identity] is event]
+            for places, values in _chunks(kept, ROW):
+                execute(INSERT + places, values)
+        return counts
+
+    def changes(self, dataset: str, user_id: str, after: tuple[int, int], limit: int) -> list[Any]:
+        """One user's events and deletions after these two ids, as of one moment and in no order.
+
+        An event is its id and `CONTENT`. A deletion is minus its id, then its item, `since` and `until`.
+        """
+        own = "WHERE dataset = ? AND user_id = ? AND id > ?"
+        query = f"""SELECT id, {CONTENT} FROM events {own} UNION ALL
+            SELECT -id, item_id, since, until, NULL, NULL, NULL, NULL, NULL, NULL FROM deletions {own}
+            LIMIT ?"""
+        return self._read(query, dataset, user_id, after[0], dataset, user_id, after[1], limit)
+
+    def latest_ids(self) -> tuple[int, int]:
+        """Of all events, and of all deletions."""
+        [(event, deletion)] = self._read(
+            "SELECT (SELECT max(id) FROM events), (SELECT max(id) FROM deletions)"
+        )
+        return event or 0, deletion or 0
+
+    def between_ids(self, dataset: str, after: int, through: int) -> list[Any]:
+        """Each event's user and `CONTENT`."""
+        # Joining the name to nothing keeps the planner from the indexes that begin with it.
+        query = f"""SELECT user_id, {CONTENT} FROM events
+            WHERE id > ? AND id <= ? AND dataset || '' = ? ORDER BY id"""
+        return self._read(query, after, through, dataset)
+
+    def between_times(self, dataset: str, after: float, until: float, through: int, limit: int) -> list[Any]:
+        """Likewise the latest so many of a span, among those up to an id."""
+        query = f"""SELECT user_id, {CONTENT} FROM events
+            WHERE dataset = ? AND timestamp > ? AND timestamp < ? AND id + 0 <= ?
+            ORDER BY timestamp DESC, id DESC LIMIT ?"""
+        return self._read(query, dataset, after, until, through, limit)[::-1]
+
+    def _read(self, query: str, *values: Any) -> list[Any]:
+        engine = self.database.engine
+        try:
+            connection = engine.raw_connection()
+            try:
+                return connection.cursor().execute(self._spelled(query), values).fetchall()
+            finally:
+                connection.close()
+        except (engine.dialect.loaded_dbapi.Error, exc.TimeoutError) as error:
+            cause = str(error).partition("\n")[0]
+            raise DatabaseError(f"the database {self.database.name} cannot be used: {cause}") from None
+
+    def _spelled(self, statement: str) -> str:
+        return statement if self.database.is_sqlite else statement.replace("?", "%s")
+
+
+def _chunks(rows: Sequence[Sequence[Any]], place: str = "?") -> Iterator[tuple[str, list[Any]]]:
+    """The placeholders and values of as many rows as a statement takes."""
+    size = VARIABLES // place.count("?")
+    for start in range(0, len(rows), size):
+        chunk = rows[start : start + size]
+        yield ", ".join([place] * len(chunk)), [value for row in chunk for value in row]

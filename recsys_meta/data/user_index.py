@@ -1,0 +1,103 @@
+"""Finds one user's events in a dataset, at a cost that does not grow with the dataset."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from recsys_meta import storage
+from recsys_meta.data.dataset import Dataset
+from recsys_meta.errors import UserError
+from recsys_meta.ids import read_id
+from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, PLAIN, RATING, TIMESTAMP, USER_ID, Manifest
+
+RECORD = np.dtype([("item", "<i4"), (RATING, "<f4"), (TIMESTAMP, "<f8"), (EVENT, "<i2"), (AMOUNT, "<f4")])
+ABSENT = {TIMESTAMP: np.nan, EVENT: PLAIN, AMOUNT: np.nan}
+EVENTS_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class UserIndex:
+    """Opened from a folder, its arrays are memory-mapped: processes share them, and read what they use."""
+
+    manifest: Manifest
+    item_ids: pa.ChunkedArray
+    digests: np.ndarray  # [users]: of the ids, ascending
+    spans: np.ndarray  # [users, 2]: where the events of each start and stop
+    records: np.ndarray  # RECORD [events]: by user, then time
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        counts = np.bincount(dataset.ratings["user"].to_numpy(), minlength=len(dataset.users))
+        lookup = _lookup(dataset.users[USER_ID], counts)
+        return cls(dataset.manifest, dataset.items[ITEM_ID], *lookup, _records(dataset.ratings))
+
+    @classmethod
+    def write(cls, dataset: Path, folder: Path) -> Self:
+        """Index a saved dataset, a part of its events at a time."""
+        storage.verify(dataset, "dataset")
+        user_ids = pq.read_table(dataset / "users.parquet", columns=[USER_ID])[USER_ID]
+        counts = np.zeros(len(user_ids), np.int64)
+        with storage.writing(folder, "user index") as draft:
+            with (
+                pq.ParquetFile(dataset / "ratings.parquet") as events,
+                (draft / "records").open("wb") as file,
+            ):
+                for batch in events.iter_batches(EVENTS_AT_ONCE):
+                    counts += np.bincount(batch["user"].to_numpy(), minlength=len(counts))
+                    file.write(_records(pa.table(batch)).data)
+            for name, array in zip(("digests", "spans"), _lookup(user_ids, counts), strict=True):
+                np.save(draft / name, array)
+            pq.write_table(
+                pq.read_table(dataset / "items.parquet", columns=[ITEM_ID]), draft / "items.parquet"
+            )
+            (draft / "manifest.json").write_bytes((dataset / "manifest.json").read_bytes())
+        return cls.open(folder)
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        manifest = storage.read_json(folder / "manifest.json", Manifest)
+        arrays = [np.load(folder / f"{name}.npy", "r") for name in ("digests", "spans")]
+        arrays.append(np.memmap(folder / "records", RECORD, "r", shape=manifest.ratings))
+        return cls(manifest, pq.read_table(folder / "items.parquet")[ITEM_ID], *map(np.asarray, arrays))
+
+    def events(self, user_id: str) -> np.ndarray:
+        """RECORD [events], oldest first: none for an unknown user."""
+        digest = _digest(user_id)
+        place = self.digests.searchsorted(digest)
+        if self.digests[place : place + 1].tobytes() != digest:
+            return self.records[:0]
+        return self.records[slice(*self.spans[place].tolist())]
+
+
+def normal_id(value: str | int) -> str:
+    """For looking an id up. One that the rule refuses stays as it is, since earlier releases stored such."""
+    try:
+        return read_id(value)
+    except UserError:
+        return str(value)
+
+
+def _digest(user_id: str) -> bytes:
+    return hashlib.blake2b(user_id.encode(), digest_size=16).digest()
+
+
+def _lookup(user_ids: pa.ChunkedArray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    digests = np.fromiter((_digest(normal_id(each)) for each in user_ids.to_pylist()), "S16", len(user_ids))
+    order, stops = np.argsort(digests), counts.cumsum()
+    return digests[order], np.c_[stops - counts, stops][order]
+
+
+def _records(events: pa.Table) -> np.ndarray:
+    records = np.empty(len(events), RECORD)
+    for name in RECORD.names or ():
+        if name not in events.column_names or events[name].null_count == len(events):
+            records[name] = ABSENT.get(name, 0)
+        else:
+            values = events[name].to_numpy()
+            records[name] = values.view(np.int64) / 1e6 if name == TIMESTAMP else values
+    return records

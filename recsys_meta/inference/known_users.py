@@ -1,0 +1,199 @@
+"""Lists by user id, from the user's events in a dataset and any that came since."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from recsys_meta.data.arrays import BLANK
+from recsys_meta.data.dataset import Dataset
+from recsys_meta.data.episodes import is_liked
+from recsys_meta.data.history import History, last_of_each
+from recsys_meta.data.scales import converted, ends
+from recsys_meta.data.user_index import UserIndex, normal_id
+from recsys_meta.inference.answer import Answer
+from recsys_meta.inference.events import read_time
+from recsys_meta.inference.histories import LATEST_EVENTS
+from recsys_meta.inference.recommender import Recommender
+from recsys_meta.inference.request import ItemId, Time
+from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, PLAIN, RATING, TIMESTAMP, is_negative, kind_name
+
+# The columns of a user's events. Items and kinds are the model's codes, and ratings are on its scale.
+ITEM, VALUE, TIME, KIND, SIZE, SOURCE, HAS_STARS = range(7)
+FILED, POSTED, RATED = range(
+    3
+)  # sources: the dataset, a posted event, or a bare rating with no time of its own
+NO_EVENTS = np.empty((0, 7))
+KEPT_WHOLE = 2 * LATEST_EVENTS  # of the events before these, only each item's last is kept
+MOST_READ = 5_000  # the latest events that any model adapts to
+MOST_NAMED = 1_000  # unknown items or kinds in an answer
+DAY = 86_400
+
+
+@dataclass(slots=True)
+class Past:
+    """What a list needs of one user. The catalogue bounds its size, however many events they have."""
+
+    events: np.ndarray  # [events, 7], oldest first
+    unknown_items: list[str] = field(default_factory=list)
+    unknown_events: list[str] = field(default_factory=list)
+    read: dict[bool, History] = field(default_factory=dict)  # as the model takes it, by `repeats`
+
+
+class KnownUsers:
+    """Recommends to the users of a dataset by their ids.
+
+    Args:
+        model: Any model. It need not have been trained on this very dataset.
+        dataset: Where the users' events are.
+
+    Example:
+        KnownUsers(model, dataset).recommend("14911", k=5, repeats=True)
+    """
+
+    def __init__(self, model: Recommender, dataset: Dataset | UserIndex | None) -> None:
+        self.model, self._scale = model, model.card.dataset.scale
+        self._index = UserIndex.of(dataset) if isinstance(dataset, Dataset) else dataset
+        self._kind = lru_cache(256)(self._look_up)
+        if self._index:
+            rows = pc.index_in(self._index.item_ids, model.catalogue.table[ITEM_ID].combine_chunks())
+            self._rows = rows.fill_null(BLANK).to_numpy()
+            self._kinds = np.array(
+                [PLAIN, *(self._kind(kind.name)[0] for kind in self._index.manifest.kinds)]
+            )
+
+    def recommend(
+        self, user_id: ItemId, k: int = 10, *, now: Time | None = None, repeats: bool = False, **options: Any
+    ) -> Answer:
+        """The list for one user. An unknown id gets the list for an unknown user.
+
+        Args:
+            user_id: As in the dataset.
+            k, now, repeats, options: As for `Recommender.recommend`.
+
+        Example:
+            users.recommend("14911", where={"colour": ["blue"]})
+        """
+        return self.model.recommend(
+            self.history(user_id, now, repeats), k, now=now, repeats=repeats, **options
+        )
+
+    def history(self, user_id: ItemId, now: Time | None = None, repeats: bool = False) -> History:
+        """The user's events, to give the model as `ratings` along with the same `now` and `repeats`.
+
+        Example:
+            model.recommend_many([Request(users.history(user_id)) for user_id in ["1", "2"]])
+        """
+        until = np.inf if now is None else read_time(now, "now")
+        return self.for_model(self.past(normal_id(user_id), until), repeats)
+
+    def past(self, user_id: str, until: float) -> Past:
+        return self._joined(self._filed(user_id), Past(NO_EVENTS), until)
+
+    def for_model(self, past: Past, repeats: bool) -> History:
+        if repeats not in past.read:
+            history = _as_history(past.events, repeats)
+            if np.isnan(history.times[0, 0]):  # in catalogue order, as ratings without times are read
+                history = history.keep(np.argsort(history.items[0], kind="stable"))
+            past.read[repeats] = history
+        return past.read[repeats]
+
+    def stored(self, columns: Sequence[Sequence[Any]]) -> Past:
+        """From the columns item id, rating, the three `ends` of its scale, kind, amount, time and timed."""
+        item_ids, given, low, high, liked_from, kinds, amounts, times, timed = columns
+        numbers = np.array([given, low, high, liked_from], float)
+        codes, negative = np.array([self._kind(kind) for kind in kinds]).T
+        has_stars = ~np.isnan(numbers[1])
+        ratings = converted(numbers[0] * (has_stars | (negative == 0)), numbers[1:], self._scale)
+        items, sources = list(map(self.row, item_ids)), np.where(timed, POSTED, RATED)
+        events = np.array([items, ratings, times, codes, amounts, sources, has_stars], float).T
+        unseen = [kind for kind in dict.fromkeys(kinds) if kind and self._kind(kind)[0] == PLAIN]
+        return Past(events, [item for item, row in zip(item_ids, items, strict=True) if row == BLANK], unseen)
+
+    def row(self, item_id: str) -> int:
+        """Of a stored id. A model in format 1 may know the item "7" as "7.0"."""
+        rows = self.model.catalogue.rows
+        return rows[item_id] if item_id in rows else rows.get(f"{item_id}.0", BLANK)
+
+    def _filed(self, user_id: str) -> Past:
+        if not self._index or not len(records := self._index.events(user_id)):
+            return Past(NO_EVENTS)
+        events, scale = np.empty((len(records), 7)), self._index.manifest.scale
+        events[:, ITEM], events[:, KIND] = self._rows[records["item"]], self._kinds[records[EVENT]]
+        events[:, TIME], events[:, SIZE], ratings = records[TIMESTAMP], records[AMOUNT], records[RATING]
+        events[:, VALUE] = ratings if scale == self._scale else converted(ratings, ends(scale), self._scale)
+        events[:, SOURCE:] = FILED, scale is not None
+        unknown = records["item"][events[:, ITEM] == BLANK]
+        return Past(events, self._index.item_ids.take(np.unique(unknown)).to_pylist() if len(unknown) else [])
+
+    def _joined(self, earlier: Past, added: Past, until: float = np.inf) -> Past:
+        """Those of both, in the order of time. An added event stands in for its copy in the dataset."""
+        events, new = earlier.events, added.events
+        if len(new):
+            events = np.concatenate([events[~_replaced(events, new)], new])
+            events = events[np.argsort(np.fmax(events[:, TIME], -np.inf), kind="stable")]
+        if until < np.inf:
+            events = events[~(events[:, TIME] > until) | (events[:, SOURCE] == RATED)]
+            events[:, TIME] = np.minimum(events[:, TIME], until)
+        if earlier.unknown_items or added.unknown_items:
+            events = events[events[:, ITEM] != BLANK]
+        if (
+            self._scale and not (has_stars := events[:, HAS_STARS] > 0).all()
+        ):  # a view does not outweigh stars
+            outweighed = np.isin(events[:, ITEM], events[has_stars, ITEM]) & ~has_stars
+            events = events[~(outweighed & is_liked(events[:, VALUE], self._scale))]
+        if len(events) > KEPT_WHOLE:
+            last = last_of_each(events[:, ITEM].astype(np.int32))
+            events = events[np.union1d(last, np.arange(len(events) - KEPT_WHOLE, len(events)))]
+        items = list(dict.fromkeys(earlier.unknown_items + added.unknown_items))
+        kinds = list(dict.fromkeys(earlier.unknown_events + added.unknown_events))
+        return Past(events, items[-MOST_NAMED:], kinds[-MOST_NAMED:])
+
+    def _look_up(self, kind: str | None) -> tuple[int, bool]:
+        """Its code, and whether it is negative."""
+        kinds, name = self.model.card.dataset.kinds, kind_name(kind or "")
+        codes = (code for code, known in enumerate(kinds, 1) if known.name == name)
+        return next(codes, PLAIN), is_negative(kind, None, kinds)
+
+
+def _replaced(events: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Marks the dataset's copies of the new events, and the bare ratings that they give again."""
+    replaced = np.zeros(len(events), bool)
+    earliest = np.floor(new[:, TIME].min())
+    places = np.flatnonzero(
+        np.where(events[:, SOURCE] == FILED, ~(events[:, TIME] < earliest), events[:, SOURCE] == RATED)
+    )
+    if len(places):
+        marks: set[tuple[float, ...]] = set()
+        for item, time, kind, source in new[:, [ITEM, TIME, KIND, SOURCE]].tolist():
+            marks.update([(item, kind, time // 1), (item, kind), (item,) if source == RATED else ()])
+        replaced[places] = [
+            ((item,) if source == RATED else (item, kind, time // 1) if time == time else (item, kind))
+            in marks
+            for item, time, kind, source in events[places][:, [ITEM, TIME, KIND, SOURCE]].tolist()
+        ]
+    return replaced
+
+
+def _as_history(events: np.ndarray, repeats: bool) -> History:
+    """Without a time from a client or the dataset, it has none. Beside those, undated events come first."""
+    if not len(events):
+        events = np.array([[BLANK, 0, np.nan, PLAIN, np.nan, FILED, 0]])
+    columns = events.T[:, None]
+    times, undated = columns[TIME].copy(), np.isnan(columns[TIME])
+    if (undated | (columns[SOURCE] == RATED)).all():
+        times[:] = np.nan
+    elif undated[0, 0]:
+        times[undated] = np.nanmin(times) - DAY
+    return History.of(
+        columns[ITEM].astype(np.int64),
+        columns[VALUE].astype(np.float32),
+        None,
+        times=times,
+        kinds=columns[KIND].astype(np.int64),
+        amounts=columns[SIZE].astype(np.float32),
+        repeats=np.array([repeats], np.float32),
+    )
