@@ -2,19 +2,15 @@
 
 import inspect
 from collections.abc import Callable
-from functools import partial
-from importlib import import_module
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 from recsys_cli.common import JsonFlag, open_home
-from recsys_cli.datasets import print_summary
+from recsys_cli.datasets import Name, print_summary
 from recsys_meta.errors import UserError
 from recsys_meta.ingest.settings import Settings
-
-if TYPE_CHECKING:
-    from recsys_etl.sources import Source
 
 app = typer.Typer(help="Clean and split ratings into a dataset.", no_args_is_help=True)
 
@@ -25,8 +21,11 @@ def _option(text: str, metavar: str, *names: str) -> Any:
     return typer.Option(*names, help=text, metavar=metavar, show_default=False)
 
 
+Ray = Annotated[str | None, _option("Read the ratings files on this Ray cluster.", "ADDRESS")]
+
+
 def _job(
-    read: Callable[[], "Source"],
+    source: dict[str, Any],
     *,
     name: Annotated[str, _option("The dataset's name. One of that name is replaced.", "NAME", "--name")],
     min_ratings: Annotated[int | None, _option("Ratings in a period that make an episode (30).", "N")] = None,
@@ -52,10 +51,10 @@ def _job(
     with_stored: Annotated[
         bool, _option("Add the service's ratings and items.", "", "--with-stored")
     ] = False,
-    ray: Annotated[str | None, _option("Read the ratings files on this Ray cluster.", "ADDRESS")] = None,
+    ray: Ray = None,
     json: JsonFlag = False,
 ) -> None:
-    from recsys_etl.job import publish
+    from recsys_etl.plan import Plan
     from recsys_store.store import check_name
 
     settings = Settings(
@@ -71,16 +70,20 @@ def _job(
         not_rated=tuple(not_rated or ()),
         drop_bad_rows=drop_bad_rows,
     )
-    print_summary(publish(open_home(), read(), settings, with_stored, ray).manifest, json)
+    plan = Plan(**source, settings=settings, with_stored=with_stored)
+    print_summary(plan.publish(open_home(), ray).manifest, json)
 
 
-def source_command(reader: Callable[..., "Source"]) -> None:
-    """Add a command that takes the reader's own options, then those of every job."""
+def source_command(reader: Callable[..., dict[str, Any]]) -> None:
+    """Add a command that takes the reader's own options, then those of every job.
+
+    The reader returns its part of a `Plan`.
+    """
     own = inspect.signature(reader).parameters
     shared = list(inspect.signature(_job).parameters.values())[1:]
 
     def command(**options: Any) -> None:
-        _job(partial(reader, **{name: options.pop(name) for name in own}), **options)
+        _job({"reader": reader.__name__} | reader(**{name: options.pop(name) for name in own}), **options)
 
     command.__signature__ = inspect.Signature([*own.values(), *shared])  # type: ignore[attr-defined]
     app.command(reader.__name__, help=reader.__doc__)(command)
@@ -89,9 +92,8 @@ def source_command(reader: Callable[..., "Source"]) -> None:
 def publisher_command(name: str, summary: str) -> None:
     """Add a command for the module `recsys_etl.<name>`, whose `read` takes paths and has no options."""
 
-    def reader(sources: Sources) -> "Source":
-        source: Source = import_module(f"recsys_etl.{name}").read(sources)
-        return source
+    def reader(sources: Sources) -> dict[str, Any]:
+        return {"options": {"sources": list(map(_absolute, sources))}}
 
     reader.__name__, reader.__doc__ = name, summary
     source_command(reader)
@@ -99,9 +101,17 @@ def publisher_command(name: str, summary: str) -> None:
 
 @source_command
 def table(
-    ratings: Sources,
+    ratings: Annotated[
+        list[str],
+        typer.Argument(
+            help="Files, folders, globs or archives; or a database's URL, or env:NAME.", show_default=False
+        ),
+    ],
     items: Annotated[str | None, _option("A table of items: id, title, features.", "FILE")] = None,
     users: Annotated[str | None, _option("A table of users: id, features.", "FILE")] = None,
+    query: Annotated[str | None, _option("The ratings, from the database.", "SQL")] = None,
+    items_query: Annotated[str | None, _option("The table of items, from the database.", "SQL")] = None,
+    users_query: Annotated[str | None, _option("The table of users, from the database.", "SQL")] = None,
     user_col: Annotated[str | None, _option("By name, or by number if there is no header.", "COLUMN")] = None,
     item_col: Annotated[str | None, _option("Likewise.", "COLUMN")] = None,
     rating_col: Annotated[
@@ -111,43 +121,81 @@ def table(
     event_col: Annotated[str | None, _option("The kind of event, such as view or return.", "COLUMN")] = None,
     amount_col: Annotated[str | None, _option("A quantity, count or duration.", "COLUMN")] = None,
     session_col: Annotated[str | None, _option("The id of an order or session.", "COLUMN")] = None,
-    title_col: Annotated[str | None, _option("The item table's column to display.", "COLUMN")] = None,
+    cancelled_col: Annotated[
+        str | None, _option("A flag or date that marks a cancelled row.", "COLUMN")
+    ] = None,
+    title_col: Annotated[str | None, _option("The column that names an item.", "COLUMN")] = None,
+    items_id_col: Annotated[str | None, _option("The item table's id, by name or number.", "COLUMN")] = None,
+    users_id_col: Annotated[str | None, _option("The user table's id, by name or number.", "COLUMN")] = None,
     field: Annotated[
         list[str] | None, _option("single, multi, numeric, text, vector or ignore.", "COLUMN=KIND")
     ] = None,
     encoding: Annotated[str | None, _option("If not UTF-8, UTF-16 or Windows-1252.", "NAME")] = None,
-) -> "Source":
-    """Your own ratings, purchases or clicks: CSV, TSV, Parquet, JSON lines or Excel."""
-    from recsys_etl.table import read
-    from recsys_meta.ingest.columns import ColumnNames
+) -> dict[str, Any]:
+    """Your own ratings or events: CSV, TSV, Parquet, JSON lines, Excel or a SQL database."""
+    from recsys_etl.sql import is_database
 
     if any("=" not in pair for pair in field or ()):
         raise UserError("--field takes COLUMN=KIND, as in --field genres=multi")
-    kinds = {name: kind for name, _, kind in (pair.rpartition("=") for pair in field or ())}
-    return read(
-        ratings,
-        items,
-        users,
-        ColumnNames(user_col, item_col, rating_col, time_col, event_col, amount_col, session_col),
-        title_col,
-        kinds,
-        encoding,
-    )
+    names = {"user": user_col, "item": item_col, "rating": rating_col, "time": time_col}
+    options = {
+        "items": items and _absolute(items),
+        "users": users and _absolute(users),
+        "names": names
+        | {"event": event_col, "amount": amount_col, "session": session_col, "cancelled": cancelled_col},
+        "title": title_col,
+        "kinds": {name: kind for name, _, kind in (pair.rpartition("=") for pair in field or ())},
+        "encoding": encoding,
+        "items_id": items_id_col,
+        "users_id": users_id_col,
+    }
+    queries = {
+        key: sql for key, sql in {"ratings": query, "items": items_query, "users": users_query}.items() if sql
+    }
+    if not queries:
+        return {"options": options | {"ratings": list(map(_absolute, ratings))}}
+    if not query or len(ratings) > 1 or not is_database(ratings[0]):
+        raise UserError(
+            "a database takes one URL, such as postgresql://host/shop, and --query for its ratings"
+        )
+    if (items and items_query) or (users and users_query):
+        raise UserError("give a table of items or users as a file or as a query, not both")
+    return {"options": options, "database": ratings[0], "queries": queries}
 
 
 @source_command
 def movielens(
     source: Annotated[str, typer.Argument(help="A folder, a zip, or an edition to download, such as ml-1m.")],
     extra: Annotated[str | None, _option("The MeLU authors' movies_extrainfos.dat.", "FILE")] = None,
-) -> "Source":
+) -> dict[str, Any]:
     """MovieLens, in any edition."""
-    from recsys_etl.movielens import located, read
+    from recsys_etl.movielens import located
 
-    return read(located(source, open_home().folder), extra)
+    return {
+        "options": {
+            "source": _absolute(located(source, open_home().folder)),
+            "extra": extra and _absolute(extra),
+        }
+    }
 
 
 publisher_command("yelp", "The Yelp Open Dataset, as it is shipped.")
 publisher_command("amazon", "Amazon ratings or reviews and their meta_ file, of 2014, 2018 or 2023.")
+
+
+@app.command()
+def again(name: Name, ray: Ray = None, json: JsonFlag = False) -> None:
+    """Repeat the job that made a dataset, on what its sources hold now."""
+    from recsys_etl.plan import Plan
+
+    home = open_home()
+    print_summary(Plan.last(home, name).publish(home, ray).manifest, json)
+
+
+def _absolute(source: str) -> str:
+    if "://" in source:  # which may hold a password, so it is not repeated
+        raise UserError("a URL is no file: give one database to `etl table`, with --query")
+    return str(Path(source).expanduser().absolute())
 
 
 def _bounds(scale: str | None) -> tuple[float, float] | None:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from recsys_etl.files import find, named, required
 from recsys_etl.sources import Source, read_whole
-from recsys_meta.ingest.columns import ColumnNames, Layout, Named, NoHeaderError
+from recsys_meta.ingest.columns import RATINGS_ONLY, Layout, Named, NoHeaderError
 from recsys_meta.ingest.field_values import mend
 from recsys_meta.ingest.fields import describe
 from recsys_meta.schema import ITEM_ID, RATING, TIMESTAMP, TITLE, USER_ID
@@ -40,7 +40,7 @@ def read(sources: Sequence[str]) -> Source:
 def _rating_columns(row: Sequence[str]) -> Layout:
     """The CSV files of 2014 and 2018 have no header. One starts with the user, one with the product."""
     if len(row) < 4 or not row[3][:1].isdigit():
-        return ColumnNames()(row)
+        return RATINGS_ONLY(row)
     products = [place for place in (0, 1) if ASIN.fullmatch(row[place])]
     if len(products) != 1:
         raise NoHeaderError(

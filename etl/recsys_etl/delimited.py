@@ -1,10 +1,15 @@
 """CSV and its kin, with any usual separator."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
+from contextlib import suppress
+from itertools import chain, pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,28 +18,28 @@ from recsys_etl.blocks import HEADER_SEARCH, Header, RowBlock, find_header, from
 from recsys_etl.lines import Lines
 from recsys_meta.errors import UserError
 from recsys_meta.ingest.columns import NoHeaderError, Picker
+from recsys_meta.ingest.engine import connect
 from recsys_meta.schema import TIMESTAMP
 
 SEPARATORS = ("::", "\t", ",", ";", "|")
 LONGEST_CELL = 1 << 22
 SWALLOWED = 4  # lines in one quoted row that are no coincidence, if each is a full row by itself
+ESCAPED = r'\\(?:(\\)|("))'
 CELLS = pa.list_(pa.string())
 
 
 def read_delimited(start: Lines, more: Iterator[Lines], pick: Picker, name: str) -> Iterator[RowBlock]:
     csv.field_size_limit(LONGEST_CELL)
     separator, header = _dialect(start, pick)
-    unfinished = start.text[:0]
-    for block in chain([start], more):
-        lines = Lines(pa.concat_arrays([unfinished, block.text]), block.first - len(unfinished))
-        rows, numbers, unfinished = _split(lines, separator, at_end=False)
+    escaped, unfinished = _escapes_quotes(start, separator, header), start.text[:0]
+    for block, following in pairwise(chain([start], more, [start._replace(text=unfinished)])):
+        text = pc.replace_substring_regex(block.text, ESCAPED, r"\1\2\2") if escaped else block.text
+        lines = Lines(pa.concat_arrays([unfinished, text]), block.first - len(unfinished))
+        rows, numbers, unfinished = _split(lines, separator, at_end=not following.text)
         batch = from_cells(rows, numbers, header)
-        if block.ends_abruptly and not unfinished and _is_cut_off(rows[-1].as_py(), batch):
+        if block.ends_abruptly and _is_cut_off(rows[-1].as_py(), batch):
             raise UserError(f"{name} is cut off in line {numbers[-1]}: export it again, or remove that line")
         yield batch
-    if unfinished:
-        lines = Lines(unfinished, block.first + len(block.text) - len(unfinished))
-        yield from_cells(*_split(lines, separator, at_end=True)[:2], header)
 
 
 def _dialect(start: Lines, pick: Picker) -> tuple[str, Header]:
@@ -50,6 +55,20 @@ def _dialect(start: Lines, pick: Picker) -> tuple[str, Header]:
         except NoHeaderError as complaint:
             complaints.append(complaint)
     raise complaints[0]
+
+
+def _escapes_quotes(start: Lines, separator: str, header: Header) -> bool:
+    """Whether a quote in a cell follows a backslash, as MySQL writes it."""
+    if rb"\"" not in (text := start.text.buffers()[2].to_pybytes()):
+        return False
+    with TemporaryDirectory() as folder, connect() as database, suppress(duckdb.Error):
+        (path := Path(folder, "start")).write_bytes(text)
+        options = "delim = ?, skip = ?, quote = ?, sample_size = -1, ignore_errors = true"
+        found = database.execute(
+            f"SELECT Escape FROM sniff_csv(?, {options})", [str(path), separator, header.line, '"']
+        )
+        return found.fetchall() == [("\\",)]
+    return False
 
 
 def _split(lines: Lines, separator: str, at_end: bool) -> tuple[pa.ListArray, np.ndarray, pa.Array]:
@@ -76,7 +95,7 @@ def _split(lines: Lines, separator: str, at_end: bool) -> tuple[pa.ListArray, np
             if "end of data" in str(error) and not at_end:
                 break
             # A quote that is no quoting, as in `"Heroes" (live)`, must not swallow the lines after it.
-            rows.append([_unquoted(cell.strip()) for cell in texts[done].split(separator)])
+            rows.append([re.sub(r'^"(.*)"$', r"\1", cell.strip()) for cell in texts[done].split(separator)])
             starts.append(done)
             done += 1
     return pa.array(rows, CELLS), np.array(starts, np.int64) + lines.first, lines.text[done:]
@@ -84,10 +103,6 @@ def _split(lines: Lines, separator: str, at_end: bool) -> tuple[pa.ListArray, np
 
 def _are_rows(texts: list[str], separator: str, columns: int) -> bool:
     return columns > 2 and all(text.count(separator) == columns - 1 for text in texts)
-
-
-def _unquoted(cell: str) -> str:
-    return cell[1:-1] if cell.startswith('"') and cell.endswith('"') else cell
 
 
 def _is_cut_off(last_row: list[str], batch: RowBlock) -> bool:

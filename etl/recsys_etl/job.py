@@ -43,7 +43,8 @@ def run(
             raw, sources = raw_rows(database, parts), [part.source for part in parts]
             items = stored.apply_to_items(source.items)
             additions = Additions(stored.erased, stored.events)
-            return Dataset(*build(database, raw, sources, items, source.users, settings, notes, additions))
+            tables = build(database, raw, sources, items, source.users, settings, notes, additions)
+            return Dataset(*tables, plan=dict(source.plan))
 
 
 def _columns_read(parts: list[Part]) -> Iterator[str]:

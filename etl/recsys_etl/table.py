@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 
 import pyarrow as pa
 
 from recsys_etl.files import File, find, named
 from recsys_etl.sources import Source, read_whole
 from recsys_etl.tables import TABLE_FILES, read_table
-from recsys_meta.ingest.columns import ColumnNames, Features
+from recsys_meta.ingest.columns import NONE, ColumnNames, Layout, NoHeaderError
 from recsys_meta.ingest.fields import describe_sides
-from recsys_meta.schema import ITEM_ID, USER_ID
+from recsys_meta.ingest.side_tables import Side
+from recsys_meta.ingest.survey import Survey, survey
+from recsys_meta.schema import ITEM_ID, TITLE, USER_ID
 
 
 def read(
@@ -21,22 +24,29 @@ def read(
     title: str | None = None,
     kinds: Mapping[str, str] | None = None,
     encoding: str | None = None,
+    items_id: str | None = None,
+    users_id: str | None = None,
+    drop_bad_rows: bool = False,
 ) -> Source:
-    names = names or ColumnNames()
+    """`title` is a column of the item table or, without one, of the ratings."""
     notes: list[str] = []
-    side_files = {
-        key: table_files([source], notes)
-        for key, source in {ITEM_ID: items, USER_ID: users}.items()
-        if source
-    }
+    given = {ITEM_ID: (items, items_id), USER_ID: (users, users_id)}
+    side_files = {key: table_files([source], notes) for key, (source, _) in given.items() if source}
     files = table_files(ratings, notes)
     files = [file for file in files if not any(file in side for side in side_files.values())] or files
-    id_names = _id_names(files[0], names, encoding) if side_files else {}
+    names = replace(names or ColumnNames(), title=None if items else title)
+    names, ids = _survey(files[0], names, encoding)
     tables: dict[str, pa.Table] = {}
-    for key, side in side_files.items():
-        tables[key], unusable = read_whole(side, Features(key, id_names[key], title), encoding)
+    for key, found in side_files.items():
+        side = Side(key, *ids[key], given[key][1], title)
+        try:
+            table, unusable = read_whole(found, side, encoding, drop_bad_rows)
+        except NoHeaderError:
+            table, unusable = read_whole(found, replace(side, any_header=True), encoding, drop_bad_rows)
+        tables[key] = side.arrange(table)
         notes += unusable
     item_side, user_side = describe_sides(tables, kinds or {})
+    names = replace(names, title=NONE) if TITLE in item_side.table.column_names else names
     return Source(files, names, item_side, user_side, notes, encoding, own_files=True)
 
 
@@ -53,9 +63,11 @@ def table_files(sources: Sequence[str], notes: list[str]) -> list[File]:
     return list(dict.fromkeys(tables))
 
 
-def _id_names(ratings: File, names: ColumnNames, encoding: str | None) -> dict[str, str]:
-    """What the ratings call their item and user columns."""
-    with closing(read_table(ratings, names, encoding)) as batches:
-        header = next(batches).header
-    places, has_header = header.layout
-    return {key: header.names[places[key]] if has_header else key for key in (ITEM_ID, USER_ID)}
+def _survey(ratings: File, names: ColumnNames, encoding: str | None) -> Survey:
+    def every_column(row: Sequence[str]) -> Layout:
+        return names(row)._replace(places={str(place): place for place in range(len(row))})
+
+    with closing(read_table(ratings, every_column, encoding)) as batches:
+        first = next(batches)
+    rows = first.table.filter(first.problems.is_null()).rename_columns(list(first.header.names))
+    return survey(rows, names, *names(first.header.names))

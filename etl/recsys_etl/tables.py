@@ -16,7 +16,6 @@ from recsys_etl.files import File, decompressed, naming_damage
 from recsys_etl.lines import Lines, read_lines
 from recsys_etl.records import read_array, read_records
 from recsys_etl.workbooks import read_workbook
-from recsys_meta.errors import UserError
 from recsys_meta.ingest.columns import NoHeaderError, Picker
 
 TABLE_FILES = (
@@ -40,7 +39,7 @@ def read_table(
                     advance(reached - done)
                     done = reached
         except NoHeaderError as error:
-            raise UserError(f"cannot read {file.name}: {error}") from None
+            raise NoHeaderError(f"cannot read {file.name}: {error}") from None
 
 
 def _batches(stream: io.BufferedReader, file: File, pick: Picker, encoding: str | None) -> Iterator[RowBlock]:

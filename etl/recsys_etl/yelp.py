@@ -1,14 +1,15 @@
 """The Yelp Open Dataset. A business's stars and review count sum up later ratings, so they are not read."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from recsys_etl.files import find, required
 from recsys_etl.sources import Source, read_whole
-from recsys_meta.ingest.columns import ColumnNames, Named
+from recsys_meta.ingest.columns import RATINGS_ONLY, Named
 from recsys_meta.ingest.fields import describe
 from recsys_meta.schema import ITEM_ID, TITLE
 
-REVIEWS = ColumnNames(user="user_id", item="business_id", rating="stars", time="date")
+REVIEWS = replace(RATINGS_ONLY, user="user_id", item="business_id", rating="stars", time="date")
 BUSINESSES = Named(
     {ITEM_ID: ("business_id",), TITLE: ("name",), "city": ("city",), "categories": ("categories",)}
 )

@@ -13,7 +13,7 @@ from recsys_meta import storage
 from recsys_meta.schema import Manifest
 
 TABLES = ("ratings", "episodes", "items", "users")
-UNLISTED = "unlisted.json"
+UNLISTED, PLAN = "unlisted.json", "plan.json"
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,6 +29,7 @@ class Dataset:
     items: pa.Table  # item_id, title, and a column per item field
     users: pa.Table  # user_id, and a column per user field
     unlisted: list[str] = field(default_factory=list)  # items with events that the given item table lacks
+    plan: dict[str, Any] = field(default_factory=dict)  # the ETL run that made it, if one did
 
     @staticmethod
     def from_frames(
@@ -69,8 +70,8 @@ class Dataset:
             goal: Kinds of event that lists aim at: all that are not negative.
             not_rated: Values in the rating column that are no rating, such as 0.
             drop_bad_rows: Go on however many rows cannot be read.
-            columns: By "user", "item", "rating", "time", "event", "amount", "session" or "title", the
-                column of `ratings` that holds it, or "none".
+            columns: By "user", "item", "rating", "time", "event", "amount", "session", "cancelled" or "title",
+                the column of `ratings` that holds it, or "none".
 
         Returns:
             The dataset. Its `manifest` says what was dropped and what was inferred.
@@ -102,11 +103,16 @@ class Dataset:
         storage.verify(folder, "dataset")
         tables = {name: pq.read_table(folder / f"{name}.parquet") for name in TABLES}
         unlisted = storage.read_json(folder / UNLISTED, list[str]) if (folder / UNLISTED).exists() else []
-        return cls(storage.read_json(folder / "manifest.json", Manifest), **tables, unlisted=unlisted)
+        plan = storage.read_json(folder / PLAN, dict[str, Any]) if (folder / PLAN).exists() else {}
+        return cls(
+            storage.read_json(folder / "manifest.json", Manifest), **tables, unlisted=unlisted, plan=plan
+        )
 
     def save(self, folder: str | Path) -> None:
         with storage.writing(Path(folder), "dataset") as draft:
             (draft / "manifest.json").write_text(self.manifest.model_dump_json(indent=1), "utf-8")
             (draft / UNLISTED).write_text(json.dumps(self.unlisted))
+            if self.plan:
+                (draft / PLAN).write_text(json.dumps(self.plan, indent=1))
             for name in TABLES:
                 pq.write_table(getattr(self, name), draft / f"{name}.parquet", compression="zstd")

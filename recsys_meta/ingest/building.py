@@ -17,6 +17,7 @@ from recsys_meta.ingest.numbering import number, refuse_unmatched
 from recsys_meta.ingest.ordering import in_order
 from recsys_meta.ingest.rating_column import read_ratings
 from recsys_meta.ingest.settings import MIN_RATINGS, SUPPORT, Settings
+from recsys_meta.ingest.strays import with_order_kinds, without_guests, without_stray_times
 from recsys_meta.ingest.titles import with_titles
 from recsys_meta.schema import ITEM_ID, RATING, USER_ID, Dropped, EventKind, Manifest, Period, Scale
 
@@ -102,7 +103,8 @@ def _clean(
     without_erased(database, cleaning.joined(database, raw, settings.day_first), additions.erased).to_table(
         "typed"
     )
-    rows, scale, notes = read_ratings(database.table("typed"), settings, RATING in raw[0].columns)
+    rows = with_order_kinds(without_stray_times(without_guests(database.table("typed"))))
+    rows, scale, notes = read_ratings(rows, settings, RATING in raw[0].columns)
     if not settings.drop_bad_rows:
         cleaning.refuse_many(rows, sources, scale)
     rows = with_stored(database, rows, additions, scale, items.table[ITEM_ID], len(sources) - 1)

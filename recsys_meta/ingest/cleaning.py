@@ -14,6 +14,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from recsys_meta.errors import UserError
+from recsys_meta.ingest.names import CANCELLED
 from recsys_meta.ingest.values import as_id, as_number, as_rating, as_time
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, RATING, SESSION, TIMESTAMP, USER_ID, Dropped, Scale
 
@@ -22,9 +23,10 @@ REPEATED, ERASED, HEADER = "repeated row", "erased user", "repeated header"
 NOT_RATED, NO_ITEM = "not rated", "missing item"
 HARMLESS = (REPEATED, ERASED, HEADER, NOT_RATED)
 NO_USER, NO_RATING, NO_TIME = "missing user", "missing or unreadable rating", "missing or unreadable time"
-OFF_SCALE = "rating off the scale"
+OFF_SCALE, STRAY_TIME = "rating off the scale", "time far from all others"
 MOST_BAD_SHARE, FEW_BAD_ROWS = 0.05, 5
 EXAMPLES = 5
+UNMARKED = ("", "0", "0.0", "false", "f", "no", "n", "nein", "null", "none", "nan", "nat", "n/a", "\\n", "-")
 
 
 def positioned(
@@ -53,7 +55,7 @@ def typed(rows: DuckDBPyRelation, day_first: bool | None) -> DuckDBPyRelation:
         ITEM_ID: as_id(rows, ITEM_ID),
         RATING: f"try_cast({as_rating(rows, RATING) if RATING in has else 'NULL'} AS FLOAT)",
         TIMESTAMP: f"{as_time(rows, TIMESTAMP, day_first) if TIMESTAMP in has else 'NULL'}::TIMESTAMP",
-        EVENT: EVENT in has and "event::VARCHAR",
+        EVENT: _kind(has),
         AMOUNT: AMOUNT in has and f"try_cast({as_number(AMOUNT)} AS FLOAT)",
         SESSION: SESSION in has and as_id(rows, SESSION),
     }
@@ -70,6 +72,14 @@ def typed(rows: DuckDBPyRelation, day_first: bool | None) -> DuckDBPyRelation:
         WHEN {TIMESTAMP in has} AND (timestamp BETWEEN '1000-01-01' AND '9999-01-01') IS NOT TRUE
             THEN '{NO_TIME}'
     END AS problem, {", ".join(f"{sql} AS {name}" for name, sql in finished.items() if columns[name])})""")
+
+
+def _kind(columns: Sequence[str]) -> str | None:
+    written = "event::VARCHAR" if EVENT in columns else None
+    if CANCELLED not in columns:
+        return written
+    unmarked = ", ".join(f"'{word}'" for word in UNMARKED)
+    return f"if(lower(trim(cancelled::VARCHAR)) NOT IN ({unmarked}), '{CANCELLED}', {written or 'NULL'})"
 
 
 def joined(
@@ -129,7 +139,7 @@ def refuse_many(rows: DuckDBPyRelation, sources: Sequence[str], scale: Scale | N
 def _fix(reason: str, scale: Scale | None) -> str:
     if reason == NO_RATING:
         return "write numbers there. --rating-col names another column, and with none every row is a like"
-    if reason == NO_TIME:
+    if reason in (NO_TIME, STRAY_TIME):
         return "write times as in 2024-01-31 14:30. --time-col names another column, or none"
     if reason == OFF_SCALE and scale:
         return f"give the real --scale: it was taken as {scale.low:g} to {scale.high:g}"

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from recsys_meta.errors import UserError
-from recsys_meta.ingest.names import fitting, key_places, plain
-from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, RATING, SESSION, TIMESTAMP, TITLE, USER_ID, field_name
+from recsys_meta.ingest.names import CANCELLED, COUNTS, fitting, plain
+from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, RATING, SESSION, TIMESTAMP, TITLE, USER_ID
 
 OPTIONS = {
     USER_ID: "--user-col",
@@ -18,8 +18,9 @@ OPTIONS = {
     AMOUNT: "--amount-col",
     SESSION: "--session-col",
     TITLE: "--title-col",
+    CANCELLED: "--cancelled-col",
 }
-EXTRAS = (EVENT, AMOUNT, SESSION, TITLE)  # of the ratings: what is unclear about them stops no job
+EXTRAS = (EVENT, AMOUNT, SESSION, TITLE, CANCELLED)  # what is unclear about these stops no job
 NONE = "none"
 
 
@@ -59,22 +60,23 @@ class ColumnNames:
     amount: str | None = None
     session: str | None = None
     title: str | None = NONE
+    cancelled: str | None = None
 
     def __call__(self, header: Sequence[str]) -> Layout:
         return self.pick(header, (USER_ID, ITEM_ID))
 
     def pick(self, header: Sequence[str], required: Sequence[str]) -> Layout:
         given = dict(zip(OPTIONS, vars(self).values(), strict=True))
-        if all(_is_number(given[role]) for role in required):
+        if all(is_number(given[role]) for role in required):
             return self._by_number(header, given)
         places: dict[str, int] = {}
         for role, name in sorted(given.items(), key=lambda each: not each[1]):  # those named come first
             needed = role in required
             free = ["" if at in places.values() else cell for at, cell in enumerate(header)]
             if role in EXTRAS and not name:
-                place = next(iter(fitting(free, role)), None)
+                place = next(iter(fitting(free, role, in_ratings=True)), None)
             else:
-                place = None if name == NONE and not needed else _locate(header, role, name, needed)
+                place = None if name == NONE and not needed else locate(header, role, name, needed)
             if place in places.values() and not (name or needed):
                 continue
             if place is None:
@@ -84,40 +86,20 @@ class ColumnNames:
                     f"the column {header[place]!r} cannot also be the {role}: give {OPTIONS[role]}"
                 )
             places[role] = place
+        if RATING in places and not self.amount and COUNTS.fullmatch(plain(header[places[RATING]])):
+            places[AMOUNT] = places[RATING]  # which makes it no rating, unless a scale is given
         return Layout({role: places[role] for role in given if role in places})
 
     def _by_number(self, row: Sequence[str], given: dict[str, str | None]) -> Layout:
-        places = {role: int(name) - 1 for role, name in given.items() if name and _is_number(name)}
-        if any(name not in (None, NONE) and not _is_number(name) for name in given.values()):
+        places = {role: int(name) - 1 for role, name in given.items() if name and is_number(name)}
+        if any(name not in (None, NONE) and not is_number(name) for name in given.values()):
             raise UserError("give all columns by name, or all by number")
         if len(set(places.values())) < len(places) or max(places.values()) >= len(row):
             raise NoHeaderError(f"its {len(row)} columns do not fit the numbers given")
         return Layout(places, has_header=False)
 
 
-@dataclass(frozen=True)
-class Features:
-    """An item or user table: its id, an item's title, and every other named column."""
-
-    key: str
-    key_name: str  # as the ratings call it
-    title_name: str | None = None
-
-    def __call__(self, header: Sequence[str]) -> Layout:
-        keys = key_places(header, self.key, self.key_name)
-        if len(keys) != 1:
-            raise NoHeaderError(
-                f"it is unclear which of {_shown(header)} is the {self.key}: "
-                f"call that column {self.key_name!r}, as the ratings do"
-            )
-        places = {self.key: keys[0]}
-        if self.key == ITEM_ID and (title := _locate(header, TITLE, self.title_name)) is not None:
-            places[TITLE] = title
-        taken = set(places.values())
-        for place, name in enumerate(map(field_name, header)):
-            if name and place not in taken:
-                places[f"{name}_{place + 1}" if name in (*places, TITLE) else name] = place
-        return Layout(places)
+RATINGS_ONLY = ColumnNames(event=NONE, amount=NONE, session=NONE, cancelled=NONE)  # as publishers' files have
 
 
 @dataclass(frozen=True)
@@ -145,7 +127,7 @@ class Named:
         return Layout({ours: header.index(names[0]) for ours, names in found.items() if names})
 
 
-def _locate(header: Sequence[str], role: str, given: str | None, needed: bool = False) -> int | None:
+def locate(header: Sequence[str], role: str, given: str | None, needed: bool = False) -> int | None:
     if given in header:
         return header.index(given)
     if given:
@@ -157,16 +139,16 @@ def _locate(header: Sequence[str], role: str, given: str | None, needed: bool = 
         raise UserError(f"{names} could each be the {role}: choose with {OPTIONS[role]}, or rename one")
     if not places and (given or needed):
         raise NoHeaderError(
-            f"none of {_shown(header)} is the column {given or role}. Name it with {OPTIONS[role]} or "
+            f"none of {shown(header)} is the column {given or role}. Name it with {OPTIONS[role]} or "
             f"rename it to {role}; ratings without a header take numbers, "
             "as in --user-col 1 --item-col 2 --rating-col 3"
         )
     return places[0] if places else None
 
 
-def _shown(header: Sequence[str]) -> str:
+def shown(header: Sequence[str]) -> str:
     return ", ".join(repr(name[:40]) for name in header[:20])
 
 
-def _is_number(name: str | None) -> bool:
+def is_number(name: str | None) -> bool:
     return bool(name and re.fullmatch(r"[1-9]\d{0,3}", name))

@@ -1,7 +1,9 @@
 """Reads the cells of an item or user table as text, numbers or lists, however they are written."""
 
 import ast
+import html
 import json
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -13,10 +15,11 @@ import pyarrow.compute as pc
 from recsys_meta.errors import UserError
 from recsys_meta.ids import ROUNDED
 from recsys_meta.ingest.engine import connect
-from recsys_meta.ingest.values import as_id, as_number
+from recsys_meta.ingest.values import as_id, as_number, as_time
 
 SAMPLE = 5_000  # cells that a guess reads
 BLANKS = ["", "-", "n/a", "#n/a", "nan", "none", "null", "\\n", "[]", "#div/0!", "#value!", "#ref!"]
+BLANKS += ["(not set)", "(none)", "(null)", "(blank)", "undefined", "<na>", '=""']
 YEAR = r"^(\d{4})[-/]\d\d?[-/]\d|^(?:\d\d?[-./ ]\w{1,9}|[A-Z][a-z]+ \d\d?,?)[-./ ](\d{4})\b"
 
 
@@ -71,6 +74,25 @@ def as_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(pc.is_finite(numbers), numbers, None)
 
 
+def as_years(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Also of dates written as numbers, such as a spreadsheet's days. A year of 0 is unknown."""
+    numbers = as_numbers(cells)
+    if (pc.approximate_median(numbers).as_py() or 0) < 10_000:
+        return pc.if_else(pc.equal(numbers, 0), None, numbers)
+    # Days before 1927 or so have four digits, and would pass for seconds.
+    days = "year(DATE '1899-12-30' + cell::INTEGER)"
+    with connect() as database:
+        rows = database.from_arrow(pa.table({"cell": pc.if_else(pc.equal(numbers, 0), None, numbers)}))
+        year = days if pc.max(pc.abs(numbers)).as_py() < 80_000 else f"year({as_time(rows, 'cell', None)})"
+        return rows.select(f"try({year})::DOUBLE").to_arrow_table().column(0)
+
+
+def as_prose(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Without the markup of shops' descriptions."""
+    marked = pc.match_substring_regex(cells, r"</\w+>|<br|&#?\w+;")
+    return mend(cells, marked, lambda cell: " ".join(html.unescape(re.sub(r"<[^<>]*>", " ", cell)).split()))
+
+
 def as_lists(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     sample = cells.drop_null()[:SAMPLE].to_pylist()
     separator = find_separator(sample) or max("|;,", key="".join(sample).count)
@@ -109,9 +131,13 @@ def _map_distinct(
 
 def as_cells(values: Iterable[Any]) -> pa.ChunkedArray:
     """Python values of mixed types as text, with lists as JSON."""
-    nested = (list, tuple, dict)
-    written = (json.dumps(value, default=str) if isinstance(value, nested) else value for value in values)
-    return pa.chunked_array([[None if value is None else str(value) for value in written]], pa.string())
+    return pa.chunked_array([[None if value is None else _written(value) for value in values]], pa.string())
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, list | tuple | dict):
+        return json.dumps(value, default=str)
+    return value.hex() if isinstance(value, bytes | memoryview) else str(value)
 
 
 def split(cell: str, separator: str = "|") -> list[str]:

@@ -24,6 +24,10 @@ CODE_NAME = re.compile(
 PROSE_NAME = re.compile(
     r"(^|_)(desc|description|summary|synopsis|overview|plot|abstract|body|text|blurb|tagline|beschreibung)(_|$)"
 )
+DATE_NAME = re.compile(
+    r"(^|[\W_])(year|date|datum|timestamp|released?|published|launch(ed)?|created|added|born|dob|birth(day)?)"
+    r"([\W_](at|on|ts|date|time|year|of[\W_]\w+))?$|^date[\W_]|(release|birth|publication)date$"
+)
 RATING_NAME = re.compile(
     r"(^|_|avg|average|mean|num|total|user)"
     r"(ratings?|stars|scores?|reviews?|votes?|likes|popularity|clicks|views|purchases"
@@ -36,7 +40,7 @@ CONVERTERS: dict[str, Any] = {
     "single": lambda cells: cells,
     "multi": field_values.as_lists,
     "numeric": field_values.as_numbers,
-    "text": lambda cells: cells,
+    "text": field_values.as_prose,
     "vector": field_values.as_vectors,
 }
 
@@ -73,7 +77,8 @@ def describe(table: pa.Table, key: str, kinds: Mapping[str, str] | None = None) 
         if kind not in CONVERTERS:
             left_out.append(f"{name} ({kind.replace('ignore', 'as asked')})")
             continue
-        columns[name] = CONVERTERS[kind](cells)
+        is_date = kind == "numeric" and DATE_NAME.search(name)
+        columns[name] = field_values.as_years(cells) if is_date else CONVERTERS[kind](cells)
         fields.append(Field.model_validate({"name": name, "kind": kind}))
         if kind == "numeric" and (lost := pc.filter(cells, columns[name].is_null()).drop_null()):
             notes.append(f"Read as missing: {len(lost):,} values of {name}, such as {lost[0].as_py()!r}.")
@@ -86,10 +91,50 @@ def describe_sides(tables: Mapping[str, pa.Table], kinds: Mapping[str, str]) -> 
     """A team's items and users, from the tables that it gave, by their id column."""
     kinds = {field_name(name): kind for name, kind in kinds.items()}
     _check_kinds(kinds, [name for table in tables.values() for name in table.column_names[1:]])
-    sides = {key: describe(table, key, kinds)._replace(whole=True) for key, table in tables.items()}
+    sides = {key: _gathered(describe(table, key, kinds), key, kinds) for key, table in tables.items()}
     for key, side in sides.items():
         field_values.refuse_rounded(side.table[key], key)
     return [sides.get(key) or SideTable.nothing(key) for key in (ITEM_ID, USER_ID)]
+
+
+def _gathered(side: SideTable, key: str, kinds: Mapping[str, str]) -> SideTable:
+    """Where ids usually have several rows, each adds values. Where few do, the last replaces the others."""
+    table = side.table.filter(side.table[key].is_valid())
+    rows = table.append_column(" row", pa.array(np.arange(len(table))))
+    groups = rows.group_by(key, use_threads=False).aggregate([(" row", "list")])[" row_list"].combine_chunks()
+    repeated = (groups.value_lengths().to_numpy() > 1).sum()
+    if repeated < max(2, len(groups) / 10):
+        return side._replace(whole=True)
+    table, owners = table.take(groups.flatten()), groups.value_parent_indices().to_numpy()
+    columns, fields = {}, {field.name: field for field in side.fields}
+    for name in table.column_names:
+        cells, kind = table[name].combine_chunks(), fields[name].kind if name in fields else None
+        filled = np.flatnonzero(cells.is_valid())
+        last = np.full(len(groups), -1)
+        last[owners[filled]] = filled
+        columns[name] = cells.take(pa.array(last, mask=last < 0))
+        if kind == "multi" or (kind == "single" and name not in kinds and not _is_flag(cells)):
+            lists = _distinct(cells, owners, len(groups))
+            if kind == "multi" or pc.max(lists.value_lengths()).as_py() > 1:
+                columns[name], fields[name] = lists, Field(name=name, kind="multi")
+    note = f"{repeated:,} {key.removesuffix('_id')}s have several rows, whose values are gathered."
+    return SideTable(pa.table(columns), tuple(fields.values()), (*side.notes, note), whole=True)
+
+
+def _is_flag(cells: pa.Array) -> bool:
+    return {cell.lower() for cell in cells.unique().drop_null().to_pylist()} <= {"true", "false", "yes", "no"}
+
+
+def _distinct(cells: pa.Array, owners: np.ndarray, count: int) -> pa.ListArray:
+    """For each of `count` ascending owners, the different values in its cells; null if there is none."""
+    if pa.types.is_list(cells.type):
+        cells, owners = cells.flatten(), owners[pc.list_parent_indices(cells).to_numpy()]
+    pairs = pa.table({"owner": owners, "value": cells}).drop_null()
+    pairs = pairs.group_by(["owner", "value"], use_threads=False).aggregate([]).sort_by("owner")
+    offsets = np.searchsorted(pairs["owner"].to_numpy(), np.arange(count + 1))
+    return pa.ListArray.from_arrays(
+        offsets, pairs["value"].combine_chunks(), mask=pa.array(np.diff(offsets) == 0)
+    )
 
 
 def _check_kinds(kinds: Mapping[str, str], columns: list[str]) -> None:

@@ -1,6 +1,8 @@
 """Builds a dataset from tables in memory."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,16 @@ import pyarrow as pa
 from recsys_meta.errors import UserError
 from recsys_meta.ingest import cleaning
 from recsys_meta.ingest.building import Tables, build
-from recsys_meta.ingest.columns import ColumnNames, Features, Picker
+from recsys_meta.ingest.columns import ColumnNames
 from recsys_meta.ingest.engine import connect
 from recsys_meta.ingest.field_values import as_cells
 from recsys_meta.ingest.fields import describe_sides
 from recsys_meta.ingest.settings import Settings
+from recsys_meta.ingest.side_tables import Side
+from recsys_meta.ingest.survey import survey
 from recsys_meta.schema import ITEM_ID, USER_ID
+
+SURVEYED = 200_000  # rows
 
 
 def from_frames(
@@ -28,15 +34,17 @@ def from_frames(
 ) -> Tables:
     if unknown := columns.keys() - (known := vars(ColumnNames())):
         raise UserError(f"no column can be the {min(unknown)!r}: choose from {', '.join(known)}", "columns")
-    names = ColumnNames(**columns)
-    table = _arrow(ratings, "ratings")
-    header, rows = table.column_names, _picked(table, names, "ratings")
-    layout, given = names(header), {ITEM_ID: (items, "items"), USER_ID: (users, "users")}
-    sides = {
-        key: _picked(_arrow(frame, name), Features(key, header[layout.places[key]]), name)
-        for key, (frame, name) in given.items()
-        if frame is not None
-    }
+    table, names = _arrow(ratings, "ratings"), replace(ColumnNames(title=None), **columns)
+    header, given = table.column_names, {ITEM_ID: (items, "items"), USER_ID: (users, "users")}
+    with _naming("ratings"):
+        names, ids = survey(table[:SURVEYED], names, names(header).places)
+        layout = names(header)
+    rows, sides = pa.table({role: table[place] for role, place in layout.places.items()}), {}
+    for key, (frame, name) in given.items():
+        if frame is not None:
+            side = _arrow(frame, name)
+            with _naming(name):
+                sides[key] = Side(key, *ids[key]).arrange(side)
     item_side, user_side = describe_sides(sides, kinds)
     with connect() as database:
         raw = database.from_arrow(cleaning.positioned(rows, np.arange(len(rows))))
@@ -44,9 +52,10 @@ def from_frames(
         return build(database, [raw], ["row"], item_side, user_side, settings, notes)
 
 
-def _picked(table: pa.Table, pick: Picker, name: str) -> pa.Table:
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
     try:
-        return pa.table({ours: table[place] for ours, place in pick(table.column_names).places.items()})
+        yield
     except UserError as error:
         raise UserError(f"cannot read {name}: {error}", name) from None
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, RATING, SESSION, TIMESTAMP, TITLE, USER_ID
 
+CANCELLED = "cancelled"  # a column that marks the rows of that kind
 PEOPLE = (
     "user|customer|member|reviewer|client|visitor|account|buyer|shopper|reader|player|listener|person"
     "|patron|borrower|student|subscriber|viewer|kunden?|nutzer|utilisateur|usuario|cliente|utente"
@@ -19,13 +20,20 @@ NOT_GIVEN = "av|mean|num|age|content|maturity|mpaa|imdb|credit|energy"  # "ratin
 
 # Of plain names. The first pattern that fits a column wins.
 USUAL = {
-    USER_ID: ("userid", f"({PEOPLE})({KEYS})|id({PEOPLE})|uid", "user", f"({PEOPLE})(name)?"),
+    USER_ID: (
+        "userid",
+        f"({PEOPLE})({KEYS})|id({PEOPLE})|uid",
+        "user",
+        f"({PEOPLE})(name)?",
+        f"userpseudoid|anonymousid|distinctid|({PEOPLE})?email",
+    ),
     ITEM_ID: (
         "itemid",
         "parentasin",
         f"({THINGS})({KEYS})|id({THINGS})|iid|asin|sku|isbn|stockcode",
         THINGS,
         "artist(id)?",
+        "(lineitem|variant|item|product)sku|const|imdbid",
     ),
     RATING: (
         "rating",
@@ -41,6 +49,7 @@ USUAL = {
         "unixreviewtime|datetime|ratedat|ts",
         "date",
         "time|createdat|created|when",
+        "eventtime(stamp)?",
         f"({DEEDS}).*(date|time|timestamp|edat|edon)",
         f"({DEEDS}|view|watch|play|borrow)e?d?(date|datetime|timestamp|ts|at|on)",
         f"(timestamp|date|time)(utc|ms|s|added|read|({DEEDS}|watch)(ed|ted)?)|tstamp|updatedat",
@@ -61,32 +70,60 @@ USUAL = {
         "|(seconds|minutes|hours)(played|watched)?|totaldur",
         "amount|weight|eventvalue|duration(ms|s|secs?|seconds)?",
     ),
+    CANCELLED: (
+        "(is|was)?(cancell?ed|refunded|returned)(flag)?|is(return|refund)|cancell?(ed|ation)?(at|on|date)",
+    ),
     SESSION: (
         f"(ga)?session({KEYS})?|usersession",
         f"(order|invoice|basket|cart|transaction|receipt|visit|bestell|rechnungs)({KEYS})|order|invoice|basket",
     ),
     TITLE: ("title", f"({THINGS})(title|name)", "name|titel|titre|t[ií]tulo"),
 }
+TITLE_IN_RATINGS = (
+    f"({THINGS}|lineitem|artist)(title|name)",
+    "title|titel|titre|t[ií]tulo",
+    f"({THINGS})?(description|desc)|(artikel)?bezeichnung",
+)
+COUNTS = re.compile("|".join(USUAL[AMOUNT][:-1]))
+VAGUE = re.compile(f"{USUAL[AMOUNT][-1]}|status|type|kind")  # these may describe the item instead
+MAYBE_RATING = re.compile(
+    f"({PEOPLE}|my|your|is)?(feedback|label|target|y|relevance|relevant|satisfaction|opinion|preference|pref"
+    "|response|reaction|sentiment|verdict|evaluation|assessment|review|mark|note|nota|nps|csat|click(ed)?"
+    "|converted|recommend(ed|s)?|votedup|enjoyed|loved)(score|value|ind)?"
+)
+# Small numbers under these words, joined by "_", are no ratings.
+NO_RATING = re.compile(
+    r"(^|_)(id|no|nr|num|number|code|index|idx|unnamed|year|quarter|month|week|weekday|day|dow|hour|minute|age"
+    r"|position|pos|rank|page|slot|line|step|sequence|seq|order|season|episode|track|version|size|type|category"
+    r"|group|segment|tier|level|channel|device|platform|store|region|fold|split|price|cost|total|discount|tax"
+    r"|vat|fee|shipping|quantity|qty|count|is|has|flag|helpful|useful|funny|cool|votes|verified)(_|$)|^$"
+)
+
+# Of the columns of an item or user table.
+ID_LIKE = re.compile(f"({KEYS}|sku|isbn\\d*|asin|ean|upc|gtin|handle|slug|email)$")
+FEATURE = re.compile("(?:feature|attribute|attr|property|field|meta|variable)(?:name|key|code)?|key|name")
+PARENT = re.compile("(url)?handle|parent(id|sku)?|itemgroupid")
 
 
-def fitting(header: Sequence[str], role: str) -> list[int]:
+def fitting(header: Sequence[str], role: str, in_ratings: bool = False) -> list[int]:
     """The places of the columns whose names fit the role best."""
     names = [plain(name) for name in header]
-    for pattern in USUAL[role]:
+    patterns = TITLE_IN_RATINGS if in_ratings and role == TITLE else USUAL[role]
+    if role == SESSION and "lineitemname" in names:  # Shopify's orders
+        patterns = ("name",)
+    for pattern in patterns:
         if places := [place for place, name in enumerate(names) if re.fullmatch(pattern, name)]:
             return places
     return []
 
 
 def key_places(header: Sequence[str], role: str, in_ratings: str) -> list[int]:
-    """The same for the id of an item or user table, which may hold other ids, such as a maker's."""
+    """The places that may hold the id of an item or user table, the likeliest first."""
     names = [plain(name) for name in header]
-    for wanted in plain(in_ratings), plain(role), "id":
-        if wanted in names:
-            return [names.index(wanted)]
-    return fitting(header, role)
+    exact = [names.index(wanted) for wanted in (plain(in_ratings), plain(role), "id") if wanted in names]
+    return list(dict.fromkeys([*exact, *fitting(header, role)]))
 
 
 def plain(name: str) -> str:
     """Without case, spaces or punctuation. RecBole's "rating:float" and "Rating (1-5)" are "rating"."""
-    return re.sub(r"\(.*\)|\[.*\]|:(token|float)$|[\W_]", "", name.casefold())
+    return re.sub(r"\(.*\)|\[.*\]|:(token|float)(_seq)?$|[\W_]", "", name.casefold())

@@ -50,5 +50,6 @@ def refuse_unmatched(key: str, rows: pa.Table, used: pa.ChunkedArray, side: Side
     if known and not pc.any(pc.is_in(rated, known)).as_py():
         raise UserError(
             f"the {noun} table has none of the ratings' {noun}s: its ids are like {known[0].as_py()!r}, "
-            f"and theirs like {rated[0].as_py()!r}. Give both the same ids, under the same column name"
+            f"and theirs like {rated[0].as_py()!r}. Give both the same ids, "
+            f"or name its column with --{noun}s-id-col"
         )

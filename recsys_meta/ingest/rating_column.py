@@ -30,7 +30,10 @@ def read_ratings(rows: DuckDBPyRelation, settings: Settings, has_column: bool) -
         np.asarray(given[RATING])[rated].astype(str).astype(float)
     )  # 0.1 as written, not as float32 holds it
     counts = given["count"][rated]
-    if settings.scale is None and are_counts(values, counts):
+    named_so = (
+        AMOUNT in rows.columns and not rows.filter("amount IS DISTINCT FROM rating").limit(1).fetchall()
+    )
+    if settings.scale is None and (named_so or are_counts(values, counts)):
         kept = "* EXCLUDE (amount)" if AMOUNT in rows.columns else "*"
         note = "The ratings look like counts, so each is the amount of a like. --scale makes them ratings."
         return Rated(_with_rating(rows.select(f"{kept}, rating AS amount"), "NULL"), None, (note,))

@@ -91,13 +91,22 @@ def _widened(values: np.ndarray) -> tuple[float, float]:
 
 def _refuse_unrated(values: np.ndarray, counts: np.ndarray) -> None:
     """Book and film sites export "seen, but not rated" as 0 or -1, which is no dislike."""
-    if len(values) < 5 or values[0] not in (0, -1) or values[1] != 1 or counts[0] < FEWEST_UNRATED:
+    if len(values) < 4 or values[0] not in (0, -1) or values[1] <= 0 or values[-1] < 5:
         return
-    lowest = counts[1 : max(3, len(counts) // 5)]  # on a slider, ratings do pile up at the end
-    if values[0] < 0 or counts[0] > 3 * lowest.sum():
+    if values[0] < 0 or values[-1] == 5:  # stars start at 1, so a pile beyond chance is enough
+        next_level = counts[1] if values[0] == 0 and values[1] <= 1 else 0
+        piled = counts[0] > 1.5 * next_level and counts[0] - next_level > 2.2 * np.sqrt(
+            counts[0] + next_level
+        )
+    else:  # on a slider, ratings do pile up at the end
+        piled = (
+            counts[0] >= FEWEST_UNRATED
+            and counts[0] > 3 * counts[(values > 0) & (values <= values[-1] / 5)].sum()
+        )
+    if piled:
         raise UserError(
-            f'{counts[0]:,} ratings are {values[0]:g}, which seems to mean "not rated": remove those rows '
-            f"or, if it is a real rating, give --scale={values[0]:g}:{values[-1]:g}",
+            f'{counts[0]:,} ratings are {values[0]:g}, which seems to mean "not rated": give --not-rated={values[0]:g} '
+            f"or, if it is a real rating, --scale={values[0]:g}:{values[-1]:g}",
             "scale",
         )
 
@@ -109,7 +118,7 @@ def _refuse_gap(values: np.ndarray) -> None:
     if len(values) > 3 and gaps[widest] > 4 * (gaps.sum() - gaps[widest]):
         raise UserError(
             f"the ratings jump from {values[widest]:g} to {values[widest + 1]:g}: "
-            "remove the rows that are no ratings, or give the real range with --scale",
+            "name a value that is no rating with --not-rated, or give the real range with --scale",
             "scale",
         )
 

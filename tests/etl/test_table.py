@@ -23,7 +23,7 @@ from recsys_etl.files import find
 from recsys_etl.histories import read_histories
 from recsys_etl.tables import read_table
 from recsys_meta import Dataset, UserError
-from recsys_meta.ingest.columns import ColumnNames, Features
+from recsys_meta.ingest.columns import ColumnNames, Named
 from recsys_meta.ingest.settings import Settings
 from recsys_meta.schema import Scale
 
@@ -106,16 +106,6 @@ FORMS = {
     "packed.parquet.gz": gzip.compress(PARQUET),
     "packed.zip": zipped({"export/r.csv": CLEAN, "__MACOSX/._r.csv": "\0", "README.txt": "Hello"}),
 }
-
-
-@pytest.fixture
-def put(tmp_path):
-    def put(name, content):
-        (path := tmp_path / name).parent.mkdir(exist_ok=True)
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return str(path)
-
-    return put
 
 
 def run(*ratings, **options):
@@ -312,7 +302,7 @@ def test_cells_and_lines_survive_any_cut_into_blocks(tmp_path_factory, rows, blo
     path.write_bytes(written(rows, ["item_id", "text"], lineterminator=ending).encode())
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lines, "BLOCK", block)
-        batches = list(read_table(find([path])[0], Features("item_id", "item_id")))
+        batches = list(read_table(find([path])[0], Named({"item_id": ("item_id",), "text": ("text",)})))
     assert [tuple(row.values()) for batch in batches for row in batch.table.to_pylist()] == rows
     starts = [2 + place + "".join(map("".join, rows[:place])).count("\n") for place in range(len(rows))]
     assert [line for batch in batches for line in batch.lines] == starts

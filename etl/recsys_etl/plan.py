@@ -1,0 +1,56 @@
+"""An ETL run as plain data, which its dataset keeps so that the run can be repeated."""
+
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import validate_call
+
+from recsys_etl import job, sql
+from recsys_etl.sources import Source
+from recsys_meta import storage
+from recsys_meta.data.dataset import PLAN, Dataset
+from recsys_meta.errors import UserError
+from recsys_meta.ingest.settings import Settings
+from recsys_meta.storage import Record
+from recsys_store.home import Home
+
+QUERIES = {"ratings": "query", "items": "items query", "users": "users query"}  # by the option they stand for
+
+
+class Plan(Record):
+    reader: str  # a module of `recsys_etl`
+    options: dict[str, Any]  # of its `read`, with absolute paths
+    settings: Settings
+    with_stored: bool = False
+    database: str | None = None  # a SQLAlchemy URL, or env:NAME
+    queries: dict[Literal["ratings", "items", "users"], str] = {}
+
+    @classmethod
+    def last(cls, home: Home, name: str) -> Self:
+        """The plan that made the dataset of this name, less any password."""
+
+        def read(folder: Path) -> Self | None:
+            return storage.read_json(folder / PLAN, cls) if (folder / PLAN).exists() else None
+
+        if plan := home.datasets.folders.store.load(home.datasets.get(name).key, read):
+            return plan.model_copy(update={"settings": replace(plan.settings, name=name)})
+        raise UserError(f"the dataset {name} does not say how it was made: run its `etl` command once more")
+
+    def publish(self, home: Home, ray_address: str | None = None) -> Dataset:
+        """Read the sources, and replace the dataset."""
+        with storage.scratch(home.folder / "queries") as folder:
+            return job.publish(home, self.read(folder), self.settings, self.with_stored, ray_address)
+
+    def read(self, folder: Path) -> Source:
+        """The rows of queries go into `folder`, which must last until the job has run."""
+        options, database = dict(self.options), self.database
+        if database:
+            files = sql.export(database, {QUERIES[key]: query for key, query in self.queries.items()}, folder)
+            options |= {key: files[QUERIES[key]] for key in self.queries} | {"ratings": [files["query"]]}
+        if self.reader == "table":
+            options["drop_bad_rows"] = self.settings.drop_bad_rows
+        source: Source = validate_call(import_module(f"recsys_etl.{self.reader}").read)(**options)
+        recorded = self.model_copy(update={"database": database and sql.without_secrets(database)})
+        return replace(source, plan=recorded.model_dump(mode="json"))
