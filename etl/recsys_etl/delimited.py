@@ -16,7 +16,6 @@ import pyarrow.compute as pc
 
 from recsys_etl.blocks import HEADER_SEARCH, Header, RowBlock, find_header, from_cells
 from recsys_etl.lines import Lines
-from recsys_meta.errors import UserError
 from recsys_meta.ingest.columns import NoHeaderError, Picker
 from recsys_meta.ingest.engine import connect
 from recsys_meta.schema import TIMESTAMP
@@ -38,7 +37,7 @@ def read_delimited(start: Lines, more: Iterator[Lines], pick: Picker, name: str)
         rows, numbers, unfinished = _split(lines, separator, at_end=not following.text)
         batch = from_cells(rows, numbers, header)
         if block.ends_abruptly and _is_cut_off(rows[-1].as_py(), batch):
-            raise UserError(f"{name} is cut off in line {numbers[-1]}: export it again, or remove that line")
+            raise lines.cut_off(name)
         yield batch
 
 

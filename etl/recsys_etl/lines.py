@@ -32,6 +32,11 @@ class Lines(NamedTuple):
     def ends_abruptly(self) -> bool:
         return not self.text[-1].as_py().endswith("\n")
 
+    def cut_off(self, name: str) -> UserError:
+        return UserError(
+            f"{name} is cut off in line {self.numbers[-1]}: export it again, or remove that line"
+        )
+
 
 def read_lines(stream: io.BufferedReader, name: str, encoding: str | None) -> Iterator[Lines]:
     first, rest, encoding = 1, b"", encoding or _encoding(stream.peek())
@@ -47,8 +52,13 @@ def read_lines(stream: io.BufferedReader, name: str, encoding: str | None) -> It
             if whole := data[:cut].removeprefix(codecs.BOM_UTF8):
                 yield (lines := Lines(_split(whole, name, first), first))
                 first += len(lines.text)
-    except (UnicodeError, LookupError):
-        raise UserError(f"{name} cannot be read as {encoding} text: give its real --encoding") from None
+    except (UnicodeError, LookupError) as error:
+        cause = (
+            f"{name} is not all {encoding}"
+            if isinstance(error, UnicodeError)
+            else f"{encoding!r} is no text encoding"
+        )
+        raise UserError(f"{cause}: give the file's real --encoding") from None
 
 
 def _encoding(head: bytes) -> str:

@@ -10,7 +10,7 @@ from pydantic import validate_call
 from recsys_etl import job, sql
 from recsys_etl.sources import Source
 from recsys_meta import storage
-from recsys_meta.data.dataset import PLAN, Dataset
+from recsys_meta.data.dataset import Dataset, read_plan
 from recsys_meta.errors import UserError
 from recsys_meta.ingest.settings import Settings
 from recsys_meta.storage import Record
@@ -30,13 +30,13 @@ class Plan(Record):
     @classmethod
     def last(cls, home: Home, name: str) -> Self:
         """The plan that made the dataset of this name, less any password."""
-
-        def read(folder: Path) -> Self | None:
-            return storage.read_json(folder / PLAN, cls) if (folder / PLAN).exists() else None
-
-        if plan := home.datasets.folders.store.load(home.datasets.get(name).key, read):
-            return plan.model_copy(update={"settings": replace(plan.settings, name=name)})
-        raise UserError(f"the dataset {name} does not say how it was made: run its `etl` command once more")
+        recorded = home.datasets.folders.store.load(home.datasets.get(name).key, read_plan)
+        if not recorded:
+            raise UserError(
+                f"the dataset {name} does not say how it was made: run its `etl` command once more"
+            )
+        plan = cls.model_validate(recorded)
+        return plan.model_copy(update={"settings": replace(plan.settings, name=name)})
 
     def publish(self, home: Home, ray_address: str | None = None) -> Dataset:
         """Read the sources, and replace the dataset."""

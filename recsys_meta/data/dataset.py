@@ -70,8 +70,8 @@ class Dataset:
             goal: Kinds of event that lists aim at: all that are not negative.
             not_rated: Values in the rating column that are no rating, such as 0.
             drop_bad_rows: Go on however many rows cannot be read.
-            columns: By "user", "item", "rating", "time", "event", "amount", "session", "cancelled" or "title",
-                the column of `ratings` that holds it, or "none".
+            columns: By "user", "item", "rating", "time", "event", "amount", "session", "cancelled" or
+                "title", the column of `ratings` that holds it, or "none".
 
         Returns:
             The dataset. Its `manifest` says what was dropped and what was inferred.
@@ -103,9 +103,11 @@ class Dataset:
         storage.verify(folder, "dataset")
         tables = {name: pq.read_table(folder / f"{name}.parquet") for name in TABLES}
         unlisted = storage.read_json(folder / UNLISTED, list[str]) if (folder / UNLISTED).exists() else []
-        plan = storage.read_json(folder / PLAN, dict[str, Any]) if (folder / PLAN).exists() else {}
         return cls(
-            storage.read_json(folder / "manifest.json", Manifest), **tables, unlisted=unlisted, plan=plan
+            storage.read_json(folder / "manifest.json", Manifest),
+            **tables,
+            unlisted=unlisted,
+            plan=read_plan(folder),
         )
 
     def save(self, folder: str | Path) -> None:
@@ -116,3 +118,8 @@ class Dataset:
                 (draft / PLAN).write_text(json.dumps(self.plan, indent=1))
             for name in TABLES:
                 pq.write_table(getattr(self, name), draft / f"{name}.parquet", compression="zstd")
+
+
+def read_plan(folder: Path) -> dict[str, Any]:
+    """A stored dataset's `plan`, without its tables."""
+    return storage.read_json(folder / PLAN, dict[str, Any]) if (folder / PLAN).exists() else {}

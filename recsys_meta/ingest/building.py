@@ -103,8 +103,9 @@ def _clean(
     without_erased(database, cleaning.joined(database, raw, settings.day_first), additions.erased).to_table(
         "typed"
     )
-    rows = with_order_kinds(without_stray_times(without_guests(database.table("typed"))))
+    rows = with_order_kinds(without_guests(database.table("typed")))
     rows, scale, notes = read_ratings(rows, settings, RATING in raw[0].columns)
+    rows = without_stray_times(rows)
     if not settings.drop_bad_rows:
         cleaning.refuse_many(rows, sources, scale)
     rows = with_stored(database, rows, additions, scale, items.table[ITEM_ID], len(sources) - 1)

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from recsys_meta.errors import UserError
 from recsys_meta.ids import ROUNDED
-from recsys_meta.ingest.engine import connect
+from recsys_meta.ingest.engine import select
 from recsys_meta.ingest.values import as_id, as_number, as_time
 
 SAMPLE = 5_000  # cells that a guess reads
@@ -24,9 +24,7 @@ YEAR = r"^(\d{4})[-/]\d\d?[-/]\d|^(?:\d\d?[-./ ]\w{1,9}|[A-Z][a-z]+ \d\d?,?)[-./
 
 
 def as_ids(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    with connect() as database:
-        ids = database.from_arrow(pa.table({"id": column}))
-        return ids.select(as_id(ids, "id")).to_arrow_table().column(0)
+    return select(column, lambda rows: as_id(rows, "cell"))
 
 
 def refuse_rounded(ids: pa.ChunkedArray, key: str) -> None:
@@ -70,21 +68,19 @@ def as_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     if comma and not point:
         bare = pc.replace_substring_regex(bare, r"^(-?\d+),(\d+)$", r"\1.\2")
     year = f"try_cast(regexp_extract(cell, '{YEAR}', 1) || regexp_extract(cell, '{YEAR}', 2) AS DOUBLE)"
-    numbers = _select(bare, f"coalesce({as_number('cell')}, {year})")
+    numbers = select(bare, f"coalesce({as_number('cell')}, {year})")
     return pc.if_else(pc.is_finite(numbers), numbers, None)
 
 
 def as_years(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Also of dates written as numbers, such as a spreadsheet's days. A year of 0 is unknown."""
     numbers = as_numbers(cells)
+    numbers = pc.if_else(pc.equal(numbers, 0), None, numbers)
     if (pc.approximate_median(numbers).as_py() or 0) < 10_000:
-        return pc.if_else(pc.equal(numbers, 0), None, numbers)
-    # Days before 1927 or so have four digits, and would pass for seconds.
-    days = "year(DATE '1899-12-30' + cell::INTEGER)"
-    with connect() as database:
-        rows = database.from_arrow(pa.table({"cell": pc.if_else(pc.equal(numbers, 0), None, numbers)}))
-        year = days if pc.max(pc.abs(numbers)).as_py() < 80_000 else f"year({as_time(rows, 'cell', None)})"
-        return rows.select(f"try({year})::DOUBLE").to_arrow_table().column(0)
+        return numbers
+    if pc.max(pc.abs(numbers)).as_py() < 80_000:  # days, of which those before 1927 have only four digits
+        return select(numbers, "try(year(DATE '1899-12-30' + cell::INTEGER))::DOUBLE")
+    return select(numbers, lambda rows: f"try(year({as_time(rows, 'cell', None)}))::DOUBLE")
 
 
 def as_prose(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -99,7 +95,7 @@ def as_lists(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     parts = f"""CASE WHEN cell NOT LIKE '[%' THEN string_split(cell, '{separator}')
         WHEN cell LIKE '["%' THEN try(json_extract_string(cell, '$[*]')) END"""
     tidy = f"list_filter(list_transform({parts}, lambda part: trim(part)), lambda part: part != '')"
-    plain = _select(cells, tidy).cast(pa.list_(pa.string()))
+    plain = select(cells, tidy).cast(pa.list_(pa.string()))
     others = pc.if_else(plain.is_null(), cells, None)
     return pc.coalesce(plain, _map_distinct(others, lambda cell: split(cell, separator), plain.type))
 
@@ -109,8 +105,8 @@ def as_vectors(column: pa.ChunkedArray) -> pa.ChunkedArray:
     listed = "cell"
     if not pa.types.is_nested(column.type):
         listed = r"regexp_split_to_array(trim(cell::VARCHAR, '[]{}() ' || chr(10)), '[\s,;]+')"
-    vectors = _select(column, f"try_cast({listed} AS FLOAT[])").cast(pa.list_(pa.float32()))
-    whole = _select(vectors, "if(len(cell) = list_count(cell) AND isfinite(list_sum(cell)), len(cell), NULL)")
+    vectors = select(column, f"try_cast({listed} AS FLOAT[])").cast(pa.list_(pa.float32()))
+    whole = select(vectors, "if(len(cell) = list_count(cell) AND isfinite(list_sum(cell)), len(cell), NULL)")
     usual = pc.mode(whole).field("mode").to_pylist()
     return pc.if_else(pc.is_in(whole, pa.array(usual, whole.type)), vectors, None)
 
@@ -175,8 +171,3 @@ def _leaves(value: Any) -> Iterator[str]:
             yield from _leaves(part)
     elif value is not None:
         yield str(value.get("name", value) if isinstance(value, dict) else value)
-
-
-def _select(cells: pa.ChunkedArray, expression: str) -> pa.ChunkedArray:
-    with connect() as database:
-        return database.from_arrow(pa.table({"cell": cells})).select(expression).to_arrow_table().column(0)

@@ -183,7 +183,7 @@ def _guess(name: str, cells: pa.ChunkedArray) -> str:
     values = [value for cell in sample for value in field_values.split(cell, separator or "|")]
     if values and np.mean([len(value.split()) + len(value) // 40 for value in values]) > LONG_TEXT:
         return "text"
-    if PROSE_NAME.search(words) and len(set(sample)) > len(sample) / 2:  # however short, or without spaces
+    if PROSE_NAME.search(words) and len(set(sample)) > len(sample) / 4:  # however short, or without spaces
         return "text"
     if separator:
         return "multi"

@@ -95,18 +95,15 @@ def _refuse_unrated(values: np.ndarray, counts: np.ndarray) -> None:
         return
     if values[0] < 0 or values[-1] == 5:  # stars start at 1, so a pile beyond chance is enough
         next_level = counts[1] if values[0] == 0 and values[1] <= 1 else 0
-        piled = counts[0] > 1.5 * next_level and counts[0] - next_level > 2.2 * np.sqrt(
-            counts[0] + next_level
-        )
+        excess = counts[0] - next_level
+        piled = excess > max(next_level / 2, 2.2 * np.sqrt(counts[0] + next_level))
     else:  # on a slider, ratings do pile up at the end
-        piled = (
-            counts[0] >= FEWEST_UNRATED
-            and counts[0] > 3 * counts[(values > 0) & (values <= values[-1] / 5)].sum()
-        )
+        lowest = counts[(values > 0) & (values <= values[-1] / 5)].sum()
+        piled = counts[0] >= FEWEST_UNRATED and counts[0] > 3 * lowest
     if piled:
         raise UserError(
-            f'{counts[0]:,} ratings are {values[0]:g}, which seems to mean "not rated": give --not-rated={values[0]:g} '
-            f"or, if it is a real rating, --scale={values[0]:g}:{values[-1]:g}",
+            f'{counts[0]:,} ratings are {values[0]:g}, which seems to mean "not rated": '
+            f"give --not-rated={values[0]:g} or, if it is a real rating, --scale={values[0]:g}:{values[-1]:g}",
             "scale",
         )
 

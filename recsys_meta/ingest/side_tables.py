@@ -36,12 +36,10 @@ class Side:
         )
         if self.id_column and not is_number(self.id_column):
             found = plain(self.id_column) in map(plain, row)
+        elif self.any_header:
+            found = len(filled) > 1
         else:
-            found = (
-                len(filled) > 1
-                if self.any_header
-                else key_places(row, self.key, self.key_name) and not is_data
-            )
+            found = bool(key_places(row, self.key, self.key_name)) and not is_data
         if not found:
             raise NoHeaderError(self._unclear(row))
         if is_data and self.any_header:
@@ -58,7 +56,7 @@ class Side:
         title = self.title_column
         if is_number(title):
             title = table.column_names[min(int(str(title)), table.num_columns) - 1]
-        others = _from_parents(as_ids(ids), _widened(others))
+        others = _from_parents(ids, _widened(others))
         columns = {self.key: ids}
         place = self._title_place(others, title) if self.key == ITEM_ID else None
         if place is not None:
@@ -89,7 +87,7 @@ class Side:
         for places in [*named, *like_ids], unique, range(0 if named else 1):
             matches = {place: self._matches(table[place]) for place in places}
             best = [place for place in places if matches[place] > 0.8 * max(matches.values())]
-            if len(best) > 1 and best[0] not in (*named, 0):
+            if len(best) > 1 and best[0] not in named and header[best[0]] != "column_1":
                 break
             if best:
                 return best[0]
@@ -161,7 +159,7 @@ def _from_parents(ids: pa.ChunkedArray, table: pa.Table) -> pa.Table:
     parents = as_ids(table[place])
     heads = pc.index_in(parents, parents.combine_chunks(), skip_nulls=True)
     if plain(table.column_names[place]).startswith("parent"):
-        heads = pc.coalesce(pc.index_in(parents, ids.combine_chunks(), skip_nulls=True), heads)
+        heads = pc.coalesce(pc.index_in(parents, as_ids(ids).combine_chunks(), skip_nulls=True), heads)
     heads = pc.coalesce(heads, pa.array(np.arange(len(table), dtype=np.int32)))
     filled = [pc.if_else(known_text(cells).is_null(), cells.take(heads), cells) for cells in table.columns]
     return pa.table(filled, table.column_names)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from recsys_meta.errors import UserError
 from recsys_meta.ingest.cleaning import UNMARKED
 from recsys_meta.ingest.columns import NONE, ColumnNames
-from recsys_meta.ingest.engine import connect
+from recsys_meta.ingest.engine import select
 from recsys_meta.ingest.field_values import as_ids, as_numbers, known_text
 from recsys_meta.ingest.names import CANCELLED, MAYBE_RATING, NO_RATING, VAGUE, plain
 from recsys_meta.ingest.values import as_rating
@@ -106,9 +106,7 @@ def _overlooked_rating(others: pa.Table, owners: list[pa.ChunkedArray], has_kind
 
 
 def _as_ratings(cells: pa.ChunkedArray) -> np.ndarray:
-    with connect() as database:
-        rows = database.from_arrow(pa.table({"cell": cells}))
-        numbers = rows.select(f"{as_rating(rows, 'cell')}::DOUBLE").to_arrow_table()[0].to_numpy()
+    numbers = select(cells, lambda rows: f"{as_rating(rows, 'cell')}::DOUBLE").to_numpy()
     return numbers[np.isfinite(numbers)]
 
 

@@ -150,7 +150,7 @@ def test_shards_give_the_same_dataset_as_one_file(put, expected, tmp_path, monke
 
 def test_bad_rows_are_counted_at_their_lines(put):
     good = [[f"u{row}", "a", 1 + row % 5, 1_700_000_000 + row, "two\nlines"] for row in range(200)]
-    bad = "\nv,a,,1,\nv,b,NaN,1,\nv,c,55,1,\n,d,4,1,\nv,,4,1,\nv,e,4,infinity,\nv,f,4,5,1,x\nu0,a,5,2e9,\n"
+    bad = "\nv,a,,1,\nv,b,NaN,1,\nv,c,55,1,\n,d,4,1,\nv,,4,1,\nv,e,4,infinity,\nv,f,4,5,1,x\nu0,a,5,1.71e9,\n"
     header = [*HEADER, "text"]
     manifest = run(put("r.csv", written(good, header) + bad + written([], header))).manifest
     assert {

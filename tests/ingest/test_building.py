@@ -170,7 +170,7 @@ def test_the_hash_follows_the_content_alone(frames, dataset):
         ({"scale": (5, 1)}, "lower number"),
         ({"scale": (1, 2)}, "rating off the scale"),
         ({"liked_from": 9}, "from 1 to 5"),
-        ({"items": pa.table({"code": [1]})}, "item_id"),
+        ({"items": pa.table({"code": ["x"]})}, "item_id"),
         ({"items": pa.table({"id": ["P1"]})}, "none of the ratings' items.*'P1'"),
         ({"users": pa.table({"id": ["U1"]})}, "none of the ratings' users"),
         ({"items": "items.csv"}, "pandas or Arrow"),
