@@ -14,8 +14,10 @@ from recsys_etl.lines import Lines
 from recsys_meta.errors import UserError
 from recsys_meta.ingest.columns import NoHeaderError, Picker
 from recsys_meta.ingest.engine import select
+from recsys_meta.schema import ITEM_ID, USER_ID
 
 UNREADABLE = "unreadable line"
+NESTED = r'^(\{"|\[)'
 NOT_RECORDS = "JSON must hold one record a line, or one array of records"
 
 
@@ -33,7 +35,10 @@ def read_records(
     for lines in chain([start], more):
         found = select(_as_json(lines.text), values).combine_chunks()
         table = pa.table({name: pc.list_element(found, at) for at, name in enumerate(places)})
-        if all(pc.all(pc.match_substring_regex(cells[:10], r'^(\{"|\[)')).as_py() for cells in table.columns):
+        nested = {
+            name for name in places if pc.all(pc.match_substring_regex(table[name][:10], NESTED)).as_py()
+        }
+        if nested & {USER_ID, ITEM_ID} or len(nested) == len(places):
             raise NoHeaderError(f"its ids are lists or objects, but {NOT_RECORDS}")
         if lines.ends_abruptly and not found[-1].is_valid and "{" in lines.text[-1].as_py():
             raise lines.cut_off(name)

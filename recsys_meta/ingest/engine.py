@@ -42,6 +42,7 @@ def _open(spill: str) -> duckdb.DuckDBPyConnection:
     )
     [(threads,)] = database.sql("SELECT current_setting('threads')").fetchall()
     database.execute(f"""
-        SET threads = {min(threads, MOST_THREADS)}; SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false
+        SET threads = {min(threads, MOST_THREADS)}; SET GLOBAL TimeZone = 'UTC';
+        SET enable_progress_bar = false
     """)
     return database

@@ -103,7 +103,7 @@ def _refuse_unrated(values: np.ndarray, counts: np.ndarray) -> None:
     if piled:
         raise UserError(
             f'{counts[0]:,} ratings are {values[0]:g}, which seems to mean "not rated": '
-            f"give --not-rated={values[0]:g} or, if it is a real rating, --scale={values[0]:g}:{values[-1]:g}",
+            f"give --not-rated={values[0]:g} or, for a real rating, --scale={values[0]:g}:{values[-1]:g}",
             "scale",
         )
 
