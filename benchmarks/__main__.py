@@ -13,6 +13,8 @@ NAMES = [
     "serving",
     "command_line",
     "http",
+    "events",
+    "known_users",
     "questions",
     "images",
     "etl",

@@ -33,11 +33,15 @@ from recsys_meta.methods import DEFAULT_METHOD
 from recsys_store.home import Home
 
 USERS, TOP = 50_000, 20
+PRODUCT = [str(Path(sys.executable).with_name("recsys-meta")), "serve"]
+UVICORN = [sys.executable, "-m", "uvicorn", "--no-access-log", "--no-proxy-headers", "--no-server-header"]
+UVICORN += ["--log-level", "warning", "--factory"]
 SCRIPT = """
 local requests, turn = {}, 0
 function init(args)
-  for body in io.lines(args[1]) do
-    table.insert(requests, wrk.format("POST", nil, {["Content-Type"] = "application/json"}, body))
+  for line in io.lines(args[1]) do
+    local method, path, body = line:match("(%S+) (%S+) ?(.*)")
+    table.insert(requests, wrk.format(method, path, {["Content-Type"] = "application/json"}, body))
   end
 end
 function request()
@@ -73,17 +77,15 @@ def main(
         folder = Path(scratch)
         Home(folder).models.publish(Recommender.load(workloads.model(size, method)), method)
         _write_requests(folder, size)
-        product = [str(Path(sys.executable).with_name("recsys-meta")), "serve"]
-        uvicorn = [sys.executable, "-m", "uvicorn", "--no-access-log", "--no-proxy-headers"]
-        uvicorn += ["--no-server-header", "--log-level", "warning", "--factory"]
-        routed, peer = ([*uvicorn, f"benchmarks.http:{app}"] for app in ("routed_app", "peer_app"))
+        routed, peer = ([*UVICORN, f"benchmarks.http:{app}"] for app in ("routed_app", "peer_app"))
         urls = {
-            f"recsys-meta, {method}": servers.enter_context(_serving(product, RECSYS_HOME=scratch)),
-            "the same as an ordinary route": servers.enter_context(_serving(routed, RECSYS_HOME=scratch)),
-            "FastAPI + implicit": servers.enter_context(_serving(peer, BENCHMARK_SIZE=size)),
+            f"recsys-meta, {method}": servers.enter_context(serving(PRODUCT, RECSYS_HOME=scratch)),
+            "the same as an ordinary route": servers.enter_context(serving(routed, RECSYS_HOME=scratch)),
+            "FastAPI + implicit": servers.enter_context(serving(peer, BENCHMARK_SIZE=size)),
         }
         turns = [
-            [_load(url, folder, connections, seconds) for url in urls.values()] for _ in range(1 + rounds)
+            [load_with_wrk(url, folder / "bodies", connections, seconds) for url in urls.values()]
+            for _ in range(1 + rounds)
         ]
     loads = [Load(*map(statistics.median, zip(*own[1:], strict=True))) for own in zip(*turns, strict=True)]
     print_table(
@@ -125,15 +127,14 @@ def peer_app() -> FastAPI:
 
 
 def _write_requests(folder: Path, size: str) -> None:
-    (folder / "load.lua").write_text(SCRIPT)
     with (folder / "bodies").open("w") as bodies:
         for user in workloads.users(workloads.dataset(size), USERS):
             ratings = [{"item_id": item_id, "rating": rating} for item_id, rating in user.items()]
-            print(json.dumps({"ratings": ratings, "k": TOP}), file=bodies)
+            print("POST /v1/recommendations", json.dumps({"ratings": ratings, "k": TOP}), file=bodies)
 
 
 @contextmanager
-def _serving(command: list[str], **variables: str) -> Iterator[str]:
+def serving(command: list[str], **variables: str) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = free.getsockname()
     kept = {name: value for name, value in os.environ.items() if not name.startswith("RECSYS_")}
@@ -144,7 +145,7 @@ def _serving(command: list[str], **variables: str) -> Iterator[str]:
                 if process.poll() is not None:
                     sys.exit(f"{' '.join(command)} did not start")
                 time.sleep(0.2)
-            yield f"http://127.0.0.1:{address[1]}/v1/recommendations"
+            yield f"http://127.0.0.1:{address[1]}"
         finally:
             process.terminate()
 
@@ -154,9 +155,13 @@ def _listens(address: tuple[str, int]) -> bool:
         return probe.connect_ex(address) == 0
 
 
-def _load(url: str, folder: Path, connections: int, seconds: int) -> Load:
-    options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s", "-s", "load.lua"]
-    printed = subprocess.check_output(["wrk", *options, url, "--", "bodies"], cwd=folder, text=True)
+def load_with_wrk(url: str, requests: Path, connections: int, seconds: int) -> Load:
+    """Each line of `requests` is a method, a path and any body."""
+    (script := requests.with_suffix(".lua")).write_text(SCRIPT)
+    options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s", "-s", script.name]
+    printed = subprocess.check_output(
+        ["wrk", *options, url, "--", requests.name], cwd=requests.parent, text=True
+    )
     per_second, median, slowest, failed = map(float, printed.splitlines()[-1].split())
     if failed:
         sys.exit(f"{failed:.0f} requests to {url} failed")

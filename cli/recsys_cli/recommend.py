@@ -18,7 +18,7 @@ def _repeated(name: str, form: str, meaning: str) -> Any:
 
 
 def _of_files(name: str, meaning: str) -> Any:
-    return Option(name, help=meaning, rich_help_panel="A file of users")
+    return Option(name, help=meaning, rich_help_panel="Many users")
 
 
 Repeated = list[str] | None
@@ -28,6 +28,9 @@ def recommend(
     model: Annotated[str | None, Argument(help="By default, the default model.")] = None,
     ratings: Annotated[
         Repeated, _repeated("--rating", "ITEM=5", "A rating, or ITEM alone for a like.")
+    ] = None,
+    user: Annotated[
+        str | None, Option(help="A user's id: from their events in the dataset, and all stored since.")
     ] = None,
     k: Annotated[int, Option("-k", help="Items in a list.")] = 10,
     profile: Annotated[Repeated, _repeated("--profile", "FIELD=VALUE", "A field of the user.")] = None,
@@ -41,8 +44,16 @@ def recommend(
     diversity: Annotated[float, Option(help="From 0 to 1: trade score for variety.")] = 0.0,
     explain: Annotated[bool, Option("--explain", help="Add the ratings that moved each item most.")] = False,
     adaptation: Annotated[str, Option(help="shortcut, or rehearsed.")] = "shortcut",
+    repeats: Annotated[bool, Option("--repeats", help="Let the user's own items come back.")] = False,
+    now: Annotated[
+        str | None, Option(help="The moment asked about: ISO 8601, or seconds since 1970.")
+    ] = None,
     version: Annotated[int | None, Option(help="By default, the live one.")] = None,
-    sources: Annotated[Repeated, _of_files("--input", "Ratings, in any form that `etl table` reads.")] = None,
+    sources: Annotated[
+        Repeated,
+        _of_files("--input", "Events, in any form that `etl table` reads. One person's need no --output."),
+    ] = None,
+    all_users: Annotated[bool, _of_files("--all-users", "Every known user, in place of --input.")] = False,
     destination: Annotated[Path | None, _of_files("--output", "The .csv or .parquet file to write.")] = None,
     user_col: Annotated[
         str | None, _of_files("--user-col", "The user column, if its name is unusual.")
@@ -50,6 +61,8 @@ def recommend(
     item_col: Annotated[str | None, _of_files("--item-col", "The item column.")] = None,
     rating_col: Annotated[str | None, _of_files("--rating-col", "The rating column, or none.")] = None,
     time_col: Annotated[str | None, _of_files("--time-col", "The time column, or none.")] = None,
+    event_col: Annotated[str | None, _of_files("--event-col", "The column of kinds, or none.")] = None,
+    amount_col: Annotated[str | None, _of_files("--amount-col", "The column of amounts, or none.")] = None,
     encoding: Annotated[str | None, _of_files("--encoding", "Of the input, such as cp1251.")] = None,
     day_first: Annotated[
         bool | None, _of_files("--day-first/--month-first", "How to read 01/02/2024.")
@@ -57,16 +70,21 @@ def recommend(
     ray: Annotated[str | None, _of_files("--ray", "Score on the Ray cluster at this address.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Recommend items to one user, or to a file of users."""
+    """Recommend items to one user, to a file of users, or to all known users."""
+    from recsys_store.known_users import StoredUsers
+    from recsys_store.stream import live_model
 
-    if bool(sources) != bool(destination) or (ray and not sources):
-        raise UserError("a file of users needs both --input and --output")
-    if sources and ratings:
-        raise UserError("give --rating for one user or --input for many, not both")
+    whom = {"--rating": ratings, "--user": user is not None, "--input": sources, "--all-users": all_users}
+    if len(given := [option for option, value in whom.items() if value]) > 1:
+        raise UserError(f"give {given[0]} or {given[1]}, not both")
+    if (all_users or ray) and not destination:
+        raise UserError("--all-users and --ray need --output")
+    if destination and not (sources or all_users):
+        raise UserError("--output needs --input or --all-users")
     home = open_home()
     stored = home.models.get(model, version)
-    recommender = home.items.apply(home.models.load(stored))
-    options = {
+    recommender = live_model(home, stored.name, stored.version)
+    options: dict[str, Any] = {
         "k": k,
         "profile": dict(_pair(text, "--profile") for text in profile or ()) or None,
         "where": _conditions(where, recommender) if where else None,
@@ -76,27 +94,32 @@ def recommend(
         "diversity": diversity,
         "explain": explain,
         "adaptation": adaptation,
+        "now": now,
+        "repeats": repeats,
     }
-    # For a file of users this checks the options, before any long work.
-    answer = recommender.recommend([_rating(text, recommender) for text in ratings or ()], **options)  # type: ignore[arg-type]
-    if sources and destination:
-        from recsys_cli.recommend_file import recommend_file
+    # For many users this checks the options, before any long work.
+    answer = recommender.recommend([_rating(text, recommender) for text in ratings or ()], **options)
+    if user is not None:
+        answer = StoredUsers(home, recommender).recommend(user, **options)
+    if sources or all_users:
+        from recsys_cli import recommend_file
         from recsys_meta.ingest.columns import ColumnNames
 
-        reading = {
-            "names": ColumnNames(user_col, item_col, rating_col, time_col),
-            "encoding": encoding,
-            "day_first": day_first,
-        }
-        result = recommend_file(home, stored, recommender, options, sources, reading, destination, ray)
+        if destination:
+            recommend_file.check_destination(destination, sources or [])
+        if sources:
+            names = ColumnNames(user_col, item_col, rating_col, time_col, event_col, amount_col)
+            users = recommend_file.in_files(sources, recommender, names, encoding, day_first)
+        else:
+            users = recommend_file.in_home(home, recommender, now, repeats)
+        if not destination:
+            answer = recommender.recommend(recommend_file.one_person(users), **options)
+    if destination:
+        result = recommend_file.write_lists(home, stored, recommender, options, users, destination, ray)
         text = f"Wrote {result['rows']:,} rows for {result['users']:,} users to {destination}"
     else:
-        result = {
-            "unknown_items": answer.unknown_items,
-            "personalized": answer.personalized,
-            "items": answer.items,
-        }
-        text = str(answer)
+        notes = "unknown_items", "unknown_events", "personalized", "items"
+        result, text = {name: getattr(answer, name) for name in notes}, str(answer)
     if as_json:
         print_json({"model": stored.name, "version": stored.version, **result})
     else:

@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.removal import without_users
-from recsys_meta.data.user_index import UserIndex
+from recsys_meta.data.user_index import UserIndex, read_user_ids
 from recsys_meta.errors import NotFoundError
 from recsys_meta.schema import USER_ID
 from recsys_store.database import Database
@@ -75,6 +75,9 @@ class Datasets:
     def find(self, name: str) -> StoredDataset | None:
         with self.database.session() as session:
             return session.scalar(select(StoredDataset).filter_by(name=name, current=True))
+
+    def user_ids(self, key: str) -> list[str]:
+        return self.folders.store.load(key, read_user_ids).to_pylist()
 
     def user_index(self, key: str) -> UserIndex:
         """The first process on a machine to need it writes it. Where none can, each holds it in memory."""

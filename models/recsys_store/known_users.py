@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recsys_meta.data.user_index import normal_id
 from recsys_meta.inference.known_users import ITEM, NO_EVENTS, TIME, KnownUsers, Past
 from recsys_meta.inference.recommender import Recommender
 from recsys_store.home import Home
@@ -33,7 +34,7 @@ class StoredUsers(KnownUsers):
     """
 
     def __init__(self, home: Home, model: Recommender) -> None:
-        self._events, self._dataset = home.events, model.card.dataset.name
+        self._home, self._events, self._dataset = home, home.events, model.card.dataset.name
         current = home.datasets.find(self._dataset)
         self.dataset_key, self._made_at = (
             current and current.key,
@@ -42,6 +43,14 @@ class StoredUsers(KnownUsers):
         super().__init__(model, home.datasets.user_index(current.key) if current else None)
         self._cache: OrderedDict[str, Cached] = OrderedDict()
         self._weight, self._lock = 0, threading.Lock()
+
+    def user_ids(self) -> list[str]:
+        """Those of the dataset's users who are not erased, and then of all others with a stored event."""
+        filed = self._home.datasets.user_ids(self.dataset_key) if self.dataset_key else []
+        erased = set(self._home.users.erased(self._dataset))
+        shown = [user_id for user_id in filed if normal_id(user_id) not in erased]
+        known = set(map(normal_id, shown))
+        return shown + [each for each in self._home.users.with_events(self._dataset) if each not in known]
 
     def past(self, user_id: str, until: float) -> Past:
         past = self.past_within(user_id, until, NO_LIMIT)

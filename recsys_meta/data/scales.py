@@ -26,7 +26,7 @@ def converted(ratings: np.ndarray, given_on: np.ndarray | Ends, scale: Scale | N
     if same.all():
         return ratings
     with np.errstate(all="ignore"):
-        above = np.nan_to_num((ratings - liked_from) / (high - liked_from), nan=1)
+        above = np.nan_to_num((ratings - liked_from) / (high - liked_from), nan=1).clip(0, 1)
         below = np.nan_to_num((ratings - low) / (liked_from - low), nan=0)
     likes = scale.liked_from + above * (scale.high - scale.liked_from)
     rest = scale.low + below.clip(0, 0.999) * (scale.liked_from - scale.low)

@@ -39,8 +39,7 @@ class UserIndex:
     @classmethod
     def write(cls, dataset: Path, folder: Path) -> Self:
         """Index a saved dataset, a part of its events at a time."""
-        storage.verify(dataset, "dataset")
-        user_ids = pq.read_table(dataset / "users.parquet", columns=[USER_ID])[USER_ID]
+        user_ids = read_user_ids(dataset)
         counts = np.zeros(len(user_ids), np.int64)
         with storage.writing(folder, "user index") as draft:
             with (
@@ -72,6 +71,11 @@ class UserIndex:
         if self.digests[place : place + 1].tobytes() != digest:
             return self.records[:0]
         return self.records[slice(*self.spans[place].tolist())]
+
+
+def read_user_ids(dataset: Path) -> pa.ChunkedArray:
+    storage.verify(dataset, "dataset")
+    return pq.read_table(dataset / "users.parquet", columns=[USER_ID])[USER_ID]
 
 
 def normal_id(value: str | int) -> str:

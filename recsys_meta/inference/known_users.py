@@ -1,7 +1,7 @@
 """Lists by user id, from the user's events in a dataset and any that came since."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -28,7 +28,6 @@ FILED, POSTED, RATED = range(
 )  # sources: the dataset, a posted event, or a bare rating with no time of its own
 NO_EVENTS = np.empty((0, 7))
 KEPT_WHOLE = 2 * LATEST_EVENTS  # of the events before these, only each item's last is kept
-MOST_READ = 5_000  # the latest events that any model adapts to
 MOST_NAMED = 1_000  # unknown items or kinds in an answer
 DAY = 86_400
 
@@ -41,6 +40,9 @@ class Past:
     unknown_items: list[str] = field(default_factory=list)
     unknown_events: list[str] = field(default_factory=list)
     read: dict[bool, History] = field(default_factory=dict)  # as the model takes it, by `repeats`
+
+    def noted(self, answer: Answer) -> Answer:
+        return replace(answer, unknown_items=self.unknown_items, unknown_events=self.unknown_events)
 
 
 class KnownUsers:
@@ -77,9 +79,9 @@ class KnownUsers:
         Example:
             users.recommend("14911", where={"colour": ["blue"]})
         """
-        return self.model.recommend(
-            self.history(user_id, now, repeats), k, now=now, repeats=repeats, **options
-        )
+        past = self.past(normal_id(user_id), moment(now))
+        history = self.for_model(past, repeats)
+        return past.noted(self.model.recommend(history, k, now=now, repeats=repeats, **options))
 
     def history(self, user_id: ItemId, now: Time | None = None, repeats: bool = False) -> History:
         """The user's events, to give the model as `ratings` along with the same `now` and `repeats`.
@@ -87,8 +89,7 @@ class KnownUsers:
         Example:
             model.recommend_many([Request(users.history(user_id)) for user_id in ["1", "2"]])
         """
-        until = np.inf if now is None else read_time(now, "now")
-        return self.for_model(self.past(normal_id(user_id), until), repeats)
+        return self.for_model(self.past(normal_id(user_id), moment(now)), repeats)
 
     def past(self, user_id: str, until: float) -> Past:
         return self._joined(self._filed(user_id), Past(NO_EVENTS), until)
@@ -157,6 +158,11 @@ class KnownUsers:
         kinds, name = self.model.card.dataset.kinds, kind_name(kind or "")
         codes = (code for code, known in enumerate(kinds, 1) if known.name == name)
         return next(codes, PLAIN), is_negative(kind, None, kinds)
+
+
+def moment(now: Time | None) -> float:
+    """After which events are left out."""
+    return np.inf if now is None else read_time(now, "now")
 
 
 def _replaced(events: np.ndarray, new: np.ndarray) -> np.ndarray:

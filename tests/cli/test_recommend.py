@@ -46,6 +46,7 @@ def test_one_user_gets_the_librarys_answer(home, model):
         "model": "films",
         "version": 1,
         "unknown_items": ["x"],
+        "unknown_events": [],
         "personalized": True,
         "items": expected.items,
     }
@@ -69,6 +70,33 @@ def test_a_file_of_users_gets_the_librarys_answers(home, model, name, monkeypatc
         assert [len(json.loads(cell)) for cell in rows["because"]] == list(
             map(len, expected.columns["because"])
         )
+
+
+def test_a_file_of_one_person_gets_one_list_from_its_times_and_kinds(home, model, tmp_path):
+    rows = "1,5,2020-01-01,rate", "7,4,2020-01-02,rate", "3,1,2020-01-03,rate", "9,5,2021-01-01,rate"
+    (tmp_path / "mine.csv").write_text("\n".join(["Const,Your Rating,Date Rated,event", *rows]))
+    printed = json.loads(
+        run("--input mine.csv --item-col Const --now 2020-06-01 --repeats -k 150 --json").stdout
+    )
+    expected = model.recommend({"1": 5, "7": 4, "3": 1}, 150, repeats=True)
+    assert [item["item_id"] for item in printed["items"]] == expected.item_ids and len(expected) == 149
+    assert printed["unknown_events"] == ["rate"]
+
+
+def test_known_users_get_lists_from_the_dataset_and_what_was_stored(home, model, dataset, frames):
+    name = dataset.manifest.name
+    home.datasets.publish(dataset, name)
+    home.users.rate(name, "5", {"1": 1})
+    home.users.rate(name, "newcomer", {"2": 5})
+    home.users.erase(name, "6")
+    own = {row["item_id"]: row["rating"] for row in frames.ratings.to_pylist() if row["user_id"] == "5"}
+    expected = {"5": model.recommend(own | {"1": 1}).item_ids, "newcomer": model.recommend({"2": 5}).item_ids}
+    run("--all-users --output lists.parquet")
+    written = pd.read_parquet("lists.parquet").groupby("user_id")["item_id"].agg(list)
+    assert set(written.index) == {*dataset.users["user_id"].to_pylist(), "newcomer"} - {"6"}
+    for user, item_ids in expected.items():
+        printed = json.loads(run(f"--user {user} --json").stdout)["items"]
+        assert written[user] == [item["item_id"] for item in printed] == item_ids
 
 
 def test_titles_stay_text_in_a_spreadsheet_and_the_catalogue_is_live(home, model, tmp_path):
@@ -108,6 +136,10 @@ def test_likes_in_and_no_rating_figures_out(home, frames, tmp_path):
         ("--where genres", "FIELD=VALUE"),
         ("--input users.csv", "both --input and --output"),
         ("--input users.csv --output lists.csv --rating 1=5", "not both"),
+        ("--user 7 --rating 1=5", "not both"),
+        ("--all-users", "need --output"),
+        ("--all-users --output lists.csv", "no user has a stored event"),
+        ("--now soon", "is no time"),
         ("--input users.csv --output lists.txt", ".csv or .parquet"),
         ("--input users.csv --output missing/lists.csv", "does not exist"),
         ("--input users.csv --output ./users.csv", "is the input"),

@@ -1,6 +1,5 @@
 """Answers from posted ratings. They need no database."""
 
-from collections.abc import Awaitable
 from operator import attrgetter
 from typing import Any
 
@@ -21,7 +20,6 @@ from recsys_api.schemas import (
     Reply,
 )
 from recsys_api.service import TheService
-from recsys_api.serving import ServedModel
 from recsys_meta.inference.questions import Strategy
 from recsys_meta.inference.request import Adaptation, Ratings, Request
 
@@ -68,7 +66,7 @@ class Questions(Reply):
 @Policy(Level.PUBLIC, direct=True)
 async def recommend(body: RecommendationsBody, service: TheService) -> Response:
     """The k best items that the user has not rated. Filters apply before the cut."""
-    return await make_list(service.models.get(body.model), body.ratings, body)
+    return await service.models.get(body.model).recommend(as_request(body.ratings, body))
 
 
 @router.post("/predictions", response_model=Predictions)
@@ -95,5 +93,5 @@ async def ask(body: QuestionsBody, service: TheService) -> Response:
     return await served.run(cost, lambda: served.reply(served.recommender.questions(body.ratings, **options)))
 
 
-def make_list(served: ServedModel, ratings: Ratings, asked: ListOptions) -> Awaitable[Response]:
-    return served.recommend(Request(ratings, *_options(asked)))
+def as_request(ratings: Ratings, asked: ListOptions) -> Request:
+    return Request(ratings, *_options(asked))

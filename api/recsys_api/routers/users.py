@@ -1,6 +1,5 @@
 """Known users: those in the dataset, and those whose ratings and events the server keeps."""
 
-import math
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, ClassVar
 
@@ -9,14 +8,15 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, BeforeValidator, Field
 
+from recsys_api import costs
 from recsys_api.access import Level, Policy
-from recsys_api.routers.answers import make_list
+from recsys_api.routers.answers import as_request
 from recsys_api.routers.events import checker_without_model, store
 from recsys_api.schemas import DatasetQuery, Listing, ListOptions, Name, Rated, Recommendations, StoredId
 from recsys_api.service import Service, TheService
 from recsys_api.settings import MOST_EVENTS
 from recsys_meta.ids import read_id
-from recsys_meta.inference.events import read_time
+from recsys_meta.inference.known_users import moment
 
 router = APIRouter(prefix="/v1/users/{user_id:quoted}", tags=["users"])
 
@@ -157,11 +157,21 @@ def erase_user(user_id: StoredId, service: TheService, dataset: DatasetQuery = N
 
 async def _list(user_id: str, asked: Listing | ListQuery, dataset: str | None, service: Service) -> Response:
     served, users = service.models.with_users(dataset, asked.model)
-    until = math.inf if asked.now is None else read_time(asked.now, "now")
+    until = moment(asked.now)
     # A read of SQLite waits for no writer, and takes less time than a change of thread.
     past = users.past_within(user_id, until, READ_ON_THE_LOOP) if service.home.database.is_sqlite else None
     past = past or await run_in_threadpool(users.past, user_id, until)
-    return await make_list(served, users.for_model(past, asked.repeats), asked)
+    request = as_request(users.for_model(past, asked.repeats), asked)
+    if not (past.unknown_items or past.unknown_events):
+        return await served.recommend(request)
+
+    def work() -> Response:
+        [answer] = served.recommender.recommend_many([request])
+        if isinstance(answer, Exception):
+            raise answer
+        return served.reply(past.noted(answer))
+
+    return await served.run(costs.of_list(request, len(served.recommender.catalogue)), work)
 
 
 def _dataset_of(user_id: str, service: Service, dataset: str | None) -> str:
