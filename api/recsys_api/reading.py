@@ -3,8 +3,7 @@
 import asyncio
 import itertools
 import re
-from string import punctuation
-from urllib.parse import quote_from_bytes, unquote_to_bytes
+from urllib.parse import unquote_to_bytes
 
 from pydantic_core import from_json
 from starlette.exceptions import HTTPException
@@ -28,8 +27,6 @@ def check_address(scope: Scope) -> None:
         except UnicodeDecodeError:
             message = f"the {part} is not UTF-8: percent-encode text as UTF-8, such as %C3%A9 for é"
             raise HTTPException(400, message) from None
-    # Starlette would read bytes that were sent unquoted as Latin-1.
-    scope["query_string"] = quote_from_bytes(scope["query_string"], punctuation).encode()
 
 
 async def read_body(receive: Receive, headers: Headers, policy: Policy) -> bytes:
