@@ -18,9 +18,9 @@ RATED = 1 / 2_000  # to predict the rating of one item of the catalogue
 
 
 def of_list(request: Request, catalogue_size: int) -> float:
-    """Its ids are lists, as a request's body gives them, and so are its ratings unless the user is known."""
-    events = request.ratings.items.size if type(request.ratings) is History else len(request.ratings)
-    cost = 1 + events * EVENT + request.k * ITEM
+    """Its ratings and ids are lists, as a body gives them. A `History` is cheaper: it needs no reading."""
+    events = request.ratings.items.size // 3 if type(request.ratings) is History else len(request.ratings)
+    cost: float = 1 + events * EVENT + request.k * ITEM
     if request.exclude:
         cost += len(request.exclude) * ID  # type: ignore[arg-type]
     if request.only:

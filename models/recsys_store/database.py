@@ -35,6 +35,7 @@ class Database:
         self.is_sqlite = self.engine.dialect.name == "sqlite"
         # Without the password, which may also stand in the query.
         self.name = self.engine.url.database if self.is_sqlite else self.engine.url.set(query={})
+        self.lock = "BEGIN IMMEDIATE" if self.is_sqlite else f"SELECT pg_advisory_xact_lock({LOCK_ID})"
         self._migrate()
 
     @contextmanager
@@ -44,14 +45,16 @@ class Database:
             with Session(self.engine, expire_on_commit=False) as session, session.begin():
                 yield session
         except (exc.DBAPIError, exc.TimeoutError, JSONDecodeError) as error:
-            raise DatabaseError(f"the database {self.name} cannot be used: {_cause(error)}") from None
+            raise self.failure(error) from None
+
+    def failure(self, error: Exception) -> DatabaseError:
+        return DatabaseError(f"the database {self.name} cannot be used: {_cause(error)}")
 
     @contextmanager
     def locked(self) -> Iterator[Session]:
         """A transaction that no other locked one overlaps, in any process."""
-        lock = "BEGIN IMMEDIATE" if self.is_sqlite else f"SELECT pg_advisory_xact_lock({LOCK_ID})"
         with self.session() as session:
-            session.execute(text(lock))
+            session.execute(text(self.lock))
             yield session
 
     @contextmanager

@@ -7,7 +7,8 @@ import hashlib
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from recsys_meta.errors import UserError
 from recsys_meta.ids import read_id
 from recsys_meta.inference.events import EventReader
 from recsys_meta.schema import AMOUNT, EVENT, RATING, TIMESTAMP, USER_ID, Manifest, kind_name
-from recsys_store.database import Database, DatabaseError
+from recsys_store.database import Database
 
 RETRY_WINDOW = 600  # seconds in which an event with neither a time nor an id is known again by its content
 EARLIEST = -62_135_596_800  # the year 1
@@ -43,7 +44,12 @@ class Event(NamedTuple):
     received_at: float
     by_content: bool  # only its content tells a retry; this is not stored
 
+    @property
+    def pair(self) -> tuple[str, str, str]:
+        return self.dataset, self.user_id, self.item_id
 
+
+Execute = Callable[[str, Sequence[Any]], Any]
 INSERT = f"INSERT INTO events ({', '.join(Event._fields[:-1])}) VALUES "
 ROW = f"({', '.join('?' * (len(Event._fields) - 1))})"
 
@@ -103,48 +109,18 @@ class Events:
 
     def add(self, requests: Sequence[Sequence[Event]]) -> list[int]:
         """Store the events of several requests in one transaction. Returns how many of each were new."""
-        with self.database.locked() as session:
-            run = session.connection().exec_driver_sql
-
-            def execute(statement: str, values: Sequence[Any]) -> Any:
-                return run(self._spelled(statement), tuple(values))
-
-            stored: dict[bytes, float] = {}  # when each identity was last received
-            for places, identities in _chunks([[event.identity] for events in requests for event in events]):
-                query = f"SELECT identity, received_at FROM events WHERE identity IN ({places}) ORDER BY id"
-                stored.update(execute(query, identities).all())
-            replaced = {e.identity for events in requests for e in events if not e.timed} & stored.keys()
-            for places, identities in _chunks([[identity] for identity in replaced]):
+        with self._connected() as (connection, execute):
+            execute(self.database.lock, ())
+            retries = Retries(execute, [event for events in requests for event in events])
+            new = [retries.without(events) for events in requests]
+            ratings = {event.identity: event for events in new for event in events if not event.timed}
+            for places, identities in _chunks([[each] for each in ratings if each in retries.received]):
                 execute(f"DELETE FROM events WHERE identity IN ({places})", identities)
-            latest: dict[tuple[str, ...], bytes | None] = {}  # of a dataset, user and item
-
-            def is_retry(event: Event, sent: set[bytes]) -> bool:
-                """Like, unlike and like again are three events, though the third equals the first."""
-                if not event.timed or event.identity not in stored:
-                    return False
-                if not event.by_content:
-                    return True
-                if event.received_at - stored[event.identity] > RETRY_WINDOW:
-                    return False
-                if event[1:4] not in latest:
-                    query = "SELECT identity FROM events WHERE dataset = ? AND user_id = ? AND item_id = ?"
-                    latest[event[1:4]] = execute(f"{query} ORDER BY id DESC LIMIT 1", event[1:4]).scalar()
-                return latest[event[1:4]] in sent
-
-            counts, rows = [], list[Event]()
-            for events in requests:
-                distinct = {event.identity: event for event in events}
-                sent = set(distinct)
-                new = [event for event in distinct.values() if not is_retry(event, sent)]
-                stored.update((event.identity, event.received_at) for event in new)
-                latest.update((event[1:4], event.identity) for event in new)
-                counts.append(len(new))
-                rows += new
-            last = {event.identity: event for event in rows if not event.timed}
-            kept = [event[:-1] for event in rows if event.timed or last[event.identity] is event]
-            for places, values in _chunks(kept, ROW):
+            rows = [e[:-1] for events in new for e in events if e.timed or ratings[e.identity] is e]
+            for places, values in _chunks(rows, ROW):
                 execute(INSERT + places, values)
-        return counts
+            connection.commit()
+        return list(map(len, new))
 
     def changes(self, dataset: str, user_id: str, after: tuple[int, int], limit: int) -> list[Any]:
         """One user's events and deletions after these two ids, as of one moment and in no order.
@@ -179,19 +155,53 @@ class Events:
         return self._read(query, dataset, after, until, through, limit)[::-1]
 
     def _read(self, query: str, *values: Any) -> list[Any]:
-        engine = self.database.engine
-        try:
-            connection = engine.raw_connection()
-            try:
-                return connection.cursor().execute(self._spelled(query), values).fetchall()
-            finally:
-                connection.close()
-        except (engine.dialect.loaded_dbapi.Error, exc.TimeoutError) as error:
-            cause = str(error).partition("\n")[0]
-            raise DatabaseError(f"the database {self.database.name} cannot be used: {cause}") from None
+        with self._connected() as (_, execute):
+            return execute(query, values).fetchall()
 
-    def _spelled(self, statement: str) -> str:
-        return statement if self.database.is_sqlite else statement.replace("?", "%s")
+    @contextmanager
+    def _connected(self) -> Iterator[tuple[Any, Execute]]:
+        """The driver's own connection. What is not committed is rolled back."""
+        engine, place = self.database.engine, "?" if self.database.is_sqlite else "%s"
+        try:
+            with closing(engine.raw_connection()) as connection:
+                cursor = connection.cursor()
+                yield connection, lambda sql, values: cursor.execute(sql.replace("?", place), values)
+        except (engine.dialect.loaded_dbapi.Error, exc.TimeoutError) as error:
+            raise self.database.failure(error) from None
+
+
+class Retries:
+    """Tells which events of one transaction were stored before."""
+
+    def __init__(self, execute: Execute, events: Sequence[Event]) -> None:
+        self._execute = execute
+        self.received: dict[bytes, float] = {}  # when each identity last was
+        self._latest: dict[tuple[str, ...], bytes | None] = {}  # the identity, by dataset, user and item
+        for places, identities in _chunks([[event.identity] for event in events]):
+            query = f"SELECT identity, received_at FROM events WHERE identity IN ({places}) ORDER BY id"
+            self.received.update(execute(query, identities).fetchall())
+
+    def without(self, request: Sequence[Event]) -> list[Event]:
+        """The new events of a request, which count as stored from then on."""
+        sent = {event.identity: event for event in request}
+        new = [event for event in sent.values() if not self._is_retry(event, sent)]
+        self.received.update((event.identity, event.received_at) for event in new if event.timed)
+        self._latest.update((event.pair, event.identity) for event in new)
+        return new
+
+    def _is_retry(self, event: Event, sent: Container[bytes | None]) -> bool:
+        if not event.timed or event.identity not in self.received:
+            return False
+        if not event.by_content:
+            return True
+        if event.received_at - self.received[event.identity] > RETRY_WINDOW:
+            return False
+        # Like, unlike and like again are three events, though the third equals the first.
+        if event.pair not in self._latest:
+            query = "SELECT identity FROM events WHERE dataset = ? AND user_id = ? AND item_id = ?"
+            found = self._execute(f"{query} ORDER BY id DESC LIMIT 1", event.pair).fetchall()
+            self._latest[event.pair] = found[0][0] if found else None
+        return self._latest[event.pair] in sent
 
 
 def _chunks(rows: Sequence[Sequence[Any]], place: str = "?") -> Iterator[tuple[str, list[Any]]]:
