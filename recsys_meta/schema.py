@@ -1,6 +1,7 @@
 """Column names, and the manifest that describes a dataset."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from enum import IntEnum
@@ -70,7 +71,8 @@ class Scale(Record):
 
 def kind_name(text: str) -> str:
     """One spelling of "Add to cart", "addToCart" and "ADD-TO-CART"."""
-    return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold()))
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", text))
+    return "_".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
 class EventKind(Record):

@@ -15,7 +15,7 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from recsys_meta.errors import UserError
 from recsys_meta.ingest.names import CANCELLED
-from recsys_meta.ingest.values import as_id, as_number, as_rating, as_time
+from recsys_meta.ingest.values import as_amount, as_id, as_rating, as_time
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, RATING, SESSION, TIMESTAMP, USER_ID, Dropped, Scale
 
 LINES = 2**40
@@ -56,7 +56,7 @@ def typed(rows: DuckDBPyRelation, day_first: bool | None) -> DuckDBPyRelation:
         RATING: f"try_cast({as_rating(rows, RATING) if RATING in has else 'NULL'} AS FLOAT)",
         TIMESTAMP: f"{as_time(rows, TIMESTAMP, day_first) if TIMESTAMP in has else 'NULL'}::TIMESTAMP",
         EVENT: _kind(has),
-        AMOUNT: AMOUNT in has and f"try_cast({as_number(AMOUNT)} AS FLOAT)",
+        AMOUNT: AMOUNT in has and f"try_cast({as_amount(AMOUNT)} AS FLOAT)",
         SESSION: SESSION in has and as_id(rows, SESSION),
     }
     finished = {

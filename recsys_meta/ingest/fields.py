@@ -93,6 +93,8 @@ def describe_sides(tables: Mapping[str, pa.Table], kinds: Mapping[str, str]) -> 
     _check_kinds(kinds, [name for table in tables.values() for name in table.column_names[1:]])
     sides = {key: _gathered(describe(table, key, kinds), key, kinds) for key, table in tables.items()}
     for key, side in sides.items():
+        if not side.table[key].drop_null():
+            raise UserError(f"the {key.removesuffix('_id')} table holds no ids: export it again")
         field_values.refuse_rounded(side.table[key], key)
     return [sides.get(key) or SideTable.nothing(key) for key in (ITEM_ID, USER_ID)]
 

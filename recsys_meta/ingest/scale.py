@@ -50,7 +50,7 @@ def are_counts(values: np.ndarray, counts: np.ndarray) -> bool:
         return False
     if high > USUAL_TOPS[-1]:
         return bool((tail > USUAL_TOPS[-1]).sum() > 2)
-    return bool(median - low < (high - low) / 5 and values[-1] > 5 and high not in USUAL_TOPS)
+    return bool(median - low < (high - low) / 4 and (values > 10).sum() > 2 and values[-1] not in USUAL_TOPS)
 
 
 def _given_range(values: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -29,6 +29,10 @@ class Side:
     title_column: str | None = None
     any_header: bool = False  # and not only one that names an id
 
+    @property
+    def noun(self) -> str:
+        return self.key.removesuffix("_id")
+
     def __call__(self, row: Sequence[str]) -> Layout:
         filled = [cell for cell in row if cell]
         is_data = bool(filled) and (
@@ -51,6 +55,8 @@ class Side:
 
     def arrange(self, table: pa.Table) -> pa.Table:
         """The id, maybe a title, and the other columns named as fields. An id may have many rows."""
+        if not len(table):
+            raise UserError(f"the {self.noun} table has no rows: export it again")
         key = self._key_place(table)
         ids, others = table[key], table.remove_column(key)
         title = self.title_column
@@ -77,7 +83,7 @@ class Side:
             if not is_number(self.id_column):
                 return list(map(plain, header)).index(plain(self.id_column))
             if int(self.id_column) > len(header):
-                raise UserError(f"the {self.key[:4]} table has only {len(header)} columns")
+                raise UserError(f"the {self.noun} table has only {len(header)} columns")
             return int(self.id_column) - 1
         named = key_places(header, self.key, self.key_name)
         if named and plain(header[named[0]]) == plain(self.key_name) and self._matches(table[named[0]]):
@@ -114,7 +120,7 @@ class Side:
     def _unclear(self, header: Sequence[str]) -> str:
         return (
             f"it is unclear which of {shown(header)} is the {self.id_column or self.key}: "
-            f"name it with --{self.key[:4]}s-id-col, or call it {self.key_name!r} as the ratings do"
+            f"name it with --{self.noun}s-id-col, or call it {self.key_name!r} as the ratings do"
         )
 
 

@@ -7,6 +7,7 @@ from duckdb import ConstantExpression, DuckDBPyRelation
 from recsys_meta.errors import UserError
 from recsys_meta.ids import DECIMAL, GUARDED, NO_BREAK, PLACEHOLDERS, SPACES
 
+MINUS = "\u2212"
 FIRST_CELLS = 1_000  # of a column, which show how it is written
 EXACT_BELOW = {"float": 2**24, "double": 2**53}  # larger whole numbers are rounded
 NO_ID = ", ".join(str(ConstantExpression(text)) for text in PLACEHOLDERS)
@@ -57,12 +58,20 @@ def as_rating(rows: DuckDBPyRelation, column: str) -> str:
 
 def as_number(column: str) -> str:
     """Also reads 4,5 and true, but not 1,299, whose comma may be of either kind."""
-    bare = f"lower(replace(trim({column}::VARCHAR, '{SPACES}'), '\u2212', '-'))"
+    bare = f"lower(replace(trim({column}::VARCHAR, '{SPACES}'), '{MINUS}', '-'))"
     return rf"""coalesce(try_cast({column} AS DOUBLE), try_cast(CASE
         WHEN regexp_full_match({bare}, '-?[1-9]\d{{0,2}},\d{{3}}') THEN NULL
         WHEN {bare} IN ('true', 'false') THEN ({bare} = 'true')::INTEGER::VARCHAR
         ELSE replace({bare}, ',', '.')
     END AS DOUBLE))"""
+
+
+def as_amount(column: str) -> str:
+    """Also reads 1,200, $5, and a return as accountants write it: (2) or 2-."""
+    bare = f"trim({column}::VARCHAR, '{SPACES}')"
+    digits = rf"regexp_replace({bare}, '[-()$€£\x27{SPACES}{MINUS}]|,(\d{{3}}\b)', '\1', 'g')"
+    sign = rf"if(regexp_matches({bare}, '^[$€£]?[-({MINUS}]|-$'), -1, 1)"
+    return f"coalesce({as_number(column)}, {sign} * {as_number(digits)})"
 
 
 def as_time(rows: DuckDBPyRelation, column: str, day_first: bool | None) -> str:

@@ -75,6 +75,12 @@ def test_counts_are_amounts_and_never_stars(name, values, named):
     assert sorted(dataset.ratings["amount"].to_pylist()) == sorted(values)
 
 
+@pytest.mark.parametrize("written", ["-1200", "(1,200)", "1 200-", "\u22121200,0", "-$1,200.00"])
+def test_a_return_is_negative_however_it_is_written(written):
+    dataset = build(quantity=every(200, written, ["1"] * 200))
+    assert [dataset.ratings[name][0].as_py() for name in ("rating", "amount")] == [0, -1200]
+
+
 def test_a_given_scale_makes_counts_ratings():
     assert build({"columns": {"rating": "plays"}, "scale": (1, 5)}, plays=STARS).manifest.scale.high == 5
 
@@ -136,6 +142,11 @@ def items_of(put):
 def test_an_item_table_is_joined_on_the_column_that_holds_the_ids(items_of, content, options):
     items = items_of(content, **options)
     assert (items["item_id"], items["title"]) == (["11", "12", "13"], ["Ash", "Elm", "Oak"])
+
+
+def test_an_empty_item_table_is_refused_since_nothing_would_be_on_offer(items_of):
+    with pytest.raises(UserError, match="no rows"):
+        items_of("item,title\n")
 
 
 def test_two_columns_that_hold_the_ids_need_the_option(items_of):
