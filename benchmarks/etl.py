@@ -1,4 +1,4 @@
-"""`recsys-meta etl` beside a plain pandas script on generated files, and its growth with the ratings."""
+"""`recsys-meta etl` beside a plain pandas script on generated files, and its growth with the rows."""
 
 import json
 import os
@@ -42,8 +42,13 @@ def main(size: float = 0.25, millions: int = 10) -> None:
             rows,
         )
     if millions:
-        rows = [_capped(millions * 1_000_000 // part) for part in (4, 2, 1)]
-        print_table("`etl table` under a 4 GB cap", ["rows", *COSTS, "CPU s per million"], rows)
+        writers = {"ratings": etl_files.write_table, "events": etl_files.write_log}
+        rows = [
+            [name, *_capped(writers[name], millions * 1_000_000 // part)]
+            for name in writers
+            for part in (4, 1)
+        ]
+        print_table("`etl table` under a 4 GB cap", ["file", "rows", *COSTS, "CPU s per million"], rows)
 
 
 def _beside_pandas(kind: str, write: Callable[..., None], size: float) -> Iterator[list[object]]:
@@ -56,8 +61,8 @@ def _beside_pandas(kind: str, write: Callable[..., None], size: float) -> Iterat
         yield [kind, name, run.counts["ratings"], *run[:3], run.wall / ours.wall, run.cpu / ours.cpu]
 
 
-def _capped(ratings: int) -> list[object]:
-    with _files(etl_files.write_table, ratings) as (source, home):
+def _capped(write: Callable[..., None], ratings: int) -> list[object]:
+    with _files(write, ratings) as (source, home):
         run = _measure([*ETL, "table", source, "--name", "large", "--json"], home, MEMORY_CAP)
     return [ratings, *run[:3], run.cpu / ratings * 1e6]
 

@@ -66,6 +66,17 @@ def write_table(folder: Path, ratings: int) -> None:
     """)
 
 
+def write_log(folder: Path, events: int) -> None:
+    kind = "['view', 'view', 'view', 'view', 'cart', 'purchase', 'return'][n % 7 + 1]"
+    _run(f"""
+        COPY (
+            SELECT 'u' || rater AS user_id, 'i' || item AS item_id, seconds(n) AS timestamp, {kind} AS event,
+                n % 3 + 1 AS quantity, 's' || seconds(n) // 86400 AS session_id
+            FROM {_pairs(events, events // 50, events // 250)}
+        ) TO '{folder}/events.csv'
+    """)
+
+
 def _pairs(ratings: int, users: int, items: int) -> str:
     columns = f"n, skewed(n, 1, {users}) AS rater, skewed(n, 2, {items}) AS item"
     return f"(SELECT {columns} FROM range({ratings}) AS numbers(n))"

@@ -43,15 +43,22 @@ def split(ratings: pd.DataFrame, items: pd.DataFrame) -> dict[str, pd.DataFrame]
     items = items.drop_duplicates("item_id", keep="last")
     items = items.merge(ratings[["item_id"]].drop_duplicates(), how="outer")
     ratings["item"] = pd.Categorical(ratings["item_id"], items["item_id"]).codes
-    ratings = ratings[["user", "item", "rating", "timestamp"]].drop_duplicates(["user", "item"], keep="last")
-    first, second = (ratings["timestamp"].iloc[round(share * len(ratings))] for share in (0.7, 0.8))
+    ratings = ratings[["user", "item", "rating", "timestamp"]].drop_duplicates(keep="last")
+    ratings["last"] = ~ratings.duplicated(["user", "item"], keep="last")
+    times = ratings["timestamp"][ratings["last"]]
+    first, second = (times.iloc[round(share * len(times))] for share in (0.7, 0.8))
     ratings["period"] = (ratings["timestamp"] > first).astype("int8") + (ratings["timestamp"] > second)
     ratings = ratings.sort_values("user", kind="stable", ignore_index=True)
-    episodes = ratings.reset_index().groupby(["period", "user"])["index"].agg(["first", "size"]).reset_index()
+    episodes = (
+        ratings.reset_index()
+        .groupby(["period", "user"])
+        .agg(start=("index", "first"), size=("last", "sum"))
+        .reset_index()
+    )
     episodes = episodes[episodes["size"] >= 30]
     episodes = episodes.assign(warm=episodes["user"].isin(episodes["user"][episodes["period"] == 0]))
     return {
-        "ratings": ratings,
+        "ratings": ratings.drop(columns="last"),
         "episodes": episodes,
         "items": items,
         "users": pd.DataFrame({"user_id": user_ids}),

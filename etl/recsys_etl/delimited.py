@@ -24,7 +24,6 @@ SEPARATORS = ("::", "\t", ",", ";", "|")
 LONGEST_CELL = 1 << 22
 SWALLOWED = 4  # lines in one quoted row that are no coincidence, if each is a full row by itself
 ESCAPED = r'\\(?:(\\)|("))'
-CELLS = pa.list_(pa.string())
 
 
 def read_delimited(start: Lines, more: Iterator[Lines], pick: Picker, name: str) -> Iterator[RowBlock]:
@@ -75,9 +74,8 @@ def _split(lines: Lines, separator: str, at_end: bool) -> tuple[pa.ListArray, np
     if separator == "::" or b'"' not in lines.text.buffers()[2].to_pybytes():
         return pc.split_pattern(pc.ascii_rtrim(lines.text, "\n"), separator), lines.numbers, lines.text[:0]
     texts = lines.text.to_pylist()
-    rows: list[list[str]] = []
-    starts: list[int] = []
-    done = 0
+    cells: list[str] = []
+    ends, starts, done = [0], [], 0
     while done < len(texts):
         resumed = done
         pending = map(texts.__getitem__, range(done, len(texts)))
@@ -87,17 +85,20 @@ def _split(lines: Lines, separator: str, at_end: bool) -> tuple[pa.ListArray, np
                 stop = resumed + reader.line_num
                 if stop - done >= SWALLOWED and _are_rows(texts[done:stop], separator, len(row)):
                     raise csv.Error("two stray quotes")
-                rows.append(row)
+                cells += row
+                ends.append(len(cells))
                 starts.append(done)
                 done = stop
         except csv.Error as error:
             if "end of data" in str(error) and not at_end:
                 break
             # A quote that is no quoting, as in `"Heroes" (live)`, must not swallow the lines after it.
-            rows.append([re.sub(r'^"(.*)"$', r"\1", cell.strip()) for cell in texts[done].split(separator)])
+            cells += [re.sub(r'^"(.*)"$', r"\1", cell.strip()) for cell in texts[done].split(separator)]
+            ends.append(len(cells))
             starts.append(done)
             done += 1
-    return pa.array(rows, CELLS), np.array(starts, np.int64) + lines.first, lines.text[done:]
+    rows = pa.ListArray.from_arrays(ends, pa.array(cells, pa.string()))
+    return rows, np.array(starts, np.int64) + lines.first, lines.text[done:]
 
 
 def _are_rows(texts: list[str], separator: str, columns: int) -> bool:

@@ -66,20 +66,21 @@ def read_histories(
     names = names if scale else replace(names, rating=NONE)
     with TemporaryDirectory() as folder, connect() as database:
         parts = read_shards(table_files(sources, []), partial(_columns, names), encoding, Path(folder))
-        places, lines = parts[0].header.layout.places, [part.source for part in parts]
+        places = parts[0].header.layout.places
         if scale and RATING not in places:
             raise UserError(f"{parts[0].file.name} has no rating column, and this model learns from ratings")
         rows = cleaning.joined(database, raw_rows(database, parts), day_first)
         if scale:
             rows = cleaning.on_scale(without_unrated(rows, (), (scale.low, scale.high)), scale)
-        cleaning.refuse_many(rows, lines, scale)
+        dropped = cleaning.tally(rows, [part.source for part in parts])
+        cleaning.refuse_many(rows, dropped, scale)
         usable = rows.filter("problem IS NULL")
         if USER_ID not in places and names.user != NONE:
             _refuse_a_crowd(usable, parts[0].file.name)
         entry = ", ".join(f"{name}: {sql}" for name, sql in ENTRY.items() if name in rows.columns)
         events = f"list({{{entry}}} ORDER BY timestamp, position) AS events, min(position) AS first"
         table = usable.aggregate(f"user_id, {events}").order("first").select("user_id, events")
-        return Histories(table.to_arrow_table(), cleaning.tally(rows, lines))
+        return Histories(table.to_arrow_table(), dropped)
 
 
 def _columns(names: ColumnNames, header: Sequence[str]) -> Layout:

@@ -14,7 +14,6 @@ import pyarrow as pa
 from recsys_etl.files import HEAD
 from recsys_meta.errors import UserError
 
-BLOCK = 8 << 20
 LONGEST_LINE = 32 << 20
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 UTF8_LETTER = re.compile(rb"[\xc2-\xc5\xce-\xd1\xd7-\xd9][\x80-\xbf]|[\xe0-\xf0][\x80-\xbf]{2}")
@@ -38,10 +37,10 @@ class Lines(NamedTuple):
         )
 
 
-def read_lines(stream: io.BufferedReader, name: str, encoding: str | None) -> Iterator[Lines]:
+def read_lines(stream: io.BufferedReader, name: str, encoding: str | None, size: int) -> Iterator[Lines]:
     first, rest, encoding = 1, b"", encoding or _encoding(stream.peek())
     try:
-        blocks: Iterator[bytes] = iter(lambda: stream.read(BLOCK), b"")
+        blocks: Iterator[bytes] = iter(lambda: stream.read(size), b"")
         if "é".encode(encoding, "replace") != "é".encode():
             blocks = map(str.encode, codecs.iterdecode(blocks, encoding))
         for block, more in pairwise(chain(blocks, [b""])):

@@ -15,6 +15,8 @@ from recsys_meta.ingest.side_tables import Side
 from recsys_meta.ingest.survey import Survey, survey
 from recsys_meta.schema import ITEM_ID, TITLE, USER_ID
 
+SURVEYED = 1 << 19  # bytes
+
 
 def read(
     ratings: Sequence[str],
@@ -67,7 +69,7 @@ def _survey(ratings: File, names: ColumnNames, encoding: str | None) -> Survey:
     def every_column(row: Sequence[str]) -> Layout:
         return names(row)._replace(places={str(place): place for place in range(len(row))})
 
-    with closing(read_table(ratings, every_column, encoding)) as batches:
+    with closing(read_table(ratings, every_column, encoding, block=SURVEYED)) as batches:
         first = next(batches)
     rows = first.table.filter(first.problems.is_null()).rename_columns(list(first.header.names))
     return survey(rows, names, *names(first.header.names))

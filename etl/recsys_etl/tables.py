@@ -21,19 +21,20 @@ from recsys_meta.ingest.columns import NoHeaderError, Picker
 TABLE_FILES = (
     r"(?!readme|licen[cs]e).*\.(csv|tsv|tab|txt|dat|data|inter|jsonl?|ndjson|parquet|pq|xls[xmb]?|ods)"
 )
+BLOCK = 8 << 20  # bytes of text at a time
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 Advance = Callable[[int], None]  # told how many more bytes of the file were read
 
 
 def read_table(
-    file: File, pick: Picker, encoding: str | None = None, advance: Advance | None = None
+    file: File, pick: Picker, encoding: str | None = None, advance: Advance | None = None, block: int = BLOCK
 ) -> Generator[RowBlock, None, None]:
     """At least one batch. The format is told by the content, not the name."""
     with naming_damage(file), file.stored() as stored, decompressed(stored, file) as stream:
         done = 0
         try:
-            for batch in _batches(stream, file, pick, encoding):
+            for batch in _batches(stream, file, pick, encoding, block):
                 yield with_footer(batch)
                 if advance and (reached := stored.tell()) > done:
                     advance(reached - done)
@@ -42,13 +43,15 @@ def read_table(
             raise NoHeaderError(f"cannot read {file.name}: {error}") from None
 
 
-def _batches(stream: io.BufferedReader, file: File, pick: Picker, encoding: str | None) -> Iterator[RowBlock]:
+def _batches(
+    stream: io.BufferedReader, file: File, pick: Picker, encoding: str | None, block: int
+) -> Iterator[RowBlock]:
     if stream.peek().startswith(b"PAR1"):
         seeks_cheaply = isinstance(stream.raw, io.BufferedReader) and not file.members
         return _read_parquet(stream if seeks_cheaply else io.BytesIO(stream.read()), pick)
     if stream.peek().startswith(WORKBOOK_STARTS):
         return read_workbook(io.BytesIO(stream.read()), pick, file)
-    blocks = _ahead(read_lines(stream, file.name, encoding))
+    blocks = _ahead(read_lines(stream, file.name, encoding, block))
     if (start := next(blocks, None)) is None:
         raise NoHeaderError("it is empty")
     top = "".join(start.text[:20].to_pylist())

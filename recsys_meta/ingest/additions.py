@@ -44,21 +44,17 @@ def without_erased(
 def with_stored(
     database: DuckDBPyConnection,
     rows: DuckDBPyRelation,
-    additions: Additions,
+    events: pa.Table,
+    erased: Sequence[str],
     scale: Scale | None,
     described: pa.ChunkedArray,
     source: int,
 ) -> DuckDBPyRelation:
     """The files' typed rows and then the stored events. `described` are the ids in the item table."""
-    events = additions.events(scale)
-    if not events:
-        return rows
     given = [name for name in events.column_names if events[name].null_count < len(events)]
     wanted = [name for name in (USER_ID, ITEM_ID, RATING, TIMESTAMP, EVENT, AMOUNT) if name in given]
     raw = cleaning.positioned(events.select(wanted), np.arange(len(events)) + 1, source)
-    without_erased(database, cleaning.typed(database.from_arrow(raw), None), additions.erased).to_table(
-        "stored"
-    )
+    without_erased(database, cleaning.typed(database.from_arrow(raw), None), erased).to_table("stored")
     rows.to_view("filed")
     database.register("listed", pa.table({ITEM_ID: described}))
     [(timed,)] = rows.aggregate("count(timestamp) > 0 OR count(*) = 0").fetchall()

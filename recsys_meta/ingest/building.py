@@ -106,10 +106,14 @@ def _clean(
     rows = with_order_kinds(without_guests(database.table("typed")))
     rows, scale, notes = read_ratings(rows, settings, RATING in raw[0].columns)
     rows = without_stray_times(rows)
-    if not settings.drop_bad_rows:
-        cleaning.refuse_many(rows, sources, scale)
-    rows = with_stored(database, rows, additions, scale, items.table[ITEM_ID], len(sources) - 1)
     dropped = cleaning.tally(rows, sources)
+    if not settings.drop_bad_rows:
+        cleaning.refuse_many(rows, dropped, scale)
+    if stored := additions.events(scale):
+        rows = with_stored(
+            database, rows, stored, additions.erased, scale, items.table[ITEM_ID], len(sources) - 1
+        )
+        dropped = cleaning.tally(rows, sources)
     usable, kinds = coded(database, rows.filter("problem IS NULL"), scale, settings)
     if not usable.limit(1).fetchall():
         causes = "".join(f"; {reason}: {found.rows:,}" for reason, found in dropped.items())

@@ -117,10 +117,10 @@ def is_many(bad: int, good: int) -> bool:
     return bad > min(good, max(FEW_BAD_ROWS, MOST_BAD_SHARE * (good + bad)))
 
 
-def refuse_many(rows: DuckDBPyRelation, sources: Sequence[str], scale: Scale | None) -> None:
+def refuse_many(rows: DuckDBPyRelation, dropped: dict[str, Dropped], scale: Scale | None) -> None:
     """Guests' orders and events without an item may be half of the rows, or any share of a log with kinds."""
-    bad = {reason: found for reason, found in tally(rows, sources).items() if reason not in HARMLESS}
-    kept = len(rows.filter("problem IS NULL"))
+    bad = {reason: found for reason, found in dropped.items() if reason not in HARMLESS}
+    kept = len(rows) - sum(found.rows for found in dropped.values()) if bad else 0
     for reason in bad.keys() & {NO_USER, NO_ITEM}:
         if bad[reason].rows <= kept or (kept and EVENT in rows.columns):
             del bad[reason]

@@ -33,9 +33,11 @@ def as_id(rows: DuckDBPyRelation, column: str) -> str:
     bare = rf"trim(regexp_replace(trim({text}, '{SPACES}'), '{GUARDED}', '\1'), '{SPACES}')"
     tidy = rf"regexp_replace(regexp_replace({bare}, '{NO_BREAK}', ' ', 'g'), '{DECIMAL}', '\1')"
     # Tidying is slow, and most ids plainly need none.
-    return rf"""CASE WHEN regexp_full_match({text}, '[\w-]*[0-9][\w-]*') THEN {text}
+    ends = " OR ".join(f"ends_with({text}, '{end}')" for end in (*' \t\r\n"', ".0"))
+    return rf"""CASE WHEN {text} >= '!' AND strlen({text}) = length({text}) AND NOT ({ends})
+            THEN if(list_contains([{NO_ID}], {text}), NULL, {text})
         WHEN regexp_full_match({text}, '[0-9]+\.0') THEN ({text})[:-3]
-        WHEN {tidy} NOT IN ({NO_ID}) THEN {tidy} END"""
+        WHEN NOT list_contains([{NO_ID}], {tidy}) THEN {tidy} END"""
 
 
 def as_rating(rows: DuckDBPyRelation, column: str) -> str:
@@ -59,11 +61,12 @@ def as_rating(rows: DuckDBPyRelation, column: str) -> str:
 def as_number(column: str) -> str:
     """Also reads 4,5 and true, but not 1,299, whose comma may be of either kind."""
     bare = f"lower(replace(trim({column}::VARCHAR, '{SPACES}'), '{MINUS}', '-'))"
-    return rf"""coalesce(try_cast({column} AS DOUBLE), try_cast(CASE
+    spelled = rf"""try_cast(CASE
         WHEN regexp_full_match({bare}, '-?[1-9]\d{{0,2}},\d{{3}}') THEN NULL
         WHEN {bare} IN ('true', 'false') THEN ({bare} = 'true')::INTEGER::VARCHAR
         ELSE replace({bare}, ',', '.')
-    END AS DOUBLE))"""
+    END AS DOUBLE)"""
+    return _first(f"try_cast({column} AS DOUBLE)", spelled)
 
 
 def as_amount(column: str) -> str:
@@ -71,7 +74,9 @@ def as_amount(column: str) -> str:
     bare = f"trim({column}::VARCHAR, '{SPACES}')"
     digits = rf"regexp_replace({bare}, '[-()$€£\x27{SPACES}{MINUS}]|,(\d{{3}}\b)', '\1', 'g')"
     sign = rf"if(regexp_matches({bare}, '^[$€£]?[-({MINUS}]|-$'), -1, 1)"
-    return f"coalesce({as_number(column)}, {sign} * {as_number(digits)})"
+    return _first(
+        f"try_cast({column} AS DOUBLE)", f"coalesce({as_number(column)}, {sign} * {as_number(digits)})"
+    )
 
 
 def as_time(rows: DuckDBPyRelation, column: str, day_first: bool | None) -> str:
@@ -99,6 +104,7 @@ def as_time(rows: DuckDBPyRelation, column: str, day_first: bool | None) -> str:
     order = "%d %m" if day_first else "%m %d"
     formats = [date + clock for date in (f"{order} %y", f"{order} %Y", *NAMED_DATES) for clock in CLOCKS]
     words = f"regexp_replace(regexp_replace({bare}, '( GMT| UTC|日)$', ''), '[-./, \u202f年月日]+', ' ', 'g')"
+    counted = _counted(f"try_cast({column} AS DOUBLE)", lowest or 0, highest)
     ways = [
         plain,
         _counted(number, lowest or 0, highest),
@@ -106,7 +112,7 @@ def as_time(rows: DuckDBPyRelation, column: str, day_first: bool | None) -> str:
         f"try_strptime({words}, {[*formats, '%Y %m']})",
         f"try_strptime({bare}, {WITH_OFFSETS})::TIMESTAMP",
     ]
-    return f"coalesce({', '.join(ways)})"
+    return _first(counted if highest else plain, f"coalesce({', '.join(ways)})")
 
 
 def _counted(number: str, lowest: float, highest: float | None) -> str:
@@ -149,6 +155,11 @@ def _is_day_first(texts: DuckDBPyRelation) -> bool:
             "day_first",
         )
     return bool(day_first)
+
+
+def _first(quick: str, thorough: str) -> str:
+    """As `coalesce`, of whose later arguments DuckDB works out the shared parts for every row."""
+    return f"CASE WHEN {quick} IS NOT NULL THEN {quick} ELSE {thorough} END"
 
 
 def _first_cells(rows: DuckDBPyRelation, text: str) -> list[str]:

@@ -18,7 +18,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recsys_etl import job, lines, shards, table
+from recsys_etl import job, shards, table
 from recsys_etl.files import find
 from recsys_etl.histories import read_histories
 from recsys_etl.tables import read_table
@@ -300,9 +300,9 @@ def test_item_and_user_tables(put):
 def test_cells_and_lines_survive_any_cut_into_blocks(tmp_path_factory, rows, block, ending):
     path = tmp_path_factory.getbasetemp() / "blocks.csv"
     path.write_bytes(written(rows, ["item_id", "text"], lineterminator=ending).encode())
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lines, "BLOCK", block)
-        batches = list(read_table(find([path])[0], Named({"item_id": ("item_id",), "text": ("text",)})))
+    batches = list(
+        read_table(find([path])[0], Named({"item_id": ("item_id",), "text": ("text",)}), block=block)
+    )
     assert [tuple(row.values()) for batch in batches for row in batch.table.to_pylist()] == rows
     starts = [2 + place + "".join(map("".join, rows[:place])).count("\n") for place in range(len(rows))]
     assert [line for batch in batches for line in batch.lines] == starts
