@@ -16,7 +16,7 @@ PLAIN = 0  # the code of an event whose kind is not given, or not known
 NO_SESSION = -1
 NEGATIVE = re.compile(
     r"(^|(?<!partially)(?<!not)(?<!no)_)(return(ed|s)?(?!_visit)|refund(ed|s)?|cancel(l?ed|l?ations?|s)?"
-    r"|void(ed)?|reject(ed)?|charge_?back|dislike[ds]?|unliked?|unfollow(ed)?|unsaved?|negative|retoure|storn\w+"
+    r"|void(ed)?|reject(ed)?|charge_?back|dislike[ds]?|unliked?|unfollow(ed)?|unsaved?|negative|bad|hated?|retoure|storn\w+"
     r"|unsubscribed?|unfavou?rited?|removed?|removal|deleted?|hide|hidden|dismiss(ed)?|skip(ped)?|block(ed)?"
     r"|down_?voted?|thumbs?_?down|not_?interested)(_|$|from)"
 )

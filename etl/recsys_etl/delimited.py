@@ -23,6 +23,7 @@ from recsys_meta.schema import TIMESTAMP
 SEPARATORS = ("::", "\t", ",", ";", "|")
 LONGEST_CELL = 1 << 22
 SWALLOWED = 4  # lines in one quoted row that are no coincidence, if each is a full row by itself
+SNIFF = "SELECT Escape FROM sniff_csv(?, delim=?, skip=?, quote=?, sample_size=-1, ignore_errors=true)"
 ESCAPED = r'\\(?:(\\)|("))'
 
 
@@ -61,11 +62,7 @@ def _escapes_quotes(start: Lines, separator: str, header: Header) -> bool:
         return False
     with TemporaryDirectory() as folder, connect() as database, suppress(duckdb.Error):
         (path := Path(folder, "start")).write_bytes(text)
-        options = "delim = ?, skip = ?, quote = ?, sample_size = -1, ignore_errors = true"
-        found = database.execute(
-            f"SELECT Escape FROM sniff_csv(?, {options})", [str(path), separator, header.line, '"']
-        )
-        return found.fetchall() == [("\\",)]
+        return database.execute(SNIFF, [str(path), separator, header.line, '"']).fetchall() == [("\\",)]
     return False
 
 

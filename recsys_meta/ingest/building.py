@@ -17,7 +17,7 @@ from recsys_meta.ingest.numbering import number, refuse_unmatched
 from recsys_meta.ingest.ordering import in_order
 from recsys_meta.ingest.rating_column import read_ratings
 from recsys_meta.ingest.settings import MIN_RATINGS, SUPPORT, Settings
-from recsys_meta.ingest.strays import with_order_kinds, without_guests, without_stray_times
+from recsys_meta.ingest.strays import with_order_kinds, without_stand_ins, without_stray_times
 from recsys_meta.ingest.titles import with_titles
 from recsys_meta.schema import ITEM_ID, RATING, USER_ID, Dropped, EventKind, Manifest, Period, Scale
 
@@ -103,7 +103,7 @@ def _clean(
     without_erased(database, cleaning.joined(database, raw, settings.day_first), additions.erased).to_table(
         "typed"
     )
-    rows = with_order_kinds(without_guests(database.table("typed")))
+    rows = with_order_kinds(without_stand_ins(database.table("typed")))
     rows, scale, notes = read_ratings(rows, settings, RATING in raw[0].columns)
     rows = without_stray_times(rows)
     dropped = cleaning.tally(rows, sources)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys_meta.errors import UserError
+from recsys_meta.ids import PLACEHOLDERS
 from recsys_meta.ingest import field_values
 from recsys_meta.schema import ITEM_ID, TITLE, USER_ID, Field, field_name
 
@@ -17,6 +18,7 @@ ENOUGH = 20  # cells below which all-different values are no sign of an id
 MOSTLY = 0.9
 LONG_TEXT = 6  # words in a value
 SHORTEST_VECTOR = 2
+NO_TITLES = [text for text in PLACEHOLDERS if text not in ("None", "Null")]  # real titles
 
 CODE_NAME = re.compile(
     r"(^|_)(id|code|sku|isbn|ean|upc|phone|occupation)$|zip|postal|postcode|(db|user|item)id$"
@@ -26,7 +28,7 @@ PROSE_NAME = re.compile(
 )
 DATE_NAME = re.compile(
     r"(^|[\W_])(year|date|datum|timestamp|released?|published|launch(ed)?|created|added|born|dob|birth(day)?)"
-    r"([\W_](at|on|ts|date|time|year|of[\W_]\w+))?$|^date[\W_]|(release|birth|publication)date$"
+    r"([\W_](at|on|ts|date|time|year|of[\W_]\w+))?$|^date[\W_]|(release|birth|publication)date$|_(at|on|since)$"
 )
 RATING_NAME = re.compile(
     r"(^|_|avg|average|mean|num|total|user)"
@@ -65,9 +67,8 @@ def describe(table: pa.Table, key: str, kinds: Mapping[str, str] | None = None) 
         if name == key:
             continue
         if name == TITLE:
-            columns[TITLE] = pc.if_else(
-                pc.equal(titles := field_values.as_text(table[TITLE]), ""), None, titles
-            )
+            titles = field_values.as_text(table[TITLE])
+            columns[TITLE] = pc.if_else(pc.is_in(titles, pa.array(NO_TITLES)), None, titles)
             continue
         kind = (kinds or {}).get(name) or ("vector" if _holds_vectors(table[name]) else None)
         cells = table[name] if kind == "vector" else field_values.known_text(table[name])
@@ -105,7 +106,8 @@ def _gathered(side: SideTable, key: str, kinds: Mapping[str, str]) -> SideTable:
     rows = table.append_column(" row", pa.array(np.arange(len(table))))
     groups = rows.group_by(key, use_threads=False).aggregate([(" row", "list")])[" row_list"].combine_chunks()
     repeated = (groups.value_lengths().to_numpy() > 1).sum()
-    if repeated < max(2, len(groups) / 10):
+    is_long = table.num_columns == 2 and TITLE not in table.column_names
+    if repeated < (1 if is_long else max(2, len(groups) / 10)):
         return side._replace(whole=True)
     table, owners = table.take(groups.flatten()), groups.value_parent_indices().to_numpy()
     columns, fields = {}, {field.name: field for field in side.fields}

@@ -65,7 +65,7 @@ USUAL = {
     AMOUNT: (
         f"(lineitem|order|{THINGS})?(quantity|qty)(ordered|purchased)?|units|menge|anzahl|quantit[ée]|cantidad",
         "(num|n|total)?(plays|listens|views|clicks|visits|purchases|scrobbles)|count|cnt|freq(uency)?"
-        "|(play|listen|view|click|visit|purchase|watch|event)(count|cnt)",
+        "|(play|listen|view|click|visit|purchase|watch|event)(count|cnt)|times(played|viewed|watched|bought|ordered)",
         "(watch|play|view|dwell|listen|read)(ing)?(time|duration)(ms|s|secs?|seconds|minutes|forever)?|msplayed"
         "|(seconds|minutes|hours)(played|watched)?|totaldur",
         "amount|weight|eventvalue|duration(ms|s|secs?|seconds)?",
@@ -102,7 +102,7 @@ NO_RATING = re.compile(
 # Of the columns of an item or user table.
 ID_LIKE = re.compile(f"({KEYS}|sku|isbn\\d*|asin|ean|upc|gtin|handle|slug|email)$")
 FEATURE = re.compile("(?:feature|attribute|attr|property|field|meta|variable)(?:name|key|code)?|key|name")
-PARENT = re.compile("(url)?handle|parent(id|sku)?|itemgroupid")
+PARENT = re.compile("(url)?handle|parent(id|sku)?|itemgroupid|productid")
 
 
 def fitting(header: Sequence[str], role: str, in_ratings: bool = False) -> list[int]:

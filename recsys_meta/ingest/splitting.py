@@ -1,6 +1,7 @@
 """Splits events into training, validation and test periods, and each period into episodes."""
 
 import hashlib
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from recsys_meta.ingest.settings import MIN_RATINGS, SUPPORT, Settings
 from recsys_meta.schema import RATING, TIMESTAMP, Period
 
 SHARES = (0.7, 0.8)
+SPANS = 1 << 14
 THRESHOLDS = (MIN_RATINGS, 20, 15, 10, 6, 4, 3, 2)
 ENOUGH_EPISODES, ENOUGH_SHARE = 50, 0.05  # in each period: that many, or that share of all users
 
@@ -33,8 +35,8 @@ def split(batches: list[pa.RecordBatch], user_ids: pa.ChunkedArray, rated: bool,
     lasts = [_standing(batch, batch["user"].to_numpy(), rated) if rated else slice(None) for batch in batches]
     cuts = None
     if not batches[0][TIMESTAMP].null_count:
-        times = (batch[TIMESTAMP].to_numpy()[last] for batch, last in zip(batches, lasts, strict=True))
-        cuts = _time_cuts(np.concatenate(list(times)).view(np.int64))
+        times = [batch[TIMESTAMP].to_numpy().view(np.int64) for batch in batches]
+        cuts = _time_cuts(lambda: (moments[last] for moments, last in zip(times, lasts, strict=True)))
     by_user = None if cuts else _periods_of_users(user_ids.to_pylist(), seed)
     sizes, counts = np.zeros((2, len(user_ids) * len(Period)), np.int64)
     with_periods = []
@@ -62,12 +64,20 @@ def _standing(batch: pa.RecordBatch, owners: np.ndarray, rated: bool) -> np.ndar
     return standing(owners, batch["item"].to_numpy(), batch[RATING].to_numpy(), rated)
 
 
-def _time_cuts(moments: np.ndarray) -> tuple[datetime, datetime] | None:
-    """None if the times are too alike to split by."""
-    places = [min(round(share * len(moments)), len(moments) - 1) for share in SHARES]
-    moments.partition(places)
-    first, second = moments[places].view("datetime64[us]").tolist()
-    return (first, second) if moments[places[0]] < moments.max() else None
+def _time_cuts(times: Callable[[], Iterator[np.ndarray]]) -> tuple[datetime, datetime] | None:
+    """None if the times are too alike to split by. Counting by span first spares a copy of them all."""
+    first, last = min(part.min() for part in times()), max(part.max() for part in times())
+    width = (last - first) // SPANS + 1
+    ends = np.cumsum(sum(np.bincount((part - first) // width, minlength=SPANS) for part in times()))
+    cuts = []
+    for share in SHARES:
+        place = min(round(share * int(ends[-1])), ends[-1] - 1)
+        span = np.searchsorted(ends, place, "right")
+        start = first + span * width
+        within = np.concatenate([part[(start <= part) & (part < start + width)] for part in times()])
+        cuts.append(np.sort(within)[place - ends[span]])
+    training, validation = np.array(cuts).view("datetime64[us]").tolist()
+    return (training, validation) if cuts[0] < last else None
 
 
 def _periods_of_users(user_ids: list[str], seed: int) -> np.ndarray:

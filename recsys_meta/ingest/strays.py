@@ -1,18 +1,32 @@
-"""Values that only the whole column shows to be no real time or user, and kinds written once for an order."""
+"""Values that only the whole column shows to be no real time or id, and kinds written once for an order."""
 
 import time
 
 import numpy as np
 from duckdb import DuckDBPyRelation
 
+from recsys_meta.ids import PLACEHOLDERS
 from recsys_meta.ingest import cleaning
-from recsys_meta.schema import EVENT, SESSION
+from recsys_meta.schema import EVENT, ITEM_ID, SESSION, USER_ID
 
 YEAR = 365  # days
 NO_DATES = np.array(["1899-12-30", "1899-12-31", "1900-01-01", "1969-12-31", "1970-01-01"], "datetime64[D]")
-NOBODY = "'0', '-1', '-', '?', 'na', 'none', 'guest', 'anonymous', 'anon', 'unknown', 'gast'"
+STAND_INS = (
+    *PLACEHOLDERS,
+    "0",
+    "-1",
+    "-",
+    "?",
+    "na",
+    "guest",
+    "gast",
+    "anonymous",
+    "anon",
+    "unknown",
+    "not set",
+)
 NO_UUID = "00000000-0000-0000-0000-000000000000"
-FEWEST_SHARED = 20  # rows of an id that many people share
+FEWEST_SHARED = 10  # rows of an id that stands for many
 
 
 def without_stray_times(rows: DuckDBPyRelation) -> DuckDBPyRelation:
@@ -36,15 +50,19 @@ def without_stray_times(rows: DuckDBPyRelation) -> DuckDBPyRelation:
     return cleaning.flagged(rows, f"timestamp::DATE IN ({listed})", cleaning.STRAY_TIME)
 
 
-def without_guests(rows: DuckDBPyRelation) -> DuckDBPyRelation:
-    """Flag an id such as 0 or "guest" where it has far more rows than anyone else."""
-    nobody = f"(strlen(user_id) < 10 AND lower(user_id) IN ({NOBODY}) OR user_id = '{NO_UUID}')"
-    suspects = rows.filter(nobody).aggregate("user_id, count(*) AS count").filter(f"count >= {FEWEST_SHARED}")
-    if not (found := suspects.fetchall()):
-        return rows
-    [(most,)] = rows.filter(f"NOT {nobody}").aggregate("count(*) AS count", "user_id").max("count").fetchall()
-    shared = [f"'{user}'" for user, count in found if most and count > most * (4 if user == "0" else 1)]
-    return cleaning.flagged(rows, f"user_id IN ({', '.join(shared)})", cleaning.NO_USER) if shared else rows
+def without_stand_ins(rows: DuckDBPyRelation) -> DuckDBPyRelation:
+    """Flag an id such as "guest" where it has more rows than any other; 0 needs four times as many."""
+    for key, problem in (USER_ID, cleaning.NO_USER), (ITEM_ID, cleaning.NO_ITEM):
+        sizes = rows.aggregate(f"{key} AS id, count(*) AS count").filter(f"count >= {FEWEST_SHARED} / 4")
+        top = sizes.filter("id IS NOT NULL").order("count DESC, id").limit(len(STAND_INS)).fetchall()
+        suspects = {
+            name: count for name, count in top if name.lower() in map(str.lower, (*STAND_INS, NO_UUID))
+        }
+        most = max((count for name, count in top if name not in suspects), default=0)
+        for name, count in suspects.items():
+            if count >= FEWEST_SHARED and count > most * (4 if name == "0" else 1):
+                rows = cleaning.flagged(rows, f"{key} = '{name}'", problem)
+    return rows
 
 
 def with_order_kinds(rows: DuckDBPyRelation) -> DuckDBPyRelation:

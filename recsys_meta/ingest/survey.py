@@ -17,7 +17,7 @@ from recsys_meta.ingest.values import as_rating
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, NEGATIVE, RATING, TITLE, USER_ID, kind_name
 
 SAMPLE = 20_000  # rows
-MOST_KINDS = 200
+MOST_KINDS, MOST_LEVELS = 200, 23
 FEW_REPEATS = 5  # rows; with fewer, it cannot be seen whether a column describes the user or the item
 MOSTLY = 0.9
 
@@ -48,7 +48,7 @@ def survey(rows: pa.Table, names: ColumnNames, places: dict[str, int], has_heade
     if RATING not in places and names.rating is None:
         taken = {place for role, place in places.items() if role != AMOUNT or role not in vague}
         others = rows.select([place for place in range(len(header)) if place not in taken])
-        names = replace(names, rating=_overlooked_rating(others, list(ids.values()), EVENT in places))
+        names = _with_overlooked(names, others, list(ids.values()), EVENT in places)
     return Survey(names, seen)
 
 
@@ -67,42 +67,60 @@ def _fits(role: str, column: pa.ChunkedArray, items: pa.ChunkedArray, vague: boo
     if role == EVENT:
         if len(values) > MOST_KINDS:
             return False
-        if any(NEGATIVE.search(kind_name(value)) for value in values.to_pylist()):
+        if _any_negative(values.to_pylist()):
             return True
     elif len(values) and not pc.any(pc.greater_equal(as_numbers(cells), 0)).as_py():  # words, or debits
         return False
     return not (vague and _describes(cells, items))  # such as a film's type, or a product's weight
 
 
-def _overlooked_rating(others: pa.Table, owners: list[pa.ChunkedArray], has_kinds: bool) -> str | None:
-    """A column that is plainly the rating under another name. One that only may be stops the job."""
-    plainly, perhaps = [], []
+def _with_overlooked(
+    names: ColumnNames, others: pa.Table, owners: list[pa.ChunkedArray], has_kinds: bool
+) -> ColumnNames:
+    """Take a column that is plainly the rating under another name. One that only may be stops the job."""
+    plainly, doubts = [], []
     for name, column in zip(others.column_names, others.columns, strict=True):
         suggestive = MAYBE_RATING.fullmatch(plain(name))
         if not suggestive and (has_kinds or NO_RATING.search(kind_name(name))):
             continue
         cells = known_text(column)
-        if not 0 < len(cells.unique().drop_null()) <= 101:
+        words = cells.unique().drop_null().to_pylist()
+        if not words or (len(words) > MOST_LEVELS and not suggestive):
+            continue
+        if any(_describes(cells, ids) for ids in owners):
             continue
         numbers = _as_ratings(cells)
         levels = np.unique(numbers)
-        if len(numbers) < MOSTLY * (len(cells) - cells.null_count) or (levels % 0.5).any() or levels[0] < -1:
-            continue
-        if levels[-1] > (100 if suggestive else 10) or any(_describes(cells, ids) for ids in owners):
-            continue
-        if suggestive and name:
+        if len(numbers) < MOSTLY * (len(cells) - cells.null_count):
+            if (
+                suggestive
+                and len(words) <= MOST_LEVELS
+                and _any_negative(words)
+                and not (has_kinds or names.event)
+            ):
+                names = replace(names, event=name)  # as in like, dislike and skip
+        elif suggestive and levels[0] >= -10 and levels[-1] <= 100:
             plainly.append(name)
-        elif len(levels) > 2 or (others.num_columns == 1 and len(levels) == 2):
-            perhaps.append(f"{name!r} holds {levels[0]:g} to {levels[-1]:g}")
+        elif (
+            levels[0] >= -1
+            and levels[-1] <= 10
+            and not (levels % 0.5).any()
+            and len(levels) > min(2, others.num_columns)
+        ):
+            doubts.append(f"{name!r} holds {levels[0]:g} to {levels[-1]:g}")
     if len(plainly) == 1:
-        return plainly[0]
-    if doubts := [f"{name!r} is named so" for name in plainly] or perhaps:
+        return replace(names, rating=plainly[0])
+    if doubts := [f"{name!r} is named so" for name in plainly] or doubts:
         raise UserError(
             f"a column may be the rating: {' and '.join(doubts[:3])}. Name it with --rating-col, or give "
             "--rating-col none to read every row as a like (in Python, columns={'rating': ...})",
             "columns",
         )
-    return None
+    return names
+
+
+def _any_negative(kinds: list[str]) -> bool:
+    return any(NEGATIVE.search(kind_name(kind)) for kind in kinds)
 
 
 def _as_ratings(cells: pa.ChunkedArray) -> np.ndarray:

@@ -19,6 +19,7 @@ NUMBERED_DATE = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b"
 NAMED_DATES = ("%Y %m %d", "%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %d %b %Y")
 CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S %f", " %I:%M %p", " %I:%M%p", " %I:%M:%S %p")
 WITH_OFFSETS = ["%a, %d %b %Y %H:%M:%S %z", "%a %b %d %H:%M:%S %z %Y"]
+DAYS, MOSTLY = "days", 0.95  # the share of numbers that must fit a form
 DIGIT_DATES = {"%Y%m%d": 1, "%Y%m%d%H%M": 10**4, "%Y%m%d%H%M%S": 10**6}  # and what their clock multiplies by
 
 
@@ -92,43 +93,44 @@ def as_time(rows: DuckDBPyRelation, column: str, day_first: bool | None) -> str:
     zoned = rf"if(regexp_matches({bare}, '^\d{{4}}[-/]'), try_cast({bare} AS TIMESTAMPTZ)::TIMESTAMP, NULL)"
 
     odd = f"CASE WHEN number IS NULL AND text NOT LIKE '____-__-__%' THEN trim(text, '{SPACES}') END"
-    lowest, highest, spelled = (
-        rows.select(f"{number} AS number, {text} AS text")
-        .aggregate(
-            f"min(nullif(number, 0)), max(number), count(*) FILTER (regexp_matches({odd}, '{NUMBERED_DATE}'))"
-        )
-        .fetchall()[0]
+    forms = {DAYS: (10_000, 80_000)} | {
+        form: (1900_01_01 * clock, 2101_00_00 * clock) for form, clock in DIGIT_DATES.items()
+    }
+    shares = ", ".join(
+        f"avg((nullif(number, 0) BETWEEN {low} AND {high})::INTEGER)" for low, high in forms.values()
     )
+    [(largest, spelled, *fits)] = (
+        rows.select(f"{number} AS number, {text} AS text")
+        .aggregate(f"max(abs(number)), count(*) FILTER (regexp_matches({odd}, '{NUMBERED_DATE}')), {shares}")
+        .fetchall()
+    )
+    form = next((form for form, share in zip(forms, fits, strict=True) if (share or 0) > MOSTLY), None)
     if spelled and day_first is None:
         day_first = _is_day_first(rows.select(f"{bare} AS text"))
     order = "%d %m" if day_first else "%m %d"
     formats = [date + clock for date in (f"{order} %y", f"{order} %Y", *NAMED_DATES) for clock in CLOCKS]
     words = f"regexp_replace(regexp_replace({bare}, '( GMT| UTC|日)$', ''), '[-./, \u202f年月日]+', ' ', 'g')"
-    counted = _counted(f"try_cast({column} AS DOUBLE)", lowest or 0, highest)
+    counted = _counted(f"try_cast({column} AS DOUBLE)", form, largest)
     ways = [
         plain,
-        _counted(number, lowest or 0, highest),
+        _counted(number, form, largest),
         zoned,
         f"try_strptime({words}, {[*formats, '%Y %m']})",
         f"try_strptime({bare}, {WITH_OFFSETS})::TIMESTAMP",
     ]
-    return _first(counted if highest else plain, f"coalesce({', '.join(ways)})")
+    return _first(counted if largest else plain, f"coalesce({', '.join(ways)})")
 
 
-def _counted(number: str, lowest: float, highest: float | None) -> str:
-    """A time from a number: a spreadsheet's days, digits as in 20240131, or seconds to nanoseconds.
-
-    `lowest` leaves out 0, which among days and digits stands for no date.
-    """
-    if highest is None:
+def _counted(number: str, form: str | None, largest: float | None) -> str:
+    """A time from a number: a spreadsheet's days, digits as in 20240131, or seconds to nanoseconds."""
+    if largest is None:
         return "NULL"
-    if lowest >= 10_000 and highest < 80_000:
-        return f"make_timestamp(round((nullif({number}, 0) - 25569) * 86400)::BIGINT * 1000000)"
-    for form, clock in DIGIT_DATES.items():
-        if lowest >= 1900_01_01 * clock and highest < 2101_00_00 * clock:
-            return f"try_strptime(({number})::BIGINT::VARCHAR, '{form}')"
+    if form == DAYS:  # among which 0 stands for no date
+        return f"try(make_timestamp(round((nullif({number}, 0) - 25569) * 86400)::BIGINT * 1000000))"
+    if form:
+        return f"try_strptime(try_cast({number} AS BIGINT)::VARCHAR, '{form}')"
     units = ((1e11, 1e6), (1e14, 1e3), (1e17, 1), (1e20, 1e-3))
-    if lowest >= 0 and highest < units[0][0]:
+    if largest < units[0][0]:
         return f"make_timestamp(({number} * 1e6)::BIGINT)"
     cases = (f"WHEN abs({number}) < {below} THEN {number} * {factor}" for below, factor in units)
     return f"make_timestamp((CASE {' '.join(cases)} END)::BIGINT)"

@@ -29,8 +29,9 @@ def every(step, value, values):
 
 
 @pytest.mark.parametrize("nobody", ["(not set)", "undefined", "null", "guest", "0"])
-def test_a_stand_in_is_no_user(nobody):
+def test_a_stand_in_is_no_user_or_item(nobody):
     assert dropped(build(user=every(4, nobody, PAIRS["user"]))) == {"missing user": 50}
+    assert dropped(build(item=every(2, nobody, PAIRS["item"].astype(str)))) == {"missing item": 100}
 
 
 def test_a_user_called_zero_is_one_like_any_other():
@@ -44,6 +45,17 @@ def test_a_code_for_not_rated_stops_the_job_until_an_option_answers(code):
         build(rating=ratings)
     for options in {"not_rated": [code]}, {"scale": (1, 5)}:
         assert dropped(build(options, rating=ratings)) == {"not rated": 40}
+
+
+@pytest.mark.parametrize(("first", "stray"), [(45_000, 1), (20240101, 99991231)])
+def test_a_stray_does_not_change_what_the_numbers_count(first, stray):
+    dataset = build(timestamp=every(100, stray, first + np.arange(200) % 28))
+    assert (dataset.manifest.ratings, dataset.manifest.cuts[0].year > 2020) == (198, True)
+
+
+def test_verdicts_in_words_are_kinds():
+    dataset = build(feedback=np.array(["love", "fine", "dislike", "skip", "fine"])[STARS - 1])
+    assert sum(dataset.ratings["rating"].to_pylist()) == (~np.isin(STARS, (3, 4))).sum()
 
 
 def test_many_bad_rows_can_be_left_out():
@@ -192,6 +204,8 @@ def test_quotes_are_doubled_or_follow_a_backslash(items_of, cells, titles):
 def test_one_windows_byte_never_garbles_utf8(items_of):
     with pytest.raises(UserError, match="line 3 is not UTF-8"):
         items_of("item,title\n11,Café\n".encode() + "12,Thé\n".encode("cp1252"))
+    with pytest.raises(UserError, match="line 2 is not UTF-8"):
+        items_of("item,title\n12,Thé\n".encode("cp1252") + f"13,{'x' * 2**20}\n11,Café\n".encode())
     assert items_of("item,title\n11,„Größe“ groß“\n".encode("cp1252"))["title"][0] == "„Größe“ groß“"
 
 
