@@ -59,7 +59,7 @@ def _known(folder: Path, model: Recommender, users: int, events: int) -> StoredU
         RATING: random.integers(1, 6, len(owners)),
         TIMESTAMP: START + random.integers(10**7, size=len(owners)),
     }
-    home, log = Home(folder), pa.table(columns)
+    home, log = Home(folder), pa.table(columns).drop_columns([] if manifest.scale else [RATING])
     home.datasets.publish(Dataset.from_frames(log[:-events]), manifest.name)
     home.events.add([Checker(manifest).check(log[-events:].to_pylist())[0]])
     known = StoredUsers(home, model)
