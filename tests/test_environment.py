@@ -21,7 +21,7 @@ def test_the_declared_ranges_admit_the_tested_versions_and_none_known_to_fail():
     pinned = dict(re.findall(r"^(\S+)==(\S+)", (ROOT / "constraints.txt").read_text(), re.MULTILINE))
     ranges = {each.name: each.specifier for each in map(Requirement, project["dependencies"])}
     assert all(pinned[name] in allowed for name, allowed in ranges.items())
-    assert "0.7.1" not in ranges["onnxscript"] and "2.0.0" not in ranges["duckdb"]
+    assert "2.0.0" not in ranges["duckdb"]
     assert "3.15" not in SpecifierSet(project["requires-python"])
 
 

@@ -27,7 +27,9 @@ class Taste(NamedTuple, Generic[Array]):
     query: Array | None = None  # float32 [users, key width]
     linked: Array | None = None  # int64 [users, links]: catalogue rows, which may repeat or be BLANK
     boosts: Array | None = None  # float32 [users, links]
-    word_weights: Array | None = None  # float32 [users, events, 2]: for `Content.links`
+    event_weights: Array | None = (
+        None  # float32 [users, events, channels]: in place of those two, for `Links`
+    )
 
     def select(self: "Taste[Any]", users: Any) -> "Taste":
         return Taste(*(None if part is None else part[users] for part in self))

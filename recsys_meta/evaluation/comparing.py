@@ -16,7 +16,9 @@ from recsys_meta.evaluation.published import published_figures
 from recsys_meta.evaluation.runs import Runner, RunSpec
 from recsys_meta.methods import DEFAULT_METHOD, METHODS, load_method
 from recsys_meta.methods.base import Classic
+from recsys_meta.methods.simple import simple_methods
 from recsys_meta.metrics.averages import bootstrap, mean_of, means_of
+from recsys_meta.metrics.backtest import TRENDING, Backtest, BacktestReport
 from recsys_meta.metrics.formulas import LOWER_IS_BETTER, QUALITY
 from recsys_meta.metrics.learning_paths import trace_paths
 from recsys_meta.metrics.per_user import USERS_AT_ONCE, answer, sample, score_episodes
@@ -34,6 +36,7 @@ class RunScores(Record):
     groups: Groups
     training_seconds: float
     milliseconds_per_user: float
+    backtest: dict[str, float]
 
 
 class Run(Record):
@@ -96,7 +99,13 @@ def compare(
         details=details,
         published=published_figures(dataset),
         failures=failures,
+        backtest=_simple_methods(dataset),
     )
+
+
+def _simple_methods(dataset: Dataset) -> BacktestReport | None:
+    backtest, simple = Backtest.of(dataset), simple_methods(dataset)
+    return backtest.report(simple[TRENDING].scorer, dataset.users, simple)[0] if backtest else None
 
 
 def _with_classics(dataset: Dataset, named: list[MethodSpec]) -> list[MethodSpec]:
@@ -147,6 +156,8 @@ def _measure(dataset: Dataset, method: str, fitted: Fitted) -> Run:
         for period in (Period.VALIDATION, Period.TEST)
     )
     report, measured = report_on(scorer, test, rehearses=load_method(method).abilities.rehearses)
+    backtest = Backtest.of(dataset)
+    replayed = backtest.report(scorer, dataset.users, {})[0] if backtest else None
     timed, parts = test.select(sample(len(test), USERS_AT_ONCE)), []
     for rehearsed, figures in zip((False, True), measured, strict=False):
         started = time.perf_counter()
@@ -158,6 +169,7 @@ def _measure(dataset: Dataset, method: str, fitted: Fitted) -> Run:
                 scores={name: values.tolist() for name, values in figures.scores.items()},
                 groups=figures.groups,
                 training_seconds=fitted.log.seconds,
+                backtest=replayed.ndcg if replayed and not rehearsed else {},
             )
         )
     detail = Detail(
@@ -220,6 +232,7 @@ def _row(runs: Sequence[RunScores], uncertainty: dict[str, dict[str, Uncertainty
             for group, names in runs[0].groups.items()
         },
         uncertainty=uncertainty,
+        backtest={group: np.mean([run.backtest[group] for run in runs]) for group in runs[0].backtest},
         training_seconds=np.mean([run.training_seconds for run in runs]),
         milliseconds_per_user=np.mean([run.milliseconds_per_user for run in runs]),
     )

@@ -4,6 +4,7 @@ from typing import Any
 
 from recsys_meta.inference.card import TrainingLog
 from recsys_meta.metrics.averages import Interval
+from recsys_meta.metrics.backtest import BacktestReport
 from recsys_meta.metrics.report import Groups, Metrics, Report
 from recsys_meta.schema import Manifest
 from recsys_meta.storage import Record
@@ -29,6 +30,7 @@ class Row(Record):
     uncertainty: dict[str, dict[str, Uncertainty]]  # by group, then metric
     training_seconds: float
     milliseconds_per_user: float  # to adapt, rate the query and recommend: in batches, before export
+    backtest: dict[str, float] = {}  # NDCG@10 by group
 
 
 class Detail(Record):
@@ -48,3 +50,4 @@ class Comparison(Record):
     details: dict[str, Detail]  # by label
     published: dict[str, Groups]  # the CTML paper's figures by label, on its own data only
     failures: dict[str, str]  # why a method has no row, by label
+    backtest: BacktestReport | None = None  # its users and its simple methods

@@ -162,7 +162,7 @@ def _evaluate(
             f"{unknown:,} of {len(episodes.query_items):,} query ratings are of items unknown to the model."
         )
     report, _ = report_on(model.held_out, episodes, rehearses=model.card.report.get("rehearsed") is not None)
-    return report.model_copy(update={"notes": tuple(notes)})
+    return report.model_copy(update={"notes": (*report.notes, *notes)})
 
 
 def _rated_before(trained_on: Dataset, users: np.ndarray, episodes: Episodes) -> np.ndarray:

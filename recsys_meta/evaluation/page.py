@@ -9,10 +9,11 @@ from recsys_meta.evaluation import plots, tables
 from recsys_meta.evaluation.comparison import Comparison
 from recsys_meta.evaluation.trials import Tuning
 from recsys_meta.inference.card import ModelCard, TrainingLog
+from recsys_meta.metrics.backtest import GROUPS
 from recsys_meta.metrics.learning_paths import LearningPaths
 from recsys_meta.metrics.report import Report
 
-GLOSSARY = {
+GLOSSARY = GROUPS | {
     "mae": "Mean absolute error of the predicted mean. Lower is better.",
     "mae_median": "The same, of the predicted median. Lower is better.",
     "rmse": "Root mean squared error of the predicted mean. Lower is better.",
@@ -113,7 +114,7 @@ def render(
     notes: Sequence[str] = (),
     figures: Sequence[Plot] = (),
 ) -> str:
-    used = {column for table in shown for column in table.columns}
+    used = {column.partition("\n")[0] for table in shown for column in table.columns}
     glossary = {metric: meaning for metric, meaning in GLOSSARY.items() if metric in used}
     environment = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined

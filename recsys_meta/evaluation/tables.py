@@ -7,6 +7,7 @@ from typing import NamedTuple
 from recsys_meta.evaluation.comparison import REHEARSED, Comparison
 from recsys_meta.evaluation.trials import Tuning
 from recsys_meta.metrics.averages import Interval
+from recsys_meta.metrics.backtest import BacktestReport
 from recsys_meta.metrics.formulas import LOWER_IS_BETTER, QUALITY
 from recsys_meta.metrics.report import NO_USERS, SAMPLED, Groups, Report
 
@@ -50,8 +51,22 @@ def summary_table(name: str, report: Report) -> Table:
     return Table(title, [f"{metric}\n{group}" for metric, group in chosen], _cells(rows, chosen))
 
 
+def backtest_tables(
+    backtest: BacktestReport | None, rows: Mapping[str, Mapping[str, float]] | str
+) -> list[Table]:
+    """`rows` above the simple methods. A label alone stands for the backtest's own figures."""
+    if backtest is None or not backtest.users:
+        return []
+    simple = {BASELINE.format(name): figures for name, figures in backtest.baselines.items()}
+    rows = {**({rows: backtest.ndcg} if isinstance(rows, str) else rows), **simple}
+    columns = [_column("ndcg", [figures.get(group) for figures in rows.values()]) for group in backtest.users]
+    cells = {label: [column[at] for column in columns] for at, label in enumerate(rows)}
+    title = f"What users did next, after {backtest.cut:%Y-%m-%d %H:%M} UTC (NDCG@10)"
+    return [Table(title, [f"{group}\n{users:,} users" for group, users in backtest.users.items()], cells)]
+
+
 def model_tables(name: str, report: Report) -> list[Table]:
-    tables = _group_tables(rows_of(name, report), report.users)
+    tables = [*backtest_tables(report.backtest, name), *_group_tables(rows_of(name, report), report.users)]
     if curve := report.adaptation:
         names = [metric for metric in QUALITY if metric in curve.metrics[0]]
         rows = {
@@ -75,7 +90,9 @@ def model_notes(report: Report) -> list[str]:
 
 def comparison_tables(comparison: Comparison) -> list[Table]:
     users = next(iter(comparison.details.values())).report.users
-    tables = _group_tables({label: row.metrics for label, row in comparison.rows.items()}, users)
+    next_events = {label: row.backtest for label, row in comparison.rows.items() if row.backtest}
+    tables = backtest_tables(comparison.backtest, next_events)
+    tables += _group_tables({label: row.metrics for label, row in comparison.rows.items()}, users)
     tables += [_differences(comparison), _costs(comparison)]
     if comparison.published.keys() & comparison.rows.keys():
         tables += [_beside_the_paper(comparison, metric) for metric in ("mae", "ndcg")]

@@ -11,6 +11,7 @@ from recsys_meta.evaluation.comparison import Comparison
 from recsys_meta.evaluation.tables import (
     Cell,
     Table,
+    backtest_tables,
     comparison_notes,
     comparison_tables,
     model_notes,
@@ -23,7 +24,8 @@ STYLES = {"": "", "best": "bold", "better": "green", "worse": "red"}
 
 
 def report_summary(name: str, report: Report) -> RenderableType:
-    return show([summary_table(name, report)] if report.users["all"] else [], model_notes(report))
+    paper = [summary_table(name, report)] if report.users["all"] else []
+    return show([*backtest_tables(report.backtest, name), *paper], model_notes(report))
 
 
 def report_tables(name: str, report: Report) -> RenderableType:

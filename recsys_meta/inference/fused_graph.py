@@ -12,7 +12,7 @@ from onnx import compose, helper, numpy_helper, parser
 
 from recsys_meta.data.arrays import BLANK, Taste
 from recsys_meta.data.history import History
-from recsys_meta.inference.content import KINDS
+from recsys_meta.inference.links import CHANNELS, ITSELF
 from recsys_meta.inference.predictions import Predictions
 from recsys_meta.inference.ranking import Eligible, Ranked, penalties
 from recsys_meta.inference.runtime import Graph, OnnxSteps
@@ -26,15 +26,13 @@ AS_TRAINED = """
     is_trained = Less(items, trained_count)
     trained_rows = Where(is_trained, items, blank)
 """
-WORD_LINKS = """
-    neighbours = Gather(all_neighbours, items)
+FOLLOW = """
+    targets = Gather(all_targets, items)
     strengths = Gather(all_strengths, items)
-    weights = MatMul(word_weights, of_kind)
+    weights = MatMul(event_weights, of_channel)
     products = Mul(weights, strengths)
-    word_linked = Flatten(neighbours)
-    word_boosts = Flatten(products)
-    linked = Concat<axis = 1>(own_linked, word_linked)
-    boosts = Concat<axis = 1>(own_boosts, word_boosts)
+    linked = Flatten(targets)
+    boosts = Flatten(products)
 """
 RANK = "plain = Gemm(query, all_keys, penalties)"
 RANK_WITH_TRENDS = """
@@ -58,7 +56,7 @@ class FusedGraph:
     """For a scorer of `OnnxSteps` with a ranking head, and for its copies with other trends."""
 
     def __init__(self, scorer: Scorer) -> None:
-        keys, content, added = scorer.items.keys, scorer.content, scorer.codebook.added_items
+        keys, added = scorer.items.keys, scorer.codebook.added_items
         assert keys is not None and isinstance(scorer.steps, OnnxSteps)
         adapt, score = (onnx.load_from_string(scorer.steps.files[f"{n}.onnx"]) for n in ("adapt", "score"))
         graph, sources, outputs = parser.parse_graph(START), {}, list(Taste._fields)
@@ -72,17 +70,12 @@ class FusedGraph:
             tables |= {"trained_count": np.array(scorer.item_count - added), "blank": np.array(BLANK)}
             sources["items"] = "trained_rows"
             _add_text(graph, AS_TRAINED)
-        if content:
-            outputs[2:4] = "own_linked", "own_boosts"
-        _add_step(graph, adapt.graph, sources, outputs)
-        if content:
-            tables["all_neighbours"], tables["all_strengths"] = (
-                content.neighbours.astype(int),
-                content.strengths,
-            )
-            tables["of_kind"] = KINDS
-            _add_text(graph, WORD_LINKS)
         if scorer.trends:
+            outputs[2] = "event_weights"
+        _add_step(graph, adapt.graph, sources, outputs)
+        if scorer.trends:
+            tables |= _all_links(scorer)
+            _add_text(graph, FOLLOW)
             tables["widths"] = np.array([keys.shape[1], scorer.trends.features.shape[1]])
             _add_input(graph, "trends", onnx.TensorProto.FLOAT, 2)
         _add_text(graph, RANK_WITH_TRENDS if scorer.trends else RANK)
@@ -109,6 +102,19 @@ class FusedGraph:
             **inputs, penalties=penalties(eligible, count), k=np.array([min(k, count)])
         )
         return Ranked(rows, scores), scorer.distribution.figures(*output) if output else None
+
+
+def _all_links(scorer: Scorer) -> dict[str, np.ndarray]:
+    """One table of each item's links, the one to itself included."""
+    tables, itself = scorer.link_tables, np.arange(scorer.item_count + 1)[:, None]
+    channels = np.hstack([ITSELF, *(links.channels for links in tables)])
+    return {
+        "all_targets": np.hstack([itself, *(links.targets[links.rows] for links in tables)]),
+        "all_strengths": np.hstack(
+            [itself >= 0, *(links.strengths[links.rows] for links in tables)], dtype="f"
+        ),
+        "of_channel": np.eye(CHANNELS, dtype=np.float32)[:, channels],
+    }
 
 
 def _add_input(graph: onnx.GraphProto, name: str, element: int, axes: int) -> None:

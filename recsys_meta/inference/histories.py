@@ -17,7 +17,7 @@ from recsys_meta.inference.scorer import Codebook
 from recsys_meta.schema import PLAIN, Manifest, by_field
 
 MOST_EVENTS = 20_000  # of one user
-LATEST_EVENTS = 300  # of a timed history, that a model which reads events adapts to
+LATEST_EVENTS = 200  # of a timed history, that a model which reads events adapts to
 NO_EVENT = BLANK, 0.0, np.nan, PLAIN, np.nan
 
 
@@ -46,6 +46,8 @@ class HistoryReader:
         asked = {"profile": self._profile(profile), "now": np.array([moment])}
         if repeats:
             asked["repeats"] = np.ones(1, np.float32)
+        if isinstance(ratings, User):  # read before, with the same `repeats`
+            return ratings._replace(history=ratings.history._replace(**asked))
         if isinstance(ratings, History):
             return User(*narrow(ratings._replace(**asked), self._codebook, now is not None), [], [])
         events, unknown_events = self.events.read(ratings)
@@ -102,7 +104,7 @@ def narrow(history: History, codebook: Codebook, until_now: bool = True) -> tupl
         history = history.keep(history.times[0] <= history.now[0])
     items, ratings = history.items[0], history.ratings[0]
     last = last_of_each(items)
-    liked = is_liked(ratings[last], codebook.scale) & (codebook.scale is not None or ratings[last] > 0)
+    liked = is_liked(ratings[last], codebook.scale)
     hidden = items[last[~liked] if history.repeats[0] else last]
     if codebook.scale:
         kept = np.sort(last)

@@ -58,10 +58,12 @@ class Recommender:
         return f"Recommender({self.card.method} on {self.card.dataset.name}, {len(self.catalogue):,} items)"
 
     @classmethod
-    def build(cls, card: ModelCard, items: pa.Table, scorer: Scorer, held_out: Scorer) -> Self:
+    def build(
+        cls, card: ModelCard, items: pa.Table, scorer: Scorer, held_out: Scorer, withdrawn: Iterable[str] = ()
+    ) -> Self:
         served = with_index(scorer)
         held_out = served if held_out is scorer else held_out
-        return cls(card, Catalogue(items, card.dataset.item_fields), served, lambda: held_out)
+        return cls(card, Catalogue(items, card.dataset.item_fields, withdrawn), served, lambda: held_out)
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
@@ -253,7 +255,7 @@ class Recommender:
         return Answer(self.catalogue.names(rows) | {"fields": self.catalogue.field_values(rows)})[0]
 
     def similar(self, item_id: ItemId, k: int = 10) -> Answer:
-        """The items most like one item, in audience and fields.
+        """The items most like one item, in audience, words and fields.
 
         Args:
             item_id: The item to compare with.
@@ -269,7 +271,8 @@ class Recommender:
         row, similarity = self.catalogue.row(read_id(item_id, ITEM_ID)), self._lists.similarity
         liked_too = [self.catalogue.rows[other] for other in self.recommend([item_id], k + POOL).item_ids]
         nearest = similarity.nearest(row, self.catalogue.allowed(), k + POOL).tolist()
-        rows = np.array([other for other in dict.fromkeys(liked_too + nearest) if other != row], int)
+        alike = self.scorer.content.alike(row, self.catalogue.allowed()) if self.scorer.content else []
+        rows = np.array([other for other in dict.fromkeys(liked_too + nearest + alike) if other != row], int)
         scores = similarity.between(np.array([row]), rows)[0]
         order = np.argsort(-scores, kind="stable")[:k]
         return Answer(self.catalogue.names(rows[order]) | {"score": scores[order].tolist()})
@@ -337,7 +340,7 @@ class Recommender:
     ) -> Self:
         """`with_events` for checked columns: a number for each user, and the rest as in a `History`."""
         scale = self.card.dataset.scale
-        counted = (items != BLANK) & (is_liked(ratings, scale) if scale else ratings > 0)
+        counted = (items != BLANK) & is_liked(ratings, scale)
         followed = copy(self)
         followed.scorer = self.scorer.with_events(Stream(users[counted], items[counted], times[counted]))
         followed._lists = copy(self._lists)

@@ -14,7 +14,7 @@ onnxruntime.disable_telemetry_events()
 
 
 class Steps(Protocol):
-    def encode_items(self, rows: np.ndarray, fields: np.ndarray, *guesses: np.ndarray) -> Items:
+    def encode_items(self, rows: np.ndarray, fields: np.ndarray, *known: np.ndarray) -> Items:
         """rows [items], BLANK for an item that training never saw; fields [items, slots]."""
 
     def adapt(self, support: History, vectors: np.ndarray, rehearsed: bool) -> Taste:
@@ -48,12 +48,15 @@ class OnnxSteps:
         )
         self._rehearse = Graph(files["rehearse.onnx"]) if "rehearse.onnx" in files else self._adapt
 
-    def encode_items(self, rows: np.ndarray, fields: np.ndarray, *guesses: np.ndarray) -> Items:
-        return Items(*self._encode(rows=rows, fields=fields, **dict(zip(["guesses"], guesses, strict=False))))
+    def encode_items(self, rows: np.ndarray, fields: np.ndarray, *known: np.ndarray) -> Items:
+        return Items(*self._encode(rows=rows, fields=fields, **dict(zip(["known"], known, strict=False))))
 
     def adapt(self, support: History, vectors: np.ndarray, rehearsed: bool) -> Taste:
         graph = self._rehearse if rehearsed else self._adapt
-        return Taste(*graph(**support._asdict(), vectors=vectors))
+        outputs = graph(**support._asdict(), vectors=vectors)
+        return (
+            Taste(*outputs[:2])._replace(event_weights=outputs[2]) if len(outputs) == 3 else Taste(*outputs)
+        )
 
     def score(self, state: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         return self._score(state=state, vectors=vectors)[0]

@@ -18,6 +18,7 @@ from recsys_meta.data.history import History
 from recsys_meta.inference import classic
 from recsys_meta.inference.content import Content
 from recsys_meta.inference.ivf import IvfIndex
+from recsys_meta.inference.links import Links, follow
 from recsys_meta.inference.predictions import Predictions, RatingDistribution
 from recsys_meta.inference.runtime import OnnxSteps, Steps
 from recsys_meta.inference.together import Together
@@ -51,15 +52,18 @@ class Scorer:
     counts: np.ndarray  # int64 [items + 1]: how many ratings of each item it learned from
     index: IvfIndex | None = None  # for a large catalogue
     trends: Trends | None = None
+    statistics: np.ndarray | None = None  # float16 [items + 1, columns]: what `encode_items` reads of an item
+    links: Links | None = None
     content: Content | None = None
     together: Together | None = None
 
     @classmethod
     def build(cls, steps: Steps, data: TrainingData) -> Self:
         rows = np.r_[np.arange(data.item_count), BLANK]
-        trends, content = getattr(steps, "trends", None), getattr(steps, "content", None)
+        tables: dict[str, Any] = getattr(steps, "tables", dict)()
+        doubt_below, known = tables.pop("doubt_below", 0), (tables.get("statistics"), tables.get("content"))
         runs = (rows[at : at + PAIRS_AT_ONCE] for at in range(0, len(rows), PAIRS_AT_ONCE))
-        parts = [steps.encode_items(run, data.item_fields[run], *_guesses(content, run)) for run in runs]
+        parts = [steps.encode_items(run, data.item_fields[run], *_known(*known, run)) for run in runs]
         items = Items(*(np.concatenate(table) for table in zip(*parts, strict=True) if table[0] is not None))
         mean_key = () if items.keys is None or items.keys.shape[1] == 1 else items.keys.mean(0, float)
         codebook = Codebook(
@@ -67,15 +71,19 @@ class Scorer:
             item_vocabulary=data.item_vocabulary,
             user_vocabulary=data.user_vocabulary,
             mean_key=tuple(mean_key),
-            reads_events=trends is not None,
-            doubt_below=min(0.5, data.liked.mean()) if trends and data.scale else 0,
+            reads_events="trends" in tables,
+            doubt_below=doubt_below,
         )
         counts = np.bincount(data.items, minlength=len(rows))
-        return cls(steps, codebook, _centred(items, codebook), counts, None, trends, content)
+        return cls(steps, codebook, _centred(items, codebook), counts, **tables)
 
     @property
     def item_count(self) -> int:
         return len(self.counts) - 1
+
+    @property
+    def link_tables(self) -> list[Links]:
+        return [links for links in (self.links, self.content and self.content.links) if links]
 
     @cached_property
     def distribution(self) -> RatingDistribution:
@@ -85,14 +93,11 @@ class Scorer:
     def adapt(self, support: History, rehearsed: bool = False) -> Taste:
         items, vectors = support.items, self.items.vectors.take(support.items, 0)
         if self.trends:
-            support = self.trends.timeline(support)
-        elif self.codebook.added_items:
+            taste = self.steps.adapt(self.trends.timeline(support), vectors, rehearsed)
+            return taste if taste.event_weights is None else follow(taste, items, self.link_tables)
+        if self.codebook.added_items:
             support = support._replace(items=self._trained_rows(items))
-        taste = self.steps.adapt(support, vectors, rehearsed)
-        if not self.content:
-            return taste
-        linked, boosts = self.content.links(items, taste.word_weights)
-        return Taste(taste.state, taste.query, np.c_[taste.linked, linked], np.c_[taste.boosts, boosts])
+        return self.steps.adapt(support, vectors, rehearsed)
 
     def predict(self, taste: Taste, items: np.ndarray) -> Predictions:
         """items [users, any number] of catalogue rows. Needs a scale."""
@@ -134,19 +139,19 @@ class Scorer:
         added = item_count - self.item_count
         order = np.r_[np.arange(self.item_count), np.full(added + 1, BLANK)]
         items = Items(*(table[order] for table in self.items if table is not None))
-        content = self.content and self.content.with_items(
-            rows, cells or [{}] * len(rows), fields, self.counts[order]
-        )
-        encoded_items = self.steps.encode_items(self._trained_rows(rows), fields, *_guesses(content, rows))
-        changed = _centred(encoded_items, self.codebook)
+        counts, statistics = self.counts[order], None if self.statistics is None else self.statistics[order]
+        content = self.content and self.content.with_items(rows, cells or [{}] * len(rows), counts)
+        known = _known(statistics, content, rows)
+        changed = _centred(self.steps.encode_items(self._trained_rows(rows), fields, *known), self.codebook)
         for table, encoded in zip(items, changed, strict=True):
             if table is not None:
                 table[rows] = encoded
         codebook = self.codebook.model_copy(update={"added_items": self.codebook.added_items + added})
         index = self.index and replace(self.index, strays=np.union1d(self.index.strays, rows))
         trends = self.trends and self.trends.with_room(item_count)
+        links = self.links and replace(self.links, rows=self.links.rows[order])
         return type(self)(
-            self.steps, codebook, items, self.counts[order], index, trends, content, self.together
+            self.steps, codebook, items, counts, index, trends, statistics, links, content, self.together
         )
 
     def with_events(self, events: Stream) -> Self:
@@ -170,16 +175,18 @@ class Scorer:
         for name, content in self.steps.files.items():
             (folder / "steps" / name).write_bytes(content)
         (folder / "codebook.json").write_text(self.codebook.model_dump_json(), "utf-8")
-        tables = {name: table for name, table in self.items._asdict().items() if table is not None}
-        _save_tables(tables | {"counts": self.counts}, folder / "items.safetensors")
-        if self.index:
-            _save_tables(vars(self.index), folder / "cells.safetensors")
-        if self.trends:
-            _save_tables(self.trends.tables(), folder / "trends.safetensors")
-        if self.content:
-            _save_tables(self.content.tables(), folder / "content.safetensors")
-        if self.together:
-            _save_tables(vars(self.together), folder / "together.safetensors")
+        tables = self.items._asdict() | {"counts": self.counts, "statistics": self.statistics}
+        parts = {
+            "items": {name: table for name, table in tables.items() if table is not None},
+            "cells": self.index and vars(self.index),
+            "trends": self.trends and self.trends.tables(),
+            "links": self.links and vars(self.links),
+            "content": self.content and self.content.tables(),
+            "together": self.together and vars(self.together),
+        }
+        for name, part in parts.items():
+            if part:
+                _save_tables(part, folder / f"{name}.safetensors")
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -190,25 +197,31 @@ class Scorer:
             else OnnxSteps(files)
         )
         tables = safetensors.numpy.load_file(folder / "items.safetensors")
-        counts = tables.pop("counts")
+        counts, statistics = tables.pop("counts"), tables.pop("statistics", None)
 
         def part(name: str, build: Any) -> Any:
             path = folder / f"{name}.safetensors"
             return build(**safetensors.numpy.load_file(path)) if path.exists() else None
 
-        parts = (
-            part("cells", IvfIndex),
-            part("trends", Trends),
-            part("content", Content.of_tables),
-            part("together", Together),
-        )
         return cls(
-            steps, storage.read_json(folder / "codebook.json", Codebook), Items(**tables), counts, *parts
+            steps=steps,
+            codebook=storage.read_json(folder / "codebook.json", Codebook),
+            items=Items(**tables),
+            counts=counts,
+            index=part("cells", IvfIndex),
+            trends=part("trends", Trends),
+            statistics=statistics,
+            links=part("links", Links),
+            content=part("content", Content.of_tables),
+            together=part("together", Together),
         )
 
 
-def _guesses(content: Content | None, rows: np.ndarray) -> list[np.ndarray]:
-    return [content.guess(rows)] if content else []
+def _known(statistics: np.ndarray | None, content: Content | None, rows: np.ndarray) -> list[np.ndarray]:
+    """For a method that reads statistics, a further input of `encode_items`: those, and guesses at them."""
+    if statistics is None:
+        return []
+    return [np.hstack([statistics[rows], *([content.guess(rows)] if content else [])], dtype=np.float32)]
 
 
 def _centred(items: Items, codebook: Codebook) -> Items:

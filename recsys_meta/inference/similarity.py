@@ -14,10 +14,11 @@ TINY = 1e-12
 
 
 class Similarity:
-    """The mean of two cosines: of what the model learned about two items, and of their fields."""
+    """The mean of two cosines: of what the model learned about two items, and of their terms or fields."""
 
     def __init__(self, scorer: Scorer, catalogue: Catalogue) -> None:
         self._catalogue, self._vocabulary = catalogue, scorer.codebook.item_vocabulary
+        self._content = scorer.content
         wide = [table for table in scorer.items if table is not None and table.shape[1] >= NARROWEST]
         self._learned = wide[-1][:-1] if wide else None
         # Fields are encoded when first needed. Threads that do so at once write the same values.
@@ -47,7 +48,9 @@ class Similarity:
         cosines = []
         if self._directions is not None:
             cosines.append(self._directions[rows] @ self._directions[others].T)
-        if self._vocabulary.fields:
+        if self._content:
+            cosines.append(self._content.cosines(rows, others))
+        elif self._vocabulary.fields:
             fields = self._field_directions(np.r_[rows, others])
             cosines.append(fields[: len(rows)] @ fields[len(rows) :].T)
         return np.mean(cosines, 0) if cosines else np.zeros((len(rows), len(others)))

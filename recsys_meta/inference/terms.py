@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -12,9 +12,10 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from recsys_meta.data.features import MISSING
+from recsys_meta.data.episodes import TrainingData
+from recsys_meta.data.features import MISSING, Vocabulary
 from recsys_meta.data.sparse import as_matrix
-from recsys_meta.schema import ITEM_ID, TITLE, Field
+from recsys_meta.schema import ITEM_ID, TITLE
 
 MOST_WORDS = 100_000
 LONGEST_TEXT = 2_000  # characters that are read of one text
@@ -42,46 +43,46 @@ def words_of(text: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Terms:
-    """The columns are the words, the codes of `Vocabulary`, and each vector field's anchors."""
+    """The columns are the words, the fields' values, and each vector field's anchors."""
 
     texts: list[str]  # the fields whose words are read
     words: list[str]
+    values: Vocabulary  # of the whole catalogue
     anchors: dict[str, np.ndarray]  # by vector field: its mean, and then the anchors' directions from there
     idf: np.ndarray  # [terms]
 
     @classmethod
-    def fit(
-        cls, items: Sequence[Mapping[str, Any]], fields: Iterable[Field], codes: np.ndarray, code_count: int
-    ) -> tuple[Self, sparse.csr_array]:
-        """Also returns what `encode` makes of these items."""
-        texts = [TITLE, *(field.name for field in fields if str(field.kind) == "text")]
-        anchors = {field.name: _anchors(items, field.name) for field in fields if str(field.kind) == "vector"}
+    def of(cls, data: TrainingData) -> tuple[Self, sparse.csr_array]:
+        """Also returns what `encode` makes of the catalogue and its BLANK row."""
+        items: list[dict[str, Any]] = [*data.catalogue.to_pylist(), {}]
+        fields = data.fields
+        values = Vocabulary.fit(fields, data.catalogue)
+        texts = [TITLE, *(field.name for field in fields if field.kind == "text")]
+        anchors = {field.name: _anchors(items, field.name) for field in fields if field.kind == "vector"}
         said = [_said(item, texts) for item in items]
         words = [word for word, _ in Counter(word for own in said for word in own).most_common(MOST_WORDS)]
-        width = len(words) + code_count + sum(len(table) - 1 for table in anchors.values())
-        counts = cls(texts, words, anchors, np.ones(width, np.float32))._count(items, said, codes)
+        width = len(words) + values.size + sum(len(table) - 1 for table in anchors.values())
+        counts = cls(texts, words, values, anchors, np.ones(width, np.float32))._count(items, said)
         idf = np.log((len(items) + 1) / (np.bincount(counts.indices, minlength=width) + 1), dtype=np.float32)
-        terms = cls(texts, words, anchors, idf + 1)
+        terms = cls(texts, words, values, anchors, idf + 1)
         return terms, terms._weighed(counts)
 
-    def encode(self, items: Sequence[Mapping[str, Any]], codes: np.ndarray) -> sparse.csr_array:
+    def encode(self, items: Sequence[Mapping[str, Any]]) -> sparse.csr_array:
         """[items, terms], each row of length 1, or 0 where nothing is known."""
-        return self._weighed(self._count(items, [_said(item, self.texts) for item in items], codes))
+        return self._weighed(self._count(items, [_said(item, self.texts) for item in items]))
 
     @cached_property
     def columns(self) -> dict[str, int]:
         return {word: column for column, word in enumerate(self.words)}
 
-    def _count(
-        self, items: Sequence[Mapping[str, Any]], said: list[Counter[str]], codes: np.ndarray
-    ) -> sparse.csr_array:
+    def _count(self, items: Sequence[Mapping[str, Any]], said: list[Counter[str]]) -> sparse.csr_array:
         columns = [self.columns.get(word, -1) for own in said for word in own]
         counts = np.array([count for own in said for count in own.values()], np.float32)
         known, item = np.array(columns, int) >= 0, np.arange(len(said)).repeat([len(own) for own in said])
         entries = 1 + np.log(counts[known]), (item[known], np.array(columns, int)[known])
         vectors = [_near(items, name, table) for name, table in self.anchors.items()]
-        code_count = len(self.idf) - len(self.words) - sum(part.shape[1] for part in vectors)
-        values = as_matrix(codes, (codes != MISSING).astype(np.float32), code_count)
+        codes = np.array([self.values.encode(item) for item in items])
+        values = as_matrix(codes, (codes != MISSING).astype(np.float32), self.values.size)
         return sparse.hstack(
             [sparse.csr_array(entries, (len(said), len(self.words))), values, *vectors], "csr"
         )
@@ -93,14 +94,20 @@ class Terms:
         return counts
 
     def tables(self) -> dict[str, np.ndarray]:
-        names = json.dumps([self.texts, self.words, list(self.anchors)]).encode()
+        names = json.dumps([self.texts, self.words, self.values.model_dump(), list(self.anchors)]).encode()
         anchors = {f"anchors{at}": table for at, table in enumerate(self.anchors.values())}
         return {"names": np.frombuffer(names, np.uint8), "idf": self.idf, **anchors}
 
     @classmethod
     def of_tables(cls, names: np.ndarray, idf: np.ndarray, **anchors: np.ndarray) -> Self:
-        texts, words, vectors = json.loads(names.tobytes())
-        return cls(texts, words, {name: anchors[f"anchors{at}"] for at, name in enumerate(vectors)}, idf)
+        texts, words, values, vectors = json.loads(names.tobytes())
+        return cls(
+            texts,
+            words,
+            Vocabulary(**values),
+            {name: anchors[f"anchors{at}"] for at, name in enumerate(vectors)},
+            idf,
+        )
 
 
 def _said(item: Mapping[str, Any], texts: list[str]) -> Counter[str]:
@@ -110,7 +117,7 @@ def _said(item: Mapping[str, Any], texts: list[str]) -> Counter[str]:
 
 
 def _anchors(items: Sequence[Mapping[str, Any]], name: str) -> np.ndarray:
-    vectors = [item[name] for item in items if item[name] is not None]
+    vectors = [item[name] for item in items if item.get(name) is not None]
     picked = np.random.default_rng(0).permutation(len(vectors))[: max(ANCHORS, len(vectors) // 256)]
     sample = np.array([vectors[at] for at in picked], np.float32)
     return np.vstack([mean := sample.mean(0), _directions(sample - mean)])

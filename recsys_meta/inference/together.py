@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from recsys_meta.data.arrays import BLANK
+from recsys_meta.data.event_log import EventLog
 from recsys_meta.data.sparse import as_matrix, most_frequent, strongest
 from recsys_meta.inference.trends import visits
 
@@ -24,10 +25,11 @@ class Together:
     scores: np.ndarray  # a damped cosine of the two items' baskets, from 0 to 1
 
     @classmethod
-    def count(
-        cls, users: np.ndarray, items: np.ndarray, times: np.ndarray, sessions: np.ndarray, item_count: int
-    ) -> Self:
-        """Of liked events, by user and time. Where an event has no session (-1), its visit stands in."""
+    def count(cls, log: EventLog, item_count: int) -> Self:
+        """Where an event has no session, its visit stands in."""
+        users, items, times, sessions = (
+            part[log.liked] for part in (log.users, log.items, log.times, log.sessions)
+        )
         basket = np.where(sessions < 0, -visits(users, times) - 1, sessions)
         order = np.argsort(basket, kind="stable")
         basket, items = basket[order], items[order]

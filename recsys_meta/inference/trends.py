@@ -19,7 +19,7 @@ FEATURES = SPANS + 1  # and the surge
 VISIT_GAP = 3_600  # seconds of silence that end a visit
 LONG_VISIT = 20  # events: a visit of any length weighs less than this many
 FAINT = 0.3  # a count well below this is as good as none
-CHANCE, FLOOR = 8.0, 0.05  # a surge starts this far above the usual count, which is taken as at least FLOOR
+CHANCE = 8.0  # users: a surge starts this far above three times the usual count
 WITNESSES = 10  # the trends are as fresh as the event that this many follow
 REMEMBERED = 100_000  # posted events whose users are kept, so that none counts twice for an item
 CLOCK_SKEW = 300  # seconds by which an event may lie in the future
@@ -117,8 +117,8 @@ def visits(users: np.ndarray, times: np.ndarray) -> np.ndarray:
 def trend_features(counts: np.ndarray, spans: np.ndarray) -> np.ndarray:
     """counts [..., SPANS] -> [..., FEATURES]: their logarithms, and that of a surge beyond all chance."""
     usual = counts[..., -1:] * np.float32(spans[0] / spans[-1])
-    surge = (counts[..., :1] - CHANCE - 3 * usual).clip(min=0) / (usual + FLOOR)
-    return np.log1p(np.concatenate([counts / FAINT, surge], -1))
+    excess = (counts[..., :1] - CHANCE - 3 * usual).clip(min=0)
+    return np.concatenate([np.log1p(counts / FAINT), 2 * np.log1p(excess**2 / (2 + 2 * usual))], -1)
 
 
 def _advanced(counts: np.ndarray, spans: np.ndarray, items: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -37,12 +37,9 @@ class Ease(Popular):
     @classmethod
     def fit(cls, config: Any, data: TrainingData) -> ClassicSteps:
         popular = super().fit(config, data)
-        users, items = data.users[data.liked], data.items[data.liked]
-        if not len(items):
+        if not data.liked.any():
             return popular
-        head = most_frequent(items, config.head)
-        shape = data.user_count, data.item_count
-        likes = sparse.csc_array((np.ones(len(items), np.float32), (users, items)), shape)[:, head]
+        head = most_frequent(data.items[data.liked], config.head)
         places = np.full(data.item_count + 1, BLANK)
         places[head] = np.arange(len(head))
         assert popular.popularity is not None
@@ -51,16 +48,18 @@ class Ease(Popular):
             popularity=TIE_BREAK * popular.popularity / popular.popularity.max(),
             head=head,
             places=places,
-            weights=np.pad(_weights(likes, PENALTY.of(config)), [(0, 1), (0, 0)]),
+            weights=item_weights(data, head, PENALTY.of(config)),
             liked_from=np.array([data.scale.liked_from if data.scale else -np.inf], np.float32),
         )
 
 
-def _weights(likes: sparse.csc_array, penalty: float) -> np.ndarray:
-    """Each item's ridge regression on all the others: [from, to]."""
+def item_weights(data: TrainingData, head: np.ndarray, penalty: float) -> np.ndarray:
+    """Each head item's ridge regression on all the others: [from, to], and a last row of zeros."""
+    pairs, shape = (data.users[data.liked], data.items[data.liked]), (data.user_count, data.item_count)
+    likes = sparse.csc_array((np.ones(len(pairs[0]), np.float32), pairs), shape)[:, head]
     gram = (likes.T @ likes).toarray()
     gram[np.diag_indices_from(gram)] += penalty * max(gram.max(), FEWEST_LIKES)
     weights = linalg.inv(gram, overwrite_a=True, check_finite=False)
     weights /= -weights.diagonal()
     np.fill_diagonal(weights, 0)
-    return weights
+    return np.pad(weights, [(0, 1), (0, 0)])

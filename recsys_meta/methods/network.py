@@ -11,8 +11,6 @@ from torch.nn import functional
 from recsys_meta.data.arrays import Items, Taste
 from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.data.history import History
-from recsys_meta.inference.content import Content
-from recsys_meta.inference.trends import Trends
 from recsys_meta.methods.base import Method
 from recsys_meta.methods.episode_batches import EpisodeBatch, EpisodeBatches, EpisodeConfig
 
@@ -35,8 +33,7 @@ class Network(Method, nn.Module):
     Config: ClassVar[type[EpisodeConfig]] = EpisodeConfig
     fewest_validation_users: ClassVar[int] = 1  # with fewer, the last epoch is kept and not the best
     item_fields: Tensor
-    trends: Trends | None = None  # for a method that reads events
-    content: Content | None = None  # for one that reads words; `encode_items` then also takes its guesses
+    known_width = 0  # if above 0, `encode_items` also takes what the `tables` know of each item
 
     def __init__(self, config: Any, data: TrainingData) -> None:
         nn.Module.__init__(self)
@@ -74,6 +71,14 @@ class Network(Method, nn.Module):
 
     def choose_settings(self, data: TrainingData, validation: Episodes) -> None:
         """After training, fill in `self.config` where it depends on the data. `validation` may be empty."""
+
+    def tables(self) -> dict[str, Any]:
+        """For a method that reads statistics of items: the further parts of its `Scorer`, by name."""
+        return {}
+
+    def continued(self, data: TrainingData) -> "Network":
+        """For such a method: a copy with the tables of more data in the same vocabularies, to train on."""
+        raise NotImplementedError
 
     def inspect(self, support: History[Tensor], vectors: Tensor) -> dict[str, Tensor]:
         """For methods with a `Modulator`: see its `inspect`."""

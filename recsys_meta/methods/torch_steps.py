@@ -15,10 +15,10 @@ from recsys_meta.methods.network import Network
 
 class TorchSteps:
     def __init__(self, network: Network) -> None:
-        self.network, self.trends, self.content = network, network.trends, network.content
+        self.network, self.tables = network, network.tables
 
-    def encode_items(self, rows: np.ndarray, fields: np.ndarray, *guesses: np.ndarray) -> Items[np.ndarray]:
-        return self._call(self.network.encode_items, rows, fields, *guesses)
+    def encode_items(self, rows: np.ndarray, fields: np.ndarray, *known: np.ndarray) -> Items[np.ndarray]:
+        return self._call(self.network.encode_items, rows, fields, *known)
 
     def adapt(self, support: History[np.ndarray], vectors: np.ndarray, rehearsed: bool) -> Taste[np.ndarray]:
         return self._call(self.network.adapt, support, vectors, rehearsed)

@@ -23,6 +23,7 @@ RESIDUAL_QUANTILES = 201
 PAIRS_AT_ONCE = {"rating": 2**17, "head": 2**22}
 PAIRS_IN_ALL = {"rating": 2**23, "head": 2**31}
 FEWEST_RANKED = 8
+FEWEST_VARIED = 0.1  # of the users
 
 Scores = dict[str, np.ndarray]  # by metric: a value for each episode, NaN where it is skipped
 
@@ -65,7 +66,7 @@ def answer(
     rated = np.empty((5, len(episodes.query_items))) if rating and scorer.codebook.scale else None
     lists = np.full((len(episodes), TOP), BLANK)
     ranked = np.isin(np.arange(len(episodes)), sample(len(episodes), most_ranked(scorer))) & ranking
-    stride = max(1, PAIRS_AT_ONCE[_ranks_by(scorer)] // scorer.item_count)
+    stride = max(1, PAIRS_AT_ONCE[ranks_by(scorer)] // scorer.item_count)
     for users in _batches(episodes):
         batch = episodes.select(users)
         taste = scorer.adapt(_trimmed(batch.support, shown), rehearsed)
@@ -93,12 +94,27 @@ def measure(scorer: Scorer, episodes: Episodes, answers: Answers) -> Scores:
         scores["ndcg"] = formulas.ndcg(mean, truth - min(scale.low, 0), offsets)
     if answers.lists is not None:
         scores |= _measure_lists(scorer, episodes, answers.lists)
-    return scores
+    return scores | {
+        name: scores[name] * np.nan for name in uninformative(scorer, episodes) if name in scores
+    }
+
+
+def uninformative(scorer: Scorer, episodes: Episodes) -> dict[str, str]:
+    """The metrics in which every method would get about the same figure, and why."""
+    if not len(episodes):
+        return {}
+    reasons, ratings, starts = {}, episodes.query_ratings, episodes.offsets[:-1]
+    varied = np.maximum.reduceat(ratings, starts) > np.minimum.reduceat(ratings, starts)
+    if scorer.codebook.scale and varied.mean() < FEWEST_VARIED:
+        reasons["ndcg"] = "hardly any user's query has two different ratings to put in order"
+    if scorer.item_count - episodes.support.mask.sum(1).min() <= TOP:
+        reasons["recall"] = f"a list of {TOP} holds the whole catalogue"
+    return reasons
 
 
 def most_ranked(scorer: Scorer) -> int:
     """For how many users the whole catalogue is ranked."""
-    return max(FEWEST_RANKED, PAIRS_IN_ALL[_ranks_by(scorer)] // scorer.item_count)
+    return max(FEWEST_RANKED, PAIRS_IN_ALL[ranks_by(scorer)] // scorer.item_count)
 
 
 def sample(count: int, most: int) -> np.ndarray:
@@ -106,7 +122,7 @@ def sample(count: int, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(count)[:most])
 
 
-def _ranks_by(scorer: Scorer) -> str:
+def ranks_by(scorer: Scorer) -> str:
     return "rating" if scorer.items.keys is None else "head"
 
 

@@ -12,13 +12,23 @@ from recsys_meta.data.episodes import Episodes
 from recsys_meta.inference.scorer import Scorer
 from recsys_meta.metrics import probes
 from recsys_meta.metrics.averages import mean_of, means_of
+from recsys_meta.metrics.backtest import TRENDING, Backtest, BacktestReport, Baseline
 from recsys_meta.metrics.formulas import LOWER_IS_BETTER
 from recsys_meta.metrics.learning_paths import LearningPaths, trace_paths
-from recsys_meta.metrics.per_user import Answers, Scores, answer, measure, most_ranked, score_episodes
+from recsys_meta.metrics.per_user import (
+    Answers,
+    Scores,
+    answer,
+    measure,
+    most_ranked,
+    score_episodes,
+    uninformative,
+)
 from recsys_meta.schema import Period
 from recsys_meta.storage import Record
 
-YARDSTICKS = {"rmse": "bias", "top_ndcg": "popular"}  # the baseline that each margin is measured against
+YARDSTICKS = {"rmse": "bias", "top_ndcg": "popular", "backtest": TRENDING}  # the baseline of each margin
+DRIFT = 0.25  # the share of a backtest's margin that may be lost just because its period is another
 FEWEST_FOR_A_MARGIN = 5
 STANDARD_ERRORS = 2  # a margin that falls by more than this many has clearly fallen
 SAMPLED = "{} ranked the catalogue for a seeded sample of {:,} users."
@@ -51,8 +61,9 @@ class Report(Record):
     calibration: probes.Calibration | None = None
     adaptation: probes.Adaptation | None = None
     insight: LearningPaths | None = None
+    backtest: BacktestReport | None = None  # of a dataset that is split in time
     validation: Metrics = {}
-    margins: dict[str, Margin] = {}  # on validation users, by metric
+    margins: dict[str, Margin] = {}  # by metric on validation users, and that of the backtest
     notes: tuple[str, ...] = ()
 
 
@@ -70,9 +81,10 @@ def build_report(
     rehearses: bool,
     known_users: bool = False,
     baselines: Mapping[str, Scorer] | None = None,
+    simple: Mapping[str, Baseline] | None = None,
     unexported: Scorer | None = None,
 ) -> Report:
-    """Score `scorer` and the `baselines`, all fitted on the training period of `dataset`.
+    """Score `scorer`, the `baselines` and the backtest's `simple` methods, all of the training period.
 
     An exported scorer cannot be looked into: `unexported` is the same one as it was trained.
     """
@@ -86,13 +98,19 @@ def build_report(
     sampled = {
         name: most_ranked(rival) for name, rival in baselines.items() if most_ranked(rival) < len(test)
     }
+    margins, replayed = _margins(scores, validation, baselines), None
+    if backtest := Backtest.of(dataset):
+        replayed, gains = backtest.report(scorer, dataset.users, simple or {})
+        margins |= _margin("backtest", gains)
+    notes = (SAMPLED.format(f"The {name} baseline", users) for name, users in sampled.items())
     return report.model_copy(
         update={
             "baselines": rivals,
             "insight": trace_paths(unexported or scorer, test),
             "validation": means_of(scores),
-            "margins": _margins(scores, validation, baselines),
-            "notes": tuple(SAMPLED.format(f"The {name} baseline", users) for name, users in sampled.items()),
+            "backtest": replayed,
+            "margins": margins,
+            "notes": (*report.notes, *notes),
         }
     )
 
@@ -113,6 +131,9 @@ def report_on(scorer: Scorer, episodes: Episodes, *, rehearses: bool) -> tuple[R
         rehearsed=measured[1].groups if rehearses else None,
         calibration=calibration,
         adaptation=probes.adaptation(scorer, episodes),
+        notes=tuple(
+            f"{name} is left out, since {why}." for name, why in uninformative(scorer, episodes).items()
+        ),
     )
     return report, measured
 
@@ -120,17 +141,20 @@ def report_on(scorer: Scorer, episodes: Episodes, *, rehearses: bool) -> tuple[R
 def clearly_worse(new: Report, live: Report) -> str | None:
     """Why `new` should not replace `live`, or None.
 
-    The two may come from different data, so each is measured against a baseline on its own validation
-    users, and only a fall of that margin beyond its noise counts.
+    The two may come from different data, so each is measured against a baseline on its own users, and only a
+    fall of that margin beyond its noise counts. Lists are judged by the backtest, where both have one.
     """
+    shared = new.margins.keys() & live.margins.keys()
     for metric, baseline in YARDSTICKS.items():
-        if metric not in new.margins or metric not in live.margins:
+        if metric not in shared or (metric == "top_ndcg" and "backtest" in shared):
             continue
         now, before = new.margins[metric], live.margins[metric]
         noise = STANDARD_ERRORS * math.hypot(now.standard_error, before.standard_error)
+        noise += DRIFT * abs(before.gain) * (metric == "backtest")
         if before.gain - now.gain > noise:
+            figure = "the backtest" if metric == "backtest" else f"validation {metric}"
             return (
-                f"its gain in validation {metric} over {baseline} is {now.gain:+.4f}, where the live "
+                f"its gain in {figure} over {baseline} is {now.gain:+.4f}, where the live "
                 f"version's was {before.gain:+.4f} (noise explains a gap of up to {noise:.4f})"
             )
     return None
@@ -152,13 +176,18 @@ def _measured(scorer: Scorer, episodes: Episodes, answers: Answers) -> Measured:
 
 
 def _margins(scores: Scores, validation: Episodes, baselines: Mapping[str, Scorer]) -> dict[str, Margin]:
-    margins = {}
+    margins: dict[str, Margin] = {}
     for metric, name in YARDSTICKS.items():
         if metric not in scores or name not in baselines:
             continue
         is_error, scale = metric in LOWER_IS_BETTER, baselines[name].codebook.scale
         gains = scores[metric] - score_episodes(baselines[name], validation, ranking=not is_error)[metric]
         gains = gains[np.isfinite(gains)] * (-4 / (scale.high - scale.low) if is_error and scale else 1)
-        if len(gains) >= FEWEST_FOR_A_MARGIN:
-            margins[metric] = Margin(gain=gains.mean(), standard_error=gains.std(ddof=1) / len(gains) ** 0.5)
+        margins |= _margin(metric, gains)
     return margins
+
+
+def _margin(name: str, gains: np.ndarray) -> dict[str, Margin]:
+    if len(gains) < FEWEST_FOR_A_MARGIN:
+        return {}
+    return {name: Margin(gain=gains.mean(), standard_error=gains.std(ddof=1) / len(gains) ** 0.5)}

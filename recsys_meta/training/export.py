@@ -1,28 +1,42 @@
 """Exports a network's steps as ONNX graphs, so that serving needs no torch."""
 
-import logging
-import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import onnx
 import safetensors.torch
 import torch
-from torch import Tensor, nn
+from onnx import numpy_helper
+from torch import Tensor
 from torch._decomp import core_aten_decompositions
-from torch.export import Dim
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from recsys_meta.data.history import PADDING, History
+from recsys_meta.data.history import History
 from recsys_meta.methods.network import Network
-from recsys_meta.training.simplify import simplify
+from recsys_meta.training.operators import RULES
+from recsys_meta.training.to_onnx import write
 
 # The trace takes axes of equal size for one, so the example's free axes get sizes that no other has.
 SIZES = 3, 7, 11, 13, 17, 19, 23, 29
 
 
+def export(network: Network, graphs: dict[str, onnx.ModelProto] | None = None) -> dict[str, bytes]:
+    """The graphs and the weights, by file name. `graphs` may be a twin's, whose weights are replaced."""
+    files, weights = {}, dict(network.cpu().named_parameters())
+    for name, model in (graphs or trace(network)).items():
+        for constant in model.graph.initializer:
+            if constant.name in weights:
+                constant.CopyFrom(
+                    numpy_helper.from_array(weights[constant.name].numpy(force=True), constant.name)
+                )
+        files[name] = model.SerializeToString()
+    return files | {"weights.safetensors": safetensors.torch.save(network.state_dict())}
+
+
 @torch.no_grad()
-def export(network: Network) -> dict[str, bytes]:
-    """The graphs and the weights, by file name. The network moves to the CPU."""
+def trace(network: Network) -> dict[str, onnx.ModelProto]:
+    """Each step's graph, by file name. The network moves to the CPU."""
     network.cpu().eval()
     item, adapted = _item_inputs(network, 1), _user_inputs(network, 1, 1)
 
@@ -34,22 +48,21 @@ def export(network: Network) -> dict[str, bytes]:
     users, events, count, *_ = (size for size in SIZES if size not in taken)
     items, rated = _item_inputs(network, count), _user_inputs(network, users, events)
     asked = {"state": state.repeat(users, 1), "vectors": vector.repeat(users, count, 1)}
-    per_rating = {name: 2 if name in (*PADDING, "vectors") else 1 for name in rated}
+    graph = partial(_graph, {id(weight): name for name, weight in network.named_parameters()})
     files = {
-        "encode_items.onnx": _graph(network.encode_items, items, dict.fromkeys(items, 1)),
-        "adapt.onnx": _graph(adapt(False), rated, per_rating),
-        "score.onnx": _graph(lambda *tensors: [network.score(*tensors)], asked, {"state": 1, "vectors": 2}),
-        "weights.safetensors": safetensors.torch.save(network.state_dict()),
+        "encode_items.onnx": graph(network.encode_items, items),
+        "adapt.onnx": graph(adapt(False), rated),
+        "score.onnx": graph(lambda *tensors: [network.score(*tensors)], asked),
     }
     if network.abilities.rehearses:
-        files["rehearse.onnx"] = _graph(adapt(True), rated, per_rating)
+        files["rehearse.onnx"] = graph(adapt(True), rated)
     return files
 
 
 def _item_inputs(network: Network, count: int) -> dict[str, Tensor]:
     rows = torch.zeros(count, dtype=torch.long)
-    guesses = {"guesses": torch.from_numpy(network.content.guess(rows.numpy()))} if network.content else {}
-    return {"rows": rows, "fields": network.item_fields[rows], **guesses}
+    known = {"known": torch.zeros(count, network.known_width)} if network.known_width else {}
+    return {"rows": rows, "fields": network.item_fields[rows], **known}
 
 
 def _user_inputs(network: Network, users: int, events: int) -> dict[str, Tensor]:
@@ -60,23 +73,14 @@ def _user_inputs(network: Network, users: int, events: int) -> dict[str, Tensor]
     return History.of(items, torch.ones(users, events), profile)._asdict() | {"vectors": vectors}
 
 
-def _graph(step: Callable[..., Any], inputs: dict[str, Tensor], free_axes: dict[str, int]) -> bytes:
-    """`free_axes` says how many leading axes of each input may have any size."""
-    example = tuple(inputs.values())
-
+def _graph(weights: dict[int, str], step: Callable[..., Any], inputs: dict[str, Tensor]) -> onnx.ModelProto:
     def outputs(*tensors: Tensor) -> tuple[Tensor, ...]:
         return tuple(output for output in step(*tensors) if output is not None)
 
-    # The exporter cannot follow `torch.func.grad`. A first trace spells gradients out as plain operations.
-    plain_forms: Any = core_aten_decompositions()
-    trace = make_fx(outputs, plain_forms, tracing_mode="symbolic", _allow_non_fake_inputs=True)
-    shapes = tuple(dict.fromkeys(range(free_axes[name]), Dim.DYNAMIC) for name in inputs)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        traced: nn.Module = trace(*example)
-        program = torch.onnx.export(
-            traced.eval(), example, input_names=list(inputs), dynamic_shapes=shapes, verbose=False
-        )
-    assert program is not None
-    simplify(program.model)
-    return program.model_proto.SerializeToString()
+    # The trace spells `torch.func.grad` out as plain operations, and keeps every size that it can free.
+    plain_forms: Any = dict(core_aten_decompositions())
+    del plain_forms[torch.ops.aten.triu.default]
+    traced = make_fx(outputs, plain_forms, tracing_mode="symbolic", _allow_non_fake_inputs=True)(
+        *inputs.values()
+    )
+    return write(traced, list(inputs), weights, RULES)

@@ -7,11 +7,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from recsys_meta import storage
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.episodes import Episodes, TrainingData
+from recsys_meta.data.features import MISSING
 from recsys_meta.devices import choose_device
 from recsys_meta.errors import UserError
 from recsys_meta.inference.card import TrainingLog
@@ -77,14 +79,29 @@ def fit(
 def refit(
     dataset: Dataset, method: str, fitted: Fitted, device: str = "auto", checkpoint: Path | None = None
 ) -> Scorer:
-    """Learn from all ratings, with the settings and the number of epochs that `fit` arrived at."""
-    kind, data = load_method(method), TrainingData.of(dataset, through=Period.TEST)
+    """Learn from all ratings, with the settings that `fit` arrived at.
+
+    A network that reads statistics goes on from its weights. Any other starts anew, for as many epochs.
+    """
+    kind, network = load_method(method), fitted.network
+    data, label = TrainingData.of(dataset, through=Period.TEST), "Refitting on all ratings"
     if issubclass(kind, Classic):
-        scorer = Scorer.build(kind.fit(fitted.config, data), data)
+        steps = kind.fit(fitted.config, data)
+    elif network and network.known_width:
+        items, users = fitted.scorer.codebook.item_vocabulary, fitted.scorer.codebook.user_vocabulary
+        fields = np.vstack([items.encode_table(dataset.items), np.full(items.slots, MISSING)])
+        encoded: dict[str, Any] = {"item_fields": fields, "profiles": users.encode_table(dataset.users)}
+        data = replace(data, item_vocabulary=items, user_vocabulary=users, **encoded)
+        network = network.continued(data)
+        Loop(network, network.batches(data, choose_device(device)), network.config, checkpoint).run(
+            label=label
+        )
+        steps = TorchSteps(network)
     else:
         network, loop = _prepare(kind, fitted.config, data, choose_device(device), checkpoint)
-        loop.run(epochs=fitted.log.best_epoch, label="Refitting on all ratings")
-        scorer = Scorer.build(TorchSteps(network), data)
+        loop.run(epochs=fitted.log.best_epoch, label=label)
+        steps = TorchSteps(network)
+    scorer = Scorer.build(steps, data)
     return _with_residuals(scorer, fitted.scorer.codebook.residuals)
 
 

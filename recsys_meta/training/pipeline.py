@@ -5,16 +5,21 @@ from pathlib import Path
 from typing import Any
 
 from recsys_meta.data.dataset import Dataset
+from recsys_meta.data.event_log import EventLog
 from recsys_meta.errors import UserError
 from recsys_meta.inference.card import ModelCard
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.inference.runtime import OnnxSteps
 from recsys_meta.inference.scorer import Scorer
+from recsys_meta.inference.together import Together
 from recsys_meta.methods import DEFAULT_METHOD, load_method
+from recsys_meta.methods.simple import simple_methods
+from recsys_meta.methods.torch_steps import TorchSteps
 from recsys_meta.metrics.report import build_report
 from recsys_meta.progress import progress_bar
+from recsys_meta.schema import Period
 from recsys_meta.training import fitting
-from recsys_meta.training.export import export
+from recsys_meta.training.export import export, trace
 
 
 def train(
@@ -54,15 +59,18 @@ def train(
     fitted = fitting.fit(dataset, method, config, device, first)
     refitted = fitting.refit(dataset, method, fitted, device, second) if refit else None
     with progress_bar("Scoring and exporting", None):
-        held_out = _exported(fitted.scorer)
-        served = _exported(refitted) if refitted else held_out
+        held_out, served = _exported(fitted.scorer, refitted)
         report = build_report(
             held_out,
             dataset,
             rehearses=kind.abilities.rehearses,
             baselines=_baselines(dataset),
+            simple=simple_methods(dataset, held_out.content),
             unexported=fitted.scorer,
         )
+        log = EventLog.of(dataset, Period.TEST if refit else Period.TRAIN)
+        together = Together.count(log, len(dataset.items))
+        served = replace(served, together=together)
     card = ModelCard(
         method=method,
         config=fitted.config.model_dump(mode="json"),
@@ -73,12 +81,22 @@ def train(
     )
     for checkpoint in filter(None, () if keep_checkpoints else (first, second)):
         checkpoint.unlink(missing_ok=True)
-    return Recommender.build(card, dataset.items, served, held_out)
+    return Recommender.build(card, dataset.items, served, held_out if refit else served, dataset.unlisted)
 
 
-def _exported(scorer: Scorer) -> Scorer:
-    network = getattr(scorer.steps, "network", None)
-    return replace(scorer, steps=OnnxSteps(export(network))) if network else scorer
+def _exported(fitted: Scorer, refitted: Scorer | None) -> tuple[Scorer, Scorer]:
+    """A network that went on from its weights is traced only once."""
+    if not isinstance(fitted.steps, TorchSteps):
+        return fitted, refitted or fitted
+    graphs = trace(fitted.steps.network)
+    held_out = replace(fitted, steps=OnnxSteps(export(fitted.steps.network, graphs)))
+    if refitted is None:
+        return held_out, held_out
+    assert isinstance(refitted.steps, TorchSteps)
+    network = refitted.steps.network
+    return held_out, replace(
+        refitted, steps=OnnxSteps(export(network, graphs if network.known_width else None))
+    )
 
 
 def _baselines(dataset: Dataset) -> dict[str, Scorer]:

@@ -1,11 +1,13 @@
 """What `ctml-plus` promises beyond the shared tests."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from torch.utils._pytree import tree_map
 
 from recsys_meta import Dataset
 from recsys_meta.data.episodes import Episodes, TrainingData
@@ -14,9 +16,8 @@ from recsys_meta.errors import UserError
 from recsys_meta.inference.scorer import Scorer
 from recsys_meta.meta.inner_loop import differentiate
 from recsys_meta.methods import load_method
-from recsys_meta.methods.ctml_plus import sampling
+from recsys_meta.methods.ctml_plus import batches, episodes, sampling
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
-from recsys_meta.methods.ctml_plus.model import CtmlPlus
 from recsys_meta.methods.ctml_plus.users import InnerLearner, LeastSquares, UserSummary
 from recsys_meta.methods.torch_steps import TorchSteps
 from recsys_meta.metrics.per_user import answer, score_episodes
@@ -41,8 +42,8 @@ def figure(fitted, dataset, metric):
 
 def supports(items, ratings, slots=1):
     items = np.array(items)
-    ratings, users = np.broadcast_to(np.float32(ratings), items.shape).copy(), np.zeros(len(items), int)
-    return History(items, ratings, np.ones_like(ratings), np.zeros((len(items), slots), int), users)
+    ratings = np.broadcast_to(np.float32(ratings), items.shape).copy()
+    return History.of(items, ratings, np.zeros((len(items), slots), int))
 
 
 @pytest.fixture(scope="module")
@@ -56,17 +57,17 @@ def test_it_beats_the_classic_methods(fitted, dataset):
 
 
 def test_its_chances_are_calibrated(fitted, dataset):
-    episodes = held_out(dataset)
-    predictions, truth = answer(fitted.scorer, episodes).predictions, episodes.query_ratings
+    users = held_out(dataset)
+    predictions, truth = answer(fitted.scorer, users).predictions, users.query_ratings
     bins = (predictions.p_like * 5).astype(int)
     assert np.abs(np.bincount(bins, predictions.p_like - (truth >= 4))).sum() / len(truth) < 0.04
     assert np.mean((predictions.low <= truth) & (truth <= predictions.high)) >= 0.8
 
 
 def test_more_ratings_lower_the_error(fitted, dataset):
-    episodes = held_out(dataset)
-    means = (answer(fitted.scorer, episodes, shown=count).predictions.mean for count in (0, 1, 3, 10))
-    assert (np.diff([np.mean((mean - episodes.query_ratings) ** 2) for mean in means]) < 0).all()
+    users = held_out(dataset)
+    means = (answer(fitted.scorer, users, shown=count).predictions.mean for count in (0, 1, 3, 10))
+    assert (np.diff([np.mean((mean - users.query_ratings) ** 2) for mean in means]) < 0).all()
 
 
 def test_the_clusters_are_real_and_the_shortcut_finds_them(fitted):
@@ -112,33 +113,41 @@ def test_the_inner_loop_cannot_diverge(count):
     learner = InnerLearner(CtmlPlusConfig(inner_steps=30), 8)
     inputs, residuals = torch.full((1, count, 8), 3.0), torch.ones(1, count, 1)
     reading = UserSummary(
-        torch.full((1, 1, 1), count), None, None, inputs, residuals, None, torch.zeros(1, 64)
+        torch.full((1, 1, 1), count), inputs, residuals, None, torch.zeros(1, 64), *[None] * 4
     )
     assert (inputs[0, 0] @ learner(reading, torch.ones(1, 8))[0] - 1).abs() < 1.01
 
 
-def test_training_and_serving_agree(fitted, dataset):
+@pytest.mark.parametrize("step", [0, 1, 3], ids=["lasting", "visitors", "regulars"])
+def test_training_and_serving_agree(fitted, dataset, step, monkeypatch):
     """Training ranks among a batch's candidates in PyTorch. The scorer adds the boosts in NumPy."""
-    data, network = TrainingData.of(dataset), fitted.network
-    batch = next(network.batches(data, torch.device("cpu")).epoch(0))
-    support = History(*(part.numpy() for part in batch.support))
-    fold = network.folds[0]
-    twin = CtmlPlus(fitted.config.model_copy(update={"lean": 1.0}), data).eval()
-    twin.load_state_dict(network.state_dict())
-    for name, table in (fold.statistics._asdict() | fold.links._asdict()).items():
-        setattr(twin, name, torch.from_numpy(table))
-    scorer = Scorer.build(TorchSteps(twin), data)
-    taste = scorer.adapt(support)
-    served = torch.from_numpy(scorer.rank(taste).copy())
-    served.scatter_add_(1, batch.support.items, -1e4 * batch.support.mask)
+    for name in ("HIDDEN_ITEMS", "HIDDEN_FIELDS"):
+        monkeypatch.setattr(batches, name, 0)
+    monkeypatch.setattr(episodes, "STALE", 1)
+    data, twin = TrainingData.of(dataset), copy(fitted.network)
+    cuts = [
+        [fold._replace(left_out=fold.left_out._replace(items=[]), counts=twin.folds.whole.counts)]
+        for fold, *_ in twin.folds.of_time
+    ]
+    twin.folds = twin.folds._replace(whole=cuts[0][0] if step else twin.folds.of_users[0], of_time=cuts[:1])
+    twin.config = twin.config.model_copy(update={"lean": 1.0})
+    batch = twin.batches(data, torch.device("cpu")).draw(step, np.random.default_rng(0))
+    scorer, support = Scorer.build(TorchSteps(twin), data), batch.support
+    shift, items = scorer.trends.as_of, np.where(support.mask > 0, support.items, -1)
+    served = scorer.rank(
+        scorer.adapt(support._replace(items=items, times=support.times + shift, now=support.now + shift))
+    )
 
-    user = int((batch.support.mask.sum(1) * batch.query_likes[:, 0]).argmax())
-    one_like = torch.zeros_like(batch.query_likes)
-    one_like[user, 0] = 1
-    reading = twin.users(batch.support, torch.from_numpy(scorer.items.vectors[support.items]), sampling.FIRST)
-    logits = torch.from_numpy(taste.query @ scorer.items.keys[:-1].T)
-    loss = twin.ranking.loss(batch._replace(query_likes=one_like), reading, logits)
-    torch.testing.assert_close(loss, -served[user].log_softmax(0)[batch.query_items[user, 0]])
+    batch = tree_map(torch.from_numpy, batch)
+    with torch.no_grad():
+        vectors, keys = twin.items(batch.candidates.known, batch.candidates.fields)
+        summary = twin.users(batch.support, vectors[batch.support.items], sampling.FIRST)
+        user, _, modulation = twin._learn(summary, rehearsed=False)
+        trained = twin.ranking.logits(batch, *twin.ranking(summary, user, modulation.gate), keys).numpy()
+    # Training follows the links of a long history's latest events only, also where it hides their times.
+    same = np.isfinite(support.times[:, -1]) | (step < 3)
+    assert same.sum() > 50
+    np.testing.assert_allclose(np.diff(served)[same], np.diff(trained)[same], atol=2e-3)
 
 
 def test_a_sampled_catalogue_trains_as_well_as_the_whole(dataset, monkeypatch):
@@ -169,7 +178,15 @@ def test_likes_alone_beat_popularity(frames):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"links": 0}, {"gate": False}, {"inner_steps": 0}, {"sources": "features"}, {"sources": "path"}],
+    [
+        {"links": 0, "successors": 0},
+        {"timeline": 0},
+        {"words": False},
+        {"gate": False},
+        {"inner_steps": 0},
+        {"sources": "features"},
+        {"sources": "path"},
+    ],
     ids=str,
 )
 def test_each_part_can_be_taken_out(dataset, settings):
@@ -184,6 +201,9 @@ def test_a_handful_of_ratings_is_enough(dataset, method, users):
     few = np.concatenate([data.offsets[user] + np.arange(2) for user in np.unique(data.users)[:users]])
     columns = {name: getattr(data, name)[few] for name in ("users", "items", "times")}
     data = replace(data, ratings=np.full(len(few), 2, np.float32), **columns)
+    offsets = np.r_[0, np.bincount(data.users, minlength=data.user_count).cumsum()]
+    log = type(data.log)(*(column[few] for column in data.log[:-1]), offsets)
+    data = replace(data, log=log._replace(ratings=data.ratings, liked=data.liked, wanted=data.liked))
     kind = load_method(method)
     if method == "ctml-plus":
         network = kind(kind.Config(), data)

@@ -27,7 +27,7 @@ def data(dataset):
 
 @pytest.fixture(scope="module")
 def tables(data):
-    return cross_fit(Interactions.of(data), CONFIG)
+    return cross_fit(data, Interactions.of(data), CONFIG)
 
 
 def products(factors):
@@ -35,58 +35,79 @@ def products(factors):
     return factors.astype(float) @ factors.astype(float).T
 
 
-@pytest.mark.parametrize("number", [0, 3])
-def test_no_statistic_carries_an_episodes_own_ratings(data, tables, number):
-    """A fold's users swap all their items and ratings. Every table changes, except those they train on."""
-    own = np.isin(data.users, tables[1][number].users)
-    items, ratings = data.items.copy(), data.ratings.copy()
+def changed(data, tables, own):
+    """Which folds' tables change when these events get other items and ratings."""
+    items, ratings = data.log.items.copy(), data.log.ratings.copy()
     items[own], ratings[own] = (items[own] + 7) % data.item_count, ratings[own][::-1]
-    whole, after = cross_fit(Interactions.of(replace(data, items=items, ratings=ratings)), CONFIG)
-
-    for at, (old, new) in enumerate(zip([*tables[1], tables[0]], [*after, whole], strict=True)):
-        same = [
+    data = replace(data, log=data.log._replace(items=items, ratings=ratings, liked=ratings >= 4))
+    after = cross_fit(data, Interactions.of(data), CONFIG)
+    for old, new in zip(
+        *([each.whole, *each.of_users, *(cut[0] for cut in each.of_time)] for each in (tables, after)),
+        strict=True,
+    ):
+        same = {
             np.array_equal(old.statistics.priors, new.statistics.priors),
             np.array_equal(old.statistics.summary, new.statistics.summary),
-            np.allclose(products(old.statistics.taste), products(new.statistics.taste), atol=2e-3),
-            np.allclose(products(old.statistics.audience), products(new.statistics.audience), atol=2e-3),
+            *(
+                np.allclose(products(a), products(b), atol=3e-3)
+                for a, b in zip(old.statistics[2:], new.statistics[2:], strict=True)
+            ),
             np.array_equal(old.links.targets, new.links.targets),
             np.array_equal(old.links.measures, new.links.measures),
-        ]
-        assert same == [at == number] * len(same)
+            np.array_equal(old.trends.settled[:, 0], new.trends.settled[:, 0]),
+        }
+        yield {frozenset([True]): False, frozenset([False]): True}.get(frozenset(same), "in part")
 
 
-def test_a_batch_reads_the_tables_of_its_users_fold(data, tables):
-    batches = CrossFittedBatches(data, Interactions.of(data), tables[1], CONFIG, torch.device("cpu"))
+def test_no_statistic_carries_the_ratings_of_a_folds_users(data, tables):
+    own = np.isin(data.log.users, tables.of_users[3].left_out.users)
+    assert list(changed(data, tables, own)) == [at != 4 for at in range(9)]
+
+
+def test_no_statistic_carries_an_event_after_a_folds_cut(data, tables):
+    own = data.log.times > tables.of_time[1][0].left_out.after
+    assert list(changed(data, tables, own)) == [True] * 7 + [False] * 2
+
+
+def test_a_batch_reads_the_tables_of_its_fold_and_asks_only_what_that_left_out(data, tables, monkeypatch):
+    batches, drawn = CrossFittedBatches(data, Interactions.of(data), tables, CONFIG, torch.device("cpu")), []
+    build = batches._batch
+    monkeypatch.setattr(batches, "_batch", lambda *given: drawn.append(given[:2]) or build(*given))
     for batch in batches.epoch(0):
-        (fold,) = (fold for fold in tables[1] if np.isin(batch.support.user, fold.users).any())
-        assert np.isin(batch.support.user, fold.users).all()
-        for read, table in zip(batch.candidates.statistics, fold.statistics, strict=True):
-            hidden = (read.numpy() == table[BLANK]).all(1)
-            assert hidden.mean() < 0.1
-            np.testing.assert_array_equal(read[~hidden], table[:BLANK][~hidden])
-        shown = batch.support.mask.numpy() > 0
-        link_rows = fold.links.rows[batch.support.items.numpy()[shown]]
-        np.testing.assert_array_equal(batch.measures.numpy()[shown], fold.links.measures[link_rows])
+        fold, episodes = drawn[-1]
+        asked = np.c_[episodes.rated, episodes.query, episodes.new]
+        left_out = np.isin(data.log.users[asked], fold.left_out.users) | (
+            data.log.times[asked] > fold.left_out.after
+        )
+        assert left_out[asked >= 0].all()
+        table = np.hstack(fold.statistics)
+        read = batch.candidates.known.numpy()[:, : table.shape[1]]
+        hidden = (read == table[BLANK]).all(1)
+        assert hidden.mean() < 0.15 and hidden[fold.left_out.items].all()
+        np.testing.assert_array_equal(read[~hidden], table[:BLANK][~hidden])
 
 
 def test_the_folds_factors_line_up_with_those_served(tables):
-    whole, others = tables
+    whole, others, _ = tables
     for fold in others:
         assert np.corrcoef(fold.statistics.audience.ravel(), whole.statistics.audience.ravel())[0, 1] > 0.8
 
 
 def test_plenty_of_users_need_fewer_folds(data, monkeypatch):
     monkeypatch.setattr(folds, "ENOUGH_USERS", 10)
-    assert len(cross_fit(Interactions.of(data), CONFIG)[1]) == 1
+    assert len(cross_fit(data, Interactions.of(data), CONFIG)[1]) == 1
 
 
 def test_links_reach_two_steps_and_never_the_item_itself(data):
     """Items 0 and 1 share a user, as do 1 and 2. Item 3 has a user to itself."""
     users, items = np.array([0, 0, 1, 1, 2]), np.array([0, 1, 1, 2, 3])
-    events = replace(Interactions.of(data), users=users, items=items, liked=np.ones(5, bool))
-    links = find_links(events, 3)
+    flags = dict.fromkeys(["liked", "first"], np.ones(5, bool))
+    events = replace(
+        Interactions.of(data), users=users, items=items, scores=np.ones(5), times=np.arange(5.0), **flags
+    )
+    links = find_links(events, CtmlPlusConfig(links=3, successors=1), in_order=True)
     lists = links.targets[links.rows[[0, 2, 3, 4, BLANK]]].tolist()
-    assert lists == [[1, 2, BLANK], [1, 0, BLANK], *[[BLANK] * 3] * 3]
+    assert lists == [[1, 2, BLANK, 1], [1, 0, BLANK, 1], *[[BLANK] * 4] * 3]
 
 
 @given(

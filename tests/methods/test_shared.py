@@ -60,10 +60,9 @@ def resized(support, size):
     """Three users with `size` ratings each. No ratings at all are one place of padding."""
     random = np.random.default_rng(size)
     shape = 3, max(size, 1)
-    return History(
+    return History.of(
         items=random.integers(150, size=shape) if size else np.full(shape, BLANK),
         ratings=random.integers(1, 6, shape).astype(np.float32) * (size > 0),
-        mask=np.full(shape, size > 0, np.float32),
         profile=support.profile[:3],
         user=support.user[:3],
     )
@@ -168,6 +167,9 @@ def test_support_order_and_padding_do_not_matter(fitted, support, ways):
                 items=padded(support.items, item),
                 ratings=padded(support.ratings, rating),
                 mask=padded(support.mask, 0),
+                times=padded(support.times, np.nan),
+                kinds=padded(support.kinds, 0),
+                amounts=padded(support.amounts, np.nan),
             )
             expected = opinions(fitted.scorer, support, rehearsed)
             np.testing.assert_allclose(opinions(fitted.scorer, other, rehearsed), expected, **CLOSE)
@@ -237,10 +239,10 @@ def test_a_saved_model_answers_as_before(fitted, dataset, method, support, ways,
             assert np.isfinite(expected).all()
             found = opinions(loaded.scorer, resized(support, size), rehearsed)
             np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-3)
-    rows, fields = np.array([0, 1, BLANK]), TrainingData.of(dataset).item_fields[:3]
+    rows, fields = np.array([0, 1, 150]), TrainingData.of(dataset).item_fields[3:6]
     np.testing.assert_allclose(
-        loaded.scorer.steps.encode_items(rows, fields).vectors,
-        scorer.steps.encode_items(rows, fields).vectors,
+        loaded.scorer.with_items(rows, fields, 151).items.vectors,
+        scorer.with_items(rows, fields, 151).items.vectors,
         **CLOSE,
     )
     for ratings in ({}, {"1": 5, "2": 1}):

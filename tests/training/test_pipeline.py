@@ -64,7 +64,7 @@ def test_mistakes_are_named(dataset, arguments, cause):
 
 
 def test_a_method_that_only_rates_refuses_likes(frames):
-    with pytest.raises(UserError, match=r"only likes: use one of .*popular"):
+    with pytest.raises(UserError, match=r"only likes: use .*popular"):
         train(Dataset.from_frames(frames.ratings.drop_columns("rating")), "melu")
 
 

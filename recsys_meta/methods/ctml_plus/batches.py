@@ -1,4 +1,4 @@
-"""Training episodes. A batch's users come from one fold, and it holds that fold's statistics."""
+"""Training batches. A batch's episodes come from one fold, and it holds that fold's tables."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,88 +12,154 @@ from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.features import MISSING
 from recsys_meta.data.history import History
 from recsys_meta.devices import own_share
-from recsys_meta.methods.ctml_plus.folds import Fold, fullness
+from recsys_meta.inference.trends import trend_features
+from recsys_meta.methods.ctml_plus.episodes import NONE, Episodes, LastingEpisodes, NextEpisodes
+from recsys_meta.methods.ctml_plus.folds import Fold, Folds, fullness
 from recsys_meta.methods.ctml_plus.interactions import Interactions, nearest
-from recsys_meta.methods.ctml_plus.sampling import KIND_SHARES, LONG, SHORT, CatalogueSampler, split_histories
+from recsys_meta.methods.ctml_plus.memory import LINKING_EVENTS
+from recsys_meta.methods.ctml_plus.sampling import LONG, SHORT, CatalogueSampler
 
-LONG_EVERY = 7  # batches
+RECENT = 128  # the wider of the two supports of what users did next
+LONG_EVERY = 7  # batches of lasting taste
 EPISODES_PER_ROOT = 200
 EPOCH_SIZES = 2_048, 40_000
 HIDDEN_ITEMS, HIDDEN_FIELDS, HIDDEN_PROFILES = 0.02, 0.1, 0.2  # so that the model can do without each
 
 
 class Candidates(NamedTuple):
-    """The items that a batch knows. Each is [candidates, ...]."""
+    """The items that a batch knows. Each is [candidates, ...], except the trends."""
 
-    statistics: tuple[Any, ...]
+    known: Any  # its statistics, and the guesses at them
     fields: Any
     log_chances: Any  # of being a candidate
+    is_new: Any  # it has no event in the fold
+    is_hidden: Any  # only because the fold left its events out
+    trends: Any  # [moments, features, candidates]
 
 
 class FoldBatch(NamedTuple):
-    """Arrays when drawn, then tensors. Items are named by their place among the candidates."""
+    """Arrays when drawn, then tensors. Items are named by their place among the candidates.
+
+    In `linked`, one past the last place stands for an item that is no candidate.
+    """
 
     candidates: Candidates
     support: History[Any]
     kind: Any  # [users]
-    linked: Any  # [users, support, links]; one past the last place for an item that is no candidate
-    measures: Any  # [users, support, measures, links]
-    query_items: Any  # [users, query], as are the rest
-    query_levels: Any
-    query_mask: Any
-    query_likes: Any
+    moment: Any  # [users]
+    may_list: Any  # [users, candidates]
+    linked: Any  # [users, latest events, links]: by co-occurrence, and then by words
+    measures: Any  # [users, latest events, measures, links by co-occurrence]
+    word_strengths: Any  # [users, latest events, links by words]
+    rated_items: Any  # [users, any number], as are the next two
+    rated_levels: Any
+    rated_mask: Any
+    query_items: Any  # [users, any number], as is the next
+    query_weights: Any
+    new_items: Any  # [users, any number], as is the last
+    new_weights: Any
 
 
 class CrossFittedBatches:
     def __init__(
-        self, data: TrainingData, events: Interactions, folds: list[Fold], config: Any, device: torch.device
+        self, data: TrainingData, events: Interactions, folds: Folds, config: Any, device: torch.device
     ) -> None:
         self.data, self.events, self.folds = data, events, folds
         self.config, self.device = config, device
-        worth, lengths = fullness(events), events.user_counts
-        lateness = np.bincount(events.users, events.lateness, len(lengths)) / lengths.clip(min=1)
-        chances = worth * np.exp(lateness)  # recent users are more like those to come
-        self.totals = [chances[fold.users].cumsum() for fold in folds]
-        self.catalogue = CatalogueSampler(events.item_counts[:BLANK])
-        episodes = config.epoch_size or int(np.clip(EPISODES_PER_ROOT * worth.sum() ** 0.5, *EPOCH_SIZES))
-        self.steps = max(1, episodes // config.batch_size)
+        self.lasting = LastingEpisodes(data.log, events, config.query_size)
+        repeats = config.repeats and events.repeat_often
+        self.next = [NextEpisodes(data.log, events, fold, repeats) for fold in folds.of_time]
+        self.catalogue = CatalogueSampler(events.pairs.item_counts[:BLANK])
+        size = np.clip(EPISODES_PER_ROOT * fullness(events).sum() ** 0.5, *EPOCH_SIZES)
+        self.steps = max(1, (config.epoch_size or int(size)) // config.batch_size)
         self._places = np.full(data.item_count + 1, BLANK)
 
     def epoch(self, number: int) -> Iterator[FoldBatch]:
         random = np.random.default_rng([self.config.seed, number])
         for step in range(number * self.steps, (number + 1) * self.steps):
-            drawn = self.draw(step % len(self.folds), SHORT if (step + 1) % LONG_EVERY else LONG, random)
+            drawn = self.draw(step, random)
             candidates, *rest = tree_map(lambda array: torch.from_numpy(array).to(self.device), drawn)
             yield FoldBatch(candidates, *tree_map(own_share, rest))
 
-    def draw(self, number: int, width: int, random: np.random.Generator) -> FoldBatch:
-        """Episodes of the fold with this number, with a support of up to `width` ratings."""
-        data, events, size = self.data, self.events, self.config.batch_size
-        fold, totals = self.folds[number], self.totals[number]
-        users = fold.users[totals.searchsorted(totals[-1] * random.random(size))]
-        kind = random.choice(len(KIND_SHARES), size, p=KIND_SHARES)
-        lengths, starts = events.user_counts[users, None], events.starts[users, None]
-        support, query = split_histories(lengths, kind[:, None], width, self.config.query_size, random)
-        shown, asked = starts + support.places, starts + query.places
-        rated = np.where(support.mask, data.items[shown], BLANK)
-        queried = np.where(query.mask, data.items[asked], BLANK)
-        link_rows = fold.links.rows[rated]
-        rows, log_chances = self.catalogue.sample(np.c_[rated, queried], random)
-        rated, queried, linked = self._places_among(rows, rated, queried, fold.links.targets[link_rows])
+    def draw(self, step: int, random: np.random.Generator) -> FoldBatch:
+        """The two kinds of episode take turns, and so do the folds and widths of each."""
+        share, size = self.config.timeline * bool(self.next), self.config.batch_size
+        if (turn := int(step * share)) < int((step + 1) * share):
+            turn, is_long = divmod(turn, 2)
+            part, number = divmod(turn, len(self.next))
+            source, part = self.next[number], part % len(self.next[number].folds)
+            episodes = source.draw(part, size, RECENT if is_long else SHORT, random)
+            return self._batch(source.folds[part], episodes, source, random)
+        turn = step - turn
+        fold = self.folds.of_users[turn % len(self.folds.of_users)]
+        episodes = self.lasting.draw(fold, size, SHORT if (turn + 1) % LONG_EVERY else LONG, random)
+        return self._batch(fold, episodes, None, random)
 
-        known = np.where(random.random(len(rows)) < HIDDEN_ITEMS, BLANK, rows)
-        fields = data.item_fields[np.where(random.random(len(rows)) < HIDDEN_FIELDS, BLANK, rows)]
-        profile = np.where(random.random((size, 1)) < HIDDEN_PROFILES, MISSING, data.profiles[users])
+    def _batch(
+        self, fold: Fold, episodes: Episodes, source: NextEpisodes | None, random: np.random.Generator
+    ) -> FoldBatch:
+        data, log, shown = self.data, self.data.log, episodes.support
+        own, rated, queried, new, seen = (
+            np.where(events == NONE, BLANK, log.items[events])
+            for events in (shown, episodes.rated, episodes.query, episodes.new, episodes.seen)
+        )
+        rows, log_chances = self.catalogue.sample(np.c_[own, rated, queried, new], random)
+        is_hidden = np.isin(rows, fold.left_out.items)
+        known = np.where(is_hidden | (random.random(len(rows)) < HIDDEN_ITEMS * (not source)), BLANK, rows)
+        counted = np.where(is_hidden, BLANK, rows)
+        linking, content = own[:, -LINKING_EVENTS:] if source else own, fold.content
+        link_rows = fold.links.rows[np.where(fold.counts[linking] > 0, linking, BLANK)]
+        [linked], word_strengths = (
+            self._places_among(counted, fold.links.targets[link_rows]),
+            np.zeros((*linking.shape, 0), np.float32),
+        )
+        if content:
+            word_rows = content.links.rows[linking]
+            linked = np.concatenate([linked, *self._places_among(rows, content.links.targets[word_rows])], -1)
+            word_strengths = content.links.strengths[word_rows]
+        own, rated, queried, new, seen = self._places_among(rows, own, rated, queried, new, seen)
+        may_list = np.ones((len(shown), len(rows) + 1), bool)
+        may_list[np.arange(len(shown))[:, None], seen] = may_list[:, BLANK] = False
+        weights = episodes.weights * np.take_along_axis(may_list, queried, 1) * ~is_hidden[queried]
+
+        counts = source.counts.at(episodes.clocks, known) if source else fold.trends.settled[None, known]
+        guesses = [content.guess(rows)] if content else []
+        candidates = Candidates(
+            known=np.hstack([*(table[known] for table in fold.statistics), *guesses], dtype=np.float32),
+            fields=data.item_fields[np.where(random.random(len(rows)) < HIDDEN_FIELDS, BLANK, rows)],
+            log_chances=log_chances,
+            is_new=fold.counts[rows] == 0,
+            is_hidden=is_hidden,
+            trends=np.ascontiguousarray(trend_features(counts, fold.trends.spans).mT),
+        )
+        hidden = random.random((len(shown), 1)) < HIDDEN_PROFILES
+        support = History.of(
+            own,
+            log.ratings[shown],
+            np.where(hidden, MISSING, data.profiles[episodes.users]),
+            episodes.users.astype(int),
+            times=np.where(shown == NONE, np.nan, log.times[shown] - episodes.origin[:, None]),
+            kinds=log.kinds[shown],
+            amounts=log.amounts[shown],
+            now=episodes.now,
+            repeats=episodes.repeats.astype(np.float32),
+        )
         return FoldBatch(
-            candidates=Candidates(tuple(table[known] for table in fold.statistics), fields, log_chances),
-            support=History.of(rated, data.ratings[shown], profile, users)._replace(items=rated.clip(min=0)),
-            kind=kind,
+            candidates=candidates,
+            support=support._replace(items=own.clip(min=0)),
+            kind=episodes.kind,
+            moment=episodes.moment,
+            may_list=may_list[:, :BLANK],
             linked=np.where(linked == BLANK, len(rows), linked),
             measures=fold.links.measures[link_rows],
+            word_strengths=word_strengths,
             query_items=queried.clip(min=0),
-            query_levels=nearest(events.levels, events.scores[asked]),
-            query_mask=query.mask.astype(np.float32),
-            query_likes=(query.mask & events.liked[asked]).astype(np.float32),
+            rated_items=rated.clip(min=0),
+            rated_levels=nearest(self.events.levels, self.events.scores[episodes.rated]),
+            rated_mask=np.take_along_axis(may_list, rated, 1).astype(np.float32),
+            query_weights=weights.astype(np.float32),
+            new_items=new.clip(min=0),
+            new_weights=np.take_along_axis(may_list, new, 1).astype(np.float32),
         )
 
     def _places_among(self, rows: np.ndarray, *items: np.ndarray) -> list[np.ndarray]:

@@ -7,6 +7,7 @@ from torch.nn import functional
 from recsys_meta.data.arrays import Items
 from recsys_meta.data.features import MISSING, Vocabulary
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
+from recsys_meta.methods.ctml_plus.memory import CUE_WIDTH
 from recsys_meta.methods.ctml_plus.statistics import Statistics
 from recsys_meta.methods.layers import embedding, quiet_linear
 
@@ -16,30 +17,46 @@ TASTE_GAIN = 4  # brings the taste factors to the size of the other inputs
 
 
 class ItemEncoder(nn.Module):
-    """A vector has four parts, of these `widths`: the inner learner's inputs, the item's offset, its
-    embedding and its share of the rating head. A key is the embedding and a log popularity.
+    """A vector has five parts, of these `widths`: the inner learner's inputs, the item's offset, its
+    embedding, and its shares of the rating head and of the memory.
+
+    A key is the embedding and a log popularity.
     """
 
-    def __init__(self, config: CtmlPlusConfig, statistics: Statistics, vocabulary: Vocabulary) -> None:
+    def __init__(
+        self, config: CtmlPlusConfig, statistics: Statistics, vocabulary: Vocabulary, guesses: bool
+    ) -> None:
         super().__init__()
         self.dropout = config.dropout
         self.inputs, self.embedded = config.taste_rank + FREE_INPUTS + 2, config.key_width - 1
-        self.widths = [self.inputs, 1, self.embedded, HEAD_WIDTH]
-        facts = statistics.summary.shape[1] + config.taste_rank
+        self.widths = [self.inputs, 1, self.embedded, HEAD_WIDTH, CUE_WIDTH]
+        self.ranks = [2, config.taste_rank, config.audience_rank, config.context_rank]
+        self.columns = [table.shape[1] for table in statistics] + [sum(self.ranks)] * guesses
+        facts = statistics.summary.shape[1] + config.taste_rank + 2
         self.of_facts = nn.Sequential(
             nn.Linear(facts, HIDDEN), nn.ReLU(), quiet_linear(HIDDEN, self.embedded, 0.3)
         )
         self.of_audience = nn.Parameter(torch.eye(config.audience_rank, self.embedded))
+        context = torch.eye(config.context_rank, self.embedded).flip(1)
+        self.of_context = nn.Parameter(0.7 * context)
+        self.trust = nn.Parameter(torch.ones(sum(self.ranks)))  # in each guess
         self.of_fields = FieldSum(vocabulary, self.embedded + 1)
-        self.output = quiet_linear(facts + self.embedded, self.inputs + HEAD_WIDTH, 0.3)
+        self.output = quiet_linear(facts + self.embedded, self.inputs + HEAD_WIDTH + CUE_WIDTH, 0.3)
 
-    def forward(self, statistics: tuple[Tensor, ...], fields: Tensor) -> Items[Tensor]:
-        priors, summary, taste, audience = (table.float() for table in statistics)
-        facts = torch.cat([self._drop(summary, 0.5), self._drop(TASTE_GAIN * taste, 1)], 1)
+    def forward(self, known: Tensor, fields: Tensor) -> Items[Tensor]:
+        """known [items, columns]: their statistics, and then any guesses at them."""
+        priors, summary, taste, audience, context, *guesses = known.split(self.columns, 1)
+        guessed = 0 * priors
+        if guesses:  # they count as far as the item has no likes of its own
+            guessed, *factors = (guesses[0] * self.trust * (-priors[:, 1:]).exp()).split(self.ranks, 1)
+            taste, audience, context = map(torch.add, (taste, audience, context), factors)
+            priors = priors + guessed
+        facts = torch.cat([self._drop(summary, 0.5), self._drop(TASTE_GAIN * taste, 1), guessed], 1)
         described, field_bias = self.of_fields(fields).split([self.embedded, 1], 1)
-        embedded = self.of_facts(facts) + self._drop(audience, 0.5) @ self.of_audience + described
+        spectral = self._drop(audience, 0.5) @ self.of_audience + self._drop(context, 0.5) @ self.of_context
+        embedded = self.of_facts(facts) + spectral + described
         learned = self.output(torch.cat([facts, embedded], 1))
-        inputs, corrections, head = learned.split([self.inputs - 2, 2, HEAD_WIDTH], 1)
+        inputs, corrections, head = learned.split([self.inputs - 2, 2, HEAD_WIDTH + CUE_WIDTH], 1)
         offset, popularity = (priors + 0.3 * corrections).split(1, 1)
         offset = offset + field_bias
         # With the last two inputs, a user learns their own bias and how far they follow the crowd.

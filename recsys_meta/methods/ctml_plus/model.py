@@ -1,8 +1,11 @@
 """`ctml-plus`: CTML's clusters, gate and shortcut around a linear inner learner, with two heads."""
 
+import math
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -10,6 +13,7 @@ from torch.nn import functional
 from recsys_meta.data.arrays import Items, Taste
 from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.data.history import History
+from recsys_meta.inference.links import COMPANION, SUCCESSOR, Links
 from recsys_meta.meta.clusters import SharpClusters, vagueness
 from recsys_meta.meta.modulation import Modulation, Modulator
 from recsys_meta.methods.base import Abilities
@@ -19,9 +23,7 @@ from recsys_meta.methods.ctml_plus.folds import cross_fit
 from recsys_meta.methods.ctml_plus.heads import RankingHead, RatingHead
 from recsys_meta.methods.ctml_plus.interactions import Interactions
 from recsys_meta.methods.ctml_plus.items import ItemEncoder
-from recsys_meta.methods.ctml_plus.links import Links
 from recsys_meta.methods.ctml_plus.sampling import FIRST
-from recsys_meta.methods.ctml_plus.statistics import Statistics
 from recsys_meta.methods.ctml_plus.users import InnerLearner, UserEncoder, UserSummary
 from recsys_meta.methods.network import Network
 from recsys_meta.methods.selection import FEWEST_USERS, ValidatedSetting
@@ -29,6 +31,7 @@ from recsys_meta.methods.torch_steps import TorchSteps
 
 LEAN = ValidatedSetting("lean", (1.0, 0.7, 1.5, 2.2), "top_ndcg")
 FEATURE_SHARPENING = 0.2  # of `cluster_weight`: these clusters are to follow the paths, not set at once
+REFIT = 1 / 3  # of the epochs are trained again, on all the data and from the weights so far
 HURRY = 3  # times the learning rate, for vectors and the modulator: they have far to go in a short run
 
 
@@ -49,14 +52,14 @@ class CtmlPlus(Network):
     def __init__(self, config: CtmlPlusConfig, data: TrainingData) -> None:
         super().__init__(config, data)
         self.events, self.has_ratings = Interactions.of(data), data.scale is not None
-        whole, self.folds = cross_fit(self.events, config)
-        for name, table in (whole.statistics._asdict() | whole.links._asdict()).items():
-            self.register_buffer(name, torch.from_numpy(table), persistent=False)
-
-        self.items = ItemEncoder(config, whole.statistics, data.item_vocabulary)
-        self.users = UserEncoder(config, self.events, self.items, data.user_vocabulary)
-        # From the ratings alone, or clusters form around what training hides and how it draws a support.
-        self.task = nn.Linear(self.users.pooled_width, config.task_width, bias=False)
+        self.folds = cross_fit(data, self.events, config)
+        whole = self.folds.whole
+        self.doubt_below = min(0.5, float(data.liked.mean())) if data.scale else 0
+        self.items = ItemEncoder(config, whole.statistics, data.item_vocabulary, bool(whole.content))
+        self.known_width = sum(self.items.columns)
+        self.users = UserEncoder(config, self.events, self.items, data, bool(self.folds.of_time))
+        # From the events alone, or clusters form around what training hides and how it draws a support.
+        self.task = nn.Linear(self.users.task_width, config.task_width, bias=False)
         self.modulator = Modulator(config, self.items.inputs, config.inner_steps + 1, SharpClusters)
         for name, weight in self.modulator.named_parameters():
             if name.startswith("path") and name.endswith("bias"):
@@ -64,42 +67,62 @@ class CtmlPlus(Network):
         self.learner = InnerLearner(config, self.items.inputs)
         width = config.user_width + self.items.inputs
         self.rating = RatingHead(self.events, self.items, width)
-        self.ranking = RankingHead(self.items, width, self.users.pooled_width, len(self.events.grades))
+        self.ranking = RankingHead(config, self.items, width, self.users)
 
-    def encode_items(self, rows: Tensor, fields: Tensor) -> Items[Tensor]:
-        return self.items(tuple(self.get_buffer(name)[rows] for name in Statistics._fields), fields)
+    def encode_items(self, rows: Tensor, fields: Tensor, known: Tensor | None = None) -> Items[Tensor]:
+        return self.items(known, fields)
 
     def adapt(self, support: History[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
         summary = self.users(support, vectors, FIRST)
-        state, user, _ = self._learn(summary, rehearsed)
-        query = self.ranking.query(user, summary.pooled, LEAN.of(self.config))
-        if not self.config.links:
-            return Taste(state, query)
-        links = Links(*map(self.get_buffer, Links._fields))
-        rows = links.rows[support.items]
-        strengths = self.ranking.strengths(links.measures)  # of all links, so that export works them out
-        linked = links.targets.long()[rows].flatten(1)
-        return Taste(state, query, linked, self.ranking.boosts(summary, strengths[rows]))
+        user, weights, modulation = self._learn(summary, rehearsed)
+        query, channels = self.ranking(summary, user, modulation.gate, LEAN.of(self.config))
+        return Taste(self.rating.state(user, weights), query, event_weights=channels)
 
     def score(self, state: Tensor, vectors: Tensor) -> Tensor:
-        inputs, offsets, _, of_item = vectors.split(self.items.widths, -1)
+        inputs, offsets, _, of_item, _ = vectors.split(self.items.widths, -1)
         return self.rating(state, inputs, offsets, of_item)[1].softmax(-1)
 
     def forward(self, batch: FoldBatch) -> Tensor:
-        vectors, keys = self.items(batch.candidates.statistics, batch.candidates.fields)
+        candidates = batch.candidates
+        vectors, keys = self.items(candidates.known, candidates.fields)
         summary = self.users(batch.support, functional.embedding(batch.support.items, vectors), batch.kind)
-        state, user, modulation = self._learn(summary, rehearsed=self.has_ratings)
-        logits = self.ranking.query(user, summary.pooled) @ keys.T
-        loss = self.config.ranking_weight * self.ranking.loss(batch, summary, logits)
-        if not self.has_ratings:
-            return loss
-        return loss + self.rating.loss(batch, state, vectors) + self._cluster_loss(modulation)
+        user, weights, modulation = self._learn(summary, rehearsed=True)
+        query, channels = self.ranking(summary, user, modulation.gate)
+        logits = self.ranking.logits(batch, query, channels, keys)
+        loss = self.config.ranking_weight * self.ranking.loss(batch, logits) + self._cluster_loss(modulation)
+        return (
+            loss + self.rating.loss(batch, self.rating.state(user, weights), vectors)
+            if self.has_ratings
+            else loss
+        )
 
     def inspect(self, support: History[Tensor], vectors: Tensor) -> dict[str, Tensor]:
-        if not self.has_ratings:
-            return {}
         summary = self.users(support, vectors, FIRST)
-        return self.modulator.inspect(self.task(summary.pooled), self._path(summary, rehearsed=True))
+        return self.modulator.inspect(self.task(summary.task), self._path(summary, rehearsed=True))
+
+    @torch.no_grad()
+    def tables(self) -> dict[str, Any]:
+        whole, config = self.folds.whole, self.config
+        strengths = self.ranking.strengths(torch.from_numpy(whole.links.measures).to(self.item_fields.device))
+        channels = np.repeat([COMPANION, SUCCESSOR], [config.links, config.successors])[: strengths.shape[1]]
+        return {
+            "trends": whole.trends,
+            "statistics": np.hstack(whole.statistics),
+            "links": Links(whole.links.rows, whole.links.targets, strengths.numpy(force=True), channels),
+            "content": whole.content,
+            "doubt_below": self.doubt_below,
+        }
+
+    def continued(self, data: TrainingData) -> "CtmlPlus":
+        twin = deepcopy(self, {id(shared): shared for shared in (self.events, self.folds)})
+        twin.events = Interactions.of(data)
+        twin.folds = cross_fit(data, twin.events, self.config, self.folds)
+        brief = {
+            "epochs": math.ceil(self.config.epochs * REFIT),
+            "learning_rate": self.config.learning_rate / 2,
+        }
+        twin.config = self.config.model_copy(update=brief)
+        return twin
 
     def batches(self, data: TrainingData, device: torch.device) -> CrossFittedBatches:
         return CrossFittedBatches(data, self.events, self.folds, self.config, device)
@@ -127,12 +150,12 @@ class CtmlPlus(Network):
             self.config = LEAN.settle(self.config, steps_with, data, validation)
 
     def _learn(self, summary: UserSummary, rehearsed: bool) -> tuple[Tensor, Tensor, Modulation]:
-        """The rating head's state, the user's features and adapted weights, and how those were gated."""
-        modulation = self.modulator(self.task(summary.pooled), self._path(summary, rehearsed))
-        gate = modulation.gate if self.config.gate else torch.full_like(modulation.gate, 0.5)
-        weights = self.learner(summary, gate)
-        user = torch.cat([summary.features, weights], 1)
-        return self.rating.state(user, weights), user, modulation
+        """The user's features with their adapted weights, those weights, and how they were gated."""
+        modulation = self.modulator(self.task(summary.task), self._path(summary, rehearsed))
+        if not self.config.gate:
+            modulation = modulation._replace(gate=torch.full_like(modulation.gate, 0.5))
+        weights = self.learner(summary, modulation.gate)
+        return torch.cat([summary.features, weights], 1), weights, modulation
 
     def _cluster_loss(self, modulation: Modulation) -> Tensor | float:
         weighted = (FEATURE_SHARPENING, modulation.feature_assignment), (1, modulation.path_assignment)

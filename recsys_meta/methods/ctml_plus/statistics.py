@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from recsys_meta.data.sparse import most_frequent
 from recsys_meta.methods.bias import damped_means
@@ -12,6 +13,7 @@ from recsys_meta.methods.ctml_plus.interactions import Interactions, nearest
 from recsys_meta.methods.matrices import leading_directions
 from recsys_meta.methods.mf import factorise, fit_biases
 
+RUN = 16  # events that are each other's context
 MOST_PLACED = 100_000  # items with audience factors
 
 FADING = 4, 16  # how fast a rating's weight falls with age, in the two counts of recent ratings
@@ -24,15 +26,22 @@ class Statistics(NamedTuple):
     summary: np.ndarray  # counts and damped means, standardised
     taste: np.ndarray  # Bayesian factors of the ratings
     audience: np.ndarray  # spectral factors of who rated it
+    context: np.ndarray  # spectral factors of what is taken just before and after it
 
 
 def count_statistics(events: Interactions, config: CtmlPlusConfig) -> Statistics:
-    offsets, taste = factorise(events.matrix(events.scores), config.taste_rank)
-    weights = np.sqrt(events.item_counts + 0.1)
-    summary = np.stack([_standardised(column, weights) for column in _summary(events)], 1)
-    likes = np.bincount(events.items, events.liked, events.shape[1])
-    tables = np.c_[offsets, np.log1p(likes)], summary, taste, _audience(events, config.audience_rank)
-    return Statistics(*(table.astype(np.float16) for table in tables))
+    pairs, size = events.pairs, events.shape[1]
+    offsets, taste = np.zeros(size), np.zeros((size, config.taste_rank))
+    if events.has_ratings:
+        offsets, taste = factorise(pairs.matrix(pairs.scores), config.taste_rank)
+    weights = np.sqrt(pairs.item_counts + 0.1)
+    columns = [*_usage(pairs, events), *(_opinion(pairs) if events.has_ratings else ())]
+    summary = np.stack([_standardised(column, weights) for column in columns], 1)
+    priors = np.c_[offsets, np.log1p(np.bincount(pairs.items, pairs.liked, size))]
+    by_user = pairs.matrix((pairs.user_counts[pairs.users] + 5.0) ** -0.3).tocsr()
+    by_run = events.runs(RUN, (events.has_ratings | events.liked) * np.exp(events.lateness - 1)).minimum(1)
+    factors = _factors(by_user, pairs, config.audience_rank), _factors(by_run, pairs, config.context_rank)
+    return Statistics(*(table.astype(np.float16) for table in (priors, summary, taste, *factors)))
 
 
 def lined_up(statistics: Statistics, frame: Statistics) -> Statistics:
@@ -44,56 +53,60 @@ def lined_up(statistics: Statistics, frame: Statistics) -> Statistics:
         left, _, right = np.linalg.svd((factors.T * weights) @ goal)
         return (factors @ (left @ right)).astype(np.float16)
 
+    names = "taste", "audience", "context"
     return statistics._replace(
-        taste=turned(statistics.taste, frame.taste), audience=turned(statistics.audience, frame.audience)
+        **{name: turned(getattr(statistics, name), getattr(frame, name)) for name in names}
     )
 
 
-def _summary(events: Interactions) -> Iterator[np.ndarray]:
-    users, counts = events.users, events.item_counts
-
-    def total(values: np.ndarray) -> np.ndarray:
-        return np.bincount(events.items, values, len(counts))
-
-    def mean(values: np.ndarray, damping: float) -> np.ndarray:
-        return damped_means(events.items, values - values.sum() / max(len(values), 1), len(counts), damping)
-
-    # How popular it is: ever, lately, and with users who rate little.
-    lengths = events.user_counts[users]
-    recent, newest = (np.exp(fading * (events.lateness - 1)) for fading in FADING)
+def _usage(pairs: Interactions, events: Interactions) -> Iterator[np.ndarray]:
+    """How popular it is: ever, lately, and with users who take little; who takes it, when, and how often."""
+    counts, lengths = pairs.item_counts, pairs.user_counts[pairs.users]
+    recent, newest = (np.exp(fading * (pairs.lateness - 1)) for fading in FADING)
     yield from (np.log1p(counts), counts / (counts + 5), counts == 0)
-    for weights in (events.liked, recent, newest, events.liked * recent, 20 / lengths):
-        yield np.log1p(total(weights))
-
-    # Who rates it, and when.
+    for weights in (pairs.liked, recent, newest, pairs.liked * recent, 20 / lengths):
+        yield np.log1p(_total(pairs, weights))
     yield from (
-        mean(np.log(lengths), 5),
-        mean(events.lateness, 2),
-        mean((events.places + 0.5) / lengths, 5),
+        _mean(pairs, np.log(lengths), 5),
+        _mean(pairs, pairs.lateness, 2),
+        _mean(pairs, (pairs.places + 0.5) / lengths, 5),
     )
+    if not events.has_ratings:
+        yield from (_mean(events, 1.0 * events.first, 5), _mean(events, 1.0 * events.liked, 10))
+        yield np.log1p(_total(events, events.liked * np.exp(FADING[1] * (events.lateness - 1))))
 
-    # How it is rated: on the whole, lately, how divisively, and how often at each grade.
-    user_bias, item_bias = fit_biases(events.matrix(events.scores))
-    generosity = user_bias[users]
-    surprise = events.scores - generosity - item_bias[events.items]
+
+def _opinion(pairs: Interactions) -> Iterator[np.ndarray]:
+    """How it is rated: on the whole, lately, how divisively, and how often at each grade."""
+    user_bias, item_bias = fit_biases(pairs.matrix(pairs.scores))
+    generosity, recent = user_bias[pairs.users], np.exp(FADING[0] * (pairs.lateness - 1))
+    surprise = pairs.scores - generosity - item_bias[pairs.items]
+    yield from (item_bias, _mean(pairs, pairs.scores - generosity, 20))
+    yield _total(pairs, surprise * recent) / (_total(pairs, recent) + 10)
     yield from (
-        item_bias,
-        mean(events.scores - generosity, 20),
-        total(surprise * recent) / (total(recent) + 10),
+        _mean(pairs, surprise**2, 10),
+        _mean(pairs, generosity, 5),
+        _mean(pairs, surprise * generosity, 30),
     )
-    yield from (mean(surprise**2, 10), mean(generosity, 5), mean(surprise * generosity, 30))
-    grades = nearest(events.grades, events.scores)
-    for grade in range(len(events.grades)):
+    grades = nearest(pairs.grades, pairs.scores)
+    for grade in range(len(pairs.grades)):
         usual = (np.count_nonzero(grades == grade) + 1) / (len(grades) + 1)
-        yield np.log((total(grades == grade) / usual + 10) / (counts + 10))
+        yield np.log((_total(pairs, grades == grade) / usual + 10) / (pairs.item_counts + 10))
 
 
-def _audience(events: Interactions, rank: int) -> np.ndarray:
-    """Items with the same raters point the same way. Little-known ones have shorter vectors."""
-    of_user, of_item = (events.user_counts + 5.0) ** -0.3, (events.item_counts + 20.0) ** -0.5
-    rated = events.matrix(of_user[events.users] * of_item[events.items]).tocsr()
-    placed = most_frequent(events.items, MOST_PLACED)
-    factors = np.zeros((events.shape[1], rank), np.float32)
+def _total(events: Interactions, values: np.ndarray) -> np.ndarray:
+    return np.bincount(events.items, values, events.shape[1])
+
+
+def _mean(events: Interactions, values: np.ndarray, damping: float) -> np.ndarray:
+    return damped_means(events.items, values - values.sum() / max(len(values), 1), events.shape[1], damping)
+
+
+def _factors(groups: sparse.csr_array, pairs: Interactions, rank: int) -> np.ndarray:
+    """Items of the same groups [groups, items + 1] point the same way. Little-known ones are shorter."""
+    placed = most_frequent(pairs.items, MOST_PLACED)
+    rated = (groups * ((pairs.item_counts + 20.0) ** -0.5).astype(np.float32)).tocsr()
+    factors = np.zeros((pairs.shape[1], rank), np.float32)
     if len(placed):
         directions = leading_directions(rated[:, placed], rank, power=1)
         lengths = np.linalg.norm(directions, axis=1, keepdims=True)

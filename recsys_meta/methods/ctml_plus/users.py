@@ -9,12 +9,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from recsys_meta.data.features import Vocabulary
+from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.history import History
 from recsys_meta.meta.inner_loop import descend, rehearse
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
 from recsys_meta.methods.ctml_plus.interactions import Interactions
 from recsys_meta.methods.ctml_plus.items import ItemEncoder
+from recsys_meta.methods.ctml_plus.memory import CONTEXT, MEMORIES, Memory, Recall
 from recsys_meta.methods.ctml_plus.sampling import KIND_SHARES
 from recsys_meta.methods.layers import embedding, quiet_linear
 
@@ -28,12 +29,14 @@ class UserSummary(NamedTuple):
     """What the model makes of each user before it adapts."""
 
     length: Tensor  # [users, 1, 1]: the number of ratings
-    shares: Tensor  # [users, support, 1]: each rating's weight in a damped mean
-    grades: Tensor  # [users, support, grades]: each rating, softly one-hot
     inputs: Tensor  # [users, support, inputs]: zeros for padding
     residuals: Tensor  # [users, support, 1]: standardised ratings less the items' offsets
     pooled: Tensor  # [users, pooled width]; it starts with the mean embedding of the items
     features: Tensor  # [users, user width]
+    recall: Recall
+    embedded: Tensor  # [users, support, embedding]
+    memories: Tensor  # [users, memories, embedding]
+    task: Tensor  # [users, task inputs]: what the feature clusters are formed from
 
 
 class UserEncoder(nn.Module):
@@ -41,7 +44,12 @@ class UserEncoder(nn.Module):
     grade_biases: Tensor
 
     def __init__(
-        self, config: CtmlPlusConfig, events: Interactions, items: ItemEncoder, vocabulary: Vocabulary
+        self,
+        config: CtmlPlusConfig,
+        events: Interactions,
+        items: ItemEncoder,
+        data: TrainingData,
+        timed: bool,
     ) -> None:
         super().__init__()
         self.centre, self.unit, self.widths = events.centre, events.unit, items.widths
@@ -51,24 +59,39 @@ class UserEncoder(nn.Module):
         self.register_buffer("grade_slopes", 2 * sharpness * grades, persistent=False)
         self.register_buffer("grade_biases", -sharpness * grades**2, persistent=False)
         self.pooled_width = 2 * items.embedded + len(grades) + 1
-        self.profile = embedding(vocabulary.size, width)
+        self.profile = embedding(data.user_vocabulary.size, width)
         self.kinds = embedding(len(KIND_SHARES), width)
         self.first = nn.Linear(self.pooled_width, width, bias=False)
+        self.has_ratings, self.memory = (
+            events.has_ratings,
+            Memory(data, len(grades), timed, timed and config.repeats and events.repeat_often),
+        )
+        self.recalled = [items.embedded, self.memory.signals]
+        self.task_width = self.pooled_width + CONTEXT + MEMORIES * self.memory.signals
+        self.of_recall = quiet_linear(CONTEXT + MEMORIES * sum(self.recalled), width, 0.5)
         self.second = nn.Sequential(nn.ReLU(), nn.Dropout(config.dropout), nn.Linear(width, width))
 
     def forward(self, support: History[Tensor], vectors: Tensor, kind: Tensor | int) -> UserSummary:
         """`kind` says how the support was picked from the user's history."""
-        inputs, offsets, embedded, _ = vectors.split(self.widths, -1)
+        inputs, offsets, embedded, _, cues = vectors.split(self.widths, -1)
         mask, scores = support.mask[..., None], (support.ratings[..., None] - self.centre) / self.unit
         length = mask.sum(1, keepdim=True)
-        shares = mask / (length + PRIOR_RATINGS)
+        interest = mask if self.has_ratings else mask * support.ratings[..., None]
+        shares = interest / (length + PRIOR_RATINGS)
         grades = (scores * self.grade_slopes + self.grade_biases).softmax(-1)
         residuals = scores - offsets
-        pooled = (shares.mT @ torch.cat([embedded, embedded * residuals, grades, residuals], -1)).flatten(1)
+        rated = torch.cat([grades, residuals], -1)
+        pooled = (shares.mT @ torch.cat([embedded, embedded * residuals, rated], -1)).flatten(1)
+        recall = self.memory(support, rated, cues, interest)
+        weights = recall.weights[..., :MEMORIES].mT
+        memories, timing = weights @ embedded, (weights @ recall.signals).flatten(1)
+        situation = torch.cat([recall.context, timing], 1)
         features = torch.addmm(self.kinds.weight[kind], pooled, POOL_GAIN * self.first.weight.T)
+        features = features + self.of_recall(torch.cat([situation, memories.flatten(1)], 1))
         features = features + self.profile(support.profile).sum(1)
+        features, task = features + self.second(features), torch.cat([pooled, situation / POOL_GAIN], 1)
         return UserSummary(
-            length, shares, grades, inputs * mask, residuals, pooled, features + self.second(features)
+            length, inputs * mask, residuals, pooled, features, recall, embedded, memories, task
         )
 
 

@@ -1,0 +1,98 @@
+"""The simple methods that a backtest sets beside a model. Each breaks ties by what is trending."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from recsys_meta.data.arrays import BLANK, Items, Taste
+from recsys_meta.data.dataset import Dataset
+from recsys_meta.data.episodes import TrainingData
+from recsys_meta.data.history import History
+from recsys_meta.data.sparse import most_frequent
+from recsys_meta.inference.content import Content
+from recsys_meta.inference.links import CHANNELS, ITSELF, NEW_ALIKE
+from recsys_meta.inference.scorer import Scorer
+from recsys_meta.inference.terms import Terms
+from recsys_meta.inference.trends import SPANS, Stream, Trends
+from recsys_meta.methods.ease import item_weights
+from recsys_meta.metrics.backtest import GROUPS, TRENDING, Baseline
+
+RECENT_EASE, OWN, WORDS = "recent ease", "own most frequent", "similar words"
+# The backtest's groups that each is made for.
+SERVES = {
+    TRENDING: tuple(GROUPS),
+    RECENT_EASE: ("visitor", "returning", "again", "live"),
+    OWN: ("again",),
+    WORDS: ("new_items",),
+}
+HEAD = 3_000  # items that have weights in EASE
+DISLIKE = 0.5  # what a rating counts for, if it is not a like
+
+
+@dataclass(frozen=True)
+class SimpleSteps:
+    """Each event counts `memory` times as much as the next, and boosts itself, or through EASE or words."""
+
+    trends: Trends
+    liked_from: float
+    trend_power: float = 1.0
+    memory: float = 0.0
+    head: np.ndarray | None = None
+    weights: np.ndarray | None = None  # [head + 1, head]
+    content: Content | None = None
+
+    def tables(self) -> dict[str, Any]:
+        return {"trends": self.trends, "content": self.content}
+
+    def encode_items(self, rows: np.ndarray, *_: np.ndarray) -> Items:
+        return Items(np.zeros((len(rows), 1), np.float32), np.zeros((len(rows), 1), np.float32))
+
+    def adapt(self, support: History, vectors: np.ndarray, rehearsed: bool) -> Taste:
+        users = len(support.items)
+        query = np.tile(np.r_[0, np.full(SPANS, self.trend_power / SPANS), 0].astype(np.float32), (users, 1))
+        if not self.memory:
+            return Taste(query, query)
+        steps = support.mask.sum(1, keepdims=True) - support.mask.cumsum(1)
+        worth = np.where(support.ratings >= self.liked_from, 1, DISLIKE * (support.ratings != 0))
+        counts = (support.mask * worth * self.memory**steps).astype(np.float32)
+        if self.head is None or self.weights is None:
+            gains = 100 * np.eye(CHANNELS, dtype="f")[NEW_ALIKE if self.content else ITSELF]
+            return Taste(query, query, event_weights=counts[..., None] * gains)
+        places = self.head.searchsorted(support.items)
+        places[np.r_[self.head, BLANK][places] != support.items] = BLANK
+        taken = np.zeros((users, len(self.weights)), np.float32)
+        np.add.at(taken, (np.arange(users)[:, None], places), counts)
+        scores = (taken @ self.weights).clip(min=0)
+        boosts = 20 * scores / (scores.max(1, keepdims=True) + 1e-9)
+        return Taste(query, query, np.broadcast_to(self.head, boosts.shape), boosts)
+
+    def score(self, state: np.ndarray, vectors: np.ndarray) -> Any:
+        raise NotImplementedError("these methods only rank")
+
+
+def simple_methods(dataset: Dataset, content: Content | None = None) -> dict[str, Baseline]:
+    """By name, from the training period. None without times. `content` saves building it again."""
+    return _fit(TrainingData.of(dataset), content) if dataset.manifest.cuts else {}
+
+
+def _fit(data: TrainingData, content: Content | None) -> dict[str, Baseline]:
+    log = data.log
+    order = np.flatnonzero(log.liked)[np.argsort(log.times[log.liked], kind="stable")]
+    trends = Trends.count(Stream(log.users[order], log.items[order], log.times[order]), data.item_count)
+    trending = SimpleSteps(trends, data.scale.liked_from if data.scale else 1)
+    steps = {TRENDING: trending, OWN: replace(trending, trend_power=0.1, memory=0.995)}
+    if data.liked.any():
+        head = most_frequent(data.items[data.liked], HEAD)
+        weights = item_weights(data, head, penalty=0.5)
+        steps[RECENT_EASE] = replace(trending, trend_power=0.15, memory=0.8, head=head, weights=weights)
+    if content is None:
+        terms, matrix = Terms.of(data)
+        ridge, counts = (
+            np.zeros((matrix.shape[1], 1), np.float32),
+            np.bincount(data.items, minlength=matrix.shape[0]),
+        )
+        content = Content.build(terms, matrix, ridge, counts)
+    if content.matrix.nnz:
+        steps[WORDS] = replace(trending, trend_power=0.001, memory=0.95, content=content)
+    return {name: Baseline(Scorer.build(steps[name], data), SERVES[name]) for name in SERVES if name in steps}

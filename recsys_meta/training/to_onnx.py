@@ -1,0 +1,110 @@
+"""Writes a traced graph of PyTorch's core operators as ONNX, node for node.
+
+PyTorch's own exporter traces such a graph twice more, which takes longer than training on a small dataset,
+and adds nodes. For one user, each node costs more than its arithmetic.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import fx
+
+OPSET, IR_VERSION = 20, 9
+LAST = 2**62  # as the end of a slice
+
+
+class Writer:
+    """A tensor is named by a string. So is a size that is not fixed, as a tensor of one number."""
+
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+        self.names: dict[fx.Node, Any] = {}
+
+    def add(self, operator: str, *inputs: Any, **attributes: Any) -> Any:
+        """Each input is a traced node, a name, or an array. `outputs=N` gives a list of names."""
+        sources = [self.name(each) for each in inputs]
+        count = attributes.pop("outputs", None)
+        outputs = [f"{operator}_{len(self.nodes)}_{at}" for at in range(count or 1)]
+        self.nodes.append(helper.make_node(operator, sources, outputs, **attributes))
+        return outputs if count else outputs[0]
+
+    def name(self, value: Any, label: str | None = None) -> str:
+        if isinstance(value, fx.Node | str):
+            return self.names[value] if isinstance(value, fx.Node) else value
+        self.constants.append(numpy_helper.from_array(np.asarray(value), label or f"c{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def cast(self, value: Any, dtype: torch.dtype) -> str:
+        """A tensor, a size or a number, as this type."""
+        if not isinstance(value, fx.Node):
+            return self.name(torch.tensor(value, dtype=dtype).numpy())
+        if getattr(result(value), "dtype", torch.int64) == dtype:
+            return self.names[value]
+        return self.add("Cast", value, to=element(dtype))
+
+    def sizes(self, sizes: Sequence[Any]) -> str:
+        """A list of numbers and traced sizes, as one tensor."""
+        if not any(isinstance(size, fx.Node) for size in sizes):
+            return self.name(np.array(sizes, np.int64))
+        return self.add("Concat", *(size if isinstance(size, fx.Node) else [size] for size in sizes), axis=0)
+
+
+Rule = Callable[..., Any]  # from the writer, the node and its arguments to the name of its result
+
+
+def result(node: fx.Node) -> Any:
+    return node.meta["val"]
+
+
+def shape(node: fx.Node) -> list[int | str]:
+    """Numbers, and the formulas of the sizes that are not fixed."""
+    return [int(text) if text.isdigit() else text for text in map(str, result(node).shape)]
+
+
+def element(dtype: torch.dtype) -> int:
+    return helper.np_dtype_to_tensor_dtype(torch.empty(0, dtype=dtype).numpy().dtype)
+
+
+def write(
+    traced: fx.GraphModule, inputs: Sequence[str], weights: Mapping[int, str], rules: Mapping[str, Rule]
+) -> onnx.ModelProto:
+    """`weights` names the initializers, by the `id` of their tensors. Unused inputs are left out."""
+    writer, remaining = Writer(), iter(inputs)
+    declared, outputs = [], []
+    for node in traced.graph.nodes:
+        if node.op == "placeholder":
+            writer.names[node] = name = next(remaining)
+            declared.append(_declared(name, node))
+        elif node.op == "get_attr":
+            tensor = getattr(traced, node.target)
+            name = weights.get(id(tensor), node.target)
+            known = any(constant.name == name for constant in writer.constants)
+            writer.names[node] = name if known else writer.name(tensor.numpy(force=True), name)
+        elif node.op == "output":
+            outputs = [_declared(writer.add("Identity", each), each) for each in node.args[0]]
+        elif isinstance(size := node.meta.get("val"), torch.SymInt) and str(size).isdigit():
+            writer.names[node] = writer.name([int(size)])
+        elif rule := rules.get(name := node.target.__name__.partition(".")[0].rstrip("_")):  # in place too
+            writer.names[node] = rule(writer, node, *node.args, **node.kwargs)
+        else:
+            raise NotImplementedError(f"the operator {name} has no rule in training/operators.py yet")
+    used, nodes = {output.name for output in outputs}, []
+    for written in reversed(writer.nodes):
+        if used.intersection(written.output):
+            used.update(written.input)
+            nodes.append(written)
+    constants = [constant for constant in writer.constants if constant.name in used]
+    graph = helper.make_graph(
+        nodes[::-1], "step", [each for each in declared if each.name in used], outputs, constants
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
+
+
+def _declared(name: str, node: fx.Node) -> onnx.ValueInfoProto:
+    sizes = [size if isinstance(size, int) else None for size in shape(node)]
+    return helper.make_tensor_value_info(name, element(result(node).dtype), sizes)

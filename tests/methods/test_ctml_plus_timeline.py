@@ -1,0 +1,136 @@
+"""What the default model makes of order, repeats, words and trends, through its public methods."""
+
+import time
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from recsys_meta import Dataset, Recommender, train
+from recsys_meta.data.generated_shop import DAY, RANGES, START, generate_shop
+from recsys_meta.metrics.report import Report
+
+NOW = START + 120 * DAY
+
+
+@pytest.fixture(scope="module")
+def shop():
+    return Dataset.from_frames(*generate_shop())
+
+
+@pytest.fixture(scope="module")
+def model(shop, tmp_path_factory):
+    train(shop).save(folder := tmp_path_factory.mktemp("shop") / "model")
+    return Recommender.load(folder)
+
+
+def bought(model, family, count, until, step=30):
+    ids = model.search(f"{family}", count).item_ids
+    return [{"item_id": item, "timestamp": until - step * at} for at, item in enumerate(ids)]
+
+
+def share(answer, family):
+    return np.mean([family in item["title"] for item in answer])
+
+
+def test_it_beats_every_simple_method_on_what_users_did_next(model):
+    backtest = Report.model_validate(model.card.report).backtest
+    assert set(backtest.users) == {"visitor", "returning", "again", "new_items", "live"}
+    for group, ours in backtest.ndcg.items():
+        assert ours > 0.97 * max(figures.get(group, 0) for figures in backtest.baselines.values()), group
+
+
+def test_the_latest_events_outweigh_many_old_ones_and_without_times_order_does_not_matter(model):
+    old = [event for at in range(3) for event in bought(model, RANGES[at], 25, NOW - (40 + at) * DAY)]
+    events = old + bought(model, "Orchid", 4, NOW)
+    assert share(model.recommend(events, now=NOW), "Orchid") >= 0.7
+    assert model.recommend(events[::-1], now=NOW) == model.recommend(events, now=NOW)
+    ids = [event["item_id"] for event in events]
+    assert share(model.recommend(ids), "Orchid") < 0.5
+    assert model.recommend(ids[::-1]) == model.recommend(ids)
+    assert share(model.recommend(events, now=NOW - DAY), "Orchid") == 0  # they had not happened yet
+
+
+def test_a_staple_comes_back_unless_it_was_returned(model):
+    staple = [{"item_id": "p77", "timestamp": NOW - days * DAY, "event": "Purchase"} for days in (30, 20, 10)]
+    events = staple + bought(model, "Jungle", 5, NOW - 10 * DAY)
+    assert "p77" in model.recommend(events, 3, now=NOW, repeats=True).item_ids
+    assert "p77" not in model.recommend(events, 400, now=NOW).item_ids
+    for undone in ({"event": "return"}, {"event": "refunded"}, {"amount": -1}):
+        answer = model.recommend([*events, {"item_id": "p77", "timestamp": NOW, **undone}], 400, repeats=True)
+        assert "p77" not in answer.item_ids
+        assert answer.unknown_events == ["refunded"] * (undone == {"event": "refunded"})
+
+
+def test_a_new_item_is_placed_by_its_title(model):
+    added = {family: {"title": f"Blue {family} Saucer"} for family in RANGES}
+    live = model.with_items(added)
+    for family in RANGES[:4]:
+        events = bought(model, family, 5, NOW)
+        assert live.recommend(events, 1, only=RANGES, now=NOW).item_ids == [family]
+        assert family in live.recommend(events, 60, now=NOW).item_ids
+        assert share(live.similar(family, 5), family) >= 0.8
+        assert share(live.recommend([{"item_id": family, "timestamp": NOW}], now=NOW), family) >= 0.5
+
+
+def test_fifty_users_make_a_trend_and_nothing_else_does(model):
+    others = [[], ["p0", "p1"], bought(model, "Nordic", 5, time.time())]
+    unseen = model.recommend(others[2], 400).item_ids[-1]
+    lists = [model.recommend(events).item_ids for events in others]
+    assert not any(unseen in own for own in lists)
+
+    def listed(events):
+        followed = model.with_events([{"item_id": unseen, **event} for event in events])
+        return [unseen in followed.recommend(events).item_ids for events in others]
+
+    crowd = [{"user_id": user} for user in range(50)]
+    assert all(listed(crowd))
+    assert not any(listed([{"user_id": "one", "timestamp": time.time() - at} for at in range(10_000)]))
+    for changed in ({"timestamp": START}, {"timestamp": time.time() + DAY}, {"event": "return"}):
+        assert not any(listed([event | changed for event in crowd]))
+    assert [model.recommend(events).item_ids for events in others[:2]] == lists[:2]
+
+
+def test_explanations_questions_and_filters_read_events_too(model):
+    events = bought(model, "Cosmic", 3, NOW) * 2 + bought(model, "Alpine", 3, NOW - 50 * DAY)
+    answer = model.recommend(events, 3, where={"kind": "Clock"}, explain=True, now=NOW)
+    assert all(item["title"].endswith("Clock") for item in answer)
+    assert "Cosmic" in answer[0]["because"][0]["title"]
+    asked = model.questions(events, 5, now=NOW).item_ids
+    assert len(asked) == 5 and not {event["item_id"] for event in events} & set(asked)
+
+
+def test_together_follows_the_orders(model, shop):
+    events = shop.ratings.to_pandas().query("rating > 0")
+    row = events.item.value_counts().index[20]
+    beside = events[events.session.isin(events.session[events.item == row]) & (events.item != row)]
+    found = model.together(shop.items["item_id"][row].as_py(), 100).item_ids
+    ids = shop.items["item_id"].to_pandas()
+    assert set(found) <= set(ids[beside.item])
+    assert ids[beside.item.value_counts().index[0]] in found[:3]
+
+
+@pytest.mark.parametrize("kind", ["unspaced", "vectors"])
+def test_new_items_are_placed_without_spaces_or_by_vectors(kind):
+    events, items = generate_shop(300)
+    family = [RANGES.index(title.split()[1]) for title in items["title"].to_pylist()]
+    random = np.random.default_rng(0)
+
+    def described(number):
+        if kind == "unspaced":
+            return {
+                "title": "".join(chr(0x4E00 + 50 * number + at) for at in range(3))
+                + chr(0x6000 + random.integers(99))
+            }
+        return {"embedding": (np.eye(16)[number] + random.normal(0, 0.1, 16)).tolist()}
+
+    table = pa.Table.from_pylist(list(map(described, family))).append_column("item_id", items["item_id"])
+    model = train(Dataset.from_frames(events, table), refit=False, epochs=2)
+    live = model.with_items({f"new{number}": described(number) for number in range(10)})
+    for number in range(3):
+        own = [
+            {"item_id": f"p{row}", "timestamp": NOW} for row in np.flatnonzero(np.equal(family, number))[:4]
+        ]
+        assert live.recommend(own, 1, only=[f"new{at}" for at in range(10)], now=NOW).item_ids == [
+            f"new{number}"
+        ]
