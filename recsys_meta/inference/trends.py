@@ -47,6 +47,7 @@ class Trends:
     spans: np.ndarray  # [SPANS], in events
     settled: np.ndarray  # float32 [items + 1, SPANS]: the counts before the `posted` events
     settled_at: np.ndarray  # [1]: the time of the newest event in those
+    centre: np.ndarray  # [FEATURES]: the average item's, in training
     posted: Stream = field(default_factory=Stream)
 
     @classmethod
@@ -55,7 +56,10 @@ class Trends:
         if spans is None:
             spans = np.geomspace(SHORTEST, max(weights.sum() / 8, 8 * SHORTEST), SPANS)
         counts = _advanced(np.zeros((item_count + 1, SPANS), np.float32), spans, stream.items, weights)
-        return cls(spans, counts, stream.times[-1:] if len(stream.times) else np.zeros(1))
+        newest = stream.times[-1:] if len(stream.times) else np.zeros(1)
+        return cls(
+            spans, counts, newest, trend_features(counts[:BLANK], spans).mean(0, float).astype(np.float32)
+        )
 
     def with_events(self, events: Stream) -> Self:
         """Events in any order. Those from before the settled counts, or from the future, change nothing."""
@@ -70,9 +74,8 @@ class Trends:
         if not (old := max(0, len(weights) - REMEMBERED // 2)):
             return replace(self, posted=posted)
         settled = _advanced(self.settled, self.spans, posted.items[:old], weights[:old])
-        return type(self)(
-            self.spans, settled, posted.times[old - 1 : old], Stream(*(c[old:] for c in posted))
-        )
+        kept = Stream(*(column[old:] for column in posted))
+        return replace(self, settled=settled, settled_at=posted.times[old - 1 : old], posted=kept)
 
     def timeline(self, history: History) -> History:
         """The same, with its times counted from the newest event in the trends."""
@@ -80,7 +83,12 @@ class Trends:
 
     def tables(self) -> dict[str, np.ndarray]:
         """To be stored: they hold no user."""
-        return {"spans": self.spans, "settled": self.counts, "settled_at": np.array([self.as_of])}
+        return {
+            "spans": self.spans,
+            "settled": self.counts,
+            "settled_at": np.array([self.as_of]),
+            "centre": self.centre,
+        }
 
     def with_room(self, item_count: int) -> Self:
         added = item_count + 1 - len(self.settled)
@@ -104,8 +112,7 @@ class Trends:
     @cached_property
     def features(self) -> np.ndarray:
         """[items + 1, FEATURES], measured from the average item."""
-        features = trend_features(self.counts, self.spans)
-        return np.asfortranarray(features - features[:BLANK].mean(0, float).astype(np.float32))
+        return np.asfortranarray(trend_features(self.counts, self.spans) - self.centre)
 
 
 def visits(users: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -53,7 +53,7 @@ def test_no_held_out_users_give_a_valid_report_and_no_verdict(model, mixed):
     report = build_report(model.scorer, bare, rehearses=True, baselines={"bias": model.scorer})
     assert report.users == {"all": 0, "warm": 0, "cold": 0}
     assert set(report.metrics["cold"].values()) == set(report.validation.values()) == {None}
-    assert Report.model_validate_json(json.dumps(report.model_dump(), allow_nan=False)) == report
+    assert Report.model_validate_json(json.dumps(report.model_dump(mode="json"), allow_nan=False)) == report
     assert "no test users" in model_page("bare", report)
     assert clearly_worse(report, Report.model_validate(model.card.report)) is None
 
@@ -78,3 +78,16 @@ def test_a_sample_of_users_is_stated(report_with_noise, mixed, monkeypatch):
     monkeypatch.setitem(per_user.PAIRS_IN_ALL, "head", 40 * len(mixed.items))
     stated = [note for note in model_notes(report_with_noise()) if "seeded sample of 40 users" in note]
     assert len(stated) == 3  # the model and both baselines
+
+
+def test_a_figure_that_cannot_tell_methods_apart_is_left_out_with_the_reason():
+    user, turn = np.divmod(np.arange(600), 2)
+    columns = {
+        "user_id": user,
+        "item_id": (user + turn) % 60,
+        "rating": 1 + np.arange(600) % 5,
+        "timestamp": 10**9 + np.arange(600),
+    }
+    report = train(Dataset.from_frames(columns), "popular", refit=False).card.report
+    assert report["metrics"]["all"]["ndcg"] is None and report["metrics"]["all"]["rmse"] > 0
+    assert any("ndcg is left out, since hardly any user" in note for note in report["notes"])

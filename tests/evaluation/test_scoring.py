@@ -111,7 +111,7 @@ def test_a_huge_catalogue_is_ranked_for_a_sample_and_rated_for_everyone(model, m
 def test_a_catalogue_shorter_than_a_list(ratings):
     few = ratings[ratings.item_id.isin(ratings.item_id.value_counts().index[:12])]
     metrics = train(Dataset.from_frames(few, min_ratings=4, support=2), "popular").card.report["metrics"]
-    assert metrics["all"]["recall"] == 1
+    assert metrics["all"]["recall"] is None
 
 
 def test_residuals_are_quantiles_of_the_errors(model, mixed):

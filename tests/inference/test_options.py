@@ -93,7 +93,11 @@ def test_an_effect_is_what_leaving_the_rating_out_does(model, ratings, sort):
 
 def test_a_rating_that_lifts_all_items_alike_is_no_reason(trained):
     scorer = trained("ctml-plus").scorer
-    whims = np.random.default_rng(0).normal(size=(3, scorer.items.keys.shape[1])).astype(np.float32)
+    whims = (
+        np.random.default_rng(0)
+        .normal(size=(3, scorer.items.keys.shape[1] + scorer.trends.features.shape[1]))
+        .astype(np.float32)
+    )
     scores = scorer.rank(Taste(state=whims, query=whims))
     assert (abs(scores.mean(1)) < 0.05 * scores.std(1)).all()
 

@@ -48,7 +48,7 @@ def test_the_latest_events_outweigh_many_old_ones_and_without_times_order_does_n
     ids = [event["item_id"] for event in events]
     assert share(model.recommend(ids), "Orchid") < 0.5
     assert model.recommend(ids[::-1]) == model.recommend(ids)
-    assert share(model.recommend(events, now=NOW - DAY), "Orchid") == 0  # they had not happened yet
+    assert model.recommend(events, now=NOW - DAY) == model.recommend(old, now=NOW - DAY)
 
 
 def test_a_staple_comes_back_unless_it_was_returned(model):

@@ -8,17 +8,17 @@ from recsys_meta.data.event_log import EventLog
 from recsys_meta.inference.trends import VISIT_GAP, Stream
 from recsys_meta.methods.ctml_plus.folds import Fold, fullness, stream_of
 from recsys_meta.methods.ctml_plus.interactions import Interactions, is_first
-from recsys_meta.methods.ctml_plus.sampling import FIRST, KIND_SHARES, SHORT, Picked, split_histories
+from recsys_meta.methods.ctml_plus.sampling import FIRST, KIND_SHARES, RUN, SHORT, Picked, split_histories
 
 NONE = -1  # in place of an event
 MOMENTS = 16  # of the trends, in a batch
 STALE = 0.4  # the share of moments that lie at the cut, as if no event were ever posted
 SHORTEST_LAG = 1 / 300  # of the events after the cut: how soon after their moment the freshest episodes come
 HORIZON = 0.3  # the share of all events that follow a cut and are its episodes
-UNTIMED = 0.12  # the share of episodes whose times are hidden
+UNTIMED = 0.2  # the share of episodes whose times are hidden
 RATED = 48  # later events whose ratings are predicted
-NEXT, NEW = 16, 4  # events in a query, and further ones of items that the fold has no event of
-NEXT_WEIGHTS = np.r_[np.ones(5), np.full(NEXT - 5, 0.25)]
+NEXT, NEW = 40, 4  # events in a query, and further ones of items that the fold has no event of
+NEXT_WEIGHTS = np.r_[np.ones(5), 3 / np.arange(6, NEXT + 1) ** 1.2]
 SEEN = 512  # earlier events whose items a list may not hold
 AGAIN = 0.3  # the share of episodes that allow repeats
 
@@ -132,7 +132,7 @@ class NextEpisodes:
         query = np.where(repeats[:, None], any_wanted, fresh)
         same_visit = log.times[query] <= log.times[at, None] + VISIT_GAP
         weights = np.where(
-            repeats[:, None], 0.1 + 0.5 * same_visit, np.where(timed[:, None], NEXT_WEIGHTS, 0.5)
+            repeats[:, None], 0.03 + 0.4 * same_visit, np.where(timed[:, None], NEXT_WEIGHTS, 1)
         )
         seen = np.where(repeats[:, None], NONE, before(width if width == SHORT else SEEN))
         stride = np.maximum(1, (end - at[:, None]) / RATED * ~timed[:, None])
@@ -140,7 +140,7 @@ class NextEpisodes:
         return Episodes(
             users=users,
             support=before(width),
-            kind=np.full(size, FIRST),
+            kind=np.where(timed | (at - begin[:, 0] <= SHORT), FIRST, RUN),
             rated=np.where(rated < end, rated, NONE),
             query=query,
             weights=weights,

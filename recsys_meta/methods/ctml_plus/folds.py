@@ -69,13 +69,16 @@ def stream_of(events: Interactions, chosen: np.ndarray) -> Stream:
 def cross_fit(
     data: TrainingData, events: Interactions, config: CtmlPlusConfig, earlier: Folds | None = None
 ) -> Folds:
-    """The tables are such that a network which was trained on the `earlier` folds can read them."""
+    """The tables are such that a network which was trained on the `earlier` folds can read them.
+
+    Where there are new cuts in time, the earlier folds of users still serve.
+    """
     worth = fullness(events)
     users = np.flatnonzero(worth)
     if not len(users):
         raise UserError("no user has two training ratings, so there is no taste to learn: add more ratings")
     used = min(FOLDS, len(users), math.ceil(FOLDS * ENOUGH_USERS / worth.sum()))
-    groups = [LeftOut(users[fold::FOLDS]) for fold in range(used)]
+    groups = [] if earlier and earlier.of_time else [LeftOut(users[fold::FOLDS]) for fold in range(used)]
     cuts = _cuts(events)[: max(1, used - 2)] if config.timeline and (not earlier or earlier.of_time) else []
     whole = count_tables(data, events, config, bool(cuts), earlier and earlier.whole)
     parts = np.array_split(np.random.default_rng(config.seed).permutation(data.item_count), PARTS)
@@ -93,7 +96,7 @@ def cross_fit(
     workers = np.clip(EVENTS_AT_ONCE // len(events.users), 1, torch.get_num_threads())
     with ThreadPoolExecutor(workers) as threads:
         of_users, of_time = threads.map(count, groups), threads.map(count_cut, range(len(cuts)))
-        return Folds(whole, list(of_users), list(of_time))
+        return Folds(whole, list(of_users) or (earlier.of_users if earlier else []), list(of_time))
 
 
 def count_tables(

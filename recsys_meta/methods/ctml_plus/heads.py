@@ -17,6 +17,7 @@ from recsys_meta.methods.ctml_plus.users import UserEncoder, UserSummary
 from recsys_meta.methods.layers import quiet_linear
 
 SCORE_WEIGHT = 0.5  # of the adapted score's squared error, beside the cross-entropy
+LATER_RATINGS = 0.3  # the weight of the ratings after a cut in time, whose tables are thinner than in service
 FOCUS = 0.5  # a like counts by its chance to this power, which bends the loss towards the top of the list
 NEW_WEIGHT = 0.3  # of the loss on the order of new items
 FIRST_GAINS = 2.0, 2.5, 1.5, 3.5, 0.0  # the log weight of each kind of link, before training
@@ -61,7 +62,8 @@ class RatingHead(nn.Module):
         scores, logits = self(state, *asked)
         errors = functional.cross_entropy(logits.mT, batch.rated_levels, reduction="none")
         errors = errors + SCORE_WEIGHT * (scores[..., 0] - self.levels[batch.rated_levels]).square()
-        return _weighted_mean(errors, batch.rated_mask / (batch.rated_mask.sum(1, keepdim=True) + 8))
+        loss = _weighted_mean(errors, batch.rated_mask / (batch.rated_mask.sum(1, keepdim=True) + 8))
+        return LATER_RATINGS * loss if batch.new_items.shape[1] else loss
 
 
 class RankingHead(nn.Module):
