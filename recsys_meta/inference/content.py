@@ -85,7 +85,7 @@ class Content:
         others = np.setdiff1d(sources, rows)
         content._link(rows, sources, slice(ANY))
         content._link(rows, np.flatnonzero(is_new), slice(ANY, None))
-        content._link(others, rows, slice(ANY))
+        content._link(others, rows[~is_new[rows]], slice(ANY))
         content._link(others, rows[is_new[rows]], slice(ANY, None))
         return content
 

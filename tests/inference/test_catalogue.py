@@ -53,7 +53,8 @@ def test_an_added_item_is_placed_by_its_fields(trained):
 
 
 def test_a_changed_item_keeps_what_was_learned(model, ratings):
-    renamed = model.with_items({"2": model.item("2")["fields"] | {"title": "Renamed"}})
+    title = model.item("2")["title"].upper()
+    renamed = model.with_items({"2": model.item("2")["fields"] | {"title": title}})
     before, after = (each.recommend(ratings, only=["2"])[0] for each in (model, renamed))
     assert after["title"] == title and len(renamed.catalogue) == 150
     assert (after["score"], after["mean"]) == approx((before["score"], before["mean"]), abs=1e-4)
