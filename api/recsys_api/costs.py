@@ -3,8 +3,8 @@
 The estimates need only be right within a factor of a few: lanes are a factor of ten apart.
 """
 
-from recsys_meta.data.history import History
 from recsys_meta.inference.explain import MOST_TRIED
+from recsys_meta.inference.histories import User
 from recsys_meta.inference.request import Request
 
 BATCHED = 12  # the most that work on the event loop may cost
@@ -18,8 +18,8 @@ RATED = 1 / 2_000  # to predict the rating of one item of the catalogue
 
 
 def of_list(request: Request, catalogue_size: int) -> float:
-    """Its ratings and ids are lists, as a body gives them. A `History` is cheaper: it needs no reading."""
-    events = request.ratings.items.size // 3 if type(request.ratings) is History else len(request.ratings)
+    """Its ratings and ids are lists, as a body gives them. A known user's history is read already."""
+    events = known.history.items.size // 2 if type(known := request.ratings) is User else len(request.ratings)
     cost: float = 1 + events * EVENT + request.k * ITEM
     if request.exclude:
         cost += len(request.exclude) * ID  # type: ignore[arg-type]

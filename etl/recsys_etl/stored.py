@@ -33,7 +33,7 @@ class Stored:
         notes = [f"Taken from the service: {home.users.count(dataset):,} events and {len(items):,} items."]
         if others := [repr(item_id) for item_id in contents if item_id not in items]:
             notes.append(
-                f"{len(others):,} stored items have ids that a dataset cannot hold, such as {others[0]}."
+                f"Stored items whose id a dataset cannot hold, such as {others[0]}: {len(others):,}."
             )
         return cls(erased, partial(home.users.export, dataset), items, notes)
 

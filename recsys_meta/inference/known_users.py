@@ -1,7 +1,7 @@
 """Lists by user id, from the user's events in a dataset and any that came since."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -16,18 +16,18 @@ from recsys_meta.data.scales import converted, ends
 from recsys_meta.data.user_index import UserIndex, normal_id
 from recsys_meta.inference.answer import Answer
 from recsys_meta.inference.events import read_time
-from recsys_meta.inference.histories import LATEST_EVENTS
+from recsys_meta.inference.histories import LATEST_EVENTS, User, narrow
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.inference.request import ItemId, Time
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, PLAIN, RATING, TIMESTAMP, is_negative, kind_name
 
 # The columns of a user's events. Items and kinds are the model's codes, and ratings are on its scale.
 ITEM, VALUE, TIME, KIND, SIZE, SOURCE, HAS_STARS = range(7)
-FILED, POSTED, RATED = range(
-    3
-)  # sources: the dataset, a posted event, or a bare rating with no time of its own
+# Their sources: the dataset, a posted event, or a bare rating with no time of its own.
+FILED, POSTED, RATED = range(3)
 NO_EVENTS = np.empty((0, 7))
 KEPT_WHOLE = 2 * LATEST_EVENTS  # of the events before these, only each item's last is kept
+MOST_READ = 5_000  # the latest events that any model adapts to
 MOST_NAMED = 1_000  # unknown items or kinds in an answer
 DAY = 86_400
 
@@ -39,10 +39,7 @@ class Past:
     events: np.ndarray  # [events, 7], oldest first
     unknown_items: list[str] = field(default_factory=list)
     unknown_events: list[str] = field(default_factory=list)
-    read: dict[bool, History] = field(default_factory=dict)  # as the model takes it, by `repeats`
-
-    def noted(self, answer: Answer) -> Answer:
-        return replace(answer, unknown_items=self.unknown_items, unknown_events=self.unknown_events)
+    read: dict[bool, User] = field(default_factory=dict)  # as the model takes it, by `repeats`
 
 
 class KnownUsers:
@@ -79,11 +76,10 @@ class KnownUsers:
         Example:
             users.recommend("14911", where={"colour": ["blue"]})
         """
-        past = self.past(normal_id(user_id), moment(now))
-        history = self.for_model(past, repeats)
-        return past.noted(self.model.recommend(history, k, now=now, repeats=repeats, **options))
+        history = self.history(user_id, now, repeats)
+        return self.model.recommend(history, k, now=now, repeats=repeats, **options)
 
-    def history(self, user_id: ItemId, now: Time | None = None, repeats: bool = False) -> History:
+    def history(self, user_id: ItemId, now: Time | None = None, repeats: bool = False) -> User:
         """The user's events, to give the model as `ratings` along with the same `now` and `repeats`.
 
         Example:
@@ -94,12 +90,14 @@ class KnownUsers:
     def past(self, user_id: str, until: float) -> Past:
         return self._joined(self._filed(user_id), Past(NO_EVENTS), until)
 
-    def for_model(self, past: Past, repeats: bool) -> History:
+    def for_model(self, past: Past, repeats: bool) -> User:
         if repeats not in past.read:
-            history = _as_history(past.events, repeats)
+            history, hidden = narrow(_as_history(past.events, repeats), self.model.scorer.codebook, False)
+            if history.items.size > MOST_READ:
+                history = history.keep(slice(-MOST_READ, None))
             if np.isnan(history.times[0, 0]):  # in catalogue order, as ratings without times are read
                 history = history.keep(np.argsort(history.items[0], kind="stable"))
-            past.read[repeats] = history
+            past.read[repeats] = User(history, hidden, past.unknown_items, past.unknown_events)
         return past.read[repeats]
 
     def stored(self, columns: Sequence[Sequence[Any]]) -> Past:
@@ -141,9 +139,8 @@ class KnownUsers:
             events[:, TIME] = np.minimum(events[:, TIME], until)
         if earlier.unknown_items or added.unknown_items:
             events = events[events[:, ITEM] != BLANK]
-        if (
-            self._scale and not (has_stars := events[:, HAS_STARS] > 0).all()
-        ):  # a view does not outweigh stars
+        if self._scale and not (has_stars := events[:, HAS_STARS] > 0).all():
+            # A view of an item does not undo the one star that the user gave it.
             outweighed = np.isin(events[:, ITEM], events[has_stars, ITEM]) & ~has_stars
             events = events[~(outweighed & is_liked(events[:, VALUE], self._scale))]
         if len(events) > KEPT_WHOLE:

@@ -8,7 +8,6 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, BeforeValidator, Field
 
-from recsys_api import costs
 from recsys_api.access import Level, Policy
 from recsys_api.routers.answers import as_request
 from recsys_api.routers.events import checker_without_model, store
@@ -161,17 +160,7 @@ async def _list(user_id: str, asked: Listing | ListQuery, dataset: str | None, s
     # A read of SQLite waits for no writer, and takes less time than a change of thread.
     past = users.past_within(user_id, until, READ_ON_THE_LOOP) if service.home.database.is_sqlite else None
     past = past or await run_in_threadpool(users.past, user_id, until)
-    request = as_request(users.for_model(past, asked.repeats), asked)
-    if not (past.unknown_items or past.unknown_events):
-        return await served.recommend(request)
-
-    def work() -> Response:
-        [answer] = served.recommender.recommend_many([request])
-        if isinstance(answer, Exception):
-            raise answer
-        return served.reply(past.noted(answer))
-
-    return await served.run(costs.of_list(request, len(served.recommender.catalogue)), work)
+    return await served.recommend(as_request(users.for_model(past, asked.repeats), asked))
 
 
 def _dataset_of(user_id: str, service: Service, dataset: str | None) -> str:
