@@ -1,12 +1,15 @@
 """Lists by user id, against the list for the same events when they are posted."""
 
+import json
 import sqlite3
 from contextlib import closing
 
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
+from recsys_cli.main import app
 from recsys_etl import job
 from recsys_etl.table import read
 from recsys_meta import Dataset, train
@@ -232,3 +235,25 @@ def test_item_ids_follow_one_rule_and_old_ones_do_not_stop_an_etl(client, home, 
         home.items.put("shop", item_id, {"title": "Intruder"})
     titles = etl().items["title"].to_pylist()
     assert "Seven" in titles and "Intruder" not in titles
+
+
+def test_trends_reach_every_worker_a_restart_and_the_command_line(start, home, shop, orders, monkeypatch):
+    model = train(shop[0], epochs=1, epoch_size=256, refit=False)
+    home.models.publish(model, "shop")
+    first, second = start(), start()
+    assert by_id(second, "5") == posted(second, own(orders, "5"))
+    events = [{"user_id": user, "item_id": "149", "timestamp": START + 10**7 + user} for user in range(50)]
+    first.post("/v1/events?wait=true", json={"events": events}).raise_for_status()
+    now = START + 2 * 10**7
+    expected = model.with_events(events).recommend(k=200, now=now).item_ids
+    assert expected != model.recommend(k=200, now=now).item_ids
+
+    def listed(reply):
+        return [item["item_id"] for item in reply["items"]]
+
+    assert listed(posted(second, [], now=now)) == listed(posted(start(), [], now=now)) == expected
+    monkeypatch.setenv("RECSYS_HOME", str(home.folder))
+    printed = CliRunner().invoke(app, f"recommend -k 200 --now {now} --json", catch_exceptions=False).stdout
+    assert listed(json.loads(printed)) == expected
+    together = second.get("/v1/items/7/together?k=3").json()["items"]
+    assert together == model.together("7", 3).items
