@@ -100,9 +100,8 @@ def _clean(
     additions: Additions,
 ) -> Cleaned:
     """Create the view `usable`, of the rows without a problem."""
-    without_erased(database, cleaning.joined(database, raw, settings.day_first), additions.erased).to_table(
-        "typed"
-    )
+    rows = cleaning.joined(database, raw, settings.day_first)
+    without_erased(database, rows, additions.erased).to_table("typed")
     rows = with_order_kinds(without_stand_ins(database.table("typed")))
     rows, scale, notes = read_ratings(rows, settings, RATING in raw[0].columns)
     rows = without_stray_times(rows)

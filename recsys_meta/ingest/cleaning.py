@@ -1,7 +1,6 @@
 """Turns raw rows into typed ones, and accounts for each row that is left out.
 
-Raw rows have `user_id`, `item_id`, maybe `rating`, `timestamp`, `event`, `amount` and `session`, all of any
-type, and:
+Raw rows have the columns that `ColumnNames` picks, of any type, and:
 
 - `position`: `source * LINES + line`, which orders them and says where each came from;
 - `problem`: NULL, or why a reader already knows that the row is of no use.

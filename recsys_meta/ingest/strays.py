@@ -59,6 +59,8 @@ def without_stand_ins(rows: DuckDBPyRelation) -> DuckDBPyRelation:
             name: count for name, count in top if name.lower() in map(str.lower, (*STAND_INS, NO_UUID))
         }
         most = max((count for name, count in top if name not in suspects), default=0)
+        if key == ITEM_ID and "0" in suspects and rows.filter("item_id = '1'").limit(1).fetchall():
+            del suspects["0"]  # items that are numbered from 0, the best seller first
         for name, count in suspects.items():
             if count >= FEWEST_SHARED and count > most * (4 if name == "0" else 1):
                 rows = cleaning.flagged(rows, f"{key} = '{name}'", problem)

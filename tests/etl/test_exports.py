@@ -31,10 +31,11 @@ def every(step, value, values):
 @pytest.mark.parametrize("nobody", ["(not set)", "undefined", "null", "guest", "0"])
 def test_a_stand_in_is_no_user_or_item(nobody):
     assert dropped(build(user=every(4, nobody, PAIRS["user"]))) == {"missing user": 50}
-    assert dropped(build(item=every(2, nobody, PAIRS["item"].astype(str)))) == {"missing item": 100}
+    assert dropped(build(item=every(2, nobody, (PAIRS["item"] + 100).astype(str)))) == {"missing item": 100}
 
 
-def test_a_user_called_zero_is_one_like_any_other():
+def test_zero_may_be_an_id_like_any_other():
+    assert dropped(build(item=every(2, 0, PAIRS["item"]))) == {}
     assert build(user=[row // 25 for row in range(200)]).manifest.users == 8
 
 
