@@ -13,6 +13,7 @@ from recsys_meta.inference.ranking import Eligible, Ranked, best, top, top_of
 from recsys_meta.inference.scorer import Scorer
 
 LARGE = 50_000  # items, from which a catalogue is cut into cells
+MOST_STRAYS = 2_000  # added or changed items, beyond which they get cells of their own
 FIRST_LOOK = 50  # items, beyond twice k, that set the score to beat
 TOO_FEW = 4_000  # items that pass the filters: scoring them all beats looking for them
 TOO_MANY = 1 / 4  # of the catalogue: scoring all beats gathering so many rows
@@ -20,11 +21,14 @@ MADE_UP_USERS, FAMOUS = 256, 20_000
 
 
 def with_index(scorer: Scorer) -> Scorer:
-    """The same scorer, unless it has a ranking head and a large catalogue."""
-    if scorer.items.keys is None or scorer.item_count < LARGE:
+    """With cells for all but a few items, if it has a ranking head and a large catalogue. Else the same."""
+    index, keys = scorer.index, scorer.items.keys
+    if keys is None or scorer.item_count < LARGE or (index and len(index.strays) <= MOST_STRAYS):
         return scorer
-    index = IvfIndex.build(scorer.items.keys[:BLANK], scorer.counts[:BLANK], _typical_queries(scorer))
-    return replace(scorer, index=index)
+    rows, queries = index.strays if index else np.arange(scorer.item_count), _typical_queries(scorer)
+    features = scorer.trends.features[rows] if scorer.trends else np.empty((len(rows), 0), np.float32)
+    built = IvfIndex.build(keys.take(rows, 0), features, scorer.counts[rows], queries)
+    return replace(scorer, index=index.joined(built, queries) if index else built).with_trends(scorer.trends)
 
 
 def search(scorer: Scorer, taste: Taste, eligible: Sequence[Eligible], k: int, by_rating: bool) -> Ranked:
@@ -61,7 +65,7 @@ def _search_cells(scorer: Scorer, taste: Taste, eligible: Eligible, k: int) -> R
     totals = index.sizes(order).cumsum() * (passing / scorer.item_count)
     looked = totals.searchsorted(wanted) + 1
     linked = [] if taste.linked is None else [taste.linked[0]]
-    first = best_of(index.rows(order[:looked]), index.strays, *linked)
+    first = best_of(index.rows(order[:looked]), index.strays, index.hot, *linked)
     promising = np.count_nonzero(ceilings >= (first.scores[0, -1] if first.rows.size == k else -np.inf))
     if promising <= looked:
         return first

@@ -155,11 +155,13 @@ class Scorer:
         )
 
     def with_events(self, events: Stream) -> Self:
-        if not self.trends:
+        return self.with_trends(self.trends and self.trends.with_events(events))
+
+    def with_trends(self, trends: Trends | None) -> Self:
+        if not trends:
             return self
-        trends = self.trends.with_events(events)
-        trends.features  # noqa: B018 (worked out here, and not in the next request)
-        return replace(self, trends=trends)
+        features = trends.features  # worked out here, and not in the next request
+        return replace(self, trends=trends, index=self.index and self.index.following(features))
 
     def _trained_rows(self, rows: np.ndarray) -> np.ndarray:
         return np.where(rows < self.item_count - self.codebook.added_items, rows, BLANK)

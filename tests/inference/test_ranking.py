@@ -4,10 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
+from recsys_meta import Recommender
 from recsys_meta.data.arrays import BLANK, Items, Taste
 from recsys_meta.data.features import Vocabulary
 from recsys_meta.data.history import stack
-from recsys_meta.inference import retrieval
+from recsys_meta.inference import ivf, retrieval
 from recsys_meta.inference.fused_graph import FusedGraph
 from recsys_meta.inference.predictions import RatingDistribution
 from recsys_meta.inference.ranking import Eligible, best, top
@@ -93,6 +94,34 @@ def test_cells_are_stored_with_the_scorer(trained, tmp_path, monkeypatch):
     scorer.save(tmp_path)
     loaded = Scorer.load(tmp_path).index
     assert all(np.array_equal(table, getattr(loaded, name)) for name, table in vars(scorer.index).items())
+
+
+def test_cells_follow_the_default_model_and_find_what_events_made_hot(trained, ratings, monkeypatch):
+    for name, value in {"LARGE": 100, "TOO_FEW": -1_000, "FIRST_LOOK": 0, "TOO_MANY": 1}.items():
+        monkeypatch.setattr(retrieval, name, value)
+    monkeypatch.setattr(ivf, "CELL_SIZE", 10)
+    monkeypatch.setattr(ivf, "MOST_HOT", 3)
+    exact = trained("ctml-plus")
+    indexed = Recommender.build(exact.card, exact.catalogue.table, exact.scorer, exact.scorer)
+    assert len(indexed.scorer.index.centres) > 5
+    assert indexed.recommend(ratings, 3).item_ids == exact.recommend(ratings, 3).item_ids
+
+    last = exact.scorer.rank(exact.scorer.adapt(exact._lists.histories.read({}).history))[0].argsort()[:8]
+    events = [{"user_id": user, "item_id": item} for user in range(50) for item in exact.catalogue.ids[last]]
+    scorer = indexed.with_events([event | {"rating": 5} for event in events]).scorer
+    query = np.r_[np.zeros(scorer.items.keys.shape[1]), 1, 0, 0, 0, 1].astype(np.float32)[None]
+    found = retrieval.search(scorer, Taste(query, query), [Eligible([], None)], 8, False)
+    assert set(found.rows[0]) == set(last) > set(scorer.index.hot)
+
+
+def test_many_changed_items_get_cells_of_their_own(large):
+    rows = np.arange(ITEMS - 2_000, ITEMS + 2_000)
+    keys = -large.items.keys[:4_000]
+    scorer = retrieval.with_index(large.with_items(rows, keys, ITEMS + 2_000))
+    assert not len(scorer.index.strays) and sorted(scorer.index.members) == list(range(ITEMS + 2_000))
+    taste, choices = Taste(keys[:40], keys[:40]), [Eligible([], None)] * 40
+    found, exact = (find(scorer, taste, choices, 10, False).rows for find in (retrieval.search, top))
+    assert (found == exact).mean() > 0.97 and np.isin(found, rows).mean() > 0.5
 
 
 def test_figures_of_a_distribution():
