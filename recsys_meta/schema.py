@@ -105,6 +105,7 @@ class Manifest(Record):
     items: int
     episodes: dict[str, int]  # by period: train, validation, test
     kinds: tuple[EventKind, ...] = ()
+    items_as_of: datetime | None = None  # when the team's item table was written; it outdates earlier changes
     rows_read: int = 0  # those kept as `ratings`, and those dropped
     dropped: dict[str, Dropped] = {}  # by reason
     notes: tuple[str, ...] = ()  # what was decided on the user's behalf

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from starlette.exceptions import HTTPException
@@ -35,13 +36,14 @@ class Loaded(NamedTuple):
 class ModelRegistry:
     def __init__(self, home: Home, metrics: Metrics) -> None:
         self._home, self._metrics, self._lanes = home, metrics, Lanes()
-        # By name, and the default also under None. It is replaced whole, never changed.
+        # By name, the default also under None, and pinned versions as "name:version". It is replaced whole.
         self._loaded: dict[str | None, Loaded | None] = {}
         self.complete = True  # False while some live version, or its dataset, does not load
 
     @property
     def versions(self) -> dict[str, int]:
-        return {name: loaded.served.version for name, loaded in self._loaded.items() if name and loaded}
+        models = self._loaded.items()
+        return {name: loaded.served.version for name, loaded in models if name and loaded and ":" not in name}
 
     @property
     def follow_events(self) -> bool:
@@ -77,7 +79,7 @@ class ModelRegistry:
                     return loaded
             raise NotFoundError(f"no model was trained on a dataset {dataset!r}", "dataset")
         if name not in models:
-            raise no_such_model(name, [known for known in models if known])
+            raise no_such_model(name, [known for known in models if known and ":" not in known])
         if (loaded := models[name]) is None:
             raise HTTPException(503, "this model's files do not load: the server's log has the cause")
         if dataset not in (None, loaded.stored.dataset):
@@ -91,12 +93,13 @@ class ModelRegistry:
         )
         return any(item_id in served.recommender.catalogue.rows for served in models)
 
-    def refresh(self) -> None:
-        """Load what has changed, then switch to it in one step."""
+    def refresh(self, pinned: Sequence[ModelVersion] = ()) -> None:
+        """Load what has changed, then switch to it in one step. Pinned versions are served, live or not."""
         default, versions = self._home.models.default(), self._home.models.servable()
         revisions = self._home.items.revisions()
         live = {version.name: version for version in versions if version.live}
-        best = {name: self._best(version, versions, revisions) for name, version in live.items()}
+        live |= {f"{version.name}:{version.version}": version for version in pinned}
+        best = {name: self._best(name, version, versions, revisions) for name, version in live.items()}
         loaded = {name: found and self._with_users(found) for name, found in best.items()}
         self.complete = all(
             found and found.users and found.stored.key == live[name].key for name, found in loaded.items()
@@ -128,13 +131,14 @@ class ModelRegistry:
             return loaded._replace(users=None)
 
     def _best(
-        self, live: ModelVersion, versions: list[ModelVersion], revisions: dict[str, int]
+        self, name: str, live: ModelVersion, versions: list[ModelVersion], revisions: dict[str, int]
     ) -> Loaded | None:
-        """The live version; if it does not load, the one being served, or else the one live before."""
-        current = self._loaded.get(live.name)
-        before = [
-            old for old in versions if (old.name, old.version) == (live.name, live.model.previous_version)
-        ]
+        """The live version; if it does not load, the one being served, or else the one live before.
+
+        `name` is the key in `_loaded`, so a pinned version has no stand-in.
+        """
+        current = self._loaded.get(name)
+        before = [old for old in versions if old.name == name and old.version == live.model.previous_version]
         for stored in [live, current.stored] if current else [live, *before]:
             try:
                 return self._load(stored, revisions.get(stored.dataset, 0), current)

@@ -173,12 +173,25 @@ class Deletion(Base):
 
 
 class ItemChange(Base):
+    """All that was said of one item since its dataset's item table. Times are seconds since 1970."""
+
     __tablename__ = "item_changes"
+    __table_args__ = (Index("ix_item_changes_revision", "dataset", "revision", "item_id"),)
     dataset: Mapped[str] = mapped_column(primary_key=True)
     item_id: Mapped[str] = mapped_column(primary_key=True)
-    content: Mapped[dict[str, Any] | None]  # title and fields; None leaves them as the model has them
+    content: Mapped[dict[str, Any] | None]  # the title, fields and attributes that were set
+    times: Mapped[dict[str, Any] | None]  # when each was, unless at `listed_at`
     withdrawn: Mapped[bool]
+    listed_at: Mapped[float | None]  # when it was last put or withdrawn
     revision: Mapped[int]
+
+
+class CatalogueState(Base):
+    __tablename__ = "catalogues"
+    dataset: Mapped[str] = mapped_column(primary_key=True)
+    attributes: Mapped[dict[str, Any]]  # their kinds, by name
+    filter: Mapped[dict[str, Any] | None]  # a `where` for every list
+    revision: Mapped[int]  # of the latest change to these or to an item
 
 
 class Worker(Base):
