@@ -92,8 +92,7 @@ class Conv4(Backbone):
     def __init__(self, config: ImageConfig, widths: Sequence[int] | None = None) -> None:
         widths = [config.colours, *(widths or [config.channels] * 4)]
         blocks = [[Layer(*pair, stride=2 if config.strided else 1)] for pair in pairwise(widths)]
-        side = -(-config.size // 16) if config.strided else config.size // 16
-        super().__init__(blocks, 1 if config.global_pool else side**2)
+        super().__init__(blocks, 1 if config.global_pool else config.final_side**2)
         self.strided = config.strided
 
     def join(self, layers: list[Step], hidden: Tensor) -> Tensor:

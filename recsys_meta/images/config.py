@@ -1,6 +1,6 @@
 """The settings that every image method has, and presets of them."""
 
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -37,6 +37,9 @@ class ImageConfig(LoopConfig):
     gradient_clip: PositiveFloat | None = 10.0
     patience: PositiveInt | None = None
 
+    # What models were trained with before a setting existed, where that is not its default.
+    former: ClassVar[dict[str, Any]] = {}
+
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         if self.jigsaw and self.size % 2:
@@ -50,6 +53,11 @@ class ImageConfig(LoopConfig):
     @property
     def colours(self) -> int:
         return 1 if self.grey else 3
+
+    @property
+    def final_side(self) -> int:
+        """Of an image after Conv-4."""
+        return -(-self.size // 16) if self.strided else self.size // 16
 
 
 # A method takes from a preset the settings that it has.

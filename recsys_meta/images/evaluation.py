@@ -31,6 +31,9 @@ class Result(Record):
 class Routing(Record):
     sharpness: float  # the mean row maximum, which is 1 for a permutation
     distinct: int  # among the inspected tasks, once rounded; 1 if the task makes no difference
+    # The share of channels that two tasks route differently, if they are of one set and if they are of two.
+    within_sets: float
+    between_sets: float | None
 
 
 class ImageReport(Record):
@@ -77,7 +80,7 @@ def evaluate(model: ImageModel, sampler: TaskSampler, tasks: int = 1000) -> Imag
         tasks=tasks,
         classes=dict(zip(sampler.names, sampler.owners.bincount().tolist(), strict=True)),
         results=results,
-        routing=_routing(seen["routing"].flatten(0, 1)) if "routing" in seen else None,
+        routing=describe_routing(seen["routing"]) if "routing" in seen else None,
         clusters=diagnose({name: values.flatten(0, 1) for name, values in seen.items()}),
     )
 
@@ -96,9 +99,17 @@ def trace_paths(learner: Learner, sampler: TaskSampler) -> dict[str, torch.Tenso
     }
 
 
-def _routing(matrices: torch.Tensor) -> Routing:
+def describe_routing(matrices: torch.Tensor) -> Routing:
+    """matrices [sets, tasks, channels, channels]"""
+    sources = matrices.argmax(3).flatten(0, 1)
+    first, second = torch.triu_indices(len(sources), len(sources), 1)
+    differences = (sources[first] != sources[second]).double().mean(1)
+    same_set = first // matrices.shape[1] == second // matrices.shape[1]
     return Routing(
-        sharpness=sharpness(matrices).mean().item(), distinct=len(matrices.argmax(2).unique(dim=0))
+        sharpness=sharpness(matrices).mean().item(),
+        distinct=len(sources.unique(dim=0)),
+        within_sets=differences[same_set].mean().item(),
+        between_sets=None if same_set.all() else differences[~same_set].mean().item(),
     )
 
 

@@ -44,6 +44,6 @@ class ImageModel:
         storage.verify(Path(folder), KIND)
         card = storage.read_json(Path(folder, "card.json"), ImageCard)
         kind = load_method(card.method)
-        learner = kind(kind.Config.of(card.config), card.training_classes)
+        learner = kind(kind.Config.of(kind.Config.former | card.config), card.training_classes)
         learner.load_state_dict(safetensors.torch.load_file(Path(folder, "weights.safetensors")))
         return cls(card, learner.to(choose_device(device)).eval())

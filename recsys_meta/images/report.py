@@ -47,6 +47,11 @@ def notes(report: ImageReport) -> list[str]:
             f"The router's mean row maximum is {routing.sharpness:.3f}; a permutation has 1. "
             f"Different routings among {INSPECTED_TASKS * len(report.classes)} tasks: {routing.distinct}."
         )
+        if routing.between_sets is not None:
+            found.append(
+                f"Two tasks of one set route {routing.within_sets:.0%} of the channels differently, "
+                f"and tasks of two sets {routing.between_sets:.0%}."
+            )
     for source in ("feature", "path"):
         if clusters := report.clusters.get(f"{source}_clusters"):
             found.append(

@@ -43,6 +43,7 @@ class Modulation(NamedTuple):
     feature_assignment: Tensor | None
     path_assignment: Tensor | None
     shortcut_assignment: Tensor | None
+    path_embedding: Tensor | None
 
 
 class Modulator(nn.Module):
@@ -84,12 +85,21 @@ class Modulator(nn.Module):
         if self.config.sources != "path":
             logits = self._add(logits, feature_share, features, feature_assignment, self.feature_clusters)
         if self.config.sources != "features":
-            assignment = shortcut_assignment if path is None else path_assignment
+            assignment = self.gating_assignment(path_assignment, shortcut_assignment)
             logits = self._add(logits, path_share, path_embedding, assignment, self.path_clusters)
-        return Modulation(logits.sigmoid(), feature_assignment, path_assignment, shortcut_assignment)
+        assignments = feature_assignment, path_assignment, shortcut_assignment
+        return Modulation(logits.sigmoid(), *assignments, path_embedding)
+
+    def read_path(self, path: list[Tensor]) -> list[Tensor]:
+        """The path as its learner gets it."""
+        return path
 
     def embed_path(self, path: list[Tensor]) -> Tensor:
-        return self.path_embedding(self.path_learner(path))
+        return self.path_embedding(self.path_learner(self.read_path(path)))
+
+    def gating_assignment(self, rehearsed: Tensor | None, guessed: Tensor | None) -> Tensor | None:
+        """The path assignment that sets the gate."""
+        return guessed if rehearsed is None else rehearsed
 
     def shortcut_loss(self, modulation: Modulation) -> Tensor | float:
         if modulation.shortcut_assignment is None or modulation.path_assignment is None:
@@ -102,11 +112,10 @@ class Modulator(nn.Module):
         seen = {name: value for name, value in self(features, path)._asdict().items() if value is not None}
         if path is None:
             return seen
-        seen["path_embedding"] = self.embed_path(path)
         if "weight" in self.config.path_inputs:
             seen["path"] = torch.stack(path, 1)[:, :, self.config.path_inputs.index("weight")]
         if isinstance(self.path_learner, GruPathLearner):
-            seen["reset_gates"], seen["update_gates"] = self.path_learner.mean_gates(path)
+            seen["reset_gates"], seen["update_gates"] = self.path_learner.mean_gates(self.read_path(path))
         return seen
 
     def _add(

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from recsys_meta.images.methods.base import Mode
+from recsys_meta.images.methods.encoders import ImageEncoder
 from recsys_meta.images.methods.layers import (
     AutoencoderConfig,
     GatedMaml,
-    ImageEncoder,
     set_autoencoder,
     with_labels,
 )
@@ -49,7 +49,10 @@ class Arml(GatedMaml):
 
     def __init__(self, config: AutoencoderConfig, classes: int) -> None:
         super().__init__(config, classes)
-        self.encoder, self.graph = ImageEncoder(config, config.task_width), KnowledgeGraph(config.task_width)
+        self.encoder, self.graph = (
+            ImageEncoder(config, config.task_width, config.encoder),
+            KnowledgeGraph(config.task_width),
+        )
         self.of_prototypes = set_autoencoder(config, config.task_width + config.ways)
         self.of_graph = set_autoencoder(config, config.task_width)
         self.gate = nn.Linear(2 * config.task_width, self.gates)

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from recsys_meta.images.methods.base import Mode
+from recsys_meta.images.methods.encoders import ImageEncoder
 from recsys_meta.images.methods.layers import (
     AutoencoderConfig,
     GatedMaml,
-    ImageEncoder,
     set_autoencoder,
     with_labels,
 )
@@ -38,7 +38,7 @@ class Hsml(GatedMaml):
 
     def __init__(self, config: AutoencoderConfig, classes: int) -> None:
         super().__init__(config, classes)
-        self.encoder = ImageEncoder(config, config.task_width)
+        self.encoder = ImageEncoder(config, config.task_width, config.encoder)
         self.autoencoder = set_autoencoder(config, config.task_width + config.ways)
         self.tree = ClusterTree(config.task_width)
         self.gate = nn.Linear(2 * config.task_width, self.gates)

@@ -1,4 +1,4 @@
-"""What HSML, ARML and CTML share: a gated start, an image encoder and a set autoencoder."""
+"""What HSML, ARML and CTML share: a gated start and a set autoencoder."""
 
 from math import prod
 from typing import Literal
@@ -8,9 +8,16 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from recsys_meta.images.config import ImageConfig
+from recsys_meta.images.methods.encoders import EncoderName
 from recsys_meta.images.methods.maml import Maml, MamlConfig
 from recsys_meta.meta.inner_loop import unflatten
+
+
+class GatedConfig(MamlConfig):
+    task_width: PositiveInt = 128
+    encoder: EncoderName = "conv4"
+
+    former = {"encoder": "shallow"}
 
 
 class GatedMaml(Maml):
@@ -18,7 +25,7 @@ class GatedMaml(Maml):
 
     gain = 2.0
 
-    def __init__(self, config: MamlConfig, classes: int) -> None:
+    def __init__(self, config: GatedConfig, classes: int) -> None:
         super().__init__(config, classes)
         self.gates = sum(shape[0] if self.backbone.large else prod(shape) for shape in self.shapes)
 
@@ -37,21 +44,7 @@ class GatedMaml(Maml):
         return torch.cat([part.mean(2) for part in parts], 1).unflatten(0, values.shape[:2])
 
 
-class ImageEncoder(nn.Sequential):
-    """Images [..., channels, size, size] -> [..., width]. Batch norm would hide which set a task is from."""
-
-    def __init__(self, config: ImageConfig, width: int) -> None:
-        pool, norm = nn.MaxPool2d(3, stride=2, padding=1), nn.LocalResponseNorm(9, alpha=1e-3)
-        first, second = (nn.Conv2d(inputs, 32, 5, padding=2) for inputs in (config.colours, 32))
-        dense = nn.Linear(32 * (-(-config.size // 4)) ** 2, 384), nn.ReLU(), nn.Linear(384, width), nn.ReLU()
-        super().__init__(first, pool, nn.ReLU(), norm, second, nn.ReLU(), norm, pool, nn.Flatten(), *dense)
-
-    def forward(self, images: Tensor) -> Tensor:
-        return super().forward(images.flatten(0, -4)).unflatten(0, images.shape[:-3])
-
-
-class AutoencoderConfig(MamlConfig):
-    task_width: PositiveInt = 128
+class AutoencoderConfig(GatedConfig):
     aggregator: Literal["gru", "mean"] = "gru"  # "mean" ignores the order of the rows
     reconstruction_weight: NonNegativeFloat = 0.01
 
