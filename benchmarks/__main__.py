@@ -21,14 +21,15 @@ NAMES = [
     "training",
     "large_training",
 ]
+STUDIES = ["clusters", "mixture"]  # of accuracy. They take long, and so run only by name
 
 
 def main(name: str | None = None, *options: str) -> int:
     if name is None:
         # A process each, so that none inherits another's threads or memory.
         return max(subprocess.call([sys.executable, "-m", "benchmarks", each]) for each in NAMES)
-    if name not in NAMES:
-        print(f"{__doc__}\nNAME is one of {', '.join(NAMES)}")
+    if name not in NAMES + STUDIES:
+        print(f"{__doc__}\nNAME is one of {', '.join(NAMES + STUDIES)}")
         return 0 if name == "--help" else 2
     print(f"# {name} ({hardware()})\n", flush=True)
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)

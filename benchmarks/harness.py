@@ -31,6 +31,20 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
     print(f"{title}\n\n{table}\n", flush=True)
 
 
+def print_runs(title: str, runs: Mapping[str, Sequence[Mapping[str, float]]]) -> None:
+    """A row for each label: each figure's mean over its runs, and its deviation if there are several."""
+
+    def summary(values: list[float]) -> str:
+        return " ± ".join(f"{of(values):.3f}" for of in [statistics.mean, statistics.stdev][: len(values)])
+
+    names = list(dict.fromkeys(name for own in runs.values() for name in own[0]))
+    rows = [
+        [label, *(summary([run[name] for run in own if name in run]) for name in names)]
+        for label, own in runs.items()
+    ]
+    print_table(title, ["method", *names], rows)
+
+
 def hardware() -> str:
     return f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
 

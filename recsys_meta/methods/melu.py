@@ -11,7 +11,8 @@ from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.history import History
 from recsys_meta.meta.inner_loop import Objective, descend, differentiate
 from recsys_meta.methods.episode_batches import EpisodeConfig
-from recsys_meta.methods.layers import FastLayers, ItemEmbedding, UserEmbedding, beside
+from recsys_meta.methods.factor_start import item_embedding
+from recsys_meta.methods.layers import FastLayers, UserEmbedding, beside
 from recsys_meta.methods.network import Network
 
 
@@ -26,6 +27,7 @@ class AdaptingConfig(EpisodeConfig):
 
 class MeluConfig(AdaptingConfig):
     hidden: tuple[PositiveInt, ...] = (32, 16)
+    factor_spread: NonNegativeFloat = 0.0  # above 0, item ids start from factors of the ratings, of this size
 
 
 class Melu(Network):
@@ -43,7 +45,7 @@ class Melu(Network):
 
     def __init__(self, config: MeluConfig, data: TrainingData) -> None:
         super().__init__(config, data)
-        self.items = ItemEmbedding(data, config.field_width)
+        self.items = item_embedding(data, config.field_width, config.factor_spread)
         self.users = UserEmbedding(data, config.field_width, config.known_users)
         self.layers = FastLayers(
             [self.users.width + self.items.width, *config.hidden, 1], self.mean_stars, self.gain

@@ -14,7 +14,8 @@ from recsys_meta.data.features import MISSING
 from recsys_meta.data.history import History
 from recsys_meta.meta.inner_loop import descend, differentiate
 from recsys_meta.methods.episode_batches import EpisodeBatch, EpisodeBatches
-from recsys_meta.methods.layers import FastLayers, ItemEmbedding, beside
+from recsys_meta.methods.factor_start import item_embedding
+from recsys_meta.methods.layers import FastLayers, beside
 from recsys_meta.methods.melu import Melu, MeluConfig
 from recsys_meta.methods.network import Network
 
@@ -104,7 +105,7 @@ class MetaHin(Network):
 
     def __init__(self, config: MetaHinConfig, data: TrainingData) -> None:
         super().__init__(config, data)
-        self.items = ItemEmbedding(data, config.field_width)
+        self.items = item_embedding(data, config.field_width, config.factor_spread)
         self.paths = MetaPaths(data, self.items.id_rows.numpy(), config.walks, config.seed)
         self.encoder = FastLayers([self.items.width, config.context_width])
         self.layers = FastLayers(
