@@ -54,6 +54,7 @@ def _examples(service: Service) -> tuple[dict[str, Any], dict[str, Any]]:
         "user_id": "example-user",
         "name": served.name,
         "evaluation_id": 1,
+        "experiment": "example",
         "id": 1,
     }
     return parameters, {
@@ -65,5 +66,9 @@ def _examples(service: Service) -> tuple[dict[str, Any], dict[str, Any]]:
         "store_ratings": {"ratings": ratings},
         "recommend_to_user_with_options": {"k": 5, "explain": True},
         "promote": {"version": served.version},
+        "start_experiment": {
+            "name": parameters["experiment"],
+            "arms": [{"name": name, "model": served.name} for name in ("a", "b")],
+        },
         "start_evaluation": {"model": served.name},
     }

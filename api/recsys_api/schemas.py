@@ -110,6 +110,7 @@ class ListOptions(Body):
     explain: bool = Field(False, description="Adds `because`: the ratings that moved each item most.")
     adaptation: Adaptation = "shortcut"
     repeats: bool = Field(False, description="Lets the user's own items come back, as in 'buy again'.")
+    experiment: bool = Field(True, description="False keeps a preview or the like out of any experiment.")
 
 
 def _few(wanted: Any) -> Any:
@@ -154,8 +155,15 @@ class Reply(BaseModel):
     unknown_events: list[str] = Field(description="Kinds that the model has not seen, read as plain events.")
 
 
+class Assignment(BaseModel):
+    name: str
+    arm: str
+    external: bool = Field(description="If true, `items` is empty: show this user a list of your own.")
+
+
 class Recommendations(Reply):
     items: list[Recommended]
+    experiment: Assignment | None = Field(None, description="Only for a user who is in one.")
 
 
 DatasetQuery = Annotated[Name | None, Query(description="By default, the default model's.")]

@@ -10,18 +10,21 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from recsys_api.experiments import RunningExperiment
 from recsys_api.jobs import Jobs
 from recsys_api.metrics import Metrics
 from recsys_api.registry import ModelRegistry
 from recsys_api.settings import Settings
 from recsys_api.writer import EventWriter
 from recsys_store.database import DatabaseError
+from recsys_store.exposures import Recorder
 from recsys_store.home import Home
 from recsys_store.workers import BEAT
 
 log = logging.getLogger(__name__)
 
 POLL = 0.2  # seconds between looks for a change
+FLUSH = 1  # seconds between writes of the lists shown in experiments
 RETRY = 10  # seconds between tries of a version that does not load
 
 
@@ -33,6 +36,8 @@ class Service:
         self.models = ModelRegistry(home, self.metrics)
         self.jobs = Jobs(home, self.worker)
         self.writer = EventWriter(home.events)
+        self.recorder = Recorder(home.database)
+        self.experiments: dict[str, RunningExperiment] = {}  # by the model whose requests they split
         self.database_up = True
         self._revision, self._refreshed_at = -1, 0.0
         self._following, self._stopping = threading.Lock(), threading.Event()
@@ -43,7 +48,11 @@ class Service:
         self._follow()  # a change made while the models loaded did not wait for this worker
         threads = [
             threading.Thread(target=self._repeat, args=chore, daemon=True)
-            for chore in [(self._follow, POLL), (self._beat, BEAT.total_seconds())]
+            for chore in [
+                (self._follow, POLL),
+                (self._beat, BEAT.total_seconds()),
+                (self.recorder.flush, FLUSH),
+            ]
         ]
         for thread in threads:
             thread.start()
@@ -55,6 +64,7 @@ class Service:
             self.jobs.stop()
             for thread in threads:
                 thread.join()
+            self.flush_exposures()
             with suppress(DatabaseError):
                 self.home.workers.leave(self.worker)
                 self.home.reports.fail_abandoned()
@@ -71,18 +81,33 @@ class Service:
                 pass  # a worker reports a revision only after it has read the events before it
             self.spread_changes()
 
+    def flush_exposures(self) -> None:
+        with suppress(DatabaseError):  # they wait for the next try
+            self.recorder.flush()
+
     def _follow(self) -> None:
         with self._following:
             revision = self.home.workers.revision()
             retry = not self.models.complete and time.monotonic() > self._refreshed_at + RETRY
             if revision != self._revision or retry:
-                self.models.refresh()
+                self._refresh()
                 self.models.catch_up()
                 self._revision, self._refreshed_at = revision, time.monotonic()
                 with suppress(DatabaseError):  # it is read-only or full, which `_beat` reports
                     self.home.workers.beat(self.worker, revision)
             else:
                 self.models.catch_up()
+
+    def _refresh(self) -> None:
+        """An experiment ends before its versions are unloaded, and begins once they are loaded."""
+        found = [each for each in self.home.experiments.all() if each.running]
+        running = {each.model: RunningExperiment(each, self.recorder) for each in found}
+        ids = [each.id for each in found]
+        self.experiments = {model: old for model, old in self.experiments.items() if old.id in ids}
+        pinned = (arm for each in found for arm in each.arms if arm.version)
+        self.models.refresh([self.home.models.get(arm.model, arm.version) for arm in pinned])
+        self.experiments = running
+        self.flush_exposures()  # so that the result is whole when `stop` returns
 
     def _beat(self) -> None:
         self.home.workers.beat(self.worker, self._revision)

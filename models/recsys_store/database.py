@@ -1,7 +1,8 @@
 """Connections to SQLite or PostgreSQL, with the schema brought up to date."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.resources import files
 from json import JSONDecodeError
 from typing import Any
@@ -13,9 +14,9 @@ from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 from filelock import FileLock
 from pydantic_core import to_json
-from sqlalchemy import URL, Engine, create_engine, exc, inspect, make_url, text
+from sqlalchemy import URL, ColumnElement, Engine, create_engine, delete, exc, inspect, make_url, select, text
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from recsys_meta.errors import UserError
 from recsys_store.sqlite import sqlite_engine
@@ -23,6 +24,10 @@ from recsys_store.tables import Base, State
 
 LOCK_ID = 0x72656373  # of PostgreSQL's advisory lock
 CONNECTIONS = 5  # to PostgreSQL, from one process: 16 workers then fit within its default of 100
+VARIABLES = 900  # in one statement; SQLite before 3.32 takes 999
+DELETED_AT_ONCE = 2_000  # rows
+
+Execute = Callable[[str, Sequence[Any]], Any]
 
 
 class DatabaseError(OSError):
@@ -45,6 +50,17 @@ class Database:
             with Session(self.engine, expire_on_commit=False) as session, session.begin():
                 yield session
         except (exc.DBAPIError, exc.TimeoutError, JSONDecodeError) as error:
+            raise self.failure(error) from None
+
+    @contextmanager
+    def raw(self) -> Iterator[tuple[Any, Execute]]:
+        """The driver's own connection, with ? for values. What is not committed is rolled back."""
+        place = "?" if self.is_sqlite else "%s"
+        try:
+            with closing(self.engine.raw_connection()) as connection:
+                cursor = connection.cursor()
+                yield connection, lambda sql, values: cursor.execute(sql.replace("?", place), values)
+        except (self.engine.dialect.loaded_dbapi.Error, exc.TimeoutError) as error:
             raise self.failure(error) from None
 
     def failure(self, error: Exception) -> DatabaseError:
@@ -72,6 +88,16 @@ class Database:
         with self.session() as session:
             session.execute(insert.on_conflict_do_update(index_elements=keys, set_=insert.excluded), rows)
 
+    def delete_gradually(self, key: InstrumentedAttribute[int], *chosen: ColumnElement[bool]) -> None:
+        """Delete any number of rows, and leave other writers at least half of the time."""
+        some = key.in_(select(key).where(*chosen).limit(DELETED_AT_ONCE))
+        while True:
+            started = time.monotonic()
+            with self.session() as session:
+                if session.connection().execute(delete(key.class_).where(some)).rowcount < DELETED_AT_ONCE:
+                    return
+            time.sleep(time.monotonic() - started)
+
     def _migrate(self) -> None:
         """It writes nothing to a database that is up to date, so one that is read-only or full opens too."""
         config = Config()
@@ -90,6 +116,14 @@ class Database:
             except CommandError as error:
                 message = f"the database {self.name} is from a newer release ({error})"
                 raise UserError(f"{message}: upgrade recsys-meta") from None
+
+
+def chunks(rows: Sequence[Sequence[Any]], place: str = "?") -> Iterator[tuple[str, list[Any]]]:
+    """The placeholders and values of as many rows as a statement takes."""
+    size = VARIABLES // place.count("?")
+    for start in range(0, len(rows), size):
+        chunk = rows[start : start + size]
+        yield ", ".join([place] * len(chunk)), [value for row in chunk for value in row]
 
 
 def _cause(error: Exception) -> str:

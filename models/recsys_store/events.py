@@ -7,22 +7,18 @@ import hashlib
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-
-from sqlalchemy import exc
 
 from recsys_meta.errors import UserError
 from recsys_meta.ids import read_id
 from recsys_meta.inference.events import EventReader
 from recsys_meta.schema import AMOUNT, EVENT, RATING, TIMESTAMP, USER_ID, Manifest, kind_name
-from recsys_store.database import Database
+from recsys_store.database import Database, Execute, chunks
 
 RETRY_WINDOW = 600  # seconds in which an event with neither a time nor an id is known again by its content
 EARLIEST = -62_135_596_800  # the year 1
-VARIABLES = 900  # in one statement; SQLite before 3.32 takes 999
 CONTENT = "item_id, rating, scale_low, scale_high, liked_from, event, amount, timestamp, timed"
 
 
@@ -49,7 +45,6 @@ class Event(NamedTuple):
         return self.dataset, self.user_id, self.item_id
 
 
-Execute = Callable[[str, Sequence[Any]], Any]
 INSERT = f"INSERT INTO events ({', '.join(Event._fields[:-1])}) VALUES "
 ROW = f"({', '.join('?' * (len(Event._fields) - 1))})"
 
@@ -109,15 +104,15 @@ class Events:
 
     def add(self, requests: Sequence[Sequence[Event]]) -> list[int]:
         """Store the events of several requests in one transaction. Returns how many of each were new."""
-        with self._connected() as (connection, execute):
+        with self.database.raw() as (connection, execute):
             execute(self.database.lock, ())
             retries = Retries(execute, [event for events in requests for event in events])
             new = [retries.without(events) for events in requests]
             ratings = {event.identity: event for events in new for event in events if not event.timed}
-            for places, identities in _chunks([[each] for each in ratings if each in retries.received]):
+            for places, identities in chunks([[each] for each in ratings if each in retries.received]):
                 execute(f"DELETE FROM events WHERE identity IN ({places})", identities)
             rows = [e[:-1] for events in new for e in events if e.timed or ratings[e.identity] is e]
-            for places, values in _chunks(rows, ROW):
+            for places, values in chunks(rows, ROW):
                 execute(INSERT + places, values)
             connection.commit()
         return list(map(len, new))
@@ -155,19 +150,8 @@ class Events:
         return self._read(query, dataset, after, until, through, limit)[::-1]
 
     def _read(self, query: str, *values: Any) -> list[Any]:
-        with self._connected() as (_, execute):
+        with self.database.raw() as (_, execute):
             return execute(query, values).fetchall()
-
-    @contextmanager
-    def _connected(self) -> Iterator[tuple[Any, Execute]]:
-        """The driver's own connection. What is not committed is rolled back."""
-        engine, place = self.database.engine, "?" if self.database.is_sqlite else "%s"
-        try:
-            with closing(engine.raw_connection()) as connection:
-                cursor = connection.cursor()
-                yield connection, lambda sql, values: cursor.execute(sql.replace("?", place), values)
-        except (engine.dialect.loaded_dbapi.Error, exc.TimeoutError) as error:
-            raise self.database.failure(error) from None
 
 
 class Retries:
@@ -177,7 +161,7 @@ class Retries:
         self._execute = execute
         self.received: dict[bytes, float] = {}  # when each identity last was
         self._latest: dict[tuple[str, ...], bytes | None] = {}  # the identity, by dataset, user and item
-        for places, identities in _chunks([[event.identity] for event in events]):
+        for places, identities in chunks([[event.identity] for event in events]):
             query = f"SELECT identity, received_at FROM events WHERE identity IN ({places}) ORDER BY id"
             self.received.update(execute(query, identities).fetchall())
 
@@ -202,11 +186,3 @@ class Retries:
             found = self._execute(f"{query} ORDER BY id DESC LIMIT 1", event.pair).fetchall()
             self._latest[event.pair] = found[0][0] if found else None
         return self._latest[event.pair] in sent
-
-
-def _chunks(rows: Sequence[Sequence[Any]], place: str = "?") -> Iterator[tuple[str, list[Any]]]:
-    """The placeholders and values of as many rows as a statement takes."""
-    size = VARIABLES // place.count("?")
-    for start in range(0, len(rows), size):
-        chunk = rows[start : start + size]
-        yield ", ".join([place] * len(chunk)), [value for row in chunk for value in row]

@@ -14,6 +14,7 @@ from recsys_meta.errors import UserError
 from recsys_store.database import Database
 from recsys_store.datasets import Datasets
 from recsys_store.events import Events
+from recsys_store.experiments import Experiments
 from recsys_store.folders import Folders
 from recsys_store.items import ItemChanges
 from recsys_store.reports import Reports
@@ -45,6 +46,7 @@ class Home:
         folders = Folders(self.database, self.store)
         self.datasets = Datasets(self.database, folders, self.folder / "indexes")
         self.models = Models(self.database, folders)
+        self.experiments = Experiments(self.database, self.models)
         self.reports = Reports(self.database)
         self.events = Events(self.database)
         self.users = Users(self.database)

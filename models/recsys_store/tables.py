@@ -44,6 +44,7 @@ class Base(DeclarativeBase):
         datetime: UtcTime,
         float: Double,
         dict[str, Any]: JSON(none_as_null=True),
+        list[dict[str, Any]]: JSON,
         ReportKind: String,
         ReportStatus: String,
     }
@@ -89,6 +90,7 @@ class ModelVersion(Base):
     dataset_hash: Mapped[str]
     refitted: Mapped[bool]
     card: Mapped[dict[str, Any]]
+    settings: Mapped[dict[str, Any] | None]  # those that `train` was given, if they are known
     created_at: Mapped[datetime] = mapped_column(default=now)
     model: Mapped[Model] = relationship(lazy="joined")
 
@@ -192,6 +194,48 @@ class CatalogueState(Base):
     attributes: Mapped[dict[str, Any]]  # their kinds, by name
     filter: Mapped[dict[str, Any] | None]  # a `where` for every list
     revision: Mapped[int]  # of the latest change to these or to an item
+
+
+class StoredArchive(Base):
+    """A folder in the store that holds a dataset's old events."""
+
+    __tablename__ = "archives"
+    dataset: Mapped[str] = mapped_column(primary_key=True)
+    key: Mapped[str]
+    events: Mapped[int] = mapped_column(BigInteger)
+    last_event: Mapped[int] = mapped_column(BigInteger)  # the timed events up to this id have moved there
+    last_deletion: Mapped[int] = mapped_column(BigInteger)  # later ones are yet to be applied to it
+
+
+class StoredExperiment(Base):
+    __tablename__ = "experiments"
+    __table_args__ = ({"sqlite_autoincrement": True},)
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    dataset: Mapped[str]
+    model: Mapped[str]  # whose requests are split
+    arms: Mapped[list[dict[str, Any]]]
+    goal: Mapped[str | None]
+    started_at: Mapped[datetime] = mapped_column(default=now)
+    stopped_at: Mapped[datetime | None]
+    final_result: Mapped[dict[str, Any] | None]  # once its exposures are deleted
+
+    @property
+    def running(self) -> bool:
+        return self.stopped_at is None
+
+
+class Exposure(Base):
+    """A list that was asked for in an experiment."""
+
+    __tablename__ = "exposures"
+    __table_args__ = (Index("ix_exposures_user", "experiment_id", "user_id"),)
+    id: Mapped[int] = mapped_column(SERIAL, primary_key=True)
+    experiment_id: Mapped[int]
+    user_id: Mapped[str]
+    arm: Mapped[int]  # its place among the arms
+    shown_at: Mapped[float]  # seconds since 1970
+    item_ids: Mapped[str]
 
 
 class Worker(Base):

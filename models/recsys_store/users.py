@@ -17,7 +17,7 @@ from recsys_meta.errors import NotFoundError
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, RATING, TIMESTAMP, USER_ID, Manifest, Scale
 from recsys_store.database import Database
 from recsys_store.events import Checker, Events
-from recsys_store.tables import Deletion, StoredDataset, StoredEvent
+from recsys_store.tables import Deletion, Exposure, StoredDataset, StoredEvent, StoredExperiment
 
 EXPORTED = pa.schema(
     {
@@ -101,6 +101,8 @@ class Users:
         """Only the bare id is kept. Returns False while SQLite's log still holds the rest: see `scrub`."""
         with self._deleting(dataset, user_id) as (session, deletion):
             session.execute(delete(Deletion).filter_by(dataset=dataset, user_id=user_id))
+            experiments = Exposure.experiment_id.in_(select(StoredExperiment.id).filter_by(dataset=dataset))
+            session.execute(delete(Exposure).filter_by(user_id=user_id).where(experiments))
             deletion.in_log = self.database.is_sqlite
         return self.scrub(tries=10)
 

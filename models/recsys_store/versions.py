@@ -10,7 +10,7 @@ from recsys_meta.inference.recommender import Recommender
 from recsys_store.database import Database
 from recsys_store.datasets import drop_unused
 from recsys_store.folders import Folders, discard, discard_unrecorded
-from recsys_store.tables import Model, ModelVersion, State, StoredReport, now
+from recsys_store.tables import Model, ModelVersion, State, StoredExperiment, StoredReport, now
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Models:
     def get(self, name: str | None = None, version: int | None = None) -> ModelVersion:
         """By default the live version of the default model."""
         with self.database.session() as session:
-            return _find(session, name, version)
+            return find_version(session, name, version)
 
     def load(self, stored: ModelVersion) -> Recommender:
         """As it was trained: `ItemChanges.apply` adds the live catalogue."""
@@ -93,7 +93,7 @@ class Models:
                 version = session.scalar(select(func.max(ModelVersion.version)).filter_by(name=name))
         self.load(self.get(name, version))
         with self.database.revising() as (session, state):
-            stored = _find(session, name, version)
+            stored = find_version(session, name, version)
             _make_live(stored.model, stored.version)
             if default:
                 state.default_model = name
@@ -114,11 +114,13 @@ class Models:
         """One version that is not live, or the whole model; their reports go with them."""
         chosen = {} if version is None else {"version": version}
         with self.database.revising() as (session, state):
-            model = _find(session, name, version).model
+            model = find_version(session, name, version).model
             if version == model.live_version:
                 raise UserError(
                     f"version {version} is live: promote another, or delete all of {name}", "version"
                 )
+            if experiment := _in_experiments(session).get((name, version)):
+                raise UserError(f"the experiment {experiment} uses this model: stop it first", "model")
             discard(session, session.scalars(select(ModelVersion.key).filter_by(name=name, **chosen)))
             session.execute(delete(ModelVersion).filter_by(name=name, **chosen))
             session.execute(delete(StoredReport).filter_by(model=name, **chosen))
@@ -140,7 +142,7 @@ def no_such_model(name: str | None, names: list[str]) -> NotFoundError:
     return NotFoundError(f"there is no model {'yet' if name is None else repr(name)}: {fix}", "model")
 
 
-def _find(session: Session, name: str | None, version: int | None) -> ModelVersion:
+def find_version(session: Session, name: str | None, version: int | None) -> ModelVersion:
     models = {model.name: model for model in session.scalars(select(Model))}
     wanted = session.get_one(State, 1).default_model if name is None else name
     if wanted not in models:
@@ -152,6 +154,16 @@ def _find(session: Session, name: str | None, version: int | None) -> ModelVersi
             f"{wanted} has no version {number}: it has {', '.join(map(str, numbers))}", "version"
         )
     return session.get_one(ModelVersion, (wanted, number))
+
+
+def _in_experiments(session: Session) -> dict[tuple[str, int | None], str]:
+    """A running experiment that uses it, by a model's name and either a version or None."""
+    return {
+        (arm["model"], version): experiment.name
+        for experiment in session.scalars(select(StoredExperiment).filter_by(stopped_at=None))
+        for arm in [*experiment.arms, {"model": experiment.model, "version": None}]
+        for version in (arm["version"], None)
+    }
 
 
 def _make_live(model: Model, version: int) -> None:

@@ -16,6 +16,7 @@ ROUTES = [
     [
         *(f"POST /v1/{name}" for name in ("recommendations", "predictions", "questions")),
         *(f"GET /v1/{name}" for name in ("catalogue", "items", "items/{item_id}", "items/{item_id}/similar")),
+        "GET /v1/items/{item_id}/together",
     ],
     [
         *(
@@ -23,7 +24,10 @@ ROUTES = [
             for method in ("GET", "POST")
             for name in ("ratings", "recommendations")
         ),
-        "DELETE /v1/users/{user_id}",
+        "POST /v1/events",
+        "GET /v1/users/{user_id}/events",
+        *(f"DELETE /v1/users/{{user_id}}{part}" for part in ("", "/events/{id}", "/ratings/{item_id}")),
+        *(f"GET /v1/experiments{part}" for part in ("", "/{experiment}")),
         *(f"GET /v1/{name}" for name in ("models", "models/{name}", "evaluations")),
         *(f"GET /v1/evaluations/{{evaluation_id}}{name}" for name in ("", "/report.html")),
         "GET /metrics",
@@ -31,6 +35,8 @@ ROUTES = [
     [
         *(f"{method} /v1/items/{{item_id}}" for method in ("PUT", "DELETE")),
         *(f"POST /v1/{name}" for name in ("models/{name}/promote", "models/{name}/rollback", "evaluations")),
+        *(f"POST /v1/experiments{part}" for part in ("", "/{experiment}/stop")),
+        "DELETE /v1/experiments/{experiment}",
     ],
 ]
 

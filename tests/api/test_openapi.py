@@ -4,7 +4,7 @@ import subprocess
 from recsys_store.home import Home
 from tests.servers import PROGRAM, serving
 
-TESTED_ELSEWHERE = "withdraw_item", "read_evaluation_page", "items_together"
+TESTED_ELSEWHERE = "withdraw_item", "read_evaluation_page", "items_together", "delete_experiment"
 
 
 def test_every_example_works(client, monkeypatch):

@@ -11,6 +11,7 @@ from recsys_api.access import Level, Policy
 from recsys_api.schemas import (
     Asking,
     Count,
+    Id,
     ItemIds,
     Listing,
     ListOptions,
@@ -29,7 +30,7 @@ _options = attrgetter(*Request.__slots__[1:])
 
 
 class RecommendationsBody(Listing, Rated):
-    pass
+    user_id: Id | None = Field(None, description="Only puts the user in an arm of a running experiment.")
 
 
 class PredictionsBody(Asking, Rated):
@@ -66,7 +67,16 @@ class Questions(Reply):
 @Policy(Level.PUBLIC, direct=True)
 async def recommend(body: RecommendationsBody, service: TheService) -> Response:
     """The k best items that the user has not rated. Filters apply before the cut."""
-    return await service.models.get(body.model).recommend(as_request(body.ratings, body))
+    served, request = service.models.get(body.model), as_request(body.ratings, body)
+    if (
+        body.user_id is None
+        or not body.experiment
+        or not (experiment := service.experiments.get(served.name))
+    ):
+        return await served.recommend(request)
+    return await experiment.recommend(
+        body.user_id, served, lambda arm: service.models.get(arm).recommend(request)
+    )
 
 
 @router.post("/predictions", response_model=Predictions)

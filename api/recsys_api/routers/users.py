@@ -1,6 +1,7 @@
 """Known users: those in the dataset, and those whose ratings and events the server keeps."""
 
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Annotated, Any, ClassVar
 
 from fastapi import APIRouter, Path, Query, Response
@@ -148,14 +149,26 @@ def delete_rating(
 @router.delete("", status_code=204, responses={202: {"model": Pending, "description": STILL_IN_LOG}})
 @Policy(Level.API)
 def erase_user(user_id: StoredId, service: TheService, dataset: DatasetQuery = None) -> Response:
-    """Delete the stored events, hide those in the dataset, and leave this user out of every later ETL."""
+    """Delete the stored events and exposures, hide the dataset's, and leave this user out of later ETL."""
     if service.home.users.erase(_dataset_of(user_id, service, dataset), user_id):
         return Response(status_code=204)
     return JSONResponse({"detail": STILL_IN_LOG}, 202)
 
 
 async def _list(user_id: str, asked: Listing | ListQuery, dataset: str | None, service: Service) -> Response:
-    served, users = service.models.with_users(dataset, asked.model)
+    if service.experiments and asked.experiment:
+        served = service.models.of_dataset(dataset, asked.model)
+        if experiment := service.experiments.get(served.name):
+            return await experiment.recommend(
+                user_id, served, partial(_list_by, service, user_id, asked, None)
+            )
+    return await _list_by(service, user_id, asked, dataset, asked.model)
+
+
+async def _list_by(
+    service: Service, user_id: str, asked: Listing | ListQuery, dataset: str | None, model: str | None
+) -> Response:
+    served, users = service.models.with_users(dataset, model)
     until = moment(asked.now)
     # A read of SQLite waits for no writer, and takes less time than a change of thread.
     past = users.past_within(user_id, until, READ_ON_THE_LOOP) if service.home.database.is_sqlite else None

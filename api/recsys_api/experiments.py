@@ -1,0 +1,41 @@
+"""The running experiments of one worker: it sends each user to their arm, and notes what they were shown."""
+
+import time
+from collections.abc import Awaitable, Callable
+
+from fastapi import Response
+from pydantic_core import from_json, to_json
+
+from recsys_api.serving import ServedModel
+from recsys_meta.errors import UserError
+from recsys_meta.ids import read_id
+from recsys_meta.inference.answer import Answer
+from recsys_store.arms import Split
+from recsys_store.experiments import Experiment
+from recsys_store.exposures import SEPARATOR, Recorder
+
+NOTHING = Answer({"item_id": []}, personalized=False)
+
+
+class RunningExperiment:
+    def __init__(self, experiment: Experiment, recorder: Recorder) -> None:
+        self.id, self._split = experiment.id, Split(experiment.name, experiment.arms)
+        self._sources, self._record = [arm.source for arm in experiment.arms], recorder.waiting.append
+        labels = (
+            {"name": experiment.name, "arm": arm.name, "external": arm.external} for arm in experiment.arms
+        )
+        self._endings = [b',"experiment":%s}' % to_json(label) for label in labels]
+
+    async def recommend(
+        self, user: str | int, served: ServedModel, list_by: Callable[[str], Awaitable[Response]]
+    ) -> Response:
+        """`served` would answer without the experiment. `list_by` answers with the model of a given name."""
+        try:
+            user_id = read_id(user)
+        except UserError:  # such as "undefined", which no event can have
+            return await list_by(served.name)
+        arm = self._split.arm_of(user_id)
+        reply = await list_by(source) if (source := self._sources[arm]) else served.reply(NOTHING)
+        item_ids = [item["item_id"] for item in from_json(bytes(reply.body))["items"]]
+        self._record((self.id, user_id, arm, time.time(), SEPARATOR.join(item_ids)))
+        return Response(b"".join([reply.body[:-1], self._endings[arm]]), media_type=reply.media_type)

@@ -1,0 +1,73 @@
+"""What an experiment compares, and which arm a user is in."""
+
+import hashlib
+from bisect import bisect
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from recsys_meta.storage import Record
+from recsys_store.store import NAME
+
+MOST_ARMS = 10
+
+Name = Annotated[str, Field(pattern=f"^{NAME}$")]
+
+
+class Arm(Record):
+    name: Name
+    model: Name | None = None
+    version: int | None = Field(None, ge=1, lt=2**31, description="By default, whichever is live.")
+    external: bool = Field(False, description="In place of a model: you serve these users yourself.")
+    weight: float = Field(1, ge=0.001, le=1_000, description="Its share of the users, against the others'.")
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.external == bool(self.model) or (self.external and self.version):
+            raise ValueError("give an arm a model, or else set external")
+        return self
+
+    @property
+    def source(self) -> str | None:
+        """The model's name, with any version as in "shop:3"."""
+        return f"{self.model}:{self.version}" if self.version else self.model
+
+
+class Design(Record):
+    """An experiment as it is asked for."""
+
+    name: Name
+    arms: list[Arm] = Field(min_length=2, max_length=MOST_ARMS, description="The first is the control.")
+    goal: str | None = Field(
+        None,
+        max_length=100,
+        pattern=r"^[^\x00]+$",
+        description="A kind of event. By default any that is not negative, or a liked rating.",
+    )
+    model: Name | None = Field(
+        None,
+        description="Whose requests are split: the default model's or, for another dataset, the first arm's.",
+    )
+
+    @model_validator(mode="after")
+    def _arms_fit(self) -> Self:
+        if len({arm.name for arm in self.arms}) < len(self.arms):
+            raise ValueError("give each arm a name of its own")
+        if all(arm.external for arm in self.arms):
+            raise ValueError("at least one arm needs a model")
+        return self
+
+
+class Split:
+    """Gives a user the same arm on every machine, and independently in each experiment."""
+
+    def __init__(self, experiment: str, arms: Sequence[Arm]) -> None:
+        *bounds, total = accumulate(arm.weight for arm in arms)
+        self._prefix, self._bounds = f"{experiment}:", [bound / total * 2**64 for bound in bounds]
+
+    def arm_of(self, user_id: str) -> int:
+        return bisect(
+            self._bounds, int.from_bytes(hashlib.sha256((self._prefix + user_id).encode()).digest()[:8])
+        )

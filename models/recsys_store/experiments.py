@@ -1,0 +1,136 @@
+"""Experiments by name: starting, stopping and reading them."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from recsys_meta.errors import NotFoundError, UserError
+from recsys_meta.metrics.experiments import Result, analyse
+from recsys_store.arms import Arm, Design
+from recsys_store.database import Database
+from recsys_store.exposures import Conversions
+from recsys_store.tables import Exposure, ModelVersion, StoredExperiment, now
+from recsys_store.versions import Models, find_version
+
+
+class Experiment(BaseModel, from_attributes=True):
+    id: int = Field(0, exclude=True)
+    name: str
+    dataset: str
+    model: str = Field(description="Whose requests are split.")
+    arms: list[Arm]
+    goal: str | None
+    running: bool
+    started_at: datetime
+    stopped_at: datetime | None
+
+
+class ExperimentReport(Experiment):
+    result: Result
+
+
+@dataclass(frozen=True)
+class Experiments:
+    database: Database
+    models: Models
+
+    def start(self, design: Design) -> Experiment:
+        """Every running server splits the model's users from its next look at the database on.
+
+        Args:
+            design: Its name, arms and goal.
+
+        Example:
+            arms = [Arm(name="ours", external=True), Arm(name="new", model="shop-ease")]
+            home.experiments.start(Design(name="spring", arms=arms, goal="purchase"))
+        """
+        for arm in design.arms:
+            if arm.version:  # as before a promotion, it must load
+                self.models.load(self.models.get(arm.model, arm.version))
+        with self.database.revising() as (session, _):
+            versions = [find_version(session, arm.model, arm.version) for arm in design.arms if arm.model]
+            split = find_version(session, design.model, None)
+            if design.model is None and split.dataset != versions[0].dataset:
+                split = versions[0]
+            _check_alike([split, *versions])
+            if session.scalar(select(StoredExperiment.id).filter_by(name=design.name)):
+                raise UserError(f"there is an experiment {design.name} already: choose another name", "name")
+            splitting = select(StoredExperiment.name).filter_by(model=split.name, stopped_at=None)
+            if other := session.scalar(splitting):
+                raise UserError(f"the experiment {other} splits the users of {split.name}: stop it", "model")
+            stored = StoredExperiment(**design.model_dump(exclude={"model"}))
+            stored.dataset, stored.model = split.dataset, split.name
+            session.add(stored)
+        return Experiment.model_validate(stored)
+
+    def stop(self, name: str) -> None:
+        """For good. Events from before this moment still count if they are posted later."""
+        with self.database.revising() as (session, _):
+            stored = _find(session, name)
+            stored.stopped_at = stored.stopped_at or now()
+
+    def all(self) -> list[Experiment]:
+        """Newest first."""
+        with self.database.session() as session:
+            found = session.scalars(select(StoredExperiment).order_by(StoredExperiment.id.desc()))
+            return list(map(Experiment.model_validate, found))
+
+    def report(self, name: str) -> ExperimentReport:
+        with self.database.session() as session:
+            stored = _find(session, name)
+            experiment = Experiment.model_validate(stored)
+            if stored.final_result:
+                return ExperimentReport(**dict(experiment), result=Result.model_validate(stored.final_result))
+            arms, conversions = experiment.arms, Conversions(session, stored)
+            counts = [
+                found._replace(converted_on_shown=None) if arm.external else found
+                for arm, found in zip(arms, conversions.by_arm(), strict=True)
+            ]
+            result = analyse([arm.name for arm in arms], [arm.weight for arm in arms], counts, stored.running)
+            result.notes.extend(conversions.notes(counts))
+        return ExperimentReport(**dict(experiment), result=result)
+
+    def settle(self, dataset: str, stopped_before: datetime) -> datetime | None:
+        """Keep only the results of old experiments. Returns since when the others need stored events."""
+        unsettled = []
+        for experiment in (each for each in self.all() if each.dataset == dataset):
+            if experiment.stopped_at and experiment.stopped_at < stopped_before:
+                result = self.report(experiment.name).result.model_dump(mode="json")
+                with self.database.session() as session:
+                    _find(session, experiment.name).final_result = result
+                self.database.delete_gradually(Exposure.id, Exposure.experiment_id == experiment.id)
+            else:
+                unsettled.append(experiment.started_at)
+        return min(unsettled, default=None)
+
+    def delete(self, name: str) -> None:
+        """Its exposures go first, so that a kill leaves none that erasure would miss."""
+        with self.database.session() as session:
+            stored = _find(session, name)
+        if stored.running:
+            raise UserError(f"the experiment {name} is running: stop it first", "name")
+        self.database.delete_gradually(Exposure.id, Exposure.experiment_id == stored.id)
+        with self.database.locked() as session:
+            session.query(Exposure).filter_by(experiment_id=stored.id).delete()
+            session.query(StoredExperiment).filter_by(id=stored.id).delete()
+
+
+def _find(session: Session, name: str) -> StoredExperiment:
+    if stored := session.scalar(select(StoredExperiment).filter_by(name=name)):
+        return stored
+    raise NotFoundError(f"there is no experiment {name!r}: `recsys-meta experiments list` shows them", "name")
+
+
+def _check_alike(versions: list[ModelVersion]) -> None:
+    """Any of them may get the same request."""
+    kinds = [(each.dataset, (each.card["dataset"]["scale"] or {}).get("levels", [])) for each in versions]
+    ends = [(dataset, levels[:1], levels[-1:]) for dataset, levels in kinds]
+    for other, own in zip(versions, ends, strict=True):
+        if own != ends[0]:
+            pair = " and ".join(f"{each.name}:{each.version}" for each in (versions[0], other))
+            raise UserError(
+                f"{pair} differ in their dataset or its scale, so they cannot share users", "arms"
+            )
