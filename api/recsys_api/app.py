@@ -17,7 +17,17 @@ from recsys_api import openapi
 from recsys_api.access import Level, Policy
 from recsys_api.errors import REFUSALS, Problem, refusal
 from recsys_api.gateway import Gateway
-from recsys_api.routers import answers, evaluations, events, experiments, health, items, models, users
+from recsys_api.routers import (
+    activity,
+    answers,
+    evaluations,
+    events,
+    experiments,
+    health,
+    items,
+    models,
+    users,
+)
 from recsys_api.service import Service
 from recsys_api.settings import Settings
 from recsys_store.home import Home
@@ -62,7 +72,7 @@ def create_app(home: Home, settings: Settings) -> FastAPI:
     app.state.service = service
     for description in iter_route_contexts(app.routes):  # FastAPI's own: /openapi.json
         Policy(Level.OPEN)(description.endpoint)
-    for resource in (answers, items, events, users, models, experiments, evaluations, health):
+    for resource in (answers, items, events, users, models, experiments, evaluations, activity, health):
         app.include_router(resource.router)
     app.add_api_route("/", _page, include_in_schema=False)
     app.add_api_route("/docs", _docs, include_in_schema=False)

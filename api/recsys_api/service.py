@@ -39,7 +39,7 @@ class Service:
         self.recorder = Recorder(home.database)
         self.experiments: dict[str, RunningExperiment] = {}  # by the model whose requests they split
         self.database_up = True
-        self._revision, self._refreshed_at = -1, 0.0
+        self.revision, self._refreshed_at = -1, 0.0
         self._following, self._stopping = threading.Lock(), threading.Event()
 
     @contextmanager
@@ -89,10 +89,10 @@ class Service:
         with self._following:
             revision = self.home.workers.revision()
             retry = not self.models.complete and time.monotonic() > self._refreshed_at + RETRY
-            if revision != self._revision or retry:
+            if revision != self.revision or retry:
                 self._refresh()
                 self.models.catch_up()
-                self._revision, self._refreshed_at = revision, time.monotonic()
+                self.revision, self._refreshed_at = revision, time.monotonic()
                 with suppress(DatabaseError):  # it is read-only or full, which `_beat` reports
                     self.home.workers.beat(self.worker, revision)
             else:
@@ -110,7 +110,7 @@ class Service:
         self.flush_exposures()  # so that the result is whole when `stop` returns
 
     def _beat(self) -> None:
-        self.home.workers.beat(self.worker, self._revision)
+        self.home.workers.beat(self.worker, self.revision)
         self.home.reports.fail_abandoned()
         self.home.users.scrub()
         if not self.database_up:

@@ -19,11 +19,10 @@ FIGURES = {"mae": "all", "rmse": "all", "top_ndcg": "cold"}  # each with the tes
 
 @app.command("list")
 def list_models(json: JsonFlag = False) -> None:
-    """Show every version, and which are live."""
-    from recsys_store.summaries import summarize
+    """Show every version, and which are live. A live one whose files do not load shows as damaged."""
+    from recsys_store.summaries import check_and_summarize
 
-    models = open_home().models
-    summaries = summarize(models.all(), models.default())
+    summaries = check_and_summarize(open_home().models)
     if json:
         return print_json({"models": summaries})
     if not summaries:
@@ -37,7 +36,7 @@ def list_models(json: JsonFlag = False) -> None:
             figures = (version.metrics.get(group, {}).get(key) for key, group in FIGURES.items())
             table.add_row(
                 name,
-                f"{version.version} live" if version.live else str(version.version),
+                f"{version.version} {version.status or ''}".strip(),
                 version.method,
                 version.dataset,
                 *("" if figure is None else f"{figure:.4f}" for figure in figures),

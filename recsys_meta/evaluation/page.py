@@ -1,5 +1,6 @@
 """A report as one HTML page that needs no other file and runs no script."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +24,20 @@ GLOSSARY = GROUPS | {
     "popularity": "How often the listed items were rated, as a share of the most rated item's count.",
     "coverage": "The share of the catalogue that is on anyone's list.",
 }
+# Explained wherever a page's text uses them.
+WORDS = {
+    "cold": "Test users whom training did not see as users to learn from.",
+    "warm": "Test users who also had enough events in the training period to be learned from.",
+    "episode": "One user's events in one period: the first are given to the model, and the rest are scored.",
+    "support": "The events of a user that the model is given.",
+    "query": "The events of a user that the model is scored on.",
+    "p_like": "The predicted chance that a user gives an item a rating that counts as a like.",
+    "rehearsed": "The model adapts to a user once on trial, and uses that trial to choose a better start.",
+    "shortcut": "The model predicts what a trial would choose, which is quicker. The server does this.",
+    "baseline": "A simple method that a model should beat.",
+    "epoch": "One round of training.",
+    "seed": "The number that fixes a training run's random choices.",
+}
 
 
 class Plot(NamedTuple):
@@ -31,13 +46,13 @@ class Plot(NamedTuple):
     svg: str
 
 
-def page(kind: str, title: str, stored: Mapping[str, Any]) -> str:
-    """Of a stored "evaluation", "comparison" or "tuning"."""
+def page(kind: str, title: str, stored: Mapping[str, Any], card: ModelCard | None = None) -> str:
+    """Of a stored "evaluation", "comparison" or "tuning". An evaluation takes its model's card."""
     if kind == "comparison":
         return comparison_page(title, Comparison.model_validate(stored))
     if kind == "tuning":
         return render(title, "", [tables.tuning_table(Tuning.model_validate(stored))])
-    return model_page(title, Report.model_validate(stored))
+    return model_page(title, Report.model_validate(stored), card)
 
 
 def model_page(title: str, report: Report, card: ModelCard | None = None) -> str:
@@ -48,7 +63,8 @@ def model_page(title: str, report: Report, card: ModelCard | None = None) -> str
         baselines = list(map(tables.BASELINE.format, report.baselines))
         figures.append(Plot("Side by side", "", plots.draw(plots.side_by_side, rows, panels, baselines)))
     figures += _plots({name: report}, {name: card.training} if card else {})
-    summary = (
+    summary = f"The method {name}, trained on the dataset {card.dataset.name}. " if card else ""
+    summary += (
         f"{report.users['all']:,} held-out users each gave their first ratings and were scored on the rest. "
         "The weights scored are those that saw only the training period."
     )
@@ -68,9 +84,10 @@ def comparison_page(title: str, comparison: Comparison) -> str:
     logs = {label: detail.training for label, detail in comparison.details.items()}
     dataset = comparison.dataset
     summary = (
-        f"{dataset.ratings:,} ratings of {dataset.items:,} items. {dataset.episodes['test']:,} test users "
-        f"gave their first {dataset.support} ratings and were scored on the rest. Tables and the first plot "
-        "are means over the seeds; the other plots show the first seed."
+        f"The dataset {dataset.name} has {dataset.ratings:,} ratings of {dataset.items:,} items. "
+        f"{dataset.episodes['test']:,} test users gave their first {dataset.support} ratings and were scored "
+        "on the rest. Tables and the first plot are means over the seeds; the other plots show the "
+        "first seed."
     )
     notes, figures = tables.comparison_notes(comparison), [overview, *_plots(reports, logs)]
     return render(title, summary, tables.comparison_tables(comparison), notes, figures)
@@ -82,7 +99,9 @@ def _plots(reports: Mapping[str, Report], logs: Mapping[str, TrainingLog]) -> li
         caption = next(iter(curves.values())).caption
         figures.append(Plot("What each rating buys", caption, plots.draw(plots.by_ratings, curves)))
     if found := {label: report.calibration for label, report in reports.items() if report.calibration}:
-        caption = "On the grey line, p_like means what it says. Bins under 0.5% of the ratings are not drawn."
+        caption = (
+            "On the grey line, a chance means what it says. Bins under 0.5% of the ratings are not drawn."
+        )
         figures.append(Plot("Calibration", caption, plots.draw(plots.calibration, found)))
     if logs := {label: log for label, log in logs.items() if log.epochs}:
         caption = "Lower is better. Each method has its own loss and validation figure."
@@ -114,8 +133,10 @@ def render(
     notes: Sequence[str] = (),
     figures: Sequence[Plot] = (),
 ) -> str:
-    used = {column.partition("\n")[0] for table in shown for column in table.columns}
+    used = {re.split(r"\s", column)[0] for table in shown for column in table.columns}
     glossary = {metric: meaning for metric, meaning in GLOSSARY.items() if metric in used}
+    text = " ".join(map(str, [summary, *notes, *shown, *figures])).lower().replace("\\n", " ")
+    glossary |= {word: meaning for word, meaning in WORDS.items() if re.search(rf"\b{word}s?\b", text)}
     environment = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )

@@ -1,6 +1,7 @@
 """The reports' plots. Each function fills a figure that `draw` turns into SVG."""
 
 import io
+import textwrap
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
@@ -12,19 +13,21 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from recsys_meta.evaluation.comparison import Comparison
+from recsys_meta.evaluation.tables import FEWEST_USERS, users_of
 from recsys_meta.inference.card import TrainingLog
 from recsys_meta.metrics.formulas import LOWER_IS_BETTER
 from recsys_meta.metrics.learning_paths import LearningPaths
 from recsys_meta.metrics.probes import Adaptation, Calibration
 from recsys_meta.metrics.report import Groups
 
-WIDTH = 10  # inches
-BLUE, ORANGE, GREY = "#2563eb", "#d97706", "#6b7280"
+WIDTHS = {"broad": 10, "narrow": 3.7}  # in inches; the page shows the one that fits
+BLUE, ORANGE, GREY = "#4f7cf0", "#d97706", "#7d8494"  # each shows on a light page and on a dark one
+INK = "#000000"  # becomes the page's colour of text
+LABEL = 28  # characters in a line of a label
 SHADES = 12  # few enough for a colour bar to stay a vector drawing
 USERS_IN_HEATMAPS = 32
 STYLE = {
     "svg.fonttype": "none",
-    "svg.hashsalt": "report",
     "text.parse_math": False,  # labels are users' text
     "font.size": 9,
     "axes.titlesize": 10,
@@ -35,7 +38,9 @@ STYLE = {
     "axes.formatter.useoffset": False,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "grid.color": "#e5e7eb",
+    "grid.color": GREY,
+    "grid.alpha": 0.2,
+    "savefig.transparent": True,
     "legend.frameon": False,
     "lines.markersize": 5,
     "lines.markerfacecolor": "none",
@@ -44,13 +49,15 @@ _styling = threading.Lock()  # matplotlib's style is global
 
 
 def draw(plot: Callable[..., None], *data: Any) -> str:
-    with _styling, matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
-        figure = Figure((WIDTH, 3.4), layout="constrained")
-        plot(figure, *data)
-        figure.savefig(
-            svg := io.StringIO(), format="svg", metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"])
-        )
-    return svg.getvalue()[svg.getvalue().index("<svg") :]
+    """One drawing for each of the `WIDTHS`, whose name is its class."""
+    drawings = []
+    for name, width in WIDTHS.items():
+        with _styling, matplotlib.rc_context(STYLE | {"svg.hashsalt": name}):  # type: ignore[arg-type]
+            figure, svg = Figure((width, min(3.4, 0.7 * width)), layout="constrained"), io.StringIO()
+            plot(figure, *data)
+            figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"]))
+        drawings.append(f'<svg class="{name}"' + svg.getvalue().partition("<svg")[2])
+    return "".join(drawings).replace(f": {INK}", ": currentColor")
 
 
 def side_by_side(
@@ -61,7 +68,9 @@ def side_by_side(
     comparison: Comparison | None = None,
 ) -> None:
     """A panel for each (metric, group). A comparison adds each row's interval of difference."""
-    figure.set_figheight(0.9 + 0.27 * len(rows))
+    labels = list(map(_wrapped, rows))
+    lines = max(label.count("\n") for label in labels)
+    figure.set_figheight(0.9 + (0.27 + 0.15 * lines) * len(rows))
     for axes, (metric, group) in zip(_panels(figure, len(panels), sharey=True), panels, strict=True):
         rival = rows[comparison.strongest_classic[group][metric]][group][metric] if comparison else None
         if rival is not None:
@@ -72,12 +81,13 @@ def side_by_side(
             axes.plot(
                 np.array(groups[group][metric], float), place, "o", color=colour, markerfacecolor=colour
             )
-            if row and rival is not None and (gap := row.uncertainty[group][metric].difference):
+            gap = row.uncertainty[group][metric].difference if row else None
+            if gap and comparison and rival is not None and users_of(comparison)[group] >= FEWEST_USERS:
                 axes.plot([rival + gap.low, rival + gap.high], [place, place], color=colour)
         axes.set_title(
             f"{metric}, {group} users\n{'lower' if metric in LOWER_IS_BETTER else 'higher'} is better"
         )
-        axes.set_yticks(range(len(rows)), list(rows))
+        axes.set_yticks(range(len(rows)), labels)
         axes.set_ylim(len(rows) - 0.5, -0.5)
         axes.xaxis.set_major_locator(MaxNLocator(3))
 
@@ -89,7 +99,7 @@ def by_ratings(figure: Figure, curves: Mapping[str, Adaptation]) -> None:
     for axes, metric in zip(panels, metrics, strict=True):
         for at, (label, curve) in enumerate(curves.items()):
             figures = np.array([means.get(metric) for means in curve.metrics.values()], float)
-            axes.plot(list(map(str, curve.metrics)), figures, label=label, **_look(at))
+            axes.plot(list(map(str, curve.metrics)), figures, label=_wrapped(label), **_look(at))
         axes.set(title=titles[metric], xlabel="ratings given")
     _legend(figure, panels[0])
 
@@ -102,17 +112,18 @@ def calibration(figure: Figure, calibrations: Mapping[str, Calibration]) -> None
         predicted, observed, sizes = np.array([list(dict(each).values()) for each in found.bins]).T
         filled = sizes >= sizes.sum() / 200
         predicted, observed = predicted[filled], observed[filled]
-        curve.plot(predicted, observed, label=f"{label} ({found.error:.3f})", **_look(at))
+        curve.plot(predicted, observed, label=_wrapped(f"{label} ({found.error:.3f})"), **_look(at))
         gap.plot(predicted, observed - predicted, **_look(at))
-    curve.set(title="Share of ratings that were likes", xlabel="p_like")
-    gap.set(title="That share minus p_like", xlabel="p_like", xlim=curve.get_xlim())
+    chance = "predicted chance of a like (p_like)"
+    curve.set(title="Share of ratings that were likes", xlabel=chance)
+    gap.set(title="That share minus the prediction", xlabel=chance, xlim=curve.get_xlim())
     _legend(figure, curve, "calibration error")
 
 
 def learning_curves(figure: Figure, logs: Mapping[str, TrainingLog]) -> None:
     """Methods differ in what they minimise, so each has its own axes."""
-    columns = min(len(logs), 3)
-    figure.set_figheight(0.5 + 2.1 * (rows := -(-len(logs) // columns)))
+    columns = 1 if _is_narrow(figure) else min(len(logs), 3)
+    figure.set_figheight(0.7 + 2.1 * (rows := -(-len(logs) // columns)))
     for at, (label, log) in enumerate(logs.items(), 1):
         axes, epochs = figure.add_subplot(rows, columns, at), range(1, len(log.epochs) + 1)
         twin = axes.twinx()
@@ -123,13 +134,13 @@ def learning_curves(figure: Figure, logs: Mapping[str, TrainingLog]) -> None:
             ),
             axes.axvline(log.best_epoch, color=GREY, linestyle="--", linewidth=1),
         ]
-        axes.set(title=label, xlabel="epoch")
+        axes.set(title=_wrapped(label), xlabel="epoch")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
         axes.tick_params("y", labelcolor=BLUE)
         twin.tick_params("y", labelcolor=ORANGE)
         twin.grid(False)
     names = "training loss (left)", "validation figure (right)", "epoch kept"
-    figure.legend(lines, names, loc="outside upper left", ncols=3)
+    figure.legend(lines, names, loc="outside upper left", ncols=1 if _is_narrow(figure) else 3)
 
 
 def paths(figure: Figure, insight: LearningPaths) -> None:
@@ -137,13 +148,13 @@ def paths(figure: Figure, insight: LearningPaths) -> None:
     colours = matplotlib.colormaps["viridis"].resampled(SHADES)
     first, second = np.transpose(insight.embeddings)
     dots = panels[-1].scatter(first, second, c=ratings, cmap=colours, s=18)
-    figure.colorbar(dots, ax=panels[-1], label="mean support rating")
+    figure.colorbar(dots, ax=panels[-1], label="mean of the ratings given")
     panels[-1].set_title("Path embeddings")
     if insight.paths:
         for path, rating in zip(np.array(insight.paths), ratings, strict=False):
             panels[0].plot(*path.T, ".-", color=dots.to_rgba(rating), linewidth=1)
-        panels[0].plot(*np.array(insight.paths)[:, 0].T, ".", color="black", markerfacecolor="black")
-        panels[0].set_title("Learning paths, from the black dots")
+        panels[0].plot(*np.array(insight.paths)[:, 0].T, ".", color=INK, markerfacecolor=INK)
+        panels[0].set_title("Learning paths, from the plain dots")
     for axes in panels:
         axes.set(xlabel="first component", ylabel="second component")
 
@@ -166,12 +177,24 @@ def inner_workings(figure: Figure, insight: LearningPaths) -> None:
         for axes, name, table in zip(panels, shown, tables, strict=True):
             mesh = axes.pcolormesh(table, cmap=colours, vmin=tables.min(), vmax=tables.max())
             axes.set(title=f"{name} assignments", xlabel="path cluster", xticks=[], yticks=[])
-        panels[0].set_ylabel("users, by mean support rating")
+        panels[0].set_ylabel("users, by mean rating given")
         figure.colorbar(mesh, ax=panels[-1])
 
 
 def _panels(figure: Figure, count: int, sharey: bool = False) -> list[Axes]:
-    return list(figure.subplots(1, count, sharey=sharey, squeeze=False)[0])
+    """Side by side or, in a narrow figure, one above the other."""
+    if not _is_narrow(figure):
+        return list(figure.subplots(1, count, sharey=sharey, squeeze=False)[0])
+    figure.set_figheight(count * figure.get_figheight())
+    return list(figure.subplots(count, 1, squeeze=False)[:, 0])
+
+
+def _is_narrow(figure: Figure) -> bool:
+    return figure.get_figwidth() < WIDTHS["broad"]
+
+
+def _wrapped(label: str) -> str:
+    return textwrap.fill(label, LABEL)
 
 
 def _look(at: int) -> dict[str, Any]:
@@ -181,5 +204,7 @@ def _look(at: int) -> dict[str, Any]:
 
 def _legend(figure: Figure, axes: Axes, title: str | None = None) -> None:
     lines, labels = axes.get_legend_handles_labels()
-    figure.set_figheight(max(figure.get_figheight(), 0.5 + 0.2 * len(lines)))
-    figure.legend(lines, labels, loc="outside right upper", title=title, alignment="left")
+    own, height = 0.5 + 0.2 * sum(1 + label.count("\n") for label in labels), figure.get_figheight()
+    figure.set_figheight(height + own if _is_narrow(figure) else max(height, own))
+    place: Any = "outside upper left" if _is_narrow(figure) else "outside right upper"
+    figure.legend(lines, labels, loc=place, title=title, alignment="left")

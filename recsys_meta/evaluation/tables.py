@@ -13,6 +13,7 @@ from recsys_meta.metrics.report import NO_USERS, SAMPLED, Groups, Report
 
 BASELINE = "{} (baseline)"
 GROUPS = "all", "cold", "warm"
+FEWEST_USERS = 30  # a bootstrap over fewer gives intervals that are too narrow
 
 
 class Cell(NamedTuple):
@@ -62,7 +63,13 @@ def backtest_tables(
     columns = [_column("ndcg", [figures.get(group) for figures in rows.values()]) for group in backtest.users]
     cells = {label: [column[at] for column in columns] for at, label in enumerate(rows)}
     title = f"What users did next, after {backtest.cut:%Y-%m-%d %H:%M} UTC (NDCG@10)"
-    return [Table(title, [f"{group}\n{users:,} users" for group, users in backtest.users.items()], cells)]
+    return [
+        Table(
+            title,
+            [f"{group}\n{users:,} user{'s' * (users != 1)}" for group, users in backtest.users.items()],
+            cells,
+        )
+    ]
 
 
 def model_tables(name: str, report: Report) -> list[Table]:
@@ -82,17 +89,23 @@ def model_notes(report: Report) -> list[str]:
         notes.append(f"Nothing was scored, since {NO_USERS.format('test')}.")
     if calibration := report.calibration:
         notes.append(
-            f"p_like has an expected calibration error of {calibration.error:.4f}. "
+            f"The predicted chance of a like (p_like) has a calibration error of {calibration.error:.4f}. "
             f"The 80% interval holds {calibration.interval_coverage:.1%} of the ratings."
         )
     return notes
 
 
+def users_of(comparison: Comparison) -> dict[str, int]:
+    """How many test users each group has."""
+    return next(iter(comparison.details.values())).report.users
+
+
 def comparison_tables(comparison: Comparison) -> list[Table]:
-    users = next(iter(comparison.details.values())).report.users
     next_events = {label: row.backtest for label, row in comparison.rows.items() if row.backtest}
     tables = backtest_tables(comparison.backtest, next_events)
-    tables += _group_tables({label: row.metrics for label, row in comparison.rows.items()}, users)
+    tables += _group_tables(
+        {label: row.metrics for label, row in comparison.rows.items()}, users_of(comparison)
+    )
     tables += [_differences(comparison), _costs(comparison)]
     if comparison.published.keys() & comparison.rows.keys():
         tables += [_beside_the_paper(comparison, metric) for metric in ("mae", "ndcg")]
@@ -157,18 +170,28 @@ def _column(metric: str, figures: Sequence[float | None]) -> list[Cell]:
 
 def _differences(comparison: Comparison) -> Table:
     strongest, chosen = comparison.strongest_classic, headlines(next(iter(comparison.rows.values())).metrics)
+    users = users_of(comparison)
     rows = {
-        label: [_difference(metric, row.uncertainty[group][metric].difference) for metric, group in chosen]
+        label: [
+            _difference(metric, row.uncertainty[group][metric].difference, users[group])
+            for metric, group in chosen
+        ]
         for label, row in comparison.rows.items()
     }
     columns = [f"{metric} ({group})\nagainst {strongest[group][metric]}" for metric, group in chosen]
     caption = "95% intervals from a paired bootstrap over users. * marks one that excludes zero."
+    if any(users[group] < FEWEST_USERS for _, group in chosen):
+        caption += (
+            f" A group of under {FEWEST_USERS} users gets none: so few cannot tell a difference from chance."
+        )
     return Table("Difference from the strongest classic method", columns, rows, caption)
 
 
-def _difference(metric: str, interval: Interval | None) -> Cell:
+def _difference(metric: str, interval: Interval | None, users: int) -> Cell:
     if interval is None:
         return _cell(None)
+    if users < FEWEST_USERS:
+        return Cell(f"{interval.mean:+.4f}", aside="too few users")
     span = f"[{interval.low:+.4f}, {interval.high:+.4f}]"
     if interval.low <= 0 <= interval.high:
         return Cell(f"{interval.mean:+.4f}", aside=span)

@@ -17,6 +17,7 @@ ROUTES = [
         *(f"POST /v1/{name}" for name in ("recommendations", "predictions", "questions")),
         *(f"GET /v1/{name}" for name in ("catalogue", "items", "items/{item_id}", "items/{item_id}/similar")),
         "GET /v1/items/{item_id}/together",
+        "GET /v1/serving",
     ],
     [
         *(
@@ -30,6 +31,8 @@ ROUTES = [
         *(f"GET /v1/experiments{part}" for part in ("", "/{experiment}")),
         *(f"GET /v1/{name}" for name in ("models", "models/{name}", "evaluations")),
         *(f"GET /v1/evaluations/{{evaluation_id}}{name}" for name in ("", "/report.html")),
+        "GET /v1/activity",
+        "GET /v1/users/{user_id}/history",
         "GET /metrics",
     ],
     [

@@ -79,7 +79,7 @@ def test_the_page_asks_for_keys_and_shows_models_and_reports(browser, home):
         give("api-word", "RECSYS_API_KEY")
         expect(page.locator("#versions tr")).to_contain_text(["2 live", "popular"])
         page.get_by_role("button", name="Open").first.click()
-        expect(page.frame_locator("#report").locator("h1")).to_contain_text("main version 2")
+        expect(page.frame_locator("#report").locator("h1")).to_contain_text("main, version 2")
 
 
 def test_the_description_of_the_api_loads_nothing_from_another_host(browser, home):

@@ -8,6 +8,7 @@ from sklearn.decomposition import PCA
 
 from recsys_meta import train
 from recsys_meta.evaluation.page import page
+from recsys_meta.evaluation.tables import comparison_tables
 from recsys_meta.evaluation.terminal import comparison_text
 from recsys_meta.metrics.learning_paths import on_a_plane
 
@@ -26,7 +27,7 @@ def test_the_page_has_every_plot_and_needs_nothing_else(stored):
     for words in (
         "lower is better",
         "ratings given",
-        "p_like",
+        "predicted chance of a like",
         "epoch kept",
         "Learning paths, from",
         "Path embeddings",
@@ -60,3 +61,21 @@ def test_the_plane_is_that_of_the_principal_components():
     points = np.random.default_rng(0).normal(size=(5, 4, 30))
     expected = PCA(2).fit_transform(points.reshape(20, 30))
     np.testing.assert_allclose(abs(on_a_plane(points)).reshape(20, 2), abs(expected), atol=1e-8)
+
+
+def test_a_page_explains_the_words_that_it_uses(stored):
+    explained = set(re.findall("<dt>(.*?)</dt>", page("comparison", "all", stored.model_dump(mode="json"))))
+    assert {"rehearsed", "shortcut", "p_like", "cold", "rmse"} <= explained
+
+
+def test_a_difference_between_a_few_users_gets_no_star(stored):
+    def differences(users):
+        changed = stored.model_dump(mode="json")
+        for detail in changed["details"].values():
+            detail["report"]["users"] = dict.fromkeys(["all", "cold", "warm"], users)
+        tables = comparison_tables(type(stored).model_validate(changed))
+        [table] = [table for table in tables if table.title.startswith("Difference")]
+        return [cell for cells in table.rows.values() for cell in cells]
+
+    assert any(cell.text.startswith("*") for cell in differences(30))
+    assert not any(cell.text.startswith("*") or cell.tone for cell in differences(2))

@@ -15,6 +15,7 @@ from recsys_api.service import TheService
 from recsys_api.settings import MOST_EPISODE_BYTES
 from recsys_meta.errors import NotFoundError
 from recsys_meta.evaluation.held_out import PostedEpisode
+from recsys_meta.inference.card import ModelCard
 from recsys_store.tables import ReportKind, ReportStatus
 
 router = APIRouter(prefix="/v1/evaluations", tags=["evaluations"])
@@ -127,5 +128,10 @@ def read_evaluation_page(evaluation_id: Serial, service: TheService) -> Response
     stored = service.home.reports.get(evaluation_id)
     if stored.report is None:
         raise NotFoundError(f"evaluation {stored.id} has no report: its status is {stored.status}", "id")
-    title = f"{stored.model} version {stored.version}" if stored.model else stored.dataset
-    return HTMLResponse(page(stored.kind, title, stored.report), headers={"Content-Security-Policy": POLICY})
+    title, card = f"{stored.kind.capitalize()} on {stored.dataset}", None
+    if stored.model and stored.version:
+        title = f"{stored.model}, version {stored.version}, on {stored.dataset}"
+        card = ModelCard.model_validate(service.home.models.get(stored.model, stored.version).card)
+    return HTMLResponse(
+        page(stored.kind, title, stored.report, card), headers={"Content-Security-Policy": POLICY}
+    )

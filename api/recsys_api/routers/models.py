@@ -7,8 +7,9 @@ from pydantic import BaseModel, Field
 
 from recsys_api.access import Level, Policy
 from recsys_api.schemas import Body, Name, Serial
-from recsys_api.service import TheService
+from recsys_api.service import Service, TheService
 from recsys_store.summaries import ModelSummary, summarize
+from recsys_store.tables import ModelVersion
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
 
@@ -18,9 +19,6 @@ class ModelList(BaseModel):
 
 
 class ModelDetails(ModelSummary):
-    serving: int | None = Field(
-        description="The version that answers: an older one if the live one is damaged."
-    )
     card: dict[str, Any] = Field(
         description="Of the live version: settings, dataset, training log and report."
     )
@@ -34,18 +32,16 @@ class Promotion(Body):
 @router.get("")
 @Policy(Level.API)
 def list_models(service: TheService) -> ModelList:
-    models = service.home.models
-    return ModelList(models=summarize(models.all(), models.default()))
+    return ModelList(models=_summaries(service.home.models.all(), service))
 
 
 @router.get("/{name}")
 @Policy(Level.API)
 def read_model(name: Name, service: TheService) -> ModelDetails:
-    models = service.home.models
-    versions = models.all_of(name)
-    [summary] = summarize(versions, models.default())
+    versions = service.home.models.all_of(name)
+    [summary] = _summaries(versions, service)
     card = next(version.card for version in versions if version.live)
-    return ModelDetails(**dict(summary), serving=service.models.versions.get(name), card=card)
+    return ModelDetails(**dict(summary), card=card)
 
 
 @router.post("/{name}/promote")
@@ -64,3 +60,10 @@ def roll_back(name: Name, service: TheService) -> ModelDetails:
     service.home.models.roll_back(name)
     service.spread_changes()
     return read_model(name, service)
+
+
+def _summaries(versions: list[ModelVersion], service: Service) -> list[ModelSummary]:
+    loaded = service.models
+    return summarize(
+        versions, service.home.models.default(), loaded.versions, any_damaged=not loaded.complete
+    )

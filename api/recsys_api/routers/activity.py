@@ -1,0 +1,147 @@
+"""What the web page watches: which models answer, the events that arrive, and one user's history."""
+
+import math
+import time
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
+
+from recsys_api.access import Level, Policy
+from recsys_api.schemas import ChosenModel, Count, Named, StoredId
+from recsys_api.service import TheService
+from recsys_meta.data.arrays import BLANK
+from recsys_meta.data.episodes import is_liked
+from recsys_meta.inference.known_users import HAS_STARS, ITEM, KIND, TIME, VALUE
+from recsys_meta.metrics.backtest import BacktestReport
+from recsys_meta.schema import PLAIN
+from recsys_store import activity
+
+router = APIRouter(prefix="/v1", tags=["activity"])
+
+Span = Literal["hour", "day", "week", "month"]
+STEPS = {"hour": (60, 60), "day": (1_800, 48), "week": (10_800, 56), "month": (86_400, 30)}  # seconds, count
+
+
+class Answering(BaseModel):
+    name: str
+    version: int
+    dataset: str
+
+
+class Serving(BaseModel):
+    revision: int = Field(description="Rises with each change to a model, a dataset or a catalogue.")
+    models: list[Answering]
+
+
+class LiveModel(Answering):
+    method: str
+    created_at: datetime
+    follows_events: bool = Field(description="Whether posted events change everyone's lists.")
+    backtest: BacktestReport | None = Field(description="Null for data without times.")
+
+
+class Arrivals(BaseModel):
+    start: datetime
+    step: int = Field(description="In seconds. The last step is still running.")
+    counts: list[int | None] = Field(description="Null for a step before the latest million events.")
+    latest: datetime | None = Field(description="When the last of them came.")
+
+
+class RisingItem(Named):
+    users: int = Field(description="How many liked it in the last `seconds`.")
+    users_before: int = Field(description="And in as many seconds before those.")
+
+
+class Trending(BaseModel):
+    seconds: float = Field(description="The span, or less on a busy server.")
+    items: list[RisingItem]
+
+
+class Activity(BaseModel):
+    now: datetime
+    model: LiveModel
+    arrivals: Arrivals
+    trending: Trending
+
+
+class PastEvent(Named):
+    rating: float | None = Field(description="On the model's scale. Null for an event without one.")
+    liked: bool
+    event: str | None
+    timestamp: float | None = Field(description="Seconds since 1970.")
+
+
+class History(BaseModel):
+    user_id: str
+    events: list[PastEvent]
+
+
+@router.get("/serving")
+@Policy(Level.PUBLIC)
+async def read_serving(service: TheService) -> Serving:
+    """The versions that answer, from memory. A client that keeps state reloads it when this changes."""
+    served = map(service.models.get, service.models.versions)
+    models = [Answering(name=each.name, version=each.version, dataset=each.dataset.name) for each in served]
+    return Serving(revision=service.revision, models=models)
+
+
+@router.get("/activity", response_model=Activity)
+@Policy(Level.API)
+def read_activity(service: TheService, served: ChosenModel, span: Span = "hour", k: Count = 10) -> Any:
+    """The model that answers, the events that its dataset received over the span, and the rising items."""
+    now, (step, steps), model = time.time(), STEPS[span], served.recommender
+    database, dataset, start = service.home.database, served.dataset.name, (now // step - steps + 1) * step
+    seconds, rising = activity.rising(database, dataset, now, step * steps, k)
+    rows, titles = model.catalogue.rows, model.catalogue.titles
+    return {
+        "now": now,
+        "model": {
+            "name": served.name,
+            "version": served.version,
+            "dataset": dataset,
+            "method": model.card.method,
+            "created_at": service.home.models.get(served.name, served.version).created_at,
+            "follows_events": model.scorer.trends is not None,
+            "backtest": model.card.report.get("backtest"),
+        },
+        "arrivals": {"start": start, "step": step}
+        | activity.arrivals(database, dataset, start, step, steps)._asdict(),
+        "trending": {
+            "seconds": seconds,
+            "items": [
+                item._asdict() | {"title": titles[rows[item.item_id]] if item.item_id in rows else None}
+                for item in rising
+            ],
+        },
+    }
+
+
+@router.get("/users/{user_id:quoted}/history", tags=["users"])
+@Policy(Level.API)
+def read_history(
+    user_id: StoredId, service: TheService, chosen: ChosenModel, limit: Annotated[Count, Query()] = 100
+) -> History:
+    """What a list for this user draws on, newest first: their events in the dataset and the stored ones."""
+    served, users = service.models.with_users(None, chosen.name)
+    events, catalogue, dataset = (
+        users.past(user_id, math.inf).events,
+        served.recommender.catalogue,
+        served.dataset,
+    )
+    events = events[events[:, ITEM] != BLANK][::-1][:limit]
+    return History(
+        user_id=user_id,
+        events=[
+            PastEvent(
+                item_id=catalogue.ids[int(event[ITEM])],
+                title=catalogue.titles[int(event[ITEM])],
+                rating=float(f"{event[VALUE]:.6g}") if dataset.scale and event[HAS_STARS] else None,
+                liked=liked,
+                event=None if event[KIND] == PLAIN else dataset.kinds[int(event[KIND]) - 1].name,
+                timestamp=None if math.isnan(event[TIME]) else event[TIME],
+            )
+            for event, liked in zip(events, is_liked(events[:, VALUE], dataset.scale).tolist(), strict=True)
+        ],
+    )

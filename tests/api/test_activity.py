@@ -1,0 +1,91 @@
+"""What the operator's view reads, against counts made by hand."""
+
+import time
+
+import pytest
+from sqlalchemy import update
+
+from recsys_store import activity
+from recsys_store.events import Checker
+from recsys_store.home import Home
+from recsys_store.summaries import check_and_summarize
+from recsys_store.tables import StoredEvent
+
+
+@pytest.fixture
+def log(tmp_path, database_url, films):
+    """Stores (user, item, rating) as if they had come at a given time."""
+    home = Home(tmp_path, database_url)
+
+    def post(moment, *events, dataset="films"):
+        entries = [
+            {"user_id": f"u{user}", "item_id": item, "rating": rating, "timestamp": moment}
+            | {"event_id": f"{moment}-{at}"}
+            for at, (user, item, rating) in enumerate(events)
+        ]
+        home.events.add([Checker(films.manifest.model_copy(update={"name": dataset})).check(entries)[0]])
+        with home.database.session() as session:
+            session.execute(update(StoredEvent).values(received_at=StoredEvent.timestamp))
+
+    post.database = home.database
+    return post
+
+
+def test_arrivals_are_counted_by_step_and_never_understated(log, monkeypatch):
+    assert activity.arrivals(log.database, "films", 1_000, 10, 2) == ([0, 0], None)
+    for moment, count in [(990, 5), (1_000, 1), (1_009.9, 2), (1_025, 4), (1_031, 3)]:
+        log(moment, *[(1, "5", 5)] * count)
+    log(1_032, (1, "5", 5), dataset="other")
+    assert activity.arrivals(log.database, "films", 1_000, 10, 4) == ([3, 0, 4, 3], 1_031)
+    monkeypatch.setattr(activity, "MOST_COUNTED", 6)
+    assert activity.arrivals(log.database, "films", 1_000, 10, 4).counts == [None, None, None, 3]
+
+
+def test_trending_counts_users_who_like_and_ranks_by_their_rise(log, monkeypatch):
+    log(850, *[(user, "steady", 5) for user in range(30)], (1, "fading", 5))
+    log(950, *[(user, "steady", 5) for user in range(36)], *[(user, "new", 4) for user in range(5)])
+    log(960, *[(1, "spammed", 5)] * 50, *[(user, "disliked", 1) for user in range(40)])
+    log(2_000, *[(user, "future", 5) for user in range(40)])
+    rising = [("new", 5, 0), ("spammed", 1, 0), ("steady", 36, 30)]
+    assert activity.rising(log.database, "films", 1_000, 100, 10) == (100, rising)
+    monkeypatch.setattr(activity, "MOST_COMPARED", 140)
+    assert activity.rising(log.database, "films", 1_000, 100, 1) == (75, [("steady", 36, 0)])
+
+
+def test_the_activity_of_a_model(client, personal):
+    events = [{"user_id": f"u{user}", "item_id": "5", "rating": 5} for user in range(3)]
+    client.post("/v1/events", json={"events": [*events, {"user_id": "u0", "item_id": "absent", "rating": 5}]})
+    found = client.get("/v1/activity?span=day").json()
+    assert (len(found["arrivals"]["counts"]), sum(found["arrivals"]["counts"])) == (48, 4)
+    trending = [(item["title"], item["users"]) for item in found["trending"]["items"]]
+    assert trending == [(personal.item("5")["title"], 3), (None, 1)]
+    assert found["model"]["backtest"]["ndcg"] == personal.card.report["backtest"]["ndcg"]
+
+
+def test_a_history_has_the_datasets_events_and_the_stored_ones(client, frames):
+    client.post("/v1/events", json={"events": [{"user_id": "7", "item_id": "5", "rating": 3.3}]})
+    latest, *filed = client.get("/v1/users/7/history").json()["events"]
+    assert (latest["item_id"], latest["rating"], latest["liked"]) == ("5", 3.3, False)
+    assert latest["timestamp"] == pytest.approx(time.time(), abs=600)
+    rows = frames.ratings.to_pandas().query("user_id == '7'")
+    assert {(e["item_id"], e["rating"], e["timestamp"]) for e in filed} == set(
+        zip(rows.item_id, rows.rating, rows.timestamp, strict=True)
+    )
+    assert client.get("/v1/users/nobody/history").json()["events"] == []
+    client.delete("/v1/users/7")
+    assert client.get("/v1/users/7/history").json()["events"] == []
+
+
+def test_a_damaged_version_is_not_called_live(home, start):
+    def statuses(model):
+        return model["serving"], [version["status"] for version in model["versions"]]
+
+    assert statuses(check_and_summarize(home.models)[0].model_dump()) == (2, [None, "live"])
+    (home.folder / home.models.get().key / "items.parquet").write_bytes(b"cut")
+    client = start()
+    for model in (
+        check_and_summarize(home.models)[0].model_dump(),
+        client.get("/v1/models").json()["models"][0],
+    ):
+        assert statuses(model) == (1, ["standing in", "damaged"])
+    assert client.get("/v1/serving").json()["models"] == [{"name": "main", "version": 1, "dataset": "films"}]
