@@ -51,7 +51,9 @@ def show(name: Name, json: JsonFlag = False) -> None:
 def delete(name: Name, json: JsonFlag = False) -> None:
     """Delete a dataset and its earlier copies. Its models, stored ratings and erased users stay."""
 
-    open_home().datasets.delete(name)
+    home = open_home()
+    home.datasets.delete(name)
+    home.archives.update(name)  # which drops the events of erased users
     return print_json({"deleted": name}) if json else output.print(f"Deleted the dataset {name}.")
 
 

@@ -11,6 +11,7 @@ from recsys_cli import datasets, etl, experiments, images, models
 from recsys_cli.compare import compare
 from recsys_cli.demo import demo
 from recsys_cli.evaluate import evaluate
+from recsys_cli.nightly import nightly
 from recsys_cli.recommend import recommend
 from recsys_cli.serve import serve
 from recsys_cli.train import train
@@ -26,6 +27,7 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(train)
+app.command()(nightly)
 app.command()(evaluate)
 app.command()(compare)
 app.command()(tune)

@@ -43,25 +43,16 @@ def train(
     name = name or f"{dataset}-{method}"
     home = open_home()
     data = home.datasets.load(dataset)
-    # First, or `--set refit=1` would clash with an argument.
-    checked = load_method(method).Config.of(settings)
+    load_method(method).Config.of(settings)  # first, or `--set refit=1` would clash with an argument
     check_name(name, "model")
 
-    from recsys_cli.unpublished import Unpublished
-    from recsys_meta import devices
-    from recsys_meta.training import fitting, pipeline
+    from recsys_cli.training import reports_of, shrunken, trained
 
-    checkpoints = home.checkpoints()
-    unpublished = Unpublished(checkpoints, fitting.run_name(data, method, checked), f"{dataset}-{refit}")
-    model = unpublished.load() or pipeline.train(
-        data, method, refit=refit, device=device, checkpoints=checkpoints, keep_checkpoints=True, **settings
-    )
-    if devices.process_rank() > 0:
-        return
-    with unpublished.until_published(model):
-        report, live = Report.model_validate(model.card.report), home.models.live(name)
-        held_back = clearly_worse(report, Report.model_validate(live.card["report"])) if live else None
-        stored = home.models.publish(model, name, go_live=not held_back)
+    with trained(home, data, method, settings, refit, device) as model:
+        live = home.models.live(name)
+        held_back = live and (shrunken(home, data, live) or clearly_worse(*reports_of(model, live)))
+        stored = home.models.publish(model, name, not held_back, settings)
+    report = Report.model_validate(model.card.report)
     default = home.models.default()
     home.workers.wait()
     if as_json:

@@ -11,6 +11,7 @@ from typing import Self
 from sqlalchemy import URL
 
 from recsys_meta.errors import UserError
+from recsys_store.archives import Archives
 from recsys_store.database import Database
 from recsys_store.datasets import Datasets
 from recsys_store.events import Events
@@ -49,7 +50,8 @@ class Home:
         self.experiments = Experiments(self.database, self.models)
         self.reports = Reports(self.database)
         self.events = Events(self.database)
-        self.users = Users(self.database)
+        self.archives = Archives(self.database, folders)
+        self.users = Users(self.database, self.archives)
         self.items = ItemChanges(self.database)
         self.workers = Workers(self.database)
 

@@ -7,29 +7,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-from sqlalchemy import Select, delete, exists, func, select, update
+from sqlalchemy import Select, delete, func, select, update
 from sqlalchemy.orm import Session
 
-from recsys_meta.data.scales import converted
 from recsys_meta.errors import NotFoundError
-from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, RATING, TIMESTAMP, USER_ID, Manifest, Scale
+from recsys_meta.schema import ITEM_ID, RATING, USER_ID, Manifest, Scale
+from recsys_store.archives import Archives
 from recsys_store.database import Database
 from recsys_store.events import Checker, Events
 from recsys_store.tables import Deletion, Exposure, StoredDataset, StoredEvent, StoredExperiment
 
-EXPORTED = pa.schema(
-    {
-        USER_ID: pa.string(),
-        ITEM_ID: pa.string(),
-        RATING: pa.float32(),
-        TIMESTAMP: pa.timestamp("us", "UTC"),
-        EVENT: pa.string(),
-        AMOUNT: pa.float64(),
-    }
-)
-SCALE = StoredEvent.scale_low, StoredEvent.scale_high, StoredEvent.liked_from
 CHECKPOINT_PATIENCE = 50  # milliseconds for which emptying SQLite's log may hold up writers
 
 
@@ -40,6 +28,7 @@ def erased_users(dataset: str) -> Select[str]:
 @dataclass(frozen=True)
 class Users:
     database: Database
+    archives: Archives
 
     def rate(self, dataset: str, user_id: str, ratings: Mapping[str, float]) -> None:
         """Store ratings on the scale of the current dataset of this name. The latest of an item wins."""
@@ -74,8 +63,10 @@ class Users:
             return list(session.scalars(query.order_by(StoredEvent.id.desc()).limit(limit)))[::-1]
 
     def count(self, dataset: str) -> int:
+        """Of the stored events, archived ones too."""
+        archived = self.archives.find(dataset).events
         with self.database.session() as session:
-            return session.query(StoredEvent).filter_by(dataset=dataset).count()
+            return archived + session.query(StoredEvent).filter_by(dataset=dataset).count()
 
     def with_events(self, dataset: str) -> list[str]:
         """The ids of all who have a stored event."""
@@ -145,27 +136,5 @@ class Users:
             return list(session.scalars(erased_users(dataset).order_by(Deletion.id)))
 
     def export(self, dataset: str, scale: Scale | None) -> pa.Table:
-        """The events of all who were never erased, oldest first, as ratings on this scale.
-
-        A view or the like has no stars, so it has no rating on a scale unless it is negative.
-        """
-        erased = exists(erased_users(dataset).where(Deletion.user_id == StoredEvent.user_id))
-        query = (
-            select(*(getattr(StoredEvent, name) for name in EXPORTED.names), *SCALE)
-            .where(StoredEvent.dataset == dataset, ~erased)
-            .order_by(StoredEvent.timestamp, StoredEvent.id)
-            .execution_options(yield_per=65_536)
-        )
-        with self.database.session() as session:
-            batches = [_exported(rows, scale) for rows in session.execute(query).partitions()]
-        return pa.Table.from_batches(batches, EXPORTED)
-
-
-def _exported(rows: Any, scale: Scale | None) -> pa.RecordBatch:
-    users, items, given, times, kinds, amounts, *ends = zip(*rows, strict=True)
-    given_on, ratings = np.array(ends, float), np.array(given)
-    described = np.array([kind is not None for kind in kinds]) | ~np.isnan(np.array(amounts, float))
-    starless = np.isnan(given_on[0]) & described & (ratings > 0) & (scale is not None)
-    ratings = pa.array(converted(ratings, given_on, scale), mask=starless)
-    micros = (np.array(times) * 1e6).round().astype(np.int64)
-    return pa.record_batch([users, items, ratings, micros, kinds, amounts], schema=EXPORTED)
+        """All stored events, archived ones too: see `Archives.export`."""
+        return self.archives.export(dataset, scale)

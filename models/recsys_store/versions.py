@@ -1,6 +1,7 @@
 """Models by name: their versions, which one is live, and which model is the default."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy import Select, delete, func, select
 from sqlalchemy.orm import Session, defer
@@ -18,8 +19,17 @@ class Models:
     database: Database
     folders: Folders
 
-    def publish(self, recommender: Recommender, name: str, go_live: bool = True) -> ModelVersion:
-        """Add the next version, with its report. A model's first version always goes live."""
+    def publish(
+        self,
+        recommender: Recommender,
+        name: str,
+        go_live: bool = True,
+        settings: dict[str, Any] | None = None,
+    ) -> ModelVersion:
+        """Add the next version, with its report. A model's first version always goes live.
+
+        `settings` are those that it was trained with, for `nightly` to repeat.
+        """
         card = recommender.card
         with (
             self.folders.adding("model", name, recommender.save) as key,
@@ -37,6 +47,7 @@ class Models:
                 dataset_hash=card.dataset.hash,
                 refitted=card.refitted,
                 card=card.model_dump(mode="json"),
+                settings=settings,
             )
             report = StoredReport(
                 kind="evaluation",
@@ -109,6 +120,17 @@ class Models:
         if previous is None:
             raise UserError(f"{name} has no earlier live version: name one with `models promote`", "model")
         return self.promote(name, previous)
+
+    def prune(self, name: str, keep: int) -> list[int]:
+        """Delete all but the newest versions, the live one, the one before it and any in an experiment."""
+        versions = self.all_of(name)
+        with self.database.session() as session:
+            pinned = [number for model, number in _in_experiments(session) if model == name]
+        in_use = [versions[0].model.live_version, versions[0].model.previous_version, *pinned]
+        unused = [each.version for each in versions[:-keep] if each.version not in in_use]
+        for version in unused:
+            self.delete(name, version)
+        return unused
 
     def delete(self, name: str, version: int | None = None) -> None:
         """One version that is not live, or the whole model; their reports go with them."""

@@ -1,0 +1,54 @@
+"""`recsys-meta nightly`"""
+
+from typing import Annotated
+
+import typer
+
+from recsys_cli.common import DatasetArgument, DeviceOption, JsonFlag, open_home, output, print_json
+from recsys_meta.progress import console
+
+HELD_BACK = 3  # the exit status; 1 is an error, and 2 a wrong option
+
+
+def nightly(
+    dataset: DatasetArgument,
+    models: Annotated[
+        list[str] | None, typer.Option("--model", help="One to train.", show_default="all of the dataset's")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Go live whatever the checks say.")] = False,
+    with_stored: Annotated[
+        bool, typer.Option("--with-stored/--without-stored", help="Add the service's events and items.")
+    ] = True,
+    keep_versions: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Of each model, besides those in use.")
+    ] = 5,
+    archive_after: Annotated[
+        int, typer.Option(min=0, max=36_500, metavar="DAYS", help="Move older events out of the database.")
+    ] = 30,
+    forget_after: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=36_500, metavar="DAYS", help="Delete older archived events.", show_default="never"
+        ),
+    ] = None,
+    device: DeviceOption = "auto",
+    json: JsonFlag = False,
+) -> None:
+    """For cron: repeat a dataset's ETL and its models' training, and go live only if all looks sound."""
+    from recsys_cli.night import Night, Retention
+
+    night = Night(open_home(), dataset, models or [], with_stored, force, device)
+    outcome = night.run(Retention(keep_versions, archive_after, forget_after))
+    if json:
+        print_json(outcome)
+    elif outcome.status == "unchanged":
+        output.print(f"The data of {dataset} has not changed, so nothing was trained.")
+    elif outcome.status == "live":
+        versions = ", ".join(f"{name} version {number}" for name, number in outcome.versions.items())
+        output.print(f"{dataset} has {outcome.events:,} events. Now live: {versions}.", soft_wrap=True)
+    for reason in outcome.reasons:
+        console.print(f"{'Passed over' if force else 'Held back'}: {reason}.", soft_wrap=True)
+    if outcome.status == "held back":
+        advice = f"If this is as it should be: recsys-meta nightly {dataset} --force"
+        console.print(f"The dataset and the live versions stay as they were. {advice}", soft_wrap=True)
+        raise typer.Exit(HELD_BACK)

@@ -1,0 +1,55 @@
+"""What `train` and `nightly` share: training in a home, and judging the result beside the live version."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from recsys_cli.unpublished import Unpublished
+from recsys_meta import devices
+from recsys_meta.data.dataset import Dataset
+from recsys_meta.data.soundness import shrinkage
+from recsys_meta.inference.recommender import Recommender
+from recsys_meta.methods import load_method
+from recsys_meta.metrics.report import Report
+from recsys_meta.schema import Manifest
+from recsys_meta.training import fitting, pipeline
+from recsys_store.home import Home
+from recsys_store.tables import ModelVersion
+
+
+@contextmanager
+def trained(
+    home: Home, data: Dataset, method: str, settings: dict[str, Any], refit: bool, device: str
+) -> Iterator[Recommender]:
+    """Publish the model within the block. If that fails, the same call yields it without training again."""
+    checkpoints, run = (
+        home.checkpoints(),
+        fitting.run_name(data, method, load_method(method).Config.of(settings)),
+    )
+    unpublished = Unpublished(checkpoints, run, f"{data.manifest.name}-{refit}")
+    model = unpublished.load() or pipeline.train(
+        data, method, refit=refit, device=device, checkpoints=checkpoints, keep_checkpoints=True, **settings
+    )
+    if devices.process_rank() > 0:  # under torchrun, the first process publishes
+        raise SystemExit
+    with unpublished.until_published(model):
+        yield model
+
+
+def settings_of(version: ModelVersion) -> dict[str, Any]:
+    """Those that it was given or else those that it ended with, as far as its method still has them."""
+    given = version.card["config"] if version.settings is None else version.settings
+    return {key: given[key] for key in given if key in load_method(version.method).Config.model_fields}
+
+
+def shrunken(home: Home, data: Dataset, live: ModelVersion) -> str | None:
+    """Why this is too little data to replace `live`, or None."""
+    if live.dataset != data.manifest.name or live.dataset_hash == data.manifest.hash:
+        return None
+    # Only the dataset itself says how many of its items were on offer.
+    old = (data.unlisted and home.datasets.trained_on(live)) or Manifest.model_validate(live.card["dataset"])
+    return "; ".join(shrinkage(data, old)) or None
+
+
+def reports_of(model: Recommender, live: ModelVersion) -> tuple[Report, Report]:
+    return Report.model_validate(model.card.report), Report.model_validate(live.card["report"])

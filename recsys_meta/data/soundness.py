@@ -1,0 +1,124 @@
+"""Signs that a new dataset comes from a broken export. Each check sets it beside one that was sound."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow.compute as pc
+
+from recsys_meta.data.arrays import BLANK
+from recsys_meta.data.dataset import Dataset
+from recsys_meta.schema import ITEM_ID, TIMESTAMP, TITLE, USER_ID, Manifest, Scale
+
+MOST_LOST = 0.1  # the share of all events or users that may go from one dataset to the next
+MOST_LOST_OF_A_PART = 0.25  # likewise of items, earlier events, one kind's events and one field's values
+FEWEST_OF_A_KIND = 100  # events, below which a kind may come and go
+MOST_NEW_REPEATS = 0.1  # the share of all events by which exact repeats may rise
+LATEST = 0.999  # the quantile of times that counts as the end, so that one stray date does not
+SAMPLE = 1_000_000  # the first users' events, which are enough to tell a share
+DAY = 86_400
+
+
+def shrinkage(new: Dataset, old: Dataset | Manifest) -> Iterator[str]:
+    """What `new` has far less of.
+
+    Args:
+        new: The dataset to judge.
+        old: An earlier one of the same source, or only its manifest.
+
+    Example:
+        for reason in shrinkage(tonight, model.card.dataset):
+            print(reason)
+    """
+    now, before = new.manifest, old.manifest if isinstance(old, Dataset) else old
+    if fewer_events := list(_fewer("events", now.ratings, before.ratings, MOST_LOST)):
+        yield from fewer_events
+        return
+    yield from _fewer("users", now.users, before.users, MOST_LOST)
+    if isinstance(old, Dataset):
+        yield from _fewer("items on offer", now.items - len(new.unlisted), before.items - len(old.unlisted))
+    else:
+        yield from _fewer("items", now.items, before.items)
+    kinds = {kind.name: kind.events for kind in now.kinds}
+    for kind in before.kinds:
+        if kind.events >= FEWEST_OF_A_KIND:
+            yield from _fewer(f"{kind.name} events", kinds.get(kind.name, 0), kind.events)
+
+
+def breaks(new: Dataset, old: Dataset) -> Iterator[str]:
+    """How `new` differs from `old` in ways that the passing of time does not explain.
+
+    Args:
+        new: The dataset to judge.
+        old: An earlier one of the same source.
+
+    Example:
+        sound = not [*shrinkage(tonight, yesterday), *breaks(tonight, yesterday)]
+    """
+    if (scale := _described(new.manifest.scale)) != (before := _described(old.manifest.scale)):
+        yield f"the ratings are {scale}, and were {before}"
+    yield from _breaks_in_history(new, old)
+    for column in [TITLE, *(field.name for field in old.manifest.item_fields)]:
+        share, earlier = _filled(new, column), _filled(old, column)
+        if share < (1 - MOST_LOST_OF_A_PART) * earlier - 0.01:
+            yield f"{share:.0%} of the items have a {column}, and {earlier:.0%} had"
+    if not old.ratings[TIMESTAMP].null_count:
+        yield from _breaks_in_time(new, old)
+
+
+def _breaks_in_history(new: Dataset, old: Dataset) -> Iterator[str]:
+    """As when ids change their format, or a join goes wrong."""
+    sample = old.ratings.slice(0, SAMPLE)
+    users, items = (
+        pc.index_in(before.take(sample[column]), now.combine_chunks()).fill_null(BLANK).to_numpy()
+        for column, before, now in [
+            ("user", old.users[USER_ID], new.users[USER_ID]),
+            ("item", old.items[ITEM_ID], new.items[ITEM_ID]),
+        ]
+    )
+    theirs = new.ratings.select(["user", "item"]).filter(np.isin(new.ratings["user"].to_numpy(), users))
+    pairs = theirs["user"].to_numpy().astype(np.int64) << 32 | theirs["item"].to_numpy()
+    kept = {"user id": users != BLANK, "item id": items != BLANK}
+    kept["pair of user and item"] = np.isin(users.astype(np.int64) << 32 | items, pairs)
+    for what, found in kept.items():
+        if found.mean() < 1 - MOST_LOST_OF_A_PART:
+            yield f"the {what} of {1 - found.mean():.0%} of the earlier events is gone"
+            return
+
+
+def _breaks_in_time(new: Dataset, old: Dataset) -> Iterator[str]:
+    if new.ratings[TIMESTAMP].null_count or (old.manifest.cuts and not new.manifest.cuts):
+        yield "the events have lost their times"
+        return
+    end, earlier = (np.quantile(_micros(each), LATEST) / 1e6 for each in (new, old))
+    if end < earlier - DAY:
+        days = (f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%d}" for moment in (end, earlier))
+        yield "the events end on {}, and went on until {}".format(*days)
+    if (repeats := _repeats(new)) > (before := _repeats(old)) + MOST_NEW_REPEATS:
+        yield f"{repeats:.0%} of the events repeat another's user, item and time, and {before:.0%} did"
+
+
+def _fewer(what: str, now: int, before: int, most_lost: float = MOST_LOST_OF_A_PART) -> Iterator[str]:
+    if now < (1 - most_lost) * before:
+        yield f"the data has {now:,} {what}, and had {before:,}"
+
+
+def _described(scale: Scale | None) -> str:
+    return f"{scale.low:g} to {scale.high:g} (liked from {scale.liked_from:g})" if scale else "plain likes"
+
+
+def _filled(dataset: Dataset, column: str) -> float:
+    """The share of the items on offer that have a value."""
+    offered = (
+        dataset.items.filter(~pc.field(ITEM_ID).isin(dataset.unlisted)) if dataset.unlisted else dataset.items
+    )
+    return 1 - offered[column].null_count / max(len(offered), 1) if column in offered.column_names else 0
+
+
+def _micros(dataset: Dataset) -> np.ndarray:
+    return dataset.ratings[TIMESTAMP].to_numpy().view(np.int64)
+
+
+def _repeats(dataset: Dataset) -> float:
+    events = dataset.ratings.slice(0, SAMPLE)
+    return 1 - len(events.group_by(["user", "item", TIMESTAMP]).aggregate([])) / len(events)
