@@ -1,6 +1,6 @@
 """`recsys-meta compare`"""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -8,6 +8,11 @@ from recsys_cli import common
 from recsys_cli.common import JsonFlag, open_home, output, print_json
 from recsys_meta.errors import DivergedError
 from recsys_meta.methods import DEFAULT_METHOD
+from recsys_meta.progress import console
+
+if TYPE_CHECKING:
+    from recsys_meta.data.dataset import Dataset
+    from recsys_meta.metrics.given_lists import GivenLists
 
 
 def compare(
@@ -22,6 +27,10 @@ def compare(
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="For each of --methods with KEY.")
     ] = None,
+    lists: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="Your present recommendations: user_id, item_id and rank."),
+    ] = None,
     known_users: common.KnownUsersFlag = False,
     device: common.DeviceOption = "auto",
     ray: common.RayOption = None,
@@ -35,6 +44,7 @@ def compare(
     home = open_home()
     data = home.datasets.load(dataset)
     specs, shared = read_method_specs(methods), read_settings(settings or [])
+    given = {source: _read_lists(source, data) for source in lists or ()}
 
     from recsys_meta.evaluation import comparing
     from recsys_meta.evaluation.terminal import comparison_text
@@ -48,15 +58,26 @@ def compare(
         device=device,
         folder=common.runs_folder(home.folder, "compare", data.manifest.hash, fresh),
         ray_address=ray,
+        lists=given,
     )
     stored = home.reports.add("comparison", dataset, comparison.model_dump(mode="json"))
     if json:
         print_json({"id": stored.id} | dict(comparison))
     else:
         output.print(comparison_text(comparison))
+    for source, each in given.items():
+        for note in each.notes(data):
+            console.print(f"{source}: {note}", soft_wrap=True)
     if html:
         from recsys_meta.evaluation.page import comparison_page
 
         common.write_file(html, comparison_page(f"Methods compared on {dataset}", comparison))
     if comparison.failures:
         raise DivergedError(f"{', '.join(comparison.failures)} diverged; the report has the other methods")
+
+
+def _read_lists(source: str, data: "Dataset") -> "GivenLists":
+    from recsys_etl.lists import read_lists
+    from recsys_meta.metrics.given_lists import GivenLists
+
+    return GivenLists(read_lists(source), data)

@@ -20,6 +20,7 @@ from recsys_meta.methods.simple import simple_methods
 from recsys_meta.metrics.averages import bootstrap, mean_of, means_of
 from recsys_meta.metrics.backtest import TRENDING, Backtest, BacktestReport
 from recsys_meta.metrics.formulas import LOWER_IS_BETTER, QUALITY
+from recsys_meta.metrics.given_lists import GivenLists
 from recsys_meta.metrics.learning_paths import trace_paths
 from recsys_meta.metrics.per_user import USERS_AT_ONCE, answer, sample, score_episodes
 from recsys_meta.metrics.report import NO_USERS, Groups, groups_of, report_on
@@ -54,6 +55,7 @@ def compare(
     device: str = "auto",
     folder: str | Path | None = None,
     ray_address: str | None = None,
+    lists: Mapping[str, GivenLists] | None = None,
 ) -> Comparison:
     """Train several methods and score them on the same test users, beside the classic ones.
 
@@ -66,6 +68,7 @@ def compare(
         device: As for `train`.
         folder: Where finished runs are kept, to be skipped next time. Processes may share it.
         ray_address: A Ray cluster to train on.
+        lists: By label, another system's recommendations, to stand among the backtest's baselines.
 
     Example:
         compare(dataset, ["ctml-plus", "melu"], seeds=2).rows["melu"].metrics["cold"]["mae"]
@@ -99,13 +102,17 @@ def compare(
         details=details,
         published=published_figures(dataset),
         failures=failures,
-        backtest=_simple_methods(dataset),
+        backtest=_baselines(dataset, lists or {}),
     )
 
 
-def _simple_methods(dataset: Dataset) -> BacktestReport | None:
-    backtest, simple = Backtest.of(dataset), simple_methods(dataset)
-    return backtest.report(simple[TRENDING].scorer, dataset.users, simple)[0] if backtest else None
+def _baselines(dataset: Dataset, lists: Mapping[str, GivenLists]) -> BacktestReport | None:
+    if not (backtest := Backtest.of(dataset)):
+        return None
+    simple = simple_methods(dataset)
+    report, _ = backtest.report(simple[TRENDING].scorer, dataset.users, simple)
+    given = {label: each.ndcg(backtest, report) for label, each in lists.items()}
+    return report.model_copy(update={"baselines": given | report.baselines})
 
 
 def _with_classics(dataset: Dataset, named: list[MethodSpec]) -> list[MethodSpec]:
