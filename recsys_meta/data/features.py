@@ -1,6 +1,7 @@
 """Turns the fields of users or items into fixed-width lists of embedding rows."""
 
 import math
+import unicodedata
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,7 +22,7 @@ NUMERIC_BINS = 16
 
 
 class FieldCodes(Record):
-    """One field's values, numbered from 0. Numbers are cut into quantile bins at `edges`."""
+    """One field's values as written, numbered from 0. Numbers are cut into quantile bins at `edges`."""
 
     field: Field
     values: tuple[str, ...] = ()
@@ -36,8 +37,8 @@ class FieldCodes(Record):
             shares = np.arange(1, NUMERIC_BINS) / NUMERIC_BINS
             numbers = [cell for cell in cells if math.isfinite(cell)] or [0.0]
             return cls(field=field, edges=tuple(np.unique(np.quantile(numbers, shares)).tolist()))
-        counts = Counter(value for cell in cells for value in _values(cell))
-        shared = sorted(value for value, count in counts.most_common(MOST_VALUES) if count > 1)
+        counts = spellings(Counter(value for cell in cells for value in _values(cell).values()))
+        shared = sorted((value for value, count in counts.most_common(MOST_VALUES) if count > 1), key=folded)
         longest = max((len(_values(cell)) for cell in cells), default=1)
         return cls(field=field, values=tuple(shared), slots=min(max(longest, 1), MOST_SLOTS))
 
@@ -47,7 +48,7 @@ class FieldCodes(Record):
 
     @cached_property
     def _codes(self) -> dict[str, int]:
-        return {value: code for code, value in enumerate(self.values)}
+        return {folded(value): code for code, value in enumerate(self.values)}
 
     def encode(self, cell: Any) -> list[int]:
         """The codes of a cell's known values, at most `slots` of them."""
@@ -107,7 +108,26 @@ class Vocabulary(Record):
         return np.vstack([[self.encode(row) for row in batch.to_pylist()] for batch in batches if len(batch)])
 
 
-def _values(cell: Any) -> list[str]:
-    """A cell's distinct values. Letter case and outer spaces do not matter."""
+def folded(value: Any) -> str:
+    """What two values share if they differ only in letter case, spaces or the encoding of a letter.
+
+    >>> folded(" Fußball ") == folded("FUSSBALL"), folded("İzmir")
+    (True, 'izmir')
+    """
+    text = unicodedata.normalize("NFKC", str(value)).casefold().replace("i\u0307", "i")
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def spellings(counts: Mapping[str, int]) -> Counter[str]:
+    """The counts of values that fold alike, summed under the commonest spelling."""
+    commonest = {folded(value): value for value in sorted(counts, key=lambda value: (counts[value], value))}
+    totals: Counter[str] = Counter()
+    for value, count in counts.items():
+        totals[commonest[folded(value)]] += count
+    return totals
+
+
+def _values(cell: Any) -> dict[str, str]:
+    """A cell's distinct values, folded and as written."""
     values = cell if isinstance(cell, list | tuple) else [cell]
-    return list(dict.fromkeys(str(value).strip().casefold() for value in values if value is not None))
+    return {folded(value): str(value).strip() for value in values if value is not None}

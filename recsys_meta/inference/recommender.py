@@ -18,6 +18,7 @@ from recsys_meta.errors import UserError
 from recsys_meta.inference.answer import Answer, Item
 from recsys_meta.inference.card import ModelCard
 from recsys_meta.inference.catalogue import Catalogue
+from recsys_meta.inference.changes import Changes, read_changes
 from recsys_meta.inference.events import as_records
 from recsys_meta.inference.list_builder import POOL, ListBuilder
 from recsys_meta.inference.questions import Interviewer, Strategy
@@ -32,13 +33,12 @@ from recsys_meta.inference.request import (
     Time,
     check_choice,
     check_k,
-    read_id,
-    read_ids,
 )
 from recsys_meta.inference.retrieval import with_index
 from recsys_meta.inference.scorer import Scorer
-from recsys_meta.inference.trends import Stream
-from recsys_meta.schema import ITEM_ID
+from recsys_meta.inference.search import search
+from recsys_meta.inference.trends import Stream, Trends
+from recsys_meta.schema import ITEM_ID, TITLE
 
 
 class Recommender:
@@ -78,9 +78,11 @@ class Recommender:
         folder = Path(folder).resolve()
         storage.verify(folder, "model")
         card = storage.read_json(folder / "card.json", ModelCard)
-        listed = folder / "withdrawn.json"
+        listed, filtered = folder / "withdrawn.json", folder / "filter.json"
         withdrawn = storage.read_json(listed, list[str]) if listed.exists() else []
         catalogue = Catalogue(pq.read_table(folder / "items.parquet"), card.dataset.item_fields, withdrawn)
+        if filtered.exists():
+            catalogue = catalogue.with_filter(storage.read_json(filtered, dict[str, Any]))
         scorer = Scorer.load(folder / "served")
         if not (folder / "held_out").exists():
             return cls(card, catalogue, scorer, lambda: scorer)
@@ -96,6 +98,8 @@ class Recommender:
             (draft / "card.json").write_text(self.card.model_dump_json(indent=1), "utf-8")
             if self.catalogue.withdrawn:
                 (draft / "withdrawn.json").write_bytes(to_json(sorted(self.catalogue.withdrawn)))
+            if self.catalogue.where:
+                (draft / "filter.json").write_bytes(to_json(self.catalogue.where))
             pq.write_table(self.catalogue.table, draft / "items.parquet", compression="zstd")
             self.scorer.save(draft / "served")
             if self.held_out is not self.scorer:
@@ -130,7 +134,8 @@ class Recommender:
             profile: The user's fields, such as {"age": "50+"}.
             exclude: Ids that must not be listed.
             only: Ids to choose among.
-            where: The values that an item's fields must have: any of a list, or a numeric range.
+            where: The values that an item's fields must have: any of a list, a numeric range, or
+                {"not": one of those}.
             sort: "relevance", or "rating" to order by the expected rating.
             diversity: From 0 to 1, how much score to trade for variety.
             explain: Add `because`: the ratings that moved each item most.
@@ -190,7 +195,7 @@ class Recommender:
             )
         check_choice(adaptation, ADAPTATIONS, "adaptation")
         user = self._lists.histories.read(ratings, profile, now)
-        ids = read_ids(item_ids, "item_ids")
+        ids = self.catalogue.own_ids(item_ids, "item_ids")
         rows = np.array([self.catalogue.rows.get(item_id, BLANK) for item_id in ids] or [BLANK])
         taste = self.scorer.adapt(user.history, adaptation == "rehearsed")
         figures = {"known": rows[None] != BLANK, **self.scorer.predict(taste, rows[None])._asdict()}
@@ -223,8 +228,8 @@ class Recommender:
         check_k(k, MOST_STUDIED)
         check_choice(strategy, get_args(Strategy), "strategy")
         user = self._lists.histories.read(ratings, profile, now)
-        unfamiliar = self.catalogue.mask(read_ids(() if skipped is None else skipped, "skipped"))
-        allowed = self.catalogue.allowed(None if among is None else read_ids(among, "among"))
+        unfamiliar = self.catalogue.mask(() if skipped is None else skipped, "skipped")
+        allowed = self.catalogue.allowed(None if among is None else self.catalogue.own_ids(among, "among"))
         askable = ~unfamiliar if allowed is None else allowed & ~unfamiliar
         askable[user.hidden[user.hidden != BLANK]] = False
         skips = np.flatnonzero(unfamiliar) if among is None else None
@@ -232,17 +237,17 @@ class Recommender:
         return Answer(self.catalogue.names(rows), *user.notes)
 
     def search(self, text: str = "", k: int = 10) -> Answer:
-        """Find items by title.
+        """Find items by title, id or description, the closest matches first.
 
         Args:
-            text: Words that the title must hold, whatever their case and accents.
+            text: Words to find, whatever their case, accents and punctuation.
             k: The most items to return.
 
         Example:
             model.search("last wedding")[0]["fields"]
         """
         check_k(k)
-        rows = self.catalogue.search(text, self.scorer.counts, k)
+        rows = search(self.catalogue, text, self.scorer.counts, k)
         return Answer(self.catalogue.names(rows) | {"fields": self.catalogue.field_values(rows)})
 
     def item(self, item_id: ItemId) -> Item:
@@ -251,7 +256,7 @@ class Recommender:
         Raises:
             UserError: The id is unknown or withdrawn.
         """
-        rows = np.array([self.catalogue.row(read_id(item_id, ITEM_ID))])
+        rows = np.array([self.catalogue.row(item_id)])
         return Answer(self.catalogue.names(rows) | {"fields": self.catalogue.field_values(rows)})[0]
 
     def similar(self, item_id: ItemId, k: int = 10) -> Answer:
@@ -268,8 +273,11 @@ class Recommender:
             model.similar("1", k=5)
         """
         check_k(k, MOST_STUDIED)
-        row, similarity = self.catalogue.row(read_id(item_id, ITEM_ID)), self._lists.similarity
-        liked_too = [self.catalogue.rows[other] for other in self.recommend([item_id], k + POOL).item_ids]
+        row, similarity = self.catalogue.row(item_id), self._lists.similarity
+        liked_too = [
+            self.catalogue.rows[other]
+            for other in self.recommend(self.catalogue.ids.take([row]).tolist(), k + POOL).item_ids
+        ]
         nearest = similarity.nearest(row, self.catalogue.allowed(), k + POOL).tolist()
         alike = self.scorer.content.alike(row, self.catalogue.allowed()) if self.scorer.content else []
         rows = np.array([other for other in dict.fromkeys(liked_too + nearest + alike) if other != row], int)
@@ -288,7 +296,7 @@ class Recommender:
             model.together("1", k=3)
         """
         check_k(k)
-        row, allowed = self.catalogue.row(read_id(item_id, ITEM_ID)), self.catalogue.allowed()
+        row, allowed = self.catalogue.row(item_id), self.catalogue.allowed()
         if self.scorer.together is None:
             raise UserError(
                 "this version does not know what is taken together: train the model again", "model"
@@ -298,25 +306,48 @@ class Recommender:
         return Answer(self.catalogue.names(rows[offered]) | {"score": scores[offered].tolist()})
 
     def with_items(
-        self, items: Mapping[Any, Mapping[str, Any]] | None = None, withdrawn: Iterable[ItemId] = ()
+        self,
+        items: Mapping[Any, Mapping[str, Any]] | None = None,
+        withdrawn: Iterable[ItemId] = (),
+        *,
+        partial: bool = False,
     ) -> Self:
         """A copy of the model with a changed catalogue. It needs no training.
 
+        A name that is none of the model's fields is an attribute, which `where` can filter by. An attribute
+        changes only when it is named, and an item that names only attributes keeps its title and fields.
+
         Args:
-            items: The title and fields of items to add or replace, by id.
+            items: The title, fields and attributes of items to add or replace, by id.
             withdrawn: Ids never to offer again. Ratings of them still count.
+            partial: Change only what is named. No item is then added, or offered again.
 
         Example:
             model.with_items({"new": {"title": "The New Picnic", "genres": ["Comedy"]}}, withdrawn=["13"])
+            model.with_items({"1": {"year": 1996, "in_stock": False}}, partial=True)
         """
-        given = {read_id(item_id, ITEM_ID): cells for item_id, cells in (items or {}).items()}
-        checked = [self.catalogue.read_item(item_id, cells) for item_id, cells in given.items()]
-        catalogue, scorer = self.catalogue.changed(checked, read_ids(withdrawn, "withdrawn")), self.scorer
-        if checked:
-            rows = np.array([catalogue.rows[item_id] for item_id in given])
-            fields = np.array([scorer.codebook.item_vocabulary.encode(item) for item in checked])
-            scorer = scorer.with_items(rows, fields, len(catalogue), checked)
+        return self.with_changes(read_changes(self.catalogue, (items or {}).items(), withdrawn, partial))
+
+    def with_changes(self, changes: Changes) -> Self:
+        """`with_items` for checked changes. Only items whose title or fields differ are encoded again."""
+        catalogue, rows = self.catalogue.changed(changes)
+        if not len(rows):
+            return self._with(catalogue, self.scorer)
+        items = catalogue.cells(rows, [ITEM_ID, TITLE, *catalogue.learned])
+        fields = np.array([self.scorer.codebook.item_vocabulary.encode(item) for item in items])
+        scorer = with_index(self.scorer.with_items(rows, fields, len(catalogue), items))
         return type(self)(self.card, catalogue, scorer, self._held_out)
+
+    def with_filter(self, where: Mapping[str, Any] | None) -> Self:
+        """A copy of the model that offers only the items that pass, now or after later changes.
+
+        Args:
+            where: As for `recommend`, whose own `where` narrows it further. None lifts the filter.
+
+        Example:
+            model.with_filter({"year": {"min": 1990}})
+        """
+        return self._with(self.catalogue.with_filter(where), self.scorer)
 
     def with_events(self, events: Any) -> Self:
         """A copy of the model that also knows what these events have made popular. It needs no training.
@@ -341,11 +372,19 @@ class Recommender:
         """`with_events` for checked columns: a number for each user, and the rest as in a `History`."""
         scale = self.card.dataset.scale
         counted = (items != BLANK) & is_liked(ratings, scale)
-        followed = copy(self)
-        followed.scorer = self.scorer.with_events(Stream(users[counted], items[counted], times[counted]))
-        followed._lists = copy(self._lists)
-        followed._lists.scorer = followed.scorer
-        return followed
+        events = Stream(users[counted], items[counted], times[counted])
+        return self._with(self.catalogue, self.scorer.with_events(events))
+
+    def with_trends(self, trends: Trends) -> Self:
+        """With these in place of its own, such as those that it was trained with."""
+        return self._with(self.catalogue, self.scorer.with_trends(trends))
+
+    def _with(self, catalogue: Catalogue, scorer: Scorer) -> Self:
+        """A copy that shares its graph and its indexes: every item must be encoded as it was."""
+        model, lists = copy(self), copy(self._lists)
+        model.catalogue, model.scorer, model._lists = catalogue, scorer, lists
+        lists.catalogue, lists.scorer = catalogue, scorer
+        return model
 
 
 def _load_held_out(folder: Path, card: ModelCard) -> Scorer:

@@ -9,10 +9,10 @@ from recsys_meta.data.arrays import BLANK, Taste
 from recsys_meta.data.features import MISSING
 from recsys_meta.data.history import History
 from recsys_meta.inference.ivf import IvfIndex
+from recsys_meta.inference.patched import LARGE
 from recsys_meta.inference.ranking import Eligible, Ranked, best, top, top_of
 from recsys_meta.inference.scorer import Scorer
 
-LARGE = 50_000  # items, from which a catalogue is cut into cells
 MOST_STRAYS = 2_000  # added or changed items, beyond which they get cells of their own
 FIRST_LOOK = 50  # items, beyond twice k, that set the score to beat
 TOO_FEW = 4_000  # items that pass the filters: scoring them all beats looking for them

@@ -19,6 +19,7 @@ from recsys_meta.inference import classic
 from recsys_meta.inference.content import Content
 from recsys_meta.inference.ivf import IvfIndex
 from recsys_meta.inference.links import Links, follow
+from recsys_meta.inference.patched import MOST_PATCHED, Patched, grown, patch
 from recsys_meta.inference.predictions import Predictions, RatingDistribution
 from recsys_meta.inference.runtime import OnnxSteps, Steps
 from recsys_meta.inference.together import Together
@@ -120,9 +121,13 @@ class Scorer:
             return self.rate(taste, rows)
         rows_or_blank = None if rows is None else np.concatenate([rows, [BLANK]])
         keys = self.items.keys if rows_or_blank is None else self.items.keys.take(rows_or_blank, 0)
-        scores = taste.query[:, : keys.shape[1]] @ keys.T
+        query = taste.query[:, : keys.shape[1]]
+        if isinstance(keys, Patched):
+            scores = np.ascontiguousarray(keys.map(lambda part: part @ query.T).T)
+        else:
+            scores = query @ keys.T
         if self.trends:
-            features = self.trends.features if rows_or_blank is None else self.trends.features[rows_or_blank]
+            features = self.trends.features[slice(len(keys)) if rows_or_blank is None else rows_or_blank]
             scores += taste.query[:, keys.shape[1] :] @ features.T
         if taste.linked is not None and taste.boosts is not None:
             places = taste.linked
@@ -136,30 +141,31 @@ class Scorer:
         self, rows: np.ndarray, fields: np.ndarray, item_count: int, cells: Sequence[Any] = ()
     ) -> Self:
         """A copy of `item_count` items in which these rows have these fields [rows, slots] and cells."""
-        added = item_count - self.item_count
-        order = np.r_[np.arange(self.item_count), np.full(added + 1, BLANK)]
-        items = Items(*(table[order] for table in self.items if table is not None))
-        counts, statistics = self.counts[order], None if self.statistics is None else self.statistics[order]
+        added, size = item_count - self.item_count, item_count + 1
+        counts = np.pad(self.counts, (0, added)) if added else self.counts
+        statistics = None if self.statistics is None else grown(self.statistics, size, item_count)
         content = self.content and self.content.with_items(rows, cells or [{}] * len(rows), counts)
         known = _known(statistics, content, rows)
         changed = _centred(self.steps.encode_items(self._trained_rows(rows), fields, *known), self.codebook)
-        for table, encoded in zip(items, changed, strict=True):
-            if table is not None:
-                table[rows] = encoded
+        tables = ((old, new) for old, new in zip(self.items, changed, strict=True) if old is not None)
+        items = Items(*(patch(old, rows, new, size, item_count) for old, new in tables))
         codebook = self.codebook.model_copy(update={"added_items": self.codebook.added_items + added})
         index = self.index and replace(self.index, strays=np.union1d(self.index.strays, rows))
-        trends = self.trends and self.trends.with_room(item_count)
-        links = self.links and replace(self.links, rows=self.links.rows[order])
-        return type(self)(
-            self.steps, codebook, items, counts, index, trends, statistics, links, content, self.together
+        links = self.links and replace(self.links, rows=grown(self.links.rows, size, item_count))
+        scorer = type(self)(
+            self.steps, codebook, items, counts, index, self.trends, statistics, links, content, self.together
         )
+        return scorer.with_trends(self.trends) if self.trends and len(self.trends.settled) < size else scorer
 
     def with_events(self, events: Stream) -> Self:
         return self.with_trends(self.trends and self.trends.with_events(events))
 
     def with_trends(self, trends: Trends | None) -> Self:
+        """They may be of the catalogue as it was. With an index they get room for items still to come."""
         if not trends:
             return self
+        if len(trends.settled) <= self.item_count:
+            trends = trends.with_room(self.item_count + (MOST_PATCHED if self.index else 0))
         features = trends.features  # worked out here, and not in the next request
         return replace(self, trends=trends, index=self.index and self.index.following(features))
 

@@ -4,8 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
+from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.features import MISSING
 from recsys_meta.inference.catalogue import Catalogue
+from recsys_meta.inference.patched import Patched
 from recsys_meta.inference.ranking import best
 from recsys_meta.inference.scorer import Scorer
 
@@ -20,26 +22,24 @@ class Similarity:
         self._catalogue, self._vocabulary = catalogue, scorer.codebook.item_vocabulary
         self._content = scorer.content
         wide = [table for table in scorer.items if table is not None and table.shape[1] >= NARROWEST]
-        self._learned = wide[-1][:-1] if wide else None
+        self._learned = Patched.of(wide[-1]) if wide else None
         # Fields are encoded when first needed. Threads that do so at once write the same values.
         self._codes = np.zeros((len(catalogue), self._vocabulary.slots), np.int32)
         self._is_encoded = np.zeros(len(catalogue), bool)
 
     @cached_property
-    def _directions(self) -> np.ndarray | None:
-        """Standardised first, so that no column, such as a popularity, outweighs the rest."""
-        if self._learned is None:
+    def _directions(self) -> Patched | None:
+        if (learned := self._learned) is None:
             return None
-        directions = self._learned - self._learned.mean(0)
-        directions /= np.sqrt(np.einsum("ij,ij->j", directions, directions) / len(directions)) + 1e-6
-        directions /= np.sqrt(np.einsum("ij,ij->i", directions, directions))[:, None] + TINY
-        return directions
+        base = learned.prepared(_Directions)[0]
+        return Patched(base.own, len(learned), learned.rows, base.of(learned.values))
 
     def nearest(self, row: int, allowed: np.ndarray | None, k: int) -> np.ndarray:
         """Up to k rows, by the learned cosine alone."""
         if self._directions is None:
             return np.empty(0, int)
-        cosines = self._directions @ self._directions[row]
+        direction = self._directions[[row]][0]
+        cosines = self._directions.map(lambda part: part @ direction)[:BLANK]
         rows, cosines = best((cosines if allowed is None else np.where(allowed, cosines, -np.inf))[None], k)
         return rows[cosines > -np.inf]
 
@@ -57,13 +57,35 @@ class Similarity:
 
     def _field_directions(self, rows: np.ndarray) -> np.ndarray:
         if len(new := np.unique(rows[~self._is_encoded[rows]])):
-            self._codes[new] = self._vocabulary.encode_table(self._catalogue.table.take(new))
+            items = self._catalogue.cells(new, [codes.field.name for codes in self._vocabulary.fields])
+            self._codes[new] = [self._vocabulary.encode(item) for item in items]
             self._is_encoded[new] = True
         codes = self._codes[rows]
         values, columns = np.unique(codes, return_inverse=True)
         present = np.zeros((len(rows), len(values)), np.float32)
         present[np.arange(len(rows))[:, None], columns] = codes != MISSING
         return present / (np.linalg.norm(present, axis=1, keepdims=True) + TINY)
+
+
+class _Directions:
+    """Of a table's rows, standardised first, so that no column, such as a popularity, outweighs the rest."""
+
+    def __init__(self, table: np.ndarray) -> None:
+        self._table = table
+
+    @cached_property
+    def _standard(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._table[:BLANK].mean(0), self._table[:BLANK].std(0) + 1e-6
+
+    @cached_property
+    def own(self) -> np.ndarray:
+        return self.of(self._table)
+
+    def of(self, vectors: np.ndarray) -> np.ndarray:
+        directions = vectors - self._standard[0]
+        directions /= self._standard[1]
+        directions /= np.sqrt(np.einsum("ij,ij->i", directions, directions))[:, None] + TINY
+        return directions
 
 
 def diversify(scores: np.ndarray, alike: np.ndarray, diversity: float, k: int) -> np.ndarray:

@@ -1,8 +1,12 @@
+import pyarrow as pa
 import pytest
 from pytest import approx
 
-from recsys_meta import Recommender, UserError
+from recsys_meta import Dataset, Recommender, UserError, train
+from recsys_meta.data.features import FieldCodes
 from recsys_meta.errors import NotFoundError
+from recsys_meta.inference.catalogue import Catalogue
+from recsys_meta.schema import Field
 
 COMEDY = {"title": "Amélie's 100% (Wedding)", "genres": ["Comedy"], "year": 2001}
 COMEDIES = [str(item) for item in range(1, 60, 6)]
@@ -81,9 +85,86 @@ def test_a_withdrawn_item_never_appears_but_its_rating_counts(model, ratings, tm
 
 
 @pytest.mark.parametrize(
-    "item", [{"colour": "red"}, {"year": "old"}, {"title": ["a"]}, {"genres": [{}]}, "a"]
+    "item", [{"": "red"}, {"colour": {"a": 1}}, {"year": "old"}, {"title": ["a"]}, {"genres": [{}]}, "a"]
 )
 def test_a_bad_item_is_refused(trained, item):
     with pytest.raises(UserError) as caught:
         trained("mf").with_items({"new": item})
     assert caught.value.field == "fields"
+
+
+TITLES = {
+    "Go (1999)": ["go", "GO", "go 1999"],
+    "Pi (1998)": ["Pi"],
+    "Ran, The (Chaos) (1985)": ["the ran", "ran"],
+    "Schindler's List (1993)": ["Schindler’s List", "schindlers list", "“Schindler´s”", "list, schindler"],
+    "Łódź": ["lodz", "ŁÓDŹ"],
+    "Smørrebrød på Ærø": ["smorrebrod aero"],
+    "Die Straße": ["strasse", "STRAßE"],
+    "Spider-Man": ["spiderman", "spider man", "spider–man"],
+    "M*A*S*H": ["mash", "m.a.s.h."],
+    "Tom & Jerry": ["tom and jerry", "Tom&Jerry"],
+    "C++": ["c++"],
+    "C#": ["C#"],
+    "$": ["$"],
+    "İstanbul Işık": ["istanbul isik"],
+    "21: A Space Odyssey (1968)": ["21"],
+    "無線藍牙耳機": ["藍牙", "無線耳機", "耳"],
+    "ワイヤレス Bluetooth イヤホン": ["ﾜｲﾔﾚｽ", "いやほん", "ワイヤレスイヤホン", "bluetoothイヤホン"],
+    "ร้านอาหารไทย": ["อาหาร"],
+    "기생충 (2019)": ["기생"],
+}
+
+
+@pytest.fixture(scope="module")
+def titled(trained):
+    """The best-known items have titles that only hold the letters of the short ones."""
+    model = trained("mf")
+    decoys = {item: {"title": f"Good Pirates Go to France {item}x"} for item in model.search(k=20).item_ids}
+    return model.with_items(decoys | {f"t{at}": {"title": title} for at, title in enumerate(TITLES)})
+
+
+@pytest.mark.parametrize(("title", "text"), [(title, text) for title in TITLES for text in TITLES[title]])
+def test_search_puts_the_title_that_is_meant_first(titled, title, text):
+    assert titled.search(text)[0]["title"] == title
+
+
+def test_search_finds_an_id_after_titles_and_descriptions_after_those(frames, titled):
+    assert titled.search("21").item_ids[1] == "21"
+    prose = ["A sturdy teapot for six", "鋳鉄の急須です", "It is instead of a kettle"] + ["Plain"] * 147
+    items = frames.items.append_column("description", pa.array(prose))
+    dataset = Dataset.from_frames(frames.ratings, items=items, fields={"description": "text"})
+    model = train(dataset, "popular", refit=False).with_items({"new": {"title": "Teapot Stand"}})
+    first, second = items["item_id"][:2].to_pylist()
+    assert model.search("tea").item_ids == ["new", first] and model.search("急須").item_ids == [second]
+    assert model.search(f"sturdy {model.item(first)['title']}").item_ids == [first]
+
+
+@pytest.mark.parametrize(
+    ("written", "wanted"),
+    [
+        ("Fußball", "FUSSBALL"),
+        ("İzmir", "izmir"),
+        ("ΟΔΟΣ", "οδος"),
+        ("Café", "cafe\u0301"),
+        ("A  b", " ａ b"),
+    ],
+)
+def test_filters_and_the_model_fold_values_alike(trained, written, wanted):
+    model = trained("mf").with_items({"new": {"genres": [written]}})
+    for value in written, wanted:
+        assert model.recommend(where={"genres": value}).item_ids == ["new"]
+    assert model.catalogue.filter.values("genres", None)[written] == 1
+    codes = FieldCodes.fit(Field(name="sport", kind="single"), [written, wanted, written])
+    assert codes.values == (written,) and codes.encode(wanted) == [0]
+
+
+def test_ids_follow_the_one_rule_unless_the_catalogue_holds_them_as_they_are(trained):
+    model = trained("mf").with_items({7.0: {"title": "Seven"}, " new ": {}}, withdrawn=["8.0"])
+    assert model.item("7.0") == model.item(7) and model.item(7)["title"] == "Seven"
+    assert {*model.recommend(only=["7.0", " 8", "new", "null"]).item_ids} == {"7", "new"}
+    assert model.predict({}, ["7.0"])[0]["known"] and model.similar("7.0") == model.similar(7)
+    with pytest.raises(UserError, match="missing id"):
+        model.with_items({"undefined": {}})
+    old = Catalogue(pa.table({"item_id": ["1.0", " 2", "2"], "title": ["a", "b", "c"]}), [])
+    assert [old.row(item) for item in ("1", 1, "1.0", " 2", "2.0")] == [0, 0, 0, 1, 2]

@@ -1,0 +1,119 @@
+"""A large table with a few rows changed, which shares the others with the table that it came from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+LARGE = 50_000  # items, from which a catalogue's tables are patched rather than copied, and have an index
+MOST_PATCHED = 2_000  # rows, beyond which a patch is folded into a copy of its table
+
+Table = Any  # a NumPy array, a sparse matrix, an Arrow array, or one of those patched
+
+
+@dataclass(frozen=True, eq=False)
+class Patched:
+    """Never changes, and is read by row as an array is. A new row that was given no value is the base's last."""
+
+    base: Table
+    size: int
+    rows: np.ndarray  # ascending
+    values: Table  # of those rows
+    _of_base: dict[Any, Any] = field(default_factory=dict)  # what was prepared, which later patches share
+    _of_values: dict[Any, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        return table if isinstance(table, cls) else cls(table, _length(table), np.empty(0, int), table[:0])
+
+    def __len__(self) -> int:
+        return self.size
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.size, *self.base.shape[1:]
+
+    def take(self, rows: Any, axis: int = 0) -> Table:
+        rows = np.asarray(rows)
+        taken = _take(self.base, np.minimum(rows, _length(self.base) - 1))
+        places = np.flatnonzero(self._is_patched[rows])
+        if not len(places):
+            return taken
+        values = _take(self.values, self.rows.searchsorted(rows.ravel()[places]))
+        if not isinstance(taken, np.ndarray):
+            return _overlaid(taken, len(rows), places, values)
+        taken.reshape(rows.size, *self.shape[1:])[places] = values
+        return taken
+
+    __getitem__ = take
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.whole(), dtype, copy=copy)
+
+    def whole(self) -> Table:
+        return self.map(lambda part: part)
+
+    def map(self, function: Callable[[Any], Table], prepare: Callable[[Table], Any] | None = None) -> Table:
+        """A result for each row, from a function of the base and of the patch, or of what is `prepared`."""
+        base, values = self.prepared(prepare) if prepare else (self.base, self.values)
+        if not len(self.rows) and self.size == _length(self.base):
+            return function(base)
+        return _overlaid(function(base), self.size, self.rows, function(values))
+
+    def prepared(self, prepare: Callable[[Table], Any]) -> tuple[Any, Any]:
+        """Such as an index, of the base and of the patch. The base's is made once for all its patches."""
+        for known, part in (self._of_base, self.base), (self._of_values, self.values):
+            if prepare not in known:
+                known[prepare] = prepare(part)
+        return self._of_base[prepare], self._of_values[prepare]
+
+    def with_rows(self, rows: np.ndarray, values: Table, size: int) -> "Patched":
+        """The rows must differ from each other."""
+        joined, first = np.unique(np.r_[rows, self.rows], return_index=True)
+        patched = Patched(self.base, size, joined, _take(_stacked(values, self.values), first), self._of_base)
+        return patched if len(joined) <= MOST_PATCHED else Patched.of(patched.whole())
+
+    @cached_property
+    def _is_patched(self) -> np.ndarray:
+        mask = np.zeros(self.size, bool)
+        mask[self.rows] = True
+        return mask
+
+
+def patch(table: Table, rows: np.ndarray, values: Table, size: int, item_count: int) -> Table:
+    """A copy of `size` rows with these replaced. A small catalogue's stays plain, which is quicker to read."""
+    patched = Patched.of(table).with_rows(rows, values, size)
+    return patched if item_count > LARGE else patched.whole()
+
+
+def grown(table: Table, size: int, item_count: int) -> Table:
+    """With its last row repeated."""
+    return patch(table, np.empty(0, int), Patched.of(table).base[:0], size, item_count)
+
+
+def _length(table: Table) -> int:
+    return len(table) if isinstance(table, pa.Array) else table.shape[0]
+
+
+def _take(table: Table, rows: np.ndarray) -> Table:
+    return table.take(rows) if isinstance(table, pa.Array) else table[rows]
+
+
+def _stacked(*tables: Table) -> Table:
+    if isinstance(tables[0], pa.Array):
+        return pa.concat_arrays(tables)
+    return np.concatenate(tables) if isinstance(tables[0], np.ndarray) else sparse.vstack(tables, "csr")
+
+
+def _overlaid(base: Table, size: int, rows: np.ndarray, values: Table) -> Table:
+    if isinstance(base, np.ndarray):
+        table = np.concatenate([base, base[-1:].repeat(size - len(base), 0)])
+        table[rows] = values
+        return table
+    order = np.minimum(np.arange(size), _length(base) - 1)
+    order[rows] = _length(base) + np.arange(len(rows))
+    return _take(_stacked(base, values), order)
