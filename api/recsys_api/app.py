@@ -20,6 +20,7 @@ from recsys_api.gateway import Gateway
 from recsys_api.routers import (
     activity,
     answers,
+    catalogue,
     evaluations,
     events,
     experiments,
@@ -72,7 +73,8 @@ def create_app(home: Home, settings: Settings) -> FastAPI:
     app.state.service = service
     for description in iter_route_contexts(app.routes):  # FastAPI's own: /openapi.json
         Policy(Level.OPEN)(description.endpoint)
-    for resource in (answers, items, events, users, models, experiments, evaluations, activity, health):
+    resources = answers, catalogue, items, events, users, models, experiments, evaluations, activity, health
+    for resource in resources:
         app.include_router(resource.router)
     app.add_api_route("/", _page, include_in_schema=False)
     app.add_api_route("/docs", _docs, include_in_schema=False)

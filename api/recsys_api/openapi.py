@@ -62,6 +62,8 @@ def _examples(service: Service) -> tuple[dict[str, Any], dict[str, Any]]:
         "predict": {"ratings": ratings, "item_ids": ids[2:]},
         "ask": {"ratings": ratings, "k": 5},
         "put_item": {"title": items[-1]["title"], "fields": items[-1]["fields"]},
+        "put_items": {"items": items[-1:]},
+        "patch_items": {"items": [{"item_id": ids[-1], "title": items[-1]["title"]}]},
         "post_events": {"events": [entry | {"user_id": parameters["user_id"]} for entry in ratings]},
         "store_ratings": {"ratings": ratings},
         "recommend_to_user_with_options": {"k": 5, "explain": True},

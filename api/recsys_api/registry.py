@@ -3,6 +3,8 @@
 import gc
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 from starlette.exceptions import HTTPException
@@ -10,8 +12,9 @@ from starlette.exceptions import HTTPException
 from recsys_api.lanes import Lanes
 from recsys_api.metrics import Metrics
 from recsys_api.serving import ServedModel
+from recsys_meta.data.features import FieldCodes, folded
 from recsys_meta.errors import NotFoundError, UserError
-from recsys_meta.inference.recommender import Recommender
+from recsys_meta.inference.patched import LARGE
 from recsys_store.database import DatabaseError
 from recsys_store.events import Checker
 from recsys_store.home import Home
@@ -25,8 +28,6 @@ log = logging.getLogger(__name__)
 
 class Loaded(NamedTuple):
     stored: ModelVersion
-    trained: Recommender  # before the changes to its catalogue
-    catalogue_revision: int
     served: ServedModel
     follower: Follower
     checker: Checker
@@ -38,6 +39,7 @@ class ModelRegistry:
         self._home, self._metrics, self._lanes = home, metrics, Lanes()
         # By name, the default also under None, and pinned versions as "name:version". It is replaced whole.
         self._loaded: dict[str | None, Loaded | None] = {}
+        self._user_values = lru_cache(home.datasets.user_values)
         self.complete = True  # False while some live version, or its dataset, does not load
 
     @property
@@ -47,7 +49,7 @@ class ModelRegistry:
 
     @property
     def follow_events(self) -> bool:
-        return any(loaded and loaded.trained.scorer.trends for loaded in self._loaded.values())
+        return any(loaded and loaded.served.recommender.scorer.trends for loaded in self._loaded.values())
 
     def get(self, name: str | None = None) -> ServedModel:
         return self._find(None, name).served
@@ -92,6 +94,14 @@ class ModelRegistry:
             loaded.served for loaded in self._loaded.values() if loaded and loaded.stored.dataset == dataset
         )
         return any(item_id in served.recommender.catalogue.rows for served in models)
+
+    def spellings(self, served: ServedModel, codes: FieldCodes) -> list[str]:
+        """A user field's values as written. A model in format 1 has them folded, so its dataset is asked."""
+        users, written = self._find(served.dataset.name, None).users, {}
+        if users and users.dataset_key and any(each == folded(each) != each.upper() for each in codes.values):
+            with suppress(UserError, OSError, KeyError):
+                written = self._user_values(users.dataset_key)[codes.field.name]
+        return [written.get(folded(value), value) for value in codes.values]
 
     def refresh(self, pinned: Sequence[ModelVersion] = ()) -> None:
         """Load what has changed, then switch to it in one step. Pinned versions are served, live or not."""
@@ -151,12 +161,15 @@ class ModelRegistry:
 
     def _load(self, stored: ModelVersion, revision: int, current: Loaded | None) -> Loaded:
         if current is None or current.stored.key != stored.key:
-            trained = self._home.models.load(stored)
+            follower = Follower(self._home, self._home.models.load(stored))
+            served = ServedModel(stored.name, stored.version, follower.catch_up(), self._lanes)
             log.info("serving %s version %d", stored.name, stored.version)
-        elif current.catalogue_revision == revision:
-            return current
-        else:
-            trained = current.trained
-        follower = Follower(self._home, self._home.items.apply(trained))
-        served = ServedModel(stored.name, stored.version, follower.catch_up(), self._lanes)
-        return Loaded(stored, trained, revision, served, follower, Checker(served.dataset))
+            return Loaded(stored, served, follower, Checker(served.dataset))
+        if current.follower.revision != revision:
+            model = current.follower.follow_items()
+            if len(model.catalogue) <= LARGE:
+                model.recommend()  # builds its graph, which the next request would wait for
+            current.served.recommender = model  # first, since histories may then name its new rows
+            if current.users:
+                current.users.follow(model)
+        return current

@@ -115,15 +115,17 @@ class ListOptions(Body):
 
 def _few(wanted: Any) -> Any:
     """A model remembers its latest conditions, so they must be small."""
-    if isinstance(wanted, list) and len(wanted) > MOST_WANTED:
+    values = wanted.get("not") if isinstance(wanted, dict) else wanted
+    if isinstance(values, list) and len(values) > MOST_WANTED:
         raise ValueError(f"give at most {MOST_WANTED:,} values")
     return wanted
 
 
+Where = dict[str, Annotated[Any, AfterValidator(_few)]]
+
+
 class Listing(ListOptions, Asking):
-    where: dict[str, Annotated[Any, AfterValidator(_few)]] | None = Field(
-        None, examples=[{"genres": ["Comedy"], "year": {"min": 1990}}]
-    )
+    where: Where | None = Field(None, examples=[{"genres": ["Comedy"], "year": {"min": 1990}}])
 
 
 class Named(BaseModel):

@@ -34,17 +34,18 @@ def run(
     ray_address: str | None = None,
 ) -> Dataset:
     """With Ray, every worker must see the source's files and `scratch` at the same paths."""
-    stored = stored or Stored()
+    stored = (stored or Stored()).after(source.items_as_of)
     settings = replace(settings, own_data=source.own_files)
     with storage.scratch((scratch or Path(gettempdir())) / "etl") as folder, connect(folder) as database:
         parts = read_shards(source.ratings, source.pick, source.encoding, folder.absolute(), ray_address)
-        notes = [*(_columns_read(parts) if source.own_files else ()), *source.notes, *stored.notes]
+        notes = [*(_columns_read(parts) if source.own_files else ()), *source.notes, *stored.notes()]
         with progress_bar("Cleaning and splitting", None):
             raw, sources = raw_rows(database, parts), [part.source for part in parts]
             items = stored.apply_to_items(source.items)
             additions = Additions(stored.erased, stored.events)
             tables = build(database, raw, sources, items, source.users, settings, notes, additions)
-            return Dataset(*tables, plan=dict(source.plan))
+            manifest = tables[0].model_copy(update={"items_as_of": source.items_as_of})
+            return Dataset(manifest, *tables[1:], plan=dict(source.plan))
 
 
 def _columns_read(parts: list[Part]) -> Iterator[str]:

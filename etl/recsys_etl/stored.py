@@ -1,10 +1,11 @@
 """What the service has learnt since the last dataset: events, items, and who asked to be erased."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import pyarrow as pa
 
@@ -14,39 +15,63 @@ from recsys_meta.ingest.field_values import as_cells
 from recsys_meta.ingest.fields import SideTable, describe
 from recsys_meta.schema import ITEM_ID, TITLE, Scale
 from recsys_store.home import Home
+from recsys_store.items import StoredItem
 
 
 @dataclass(frozen=True)
 class Stored:
     erased: Sequence[str] = ()
     events: Callable[[Scale | None], pa.Table | None] = lambda _scale: None  # as ratings on a scale
-    items: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # title and fields, by id
-    notes: Sequence[str] = ()
+    event_count: int | None = None  # None if only the erased users were asked for
+    items: Sequence[StoredItem] = ()
 
     @classmethod
     def of(cls, home: Home, dataset: str, with_stored: bool) -> Self:
         erased = home.users.erased(dataset)
         if not with_stored:
             return cls(erased)
-        contents = home.items.contents(dataset)
-        items = {item_id: content for item_id, content in contents.items() if _follows_rule(item_id)}
-        notes = [f"Taken from the service: {home.users.count(dataset):,} events and {len(items):,} items."]
-        if others := [repr(item_id) for item_id in contents if item_id not in items]:
-            notes.append(
-                f"Stored items whose id a dataset cannot hold, such as {others[0]}: {len(others):,}."
-            )
-        return cls(erased, partial(home.users.export, dataset), items, notes)
+        events = partial(home.users.export, dataset)
+        return cls(erased, events, home.users.count(dataset), home.items.all(dataset))
 
-    def apply_to_items(self, items: SideTable) -> SideTable:
-        """A stored item replaces the one of its id. Its fields are read as the kinds that the files gave."""
+    def after(self, as_of: datetime | None) -> Self:
+        """Without the changes that an item table of that time outdates."""
+        newer = (item.after(as_of) for item in self.items)
+        return replace(self, items=[item for item in newer if item.content])
+
+    def notes(self) -> Iterator[str]:
+        others = [item.item_id for item in self.items if not _follows_rule(item.item_id)]
+        if self.event_count is not None:
+            count = len(self.items) - len(others)
+            yield f"Taken from the service: {self.event_count:,} events and {count:,} items."
+        if others:
+            yield f"Stored items whose id a dataset cannot hold, such as {others[0]!r}: {len(others):,}."
+
+    def apply_to_items(self, side: SideTable) -> SideTable:
+        """A stored cell replaces that of the files, and is read as the kind that they gave."""
         if not self.items:
-            return items
-        kinds = {field.name: field.kind for field in items.fields}
-        columns = {
-            name: as_cells([item.get(name) for item in self.items.values()]) for name in (TITLE, *kinds)
-        }
-        added = describe(pa.table({ITEM_ID: list(self.items)} | columns), ITEM_ID, kinds)
-        return items._replace(table=pa.concat_tables([items.table, added.table], promote_options="default"))
+            return side
+        kinds = {field.name: field.kind for field in side.fields}
+        filed = {item_id: row for row, item_id in enumerate(side.table[ITEM_ID].to_pylist())}
+        items = [
+            item
+            for item in self.items
+            if _follows_rule(item.item_id) and (item.listed_at or item.item_id in filed)
+        ]
+        ids = pa.array([item.item_id for item in items], pa.string())
+        texts = {name: as_cells([item.content.get(name) for item in items]) for name in (TITLE, *kinds)}
+        stored = describe(pa.table({ITEM_ID: ids} | texts), ITEM_ID, kinds).table
+        both = pa.concat_tables([side.table, stored], promote_options="default")
+
+        def sources(name: str) -> pa.Array:
+            rows = (
+                row if name in (ITEM_ID, *item.content) else filed.get(item.item_id)
+                for row, item in enumerate(items, len(side.table))
+            )
+            return pa.array([*range(len(side.table)), *rows], pa.int64())
+
+        return side._replace(
+            table=pa.table({name: both[name].take(sources(name)) for name in both.column_names})
+        )
 
 
 def _follows_rule(item_id: str) -> bool:

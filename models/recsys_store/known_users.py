@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.user_index import normal_id
 from recsys_meta.inference.known_users import ITEM, NO_EVENTS, TIME, KnownUsers, Past
 from recsys_meta.inference.recommender import Recommender
@@ -60,6 +61,8 @@ class StoredUsers(KnownUsers):
     def past_within(self, user_id: str, until: float, most_events: int) -> Past | None:
         """None if that takes reading more than so many events."""
         cached = self._cache.get(user_id)
+        if cached and (unknown := cached.past.unknown_items) and max(map(self.row, unknown)) > BLANK:
+            cached = None  # one of them has been added to the catalogue
         if cached and not (cached.past.events[-1:, TIME] > until).any():
             changes = self._events.changes(self._dataset, user_id, cached.latest_ids, most_events)
             if len(changes) == most_events:

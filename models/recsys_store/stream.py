@@ -1,4 +1,4 @@
-"""Keeps a model's trends up with the stored events."""
+"""Keeps a model's trends up with the stored events, and its catalogue with the stored changes."""
 
 import time
 from typing import Any
@@ -15,20 +15,37 @@ REPLAY_SHARE = 0.05  # of the time, at most, goes to starting over after deletio
 
 
 class Follower:
+    """Takes a model as it was trained. Each step reads only what is new to it."""
+
     def __init__(self, home: Home, model: Recommender) -> None:
-        self._events, self._start, self._model = home.events, model, model
-        self._reader = KnownUsers(model, None)
+        self._events, self._items, self._trained = home.events, home.items, model.scorer.trends
+        self._model, self.revision = home.items.update(model, 0)  # of the catalogue
         self._event, self._deletion, self._next_replay = -REPLAYED - 1, 0, 0.0
+        self._unknown: set[str] = set()  # items of events that could not be counted
+        self._miscounted = False
+
+    def follow_items(self) -> Recommender:
+        """The model with the changes to its catalogue by now."""
+        known = len(self._model.catalogue)
+        self._model, self.revision = self._items.update(self._model, self.revision)
+        added = self._model.catalogue.ids.take(np.arange(known, len(self._model.catalogue)))
+        self._miscounted |= not self._unknown.isdisjoint(added)
+        return self._model
 
     def catch_up(self) -> Recommender:
-        """The model with the events stored by now. Counts cannot be undone, so a deletion replays them."""
-        if (trends := self._start.scorer.trends) is None:
-            return self._start
-        dataset, (event, deletion) = self._start.card.dataset.name, self._events.latest_ids()
-        started = time.monotonic()
-        if event - self._event > REPLAYED or (deletion != self._deletion and started > self._next_replay):
-            span = float(trends.settled_at[0]), time.time() + CLOCK_SKEW
-            self._model = self._with(self._start, self._events.between_times(dataset, *span, event, REPLAYED))
+        """The model with the events stored by now.
+
+        Counts cannot be mended, so they start over after a deletion, or an item that came after its events.
+        """
+        if self._trained is None:
+            return self._model
+        dataset, (event, deletion) = self._model.card.dataset.name, self._events.latest_ids()
+        started, miscounted = time.monotonic(), self._miscounted or deletion != self._deletion
+        if event - self._event > REPLAYED or (miscounted and started > self._next_replay):
+            span = float(self._trained.settled_at[0]), time.time() + CLOCK_SKEW
+            rows = self._events.between_times(dataset, *span, event, REPLAYED)
+            self._unknown, self._miscounted = set(), False
+            self._model = self._with(self._model.with_trends(self._trained), rows)
             self._event, self._deletion = event, deletion
             self._next_replay = started + (time.monotonic() - started) / REPLAY_SHARE
         elif event > self._event:
@@ -40,9 +57,11 @@ class Follower:
         if not rows:
             return model
         user_ids, *content = zip(*rows, strict=True)
-        events, users = self._reader.stored(content).events, np.fromiter(map(hash, user_ids), np.int64)
-        items, ratings = events[:, ITEM].astype(np.int64), events[:, VALUE].astype(np.float32)
-        return model.with_stream(users, items, ratings, events[:, TIME])
+        past, users = KnownUsers(model, None).stored(content), np.fromiter(map(hash, user_ids), np.int64)
+        if len(self._unknown) < REPLAYED:
+            self._unknown.update(past.unknown_items)
+        items, ratings = past.events[:, ITEM].astype(np.int64), past.events[:, VALUE].astype(np.float32)
+        return model.with_stream(users, items, ratings, past.events[:, TIME])
 
 
 def live_model(home: Home, name: str | None = None, version: int | None = None) -> Recommender:
@@ -56,4 +75,4 @@ def live_model(home: Home, name: str | None = None, version: int | None = None) 
     Example:
         live_model(Home(".recsys")).recommend({"1": 5})
     """
-    return Follower(home, home.items.apply(home.models.load(home.models.get(name, version)))).catch_up()
+    return Follower(home, home.models.load(home.models.get(name, version))).catch_up()

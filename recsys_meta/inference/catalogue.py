@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -46,6 +46,8 @@ class Catalogue:
         self.filter = FieldFilter(self.columns, {name: self.kinds[name] for name in list(self.kinds)[1:]})
         offered = np.logical_and.reduce([self.listed, *self.filter.masks(self.where or {})])
         self._offered = None if offered.all() else offered
+        self.offered = int(np.count_nonzero(offered))
+        self.values = lru_cache(partial(self.filter.values, allowed=self._offered))  # of a field, counted
         vars(self).pop("table", None)
 
     def __len__(self) -> int:
@@ -136,7 +138,7 @@ class Catalogue:
 
     def with_filter(self, where: Mapping[str, Any] | None) -> Self:
         filtered = copy(self)
-        filtered.where = where
+        filtered.where = where or None
         filtered._settle()
         return filtered
 

@@ -53,9 +53,9 @@ def read_changes(
         item_id = item_id if item_id in catalogue.rows else read_id(item_id, ITEM_ID)
         try:
             cells = {
-                name: read_cell(catalogue, name, kinds[name], cell)
+                names[written]: read_cell(catalogue, names[written], kinds[names[written]], cell)
                 for written, cell in written_cells.items()
-                if (name := names.get(written)) is not None and name in kinds
+                if names.get(written) in kinds
             }
         except UserError as error:
             raise UserError(f"item {item_id!r}: {error}", "fields") from None

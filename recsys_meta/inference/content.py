@@ -112,7 +112,7 @@ class Content:
         theirs.admit(matrix, others, np.sort(rows[is_new]), slice(ANY, None))
 
         own_places, differ = places[rows], ((theirs.targets != old.targets) | outdated).any(1)
-        fresh = np.count_nonzero(own_places == BLANK)
+        fresh = int(np.count_nonzero(own_places == BLANK))
         own_places[own_places == BLANK] = len(links.targets) - 1 + np.arange(fresh)
         changed, size = np.r_[own_places, places[others[differ]]], len(links.targets) + fresh
         targets, strengths = (

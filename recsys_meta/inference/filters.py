@@ -53,14 +53,18 @@ class FieldFilter:
         if self._kinds[name] not in ("single", "multi", "flag"):
             raise UserError(f"{name} is a {self._kinds[name]} field, which has no values to list", "field")
         cells = self._columns[name].whole()
-        counts = _flat(cells if allowed is None else cells.filter(allowed)).drop_null().value_counts()
-        return spellings(dict(zip(*(column.to_pylist() for column in counts.flatten()), strict=True)))
+        return count_values(cells if allowed is None else cells.filter(allowed))
 
     def range(self, name: str, allowed: np.ndarray | None) -> tuple[float | None, float | None]:
         """Of a numeric field, among the allowed items."""
         cells = self._columns[name].whole()
         ends = pc.min_max(cells if allowed is None else cells.filter(allowed)).as_py()
         return ends["min"], ends["max"]
+
+
+def count_values(cells: pa.Array) -> Counter[str]:
+    counts = _flat(cells).drop_null().value_counts()
+    return spellings(dict(zip(*(column.to_pylist() for column in counts.flatten()), strict=True)))
 
 
 def _read_condition(name: str, kind: str, wanted: Any) -> Condition:

@@ -58,7 +58,7 @@ class KnownUsers:
         self._index = UserIndex.of(dataset) if isinstance(dataset, Dataset) else dataset
         self._kind = lru_cache(256)(self._look_up)
         if self._index:
-            rows = pc.index_in(self._index.item_ids, model.catalogue.table[ITEM_ID].combine_chunks())
+            rows = pc.index_in(self._index.item_ids, model.catalogue.columns[ITEM_ID].whole())
             self._rows = rows.fill_null(BLANK).to_numpy()
             self._kinds = np.array(
                 [PLAIN, *(self._kind(kind.name)[0] for kind in self._index.manifest.kinds)]
@@ -86,6 +86,16 @@ class KnownUsers:
             model.recommend_many([Request(users.history(user_id)) for user_id in ["1", "2"]])
         """
         return self.for_model(self.past(normal_id(user_id), moment(now)), repeats)
+
+    def follow(self, model: Recommender) -> None:
+        """Go on with a copy of the model whose catalogue has changed."""
+        known, self.model = len(self.model.catalogue), model
+        if self._index and len(model.catalogue) > known:
+            added = model.catalogue.columns[ITEM_ID].take(np.arange(known, len(model.catalogue)))
+            rows, unknown = self._rows.copy(), np.flatnonzero(self._rows == BLANK)
+            places = pc.index_in(self._index.item_ids.take(unknown), added)
+            rows[unknown] = pc.add(places, known).fill_null(BLANK).to_numpy()
+            self._rows = rows
 
     def past(self, user_id: str, until: float) -> Past:
         return self._joined(self._filed(user_id), Past(NO_EVENTS), until)

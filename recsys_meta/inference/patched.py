@@ -17,7 +17,7 @@ Table = Any  # a NumPy array, a sparse matrix, an Arrow array, or one of those p
 
 @dataclass(frozen=True, eq=False)
 class Patched:
-    """Never changes, and is read by row as an array is. A new row that was given no value is the base's last."""
+    """Never changes, and is read by row as an array is. A new row without a value is the base's last."""
 
     base: Table
     size: int
@@ -39,14 +39,15 @@ class Patched:
 
     def take(self, rows: Any, axis: int = 0) -> Table:
         rows = np.asarray(rows)
-        taken = _take(self.base, np.minimum(rows, _length(self.base) - 1))
-        places = np.flatnonzero(self._is_patched[rows])
-        if not len(places):
+        if not rows.ndim:
+            return self.take(rows[None])[0]
+        taken, is_patched = _take(self.base, np.minimum(rows, _length(self.base) - 1)), self._is_patched[rows]
+        if not is_patched.any():
             return taken
-        values = _take(self.values, self.rows.searchsorted(rows.ravel()[places]))
+        values = _take(self.values, self.rows.searchsorted(rows[is_patched]))
         if not isinstance(taken, np.ndarray):
-            return _overlaid(taken, len(rows), places, values)
-        taken.reshape(rows.size, *self.shape[1:])[places] = values
+            return _overlaid(taken, len(rows), np.flatnonzero(is_patched), values)
+        taken[is_patched] = values
         return taken
 
     __getitem__ = take
@@ -85,7 +86,7 @@ class Patched:
 
 
 def patch(table: Table, rows: np.ndarray, values: Table, size: int, item_count: int) -> Table:
-    """A copy of `size` rows with these replaced. A small catalogue's stays plain, which is quicker to read."""
+    """A copy of `size` rows with these replaced. A small catalogue's stays plain, for quicker reading."""
     patched = Patched.of(table).with_rows(rows, values, size)
     return patched if item_count > LARGE else patched.whole()
 
@@ -100,6 +101,8 @@ def _length(table: Table) -> int:
 
 
 def _take(table: Table, rows: np.ndarray) -> Table:
+    if isinstance(table, np.ndarray):
+        return table.take(rows, 0)
     return table.take(rows) if isinstance(table, pa.Array) else table[rows]
 
 

@@ -92,11 +92,11 @@ def _where(column: Patched, test: Callable[["_Texts"], np.ndarray]) -> np.ndarra
 
 
 def _mentions(column: Patched, word: str) -> np.ndarray:
-    """bool [items]: a word starts so or, in a script without spaces, most of its pairs of characters occur."""
+    """bool [items]: a word starts so or, in a script without spaces, most pairs of its characters occur."""
     if not IS_UNSPACED(word):
         return _where(column, lambda part: _all(part.spaced, [word], " {}"))
     pairs = [word[at : at + 2] for at in range(max(1, len(word) - 1))][:MOST_WORDS]
-    return _where(column, lambda part: sum(part.hold([pair]) for pair in pairs) >= ENOUGH_PAIRS * len(pairs))
+    return _where(column, lambda part: np.mean([part.hold([pair]) for pair in pairs], 0) >= ENOUGH_PAIRS)
 
 
 class _Texts:
@@ -150,7 +150,7 @@ def _plain(texts: pa.Array) -> pa.Array:
     foreign = pc.invert(pc.string_is_ascii(texts))
     spelt = pa.array((_spelt(text.as_py()) for text in texts.filter(foreign)), pa.string())
     texts = pc.ascii_lower(pc.replace_with_mask(texts, foreign, spelt))
-    texts = pc.replace_substring(pc.replace_substring_regex(texts, "['‘’`]", ""), "&", " and ")
+    texts = pc.replace_substring(pc.replace_substring_regex(texts, "['`\u2018\u2019]", ""), "&", " and ")
     return pc.replace_substring_regex(pc.binary_join_element_wise("", texts, "", " "), r"[^\pL\pN\pM]+", " ")
 
 
@@ -159,5 +159,5 @@ def _spelt(text: str) -> str:
     >>> _spelt("Łódź, Straße, Ærø")
     'lodz, strasse, aero'
     """
-    letters = unicodedata.normalize("NFKD", text.replace("´", "")).casefold().translate(LETTERS)
+    letters = unicodedata.normalize("NFKD", text.replace("\u00b4", "")).casefold().translate(LETTERS)
     return unicodedata.normalize("NFC", letters)

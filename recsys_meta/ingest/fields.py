@@ -117,7 +117,7 @@ def _gathered(side: SideTable, key: str, kinds: Mapping[str, str]) -> SideTable:
         last = np.full(len(groups), -1)
         last[owners[filled]] = filled
         columns[name] = cells.take(pa.array(last, mask=last < 0))
-        if kind == "multi" or (kind == "single" and name not in kinds and not _is_flag(cells)):
+        if kind == "multi" or (kind == "single" and name not in kinds and not is_flag(cells)):
             lists = _distinct(cells, owners, len(groups))
             if kind == "multi" or pc.max(lists.value_lengths()).as_py() > 1:
                 columns[name], fields[name] = lists, Field(name=name, kind="multi")
@@ -125,7 +125,7 @@ def _gathered(side: SideTable, key: str, kinds: Mapping[str, str]) -> SideTable:
     return SideTable(pa.table(columns), tuple(fields.values()), (*side.notes, note), whole=True)
 
 
-def _is_flag(cells: pa.Array) -> bool:
+def is_flag(cells: pa.Array) -> bool:
     return {cell.lower() for cell in cells.unique().drop_null().to_pylist()} <= {"true", "false", "yes", "no"}
 
 

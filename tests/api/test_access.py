@@ -18,6 +18,7 @@ ROUTES = [
         *(f"GET /v1/{name}" for name in ("catalogue", "items", "items/{item_id}", "items/{item_id}/similar")),
         "GET /v1/items/{item_id}/together",
         "GET /v1/serving",
+        "GET /v1/catalogue/values",
     ],
     [
         *(
@@ -36,7 +37,8 @@ ROUTES = [
         "GET /metrics",
     ],
     [
-        *(f"{method} /v1/items/{{item_id}}" for method in ("PUT", "DELETE")),
+        *(f"{method} /v1/items/{{item_id}}" for method in ("PUT", "PATCH", "DELETE")),
+        *("PUT /v1/items", "PATCH /v1/items", "PUT /v1/catalogue/filter"),
         *(f"POST /v1/{name}" for name in ("models/{name}/promote", "models/{name}/rollback", "evaluations")),
         *(f"POST /v1/experiments{part}" for part in ("", "/{experiment}/stop")),
         "DELETE /v1/experiments/{experiment}",

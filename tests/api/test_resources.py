@@ -57,7 +57,7 @@ def test_item_changes_hold_at_once_on_every_worker_and_outlive_restarts_and_vers
 
 
 def test_a_bad_item_is_refused_and_not_stored(client, home):
-    for body in [{"colour": "red"}, {"fields": {"year": "soon"}}]:
+    for body in [{"colour": {"red": 1}}, {"fields": {"year": "soon"}}]:
         assert client.put("/v1/items/new", json=body).json()["field"] == "fields"
     assert client.delete("/v1/items/new").status_code == 404
     assert home.items.revisions() == {}

@@ -1,3 +1,4 @@
+# ruff: noqa: RUF001 (the look-alike characters are what is tested)
 import pyarrow as pa
 import pytest
 from pytest import approx
@@ -154,7 +155,7 @@ def test_filters_and_the_model_fold_values_alike(trained, written, wanted):
     model = trained("mf").with_items({"new": {"genres": [written]}})
     for value in written, wanted:
         assert model.recommend(where={"genres": value}).item_ids == ["new"]
-    assert model.catalogue.filter.values("genres", None)[written] == 1
+    assert model.catalogue.values("genres")[written] == 1
     codes = FieldCodes.fit(Field(name="sport", kind="single"), [written, wanted, written])
     assert codes.values == (written,) and codes.encode(wanted) == [0]
 

@@ -119,3 +119,22 @@ def test_a_model_follows_writers_that_race_and_forgets_what_is_deleted(
     assert_counts(stream.Follower(home, trending).catch_up(), events)
     home.users.erase(manifest.name, "4")
     assert_counts(follower.catch_up(), [event for event in events if event["user_id"] != 4])
+
+
+def test_a_changed_catalogue_keeps_the_trends_and_a_late_item_gets_its_events(
+    tmp_path, trending, monkeypatch
+):
+    monkeypatch.setattr(stream, "REPLAY_SHARE", np.inf)
+    home, manifest = Home(tmp_path), trending.card.dataset
+    events = [{"user_id": at, "item_id": item, "rating": 5} for at in range(9) for item in ("1", "late")]
+    home.events.add([Checker(manifest).check(events)[0]])
+    follower = stream.Follower(home, trending)
+    before = follower.catch_up().scorer.trends.counts
+    with monkeypatch.context() as patch:
+        patch.delattr(type(home.events), "between_times")  # nothing is replayed
+        home.items.put(manifest.name, "other", {})
+        follower.follow_items()
+        assert np.array_equal(follower.catch_up().scorer.trends.counts[:150], before[:150])
+    home.items.put(manifest.name, "late", {})
+    late = follower.follow_items().catalogue.rows["late"]
+    assert follower.catch_up().scorer.trends.counts[late, -1] > 5

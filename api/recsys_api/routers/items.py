@@ -1,24 +1,25 @@
-"""The catalogue: read from memory, changed through the database."""
+"""Items: read from memory, changed through the database."""
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query
+import numpy as np
+from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from recsys_api import costs
 from recsys_api.access import Level, Policy
-from recsys_api.schemas import ChosenModel, Count, Named, PathId
-from recsys_api.service import TheService
-from recsys_meta.data.features import Vocabulary
-from recsys_meta.data.user_index import normal_id
+from recsys_api.schemas import Body, ChosenModel, Count, Id, ItemIds, Named, PathId
+from recsys_api.service import Service, TheService
+from recsys_api.serving import ServedModel
 from recsys_meta.errors import NotFoundError
-from recsys_meta.ids import read_id
-from recsys_meta.schema import TITLE, Scale
+from recsys_meta.inference.changes import Cells, read_changes
+from recsys_meta.schema import ITEM_ID, TITLE
 
 router = APIRouter(prefix="/v1", tags=["items"])
 
 ITEM = "/items/{item_id:quoted}"
-MOST_CHOICES = 50  # a field with more values than this lists none
+MOST_ITEMS = 10_000  # in one request
+FEED = Policy(Level.ADMIN, most_bytes=8 * 2**20, most_keys=None)
 
 
 class Item(Named):
@@ -38,52 +39,32 @@ class Neighbours(BaseModel):
 
 
 class ItemBody(BaseModel):
-    """Fields may stand in `fields`, as a GET gives them, or beside `title`."""
+    """Fields may stand in `fields`, as a GET gives them, or beside `title`. A new name is an attribute."""
 
     model_config = ConfigDict(extra="allow")
 
     title: str | None = None
     fields: dict[str, Any] = {}
 
-
-class FieldSummary(BaseModel):
-    name: str
-    kind: str
-    values: list[str] = Field(description=f"Those that the model knows, if there are at most {MOST_CHOICES}.")
+    def cells(self) -> Cells:
+        title = {TITLE: self.title} if TITLE in self.model_fields_set else {}
+        return {**(self.model_extra or {}), **self.fields, **title}
 
 
-class Catalogue(BaseModel):
-    dataset: str
-    model: str
-    version: int
-    items: int
-    scale: Scale | None = Field(description="Null for purchases or clicks.")
-    item_fields: list[FieldSummary]
-    user_fields: list[FieldSummary]
+class NamedItem(ItemBody):
+    item_id: Id
 
 
-async def _catalogue_id(item_id: PathId, served: ChosenModel) -> str:
-    """An id that an earlier release put in the catalogue stays as it is."""
-    return item_id if item_id in served.recommender.catalogue.rows else normal_id(item_id)
+class ItemFeed(Body):
+    items: list[NamedItem] = Field([], max_length=MOST_ITEMS, fail_fast=True)
+    withdraw: ItemIds = []
 
 
-CatalogueId = Annotated[str, Depends(_catalogue_id)]
-
-
-@router.get("/catalogue")
-@Policy(Level.PUBLIC)
-async def describe_catalogue(served: ChosenModel) -> Catalogue:
-    """What a client needs to draw its controls: the scale, and the fields of items and users."""
-    catalogue, codebook = served.recommender.catalogue, served.recommender.scorer.codebook
-    return Catalogue(
-        dataset=served.dataset.name,
-        model=served.name,
-        version=served.version,
-        items=len(catalogue) - len(catalogue.withdrawn),
-        scale=served.dataset.scale,
-        item_fields=_summaries(codebook.item_vocabulary),
-        user_fields=_summaries(codebook.user_vocabulary),
-    )
+class Changed(BaseModel):
+    stored: int
+    withdrawn: int
+    unknown_items: list[str] = Field(description="Ids that were passed over: the catalogue lacks them.")
+    new_attributes: dict[str, str] = Field(description="Their kinds, by name. A misspelt field shows here.")
 
 
 @router.get("/items", response_model=Items)
@@ -91,19 +72,19 @@ async def describe_catalogue(served: ChosenModel) -> Catalogue:
 async def search_items(
     served: ChosenModel, q: Annotated[str, Query(max_length=500)] = "", k: Count = 20
 ) -> Any:
-    """Items whose title holds every word of `q`, the most rated first."""
+    """Items by title, id or description: the closest matches first, and of those the most rated."""
     return {"items": await served.run(costs.of_lookup(k), lambda: served.recommender.search(q, k).items)}
 
 
 @router.get(ITEM, response_model=Item)
 @Policy(Level.PUBLIC)
-async def read_item(item_id: CatalogueId, served: ChosenModel) -> Any:
+async def read_item(item_id: PathId, served: ChosenModel) -> Any:
     return served.recommender.item(item_id)
 
 
 @router.get(ITEM + "/similar", response_model=Neighbours)
 @Policy(Level.PUBLIC)
-async def similar_items(item_id: CatalogueId, served: ChosenModel, k: Count = 10) -> Any:
+async def similar_items(item_id: PathId, served: ChosenModel, k: Count = 10) -> Any:
     """The items most like this one in audience and fields."""
     return {
         "items": await served.run(costs.of_lookup(k), lambda: served.recommender.similar(item_id, k).items)
@@ -112,37 +93,72 @@ async def similar_items(item_id: CatalogueId, served: ChosenModel, k: Count = 10
 
 @router.get(ITEM + "/together", response_model=Neighbours)
 @Policy(Level.PUBLIC)
-async def items_together(item_id: CatalogueId, served: ChosenModel, k: Count = 10) -> Any:
+async def items_together(item_id: PathId, served: ChosenModel, k: Count = 10) -> Any:
     """What is taken in the same order or session as this item. Without those, in the same visit."""
     return {"items": served.recommender.together(item_id, k).items}
+
+
+@router.put("/items")
+@FEED
+def put_items(body: ItemFeed, served: ChosenModel, service: TheService) -> Changed:
+    """Add, replace and withdraw many items, all or none. The reply waits for every worker."""
+    return _feed(body, served, service, partial=False)
+
+
+@router.patch("/items")
+@FEED
+def patch_items(body: ItemFeed, served: ChosenModel, service: TheService) -> Changed:
+    """Change only what is named, such as a stock level. No item is added, or offered again."""
+    return _feed(body, served, service, partial=True)
 
 
 @router.put(ITEM)
 @Policy(Level.ADMIN)
 def put_item(item_id: PathId, body: ItemBody, served: ChosenModel, service: TheService) -> Item:
     """Add an item, replace its title and fields, or offer it again. The reply waits for every worker."""
-    if item_id not in served.recommender.catalogue.rows:
-        item_id = read_id(item_id, "item_id")
-    given = {name: value for name, value in (body.model_extra or {}).items() if name != "item_id"}
-    content = served.recommender.catalogue.read_item(item_id, {**given, **body.fields, TITLE: body.title})
-    del content["item_id"]
-    service.home.items.put(served.dataset.name, item_id, content)
-    service.spread_changes()
-    return Item(item_id=item_id, title=content.pop(TITLE), fields=content)
+    return _change(item_id, body, served, service, partial=False)
+
+
+@router.patch(ITEM)
+@Policy(Level.ADMIN)
+def patch_item(item_id: PathId, body: ItemBody, served: ChosenModel, service: TheService) -> Item:
+    """Change only what is named. The reply waits for every worker."""
+    return _change(item_id, body, served, service, partial=True)
 
 
 @router.delete(ITEM, status_code=204)
 @Policy(Level.ADMIN)
-def withdraw_item(item_id: CatalogueId, served: ChosenModel, service: TheService) -> None:
+def withdraw_item(item_id: PathId, served: ChosenModel, service: TheService) -> None:
     """Never offer this item again; ratings of it still count. The reply waits for every worker."""
-    if not service.models.knows(served.dataset.name, item_id):
-        raise NotFoundError(f"item {item_id!r} is not in the catalogue", "item_id")
-    service.home.items.withdraw(served.dataset.name, item_id)
+    if _feed(ItemFeed(withdraw=[item_id]), served, service, partial=False).unknown_items:
+        raise NotFoundError(f"item {item_id!r} is not in the catalogue", ITEM_ID)
+
+
+def _feed(body: ItemFeed, served: ServedModel, service: Service, partial: bool) -> Changed:
+    dataset, items = served.dataset.name, [(item.item_id, item.cells()) for item in body.items]
+    changes = read_changes(served.recommender.catalogue, items, body.withdraw, partial)
+    # Another of the dataset's models may offer an item that this one never had.
+    unknown = dict.fromkeys(changes.unknown)
+    for item_id in unknown.keys() & served.recommender.catalogue.own_ids(body.withdraw, "withdraw"):
+        if service.models.knows(dataset, item_id):
+            changes.listed[item_id] = False
+            del unknown[item_id]
+    service.home.items.store(dataset, changes)
     service.spread_changes()
+    return Changed(
+        stored=len(changes.cells),
+        withdrawn=list(changes.listed.values()).count(False),
+        unknown_items=list(unknown),
+        new_attributes=changes.attributes,
+    )
 
 
-def _summaries(vocabulary: Vocabulary) -> list[FieldSummary]:
-    return [
-        FieldSummary(**codes.field.model_dump(), values=codes.values if codes.size <= MOST_CHOICES else [])
-        for codes in vocabulary.fields
-    ]
+def _change(item_id: str, body: ItemBody, served: ServedModel, service: Service, partial: bool) -> Item:
+    changes = read_changes(served.recommender.catalogue, [(item_id, body.cells())], partial=partial)
+    if changes.unknown:
+        raise NotFoundError(f"item {item_id!r} is not in the catalogue", ITEM_ID)
+    [item_id], catalogue = changes.cells, served.recommender.catalogue.changed(changes)[0]
+    service.home.items.store(served.dataset.name, changes)
+    service.spread_changes()
+    [cells] = catalogue.cells(np.array([catalogue.rows[item_id]]), catalogue.kinds)
+    return Item(item_id=item_id, title=cells.pop(TITLE), fields=cells)

@@ -1,0 +1,117 @@
+"""The catalogue as a whole: its fields, their values, and the filter that holds for every list."""
+
+from collections import Counter
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Query
+from pydantic import BaseModel, Field
+
+from recsys_api import costs
+from recsys_api.access import Level, Policy
+from recsys_api.schemas import ChosenModel, Count, Where
+from recsys_api.service import TheService
+from recsys_meta.data.features import FieldCodes
+from recsys_meta.inference.catalogue import Catalogue as Items
+from recsys_meta.inference.search import holding
+from recsys_meta.schema import Scale
+
+router = APIRouter(prefix="/v1/catalogue", tags=["items"])
+
+MOST_CHOICES = 50  # a field with more values than this lists none
+
+
+class FieldSummary(BaseModel):
+    name: str
+    kind: str
+    values: list[str] = Field([], description=f"As they were written, if there are at most {MOST_CHOICES}.")
+    count: int = Field(0, description="How many values there are.")
+    min: float | None = Field(None, description="Of an item's numeric field.")
+    max: float | None = None
+    attribute: bool = Field(False, description="The model does not read it, but `where` does.")
+
+
+class Offer(BaseModel):
+    items: int = Field(description="How many are on offer.")
+    filter: dict[str, Any] | None = Field(description="What they must pass.")
+
+
+class Catalogue(Offer):
+    dataset: str
+    model: str
+    version: int
+    scale: Scale | None = Field(description="Null for purchases or clicks.")
+    item_fields: list[FieldSummary]
+    user_fields: list[FieldSummary]
+
+
+class Value(BaseModel):
+    value: str
+    items: int
+
+
+class Values(BaseModel):
+    values: list[Value]
+
+
+@router.get("")
+@Policy(Level.PUBLIC)
+async def describe_catalogue(served: ChosenModel, service: TheService) -> Catalogue:
+    """What a client needs to draw its controls: the scale, and the fields of items and users."""
+    catalogue, users = served.recommender.catalogue, served.recommender.scorer.codebook.user_vocabulary
+
+    def describe() -> Catalogue:
+        fields = [field for field in catalogue.fields.values() if not field.is_content]
+        return Catalogue(
+            dataset=served.dataset.name,
+            model=served.name,
+            version=served.version,
+            items=catalogue.offered,
+            filter=catalogue.where,
+            scale=served.dataset.scale,
+            item_fields=[_item_field(catalogue, field.name, field.kind) for field in fields],
+            user_fields=[
+                _user_field(codes, service.models.spellings(served, codes)) for codes in users.fields
+            ],
+        )
+
+    return await served.run(costs.of_lookup(MOST_CHOICES), describe)
+
+
+@router.get("/values")
+@Policy(Level.PUBLIC)
+async def find_values(
+    served: ChosenModel, field: str, q: Annotated[str, Query(max_length=500)] = "", k: Count = 20
+) -> Values:
+    """The values of an item field that hold every word of `q`, the commonest first."""
+
+    def find() -> Values:
+        counts = served.recommender.catalogue.values(field)
+        found = zip(counts.items(), holding(list(counts), q), strict=True)
+        commonest = Counter(dict(pair for pair, holds in found if holds)).most_common(k)
+        return Values(values=[Value(value=value, items=count) for value, count in commonest])
+
+    return await served.run(costs.of_lookup(k), find)
+
+
+@router.put("/filter")
+@Policy(Level.ADMIN)
+def set_filter(where: Annotated[Where, Body()], served: ChosenModel, service: TheService) -> Offer:
+    """Offer only the items that pass this `where`; `{}` lifts it. The reply waits for every worker."""
+    catalogue = service.home.items.set_filter(served.dataset.name, served.recommender.catalogue, where)
+    service.spread_changes()
+    return Offer(items=catalogue.offered, filter=catalogue.where)
+
+
+def _item_field(catalogue: Items, name: str, kind: str) -> FieldSummary:
+    summary = FieldSummary(name=name, kind=kind, attribute=name in catalogue.attributes)
+    if kind == "numeric":
+        summary.min, summary.max = catalogue.filter.range(name, catalogue.allowed())
+    else:
+        summary.count = len(values := catalogue.values(name))
+        summary.values = sorted(values, key=str.casefold) if summary.count <= MOST_CHOICES else []
+    return summary
+
+
+def _user_field(codes: FieldCodes, values: list[str]) -> FieldSummary:
+    shown = values if len(values) <= MOST_CHOICES else []
+    return FieldSummary(name=codes.field.name, kind=codes.field.kind, values=shown, count=len(values))
