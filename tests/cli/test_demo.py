@@ -1,0 +1,35 @@
+import subprocess
+import time
+from contextlib import suppress
+from itertools import islice
+
+import httpx
+
+from recsys_cli.demo_crowd import FANS, play
+from recsys_store import activity
+from recsys_store.home import Home
+from tests.servers import PROGRAM, eventually, films, free_port, home, personal, popular, stock  # noqa: F401
+
+
+def test_the_crowd_makes_a_new_film_the_top_trend(home, films):  # noqa: F811
+    added, rated = islice(play(home, films, wait=lambda _: None), 2)
+    assert "The Tenth Planet" in added and "of 151" in added and "mf does not follow events" in rated
+    assert activity.rising(home.database, "films", time.time(), 3_600, 1)[1] == [("premiere-1", FANS, 0)]
+
+
+def test_the_demo_answers_before_its_model_is_trained_and_ends_whole(tmp_path):
+    def catalogue():
+        with suppress(httpx.TransportError):
+            return httpx.get(f"http://127.0.0.1:{port}/v1/catalogue", trust_env=False).json()
+        return {}
+
+    command = [PROGRAM, "demo", "--method", "ease", "--port", str(port := free_port())]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            eventually(lambda: catalogue().get("items") == 601)
+            assert catalogue()["model"] == "generated-ease"
+        finally:
+            demo.kill()
+        printed = demo.communicate(timeout=30)[0]  # which ends only when the crowd's process has
+    assert printed.index("curl") < printed.index("generated-ease is the default model")
+    assert Home(tmp_path / ".recsys-demo").models.live("generated-mf")
