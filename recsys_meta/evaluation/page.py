@@ -26,7 +26,7 @@ GLOSSARY = GROUPS | {
 }
 # Explained wherever a page's text uses them.
 WORDS = {
-    "cold": "Test users whom training did not see as users to learn from.",
+    "cold": "Test users with no events in the training period, or too few to learn from.",
     "warm": "Test users who also had enough events in the training period to be learned from.",
     "episode": "One user's events in one period: the first are given to the model, and the rest are scored.",
     "support": "The events of a user that the model is given.",

@@ -13,7 +13,7 @@ from recsys_meta.metrics.report import NO_USERS, SAMPLED, Groups, Report
 
 BASELINE = "{} (baseline)"
 GROUPS = "all", "cold", "warm"
-FEWEST_USERS = 30  # a bootstrap over fewer gives intervals that are too narrow
+FEWEST_USERS = 30  # fewer cannot tell methods apart, and their bootstrap intervals are too narrow
 
 
 class Cell(NamedTuple):
@@ -61,6 +61,10 @@ def backtest_tables(
     simple = {BASELINE.format(name): figures for name, figures in backtest.baselines.items()}
     rows = {**({rows: backtest.ndcg} if isinstance(rows, str) else rows), **simple}
     columns = [_column("ndcg", [figures.get(group) for figures in rows.values()]) for group in backtest.users]
+    columns = [
+        column if users >= FEWEST_USERS else [cell._replace(tone="") for cell in column]
+        for column, users in zip(columns, backtest.users.values(), strict=True)
+    ]
     cells = {label: [column[at] for column in columns] for at, label in enumerate(rows)}
     title = f"What users did next, after {backtest.cut:%Y-%m-%d %H:%M} UTC (NDCG@10)"
     return [
