@@ -16,7 +16,7 @@ from recsys_meta.inference.links import ALIKE, NEW_ALIKE, Links
 from recsys_meta.inference.patched import LARGE, Patched, grown, patch
 from recsys_meta.inference.terms import Terms
 
-ANY, NEW = 12, 24  # an item's links to items of any kind, and to those with few events
+ANY, NEW = 12, 40  # an item's links to items of any kind, and to those with few events
 FEW_EVENTS = 3
 POWER = 2  # a link's strength is the cosine to this power
 MOST_SHARED = 1_000  # items: a term that more of the targets have links none of them

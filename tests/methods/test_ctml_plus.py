@@ -18,6 +18,7 @@ from recsys_meta.meta.inner_loop import differentiate
 from recsys_meta.methods import load_method
 from recsys_meta.methods.ctml_plus import batches, episodes, sampling
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
+from recsys_meta.methods.ctml_plus.ranking import candidate_logits
 from recsys_meta.methods.ctml_plus.users import InnerLearner, LeastSquares, UserSummary
 from recsys_meta.methods.torch_steps import TorchSteps
 from recsys_meta.metrics.per_user import answer, score_episodes
@@ -113,12 +114,12 @@ def test_the_inner_loop_cannot_diverge(count):
     learner = InnerLearner(CtmlPlusConfig(inner_steps=30), 8)
     inputs, residuals = torch.full((1, count, 8), 3.0), torch.ones(1, count, 1)
     reading = UserSummary(
-        torch.full((1, 1, 1), count), inputs, residuals, None, torch.zeros(1, 64), *[None] * 4
+        torch.full((1, 1, 1), count), *[None] * 3, inputs, residuals, None, None, torch.zeros(1, 64)
     )
     assert (inputs[0, 0] @ learner(reading, torch.ones(1, 8))[0] - 1).abs() < 1.01
 
 
-@pytest.mark.parametrize("step", [0, 1, 3], ids=["lasting", "visitors", "regulars"])
+@pytest.mark.parametrize("step", [0, 2, 4], ids=["lasting", "visitors", "regulars"])
 def test_training_and_serving_agree(fitted, dataset, step, monkeypatch):
     """Training ranks among a batch's candidates in PyTorch. The scorer adds the boosts in NumPy."""
     for name in ("HIDDEN_ITEMS", "HIDDEN_FIELDS"):
@@ -130,7 +131,7 @@ def test_training_and_serving_agree(fitted, dataset, step, monkeypatch):
         for fold, *_ in twin.folds.of_time
     ]
     twin.folds = twin.folds._replace(whole=cuts[0][0] if step else twin.folds.of_users[0], of_time=cuts[:1])
-    twin.config = twin.config.model_copy(update={"lean": 1.0})
+    twin.config = twin.config.model_copy(update={"lean": 1.0, "epoch_size": 128, "timeline": 0.4})
     batch = twin.batches(data, torch.device("cpu")).draw(step, np.random.default_rng(0))
     scorer, support = Scorer.build(TorchSteps(twin), data), batch.support
     shift, items = scorer.trends.as_of, np.where(support.mask > 0, support.items, -1)
@@ -140,12 +141,15 @@ def test_training_and_serving_agree(fitted, dataset, step, monkeypatch):
 
     batch = tree_map(torch.from_numpy, batch)
     with torch.no_grad():
-        vectors, keys = twin.items(batch.candidates.known, batch.candidates.fields)
-        summary = twin.users(batch.support, vectors[batch.support.items], sampling.FIRST)
-        user, _, modulation = twin._learn(summary, rehearsed=False)
-        trained = twin.ranking.logits(batch, *twin.ranking(summary, user, modulation.gate), keys).numpy()
+        if step:
+            trained = twin.next_logits(batch)[0].numpy()
+        else:
+            vectors, keys, *_ = twin.items(batch.candidates.known, batch.candidates.fields)
+            summary = twin.users(batch.support, vectors[batch.support.items], sampling.FIRST)
+            wish = twin.ranking(summary, twin._learn(summary, rehearsed=False)[0])
+            trained = candidate_logits(batch, wish, keys, twin.companion_powers[:, None]).numpy()
     # Training follows the links of a long history's latest events only, also where it hides their times.
-    same = np.isfinite(support.times[:, -1]) | (step < 3)
+    same = np.isfinite(support.times[:, -1]) | (step < 4)
     assert same.sum() > 50
     np.testing.assert_allclose(np.diff(served)[same], np.diff(trained)[same], atol=2e-3)
 

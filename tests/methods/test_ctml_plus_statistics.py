@@ -75,7 +75,7 @@ def test_a_batch_reads_the_tables_of_its_fold_and_asks_only_what_that_left_out(d
     monkeypatch.setattr(batches, "_batch", lambda *given: drawn.append(given[:2]) or build(*given))
     for batch in batches.epoch(0):
         fold, episodes = drawn[-1]
-        asked = np.c_[episodes.rated, episodes.query, episodes.new]
+        asked = np.c_[episodes.query, episodes.new]
         left_out = np.isin(data.log.users[asked], fold.left_out.users) | (
             data.log.times[asked] > fold.left_out.after
         )

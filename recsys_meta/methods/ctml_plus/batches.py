@@ -12,6 +12,7 @@ from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.features import MISSING
 from recsys_meta.data.history import History
 from recsys_meta.devices import own_share
+from recsys_meta.inference.links import CHANNELS
 from recsys_meta.inference.trends import trend_features
 from recsys_meta.methods.ctml_plus.episodes import NONE, Episodes, LastingEpisodes, NextEpisodes
 from recsys_meta.methods.ctml_plus.folds import Fold, Folds, fullness
@@ -23,11 +24,12 @@ RECENT = 128  # the wider of the two supports of what users did next
 LONG_EVERY = 7  # batches of lasting taste
 EPISODES_PER_ROOT = 200
 EPOCH_SIZES = 2_048, 40_000
+EVENTS_PER_EPISODE, NEXT_EPISODES = 6, 6_000  # few users with many events still give the timeline this many
 HIDDEN_ITEMS, HIDDEN_FIELDS, HIDDEN_PROFILES = 0.02, 0.1, 0.2  # so that the model can do without each
 
 
 class Candidates(NamedTuple):
-    """The items that a batch knows. Each is [candidates, ...], except the trends."""
+    """The items that a batch knows. Each is [candidates, ...], except the last two."""
 
     known: Any  # its statistics, and the guesses at them
     fields: Any
@@ -35,6 +37,7 @@ class Candidates(NamedTuple):
     is_new: Any  # it has no event in the fold
     is_hidden: Any  # only because the fold left its events out
     trends: Any  # [moments, features, candidates]
+    channels: Any  # [link channels, links]: which channel each link of `FoldBatch.linked` is in
 
 
 class FoldBatch(NamedTuple):
@@ -51,13 +54,17 @@ class FoldBatch(NamedTuple):
     linked: Any  # [users, latest events, links]: by co-occurrence, and then by words
     measures: Any  # [users, latest events, measures, links by co-occurrence]
     word_strengths: Any  # [users, latest events, links by words]
-    rated_items: Any  # [users, any number], as are the next two
-    rated_levels: Any
-    rated_mask: Any
-    query_items: Any  # [users, any number], as is the next
+    query_items: Any  # [users, query], as are the next three
+    query_levels: Any
+    query_mask: Any
     query_weights: Any
     new_items: Any  # [users, any number], as is the last
     new_weights: Any
+
+    @property
+    def follows_cut(self) -> bool:
+        """Whether it is of what users did next."""
+        return self.new_items.shape[1] > 0
 
 
 class CrossFittedBatches:
@@ -70,8 +77,14 @@ class CrossFittedBatches:
         repeats = config.repeats and events.repeat_often
         self.next = [NextEpisodes(data.log, events, fold, repeats) for fold in folds.of_time]
         self.catalogue = CatalogueSampler(events.pairs.item_counts[:BLANK])
-        size = np.clip(EPISODES_PER_ROOT * fullness(events).sum() ** 0.5, *EPOCH_SIZES)
-        self.steps = max(1, (config.epoch_size or int(size)) // config.batch_size)
+        self.share = config.timeline * bool(self.next)  # of the steps, that are of what users did next
+        size = config.epoch_size
+        if size is None:
+            lasting = np.clip(EPISODES_PER_ROOT * fullness(events).sum() ** 0.5, *EPOCH_SIZES)
+            least = min(len(events.users) // EVENTS_PER_EPISODE, NEXT_EPISODES) * bool(self.next)
+            size = max(lasting / (1 - self.share), lasting + least)
+            self.share = 1 - lasting / size
+        self.steps = max(1, int(size) // config.batch_size)
         self._places = np.full(data.item_count + 1, BLANK)
 
     def epoch(self, number: int) -> Iterator[FoldBatch]:
@@ -83,7 +96,7 @@ class CrossFittedBatches:
 
     def draw(self, step: int, random: np.random.Generator) -> FoldBatch:
         """The two kinds of episode take turns, and so do the folds and widths of each."""
-        share, size = self.config.timeline * bool(self.next), self.config.batch_size
+        share, size = self.share, self.config.batch_size
         if (turn := int(step * share)) < int((step + 1) * share):
             turn, is_long = divmod(turn, 2)
             part, number = divmod(turn, len(self.next))
@@ -99,11 +112,11 @@ class CrossFittedBatches:
         self, fold: Fold, episodes: Episodes, source: NextEpisodes | None, random: np.random.Generator
     ) -> FoldBatch:
         data, log, shown = self.data, self.data.log, episodes.support
-        own, rated, queried, new, seen = (
+        own, queried, new, seen = (
             np.where(events == NONE, BLANK, log.items[events])
-            for events in (shown, episodes.rated, episodes.query, episodes.new, episodes.seen)
+            for events in (shown, episodes.query, episodes.new, episodes.seen)
         )
-        rows, log_chances = self.catalogue.sample(np.c_[own, rated, queried, new], random)
+        rows, log_chances = self.catalogue.sample(np.c_[own, queried, new], random)
         is_hidden = np.isin(rows, fold.left_out.items)
         known = np.where(is_hidden | (random.random(len(rows)) < HIDDEN_ITEMS * (not source)), BLANK, rows)
         counted = np.where(is_hidden, BLANK, rows)
@@ -113,11 +126,13 @@ class CrossFittedBatches:
             self._places_among(counted, fold.links.targets[link_rows]),
             np.zeros((*linking.shape, 0), np.float32),
         )
+        channels = fold.links.channels
         if content:
+            channels = np.r_[channels, content.links.channels]
             word_rows = content.links.rows[linking]
             linked = np.concatenate([linked, *self._places_among(rows, content.links.targets[word_rows])], -1)
             word_strengths = content.links.strengths[word_rows]
-        own, rated, queried, new, seen = self._places_among(rows, own, rated, queried, new, seen)
+        own, queried, new, seen = self._places_among(rows, own, queried, new, seen)
         may_list = np.ones((len(shown), len(rows) + 1), bool)
         may_list[np.arange(len(shown))[:, None], seen] = may_list[:, BLANK] = False
         weights = episodes.weights * np.take_along_axis(may_list, queried, 1) * ~is_hidden[queried]
@@ -131,6 +146,7 @@ class CrossFittedBatches:
             is_new=fold.counts[rows] == 0,
             is_hidden=is_hidden,
             trends=np.ascontiguousarray(trend_features(counts, fold.trends.spans).mT),
+            channels=np.eye(CHANNELS, dtype=np.float32)[:, channels],
         )
         hidden = random.random((len(shown), 1)) < HIDDEN_PROFILES
         support = History.of(
@@ -154,9 +170,8 @@ class CrossFittedBatches:
             measures=fold.links.measures[link_rows],
             word_strengths=word_strengths,
             query_items=queried.clip(min=0),
-            rated_items=rated.clip(min=0),
-            rated_levels=nearest(self.events.levels, self.events.scores[episodes.rated]),
-            rated_mask=np.take_along_axis(may_list, rated, 1).astype(np.float32),
+            query_levels=nearest(self.events.levels, self.events.scores[episodes.query]),
+            query_mask=np.take_along_axis(may_list, queried, 1).astype(np.float32),
             query_weights=weights.astype(np.float32),
             new_items=new.clip(min=0),
             new_weights=np.take_along_axis(may_list, new, 1).astype(np.float32),

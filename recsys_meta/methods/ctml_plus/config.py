@@ -21,10 +21,10 @@ class CtmlPlusConfig(LoopConfig, ModulationConfig):
 
     taste_rank: PositiveInt = 20  # factors of how items are rated
     audience_rank: PositiveInt = 48  # factors of who rates them
-    context_rank: PositiveInt = 32  # factors of what is taken just before and after them
+    context_rank: PositiveInt = 15  # factors of what is taken just before and after them
     successors: NonNegativeInt = 48  # items that often follow, which each event boosts
     # The share of batches that learn what users did next. At 0, times, trends and repeats go unread.
-    timeline: float = Field(0.5, ge=0, lt=1)
+    timeline: float = Field(0.4, ge=0, lt=1)
     repeats: bool = True  # learn how likely users are to take an item again
     words: bool = True  # place items by their titles, texts and vectors
     links: NonNegativeInt = 64  # neighbours that each rated item boosts

@@ -8,16 +8,15 @@ from recsys_meta.data.event_log import EventLog
 from recsys_meta.inference.trends import VISIT_GAP, Stream
 from recsys_meta.methods.ctml_plus.folds import Fold, fullness, stream_of
 from recsys_meta.methods.ctml_plus.interactions import Interactions, is_first
-from recsys_meta.methods.ctml_plus.sampling import FIRST, KIND_SHARES, RUN, SHORT, Picked, split_histories
+from recsys_meta.methods.ctml_plus.sampling import FIRST, KIND_SHARES, SHORT, Picked, split_histories
 
 NONE = -1  # in place of an event
 MOMENTS = 16  # of the trends, in a batch
 STALE = 0.4  # the share of moments that lie at the cut, as if no event were ever posted
 SHORTEST_LAG = 1 / 300  # of the events after the cut: how soon after their moment the freshest episodes come
 HORIZON = 0.3  # the share of all events that follow a cut and are its episodes
-UNTIMED = 0.2  # the share of episodes whose times are hidden
-RATED = 48  # later events whose ratings are predicted
-NEXT, NEW = 40, 4  # events in a query, and further ones of items that the fold has no event of
+UNTIMED = 0.12  # the share of episodes whose times are hidden
+NEXT, NEW = 24, 4  # events in a query, and further ones of items that the fold has no event of
 NEXT_WEIGHTS = np.r_[np.ones(5), 3 / np.arange(6, NEXT + 1) ** 1.2]
 SEEN = 512  # earlier events whose items a list may not hold
 AGAIN = 0.3  # the share of episodes that allow repeats
@@ -29,8 +28,7 @@ class Episodes(NamedTuple):
     users: np.ndarray
     support: np.ndarray  # the latest last
     kind: np.ndarray  # how the support was picked
-    rated: np.ndarray  # whose ratings are to be predicted
-    query: np.ndarray  # whose items are to be listed
+    query: np.ndarray
     weights: np.ndarray  # of the query's events in the ranking loss
     new: np.ndarray  # later events of items that have none in the fold
     seen: np.ndarray  # whose items may not be listed
@@ -69,7 +67,7 @@ class LastingEpisodes:
         never, zeros = np.full(size, np.nan), np.zeros(size, int)
         weights = self.log.wanted[query] * 1.0
         moments = {"origin": never, "now": zeros + np.inf, "moment": zeros, "clocks": zeros[:1]}
-        return Episodes(users, support, kind, query, query, weights, query[:, :0], support, zeros, **moments)
+        return Episodes(users, support, kind, query, weights, query[:, :0], support, zeros, **moments)
 
 
 class NextEpisodes:
@@ -93,7 +91,7 @@ class NextEpisodes:
         chances = np.bincount(users)[users] ** -0.8 * np.where(places, 1, 0.2)
         starts = (places > 0) & (self.times - log.times[later - 1] > VISIT_GAP)
         again = starts * np.bincount(users, starts)[users].clip(min=1) ** -0.8 + 0.1 * chances
-        self.repeats, self.rated = AGAIN * repeats, RATED * events.has_ratings
+        self.repeats = AGAIN * repeats
         self.totals = {
             width: np.stack([(both * band).cumsum() for both in (chances, again)])
             for width, band in {True: (places <= SHORT) + 1e-6, False: (places > SHORT) + 1e-6}.items()
@@ -135,20 +133,17 @@ class NextEpisodes:
             repeats[:, None], 0.03 + 0.4 * same_visit, np.where(timed[:, None], NEXT_WEIGHTS, 1)
         )
         seen = np.where(repeats[:, None], NONE, before(width if width == SHORT else SEEN))
-        stride = np.maximum(1, (end - at[:, None]) / RATED * ~timed[:, None])
-        rated = at[:, None] + (np.arange(self.rated) * stride).astype(int)
         return Episodes(
             users=users,
             support=before(width),
-            kind=np.where(timed | (at - begin[:, 0] <= SHORT), FIRST, RUN),
-            rated=np.where(rated < end, rated, NONE),
+            kind=np.full(size, FIRST),
             query=query,
             weights=weights,
             new=following(self.new[part], NEW),
             seen=seen,
             repeats=repeats,
             origin=np.where(timed, origins[moment], np.nan),
-            now=np.where(timed | ~stale[moment], log.times[at] - origins[moment], np.inf),
+            now=log.times[at] - origins[moment],
             moment=moment,
             clocks=clocks,
         )

@@ -15,7 +15,7 @@ def fit_ridge(terms: sparse.csr_array, statistics: Statistics, counts: np.ndarra
     rows = np.argsort(-counts, kind="stable")[
         : min(MOST_EXAMPLES, max(np.count_nonzero(counts >= RELIABLE), np.count_nonzero(counts) // 4))
     ]
-    known = statistics.priors, statistics.taste, statistics.audience, statistics.context
+    known = statistics.priors, statistics.taste, statistics.audience
     targets = np.hstack([table[rows] for table in known], dtype=np.float32)
     targets -= targets.sum(0) / max(len(rows), 1)
     inputs = terms[rows]

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.sparse import as_matrix, most_frequent, strongest
+from recsys_meta.inference.links import COMPANION, SUCCESSOR
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
 from recsys_meta.methods.ctml_plus.interactions import Interactions
 
@@ -31,6 +32,7 @@ class MeasuredLinks(NamedTuple):
         np.ndarray
     )  # int32 [linked items + 1, links]: catalogue rows, or BLANK; companions, then successors
     measures: np.ndarray  # float16 [linked items + 1, measures, links]: logarithms
+    channels: np.ndarray  # int64 [links]
 
 
 def find_links(events: Interactions, config: CtmlPlusConfig, in_order: bool) -> MeasuredLinks:
@@ -53,6 +55,7 @@ def find_links(events: Interactions, config: CtmlPlusConfig, in_order: bool) -> 
         rows,
         np.pad(np.hstack(targets), [(0, 1), (0, 0)], constant_values=BLANK).astype(np.int32),
         np.pad(np.concatenate(measures, -1), [(0, 1), (0, 0), (0, 0)]).astype(np.float16),
+        np.repeat([COMPANION, SUCCESSOR], [config.links, config.successors * in_order]),
     )
 
 

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.history import History
 from recsys_meta.inference.links import CHANNELS as LINK_CHANNELS
+from recsys_meta.methods.ctml_plus.users import UserSummary, log_amounts, usual_amount
 from recsys_meta.methods.layers import embedding, quiet_linear
 
 MEMORIES, CUE_WIDTH = 4, 24
@@ -32,25 +33,34 @@ class Recall(NamedTuple):
     signals: Tensor  # [users, events, signals]: what the weights were read from
 
 
+class Freshness(nn.Module):
+    """How fresh the trends are at the moment asked about: [users, scales], from 1 down to 0."""
+
+    rates: Tensor
+
+    def __init__(self, data: TrainingData) -> None:
+        super().__init__()
+        span = np.nan_to_num(np.ptp(np.quantile(data.log.times, [0.1, 1]))) or SECONDS[-1]
+        self.register_buffer("rates", -1 / (float(span) * torch.tensor(STALENESS)), persistent=False)
+
+    def forward(self, support: History[Tensor]) -> Tensor:
+        return (support.now[:, None].to(self.rates.dtype).clamp(0, LONG_AGO) * self.rates).exp()
+
+
 class Memory(nn.Module):
     rates: Tensor
-    staleness_rates: Tensor
     reach: Tensor
 
-    def __init__(self, data: TrainingData, grades: int, timed: bool, repeats: bool) -> None:
+    def __init__(self, data: TrainingData, grades: int, repeats: bool) -> None:
         super().__init__()
-        log, self.timed, self.repeats = data.log, timed, repeats
-        amounts = np.log1p(np.abs(log.amounts[:: len(log.users) // 100_000 + 1]))
-        self.usual_amount = float(np.nanmedian(amounts)) if np.isfinite(amounts).any() else None
+        self.repeats, self.usual_amount = repeats, usual_amount(data)
         self.signals = (
             grades + 1 + len(STEPS) + 2 * len(SECONDS) + (self.usual_amount is not None) + 2 * repeats
         )
         rates = torch.block_diag(*(1 / torch.tensor([scales]) for scales in (STEPS, SECONDS, SECONDS)))
-        span = float(np.ptp(np.nanquantile(log.times, [0.1, 1]))) + 1 if timed else SECONDS[-1]
         reach = torch.full((CHANNELS,), float(LINKING_EVENTS))
         reach[:MEMORIES] = reach[-1] = torch.inf
         self.register_buffer("rates", -rates, persistent=False)
-        self.register_buffer("staleness_rates", -1 / (span * torch.tensor(STALENESS)), persistent=False)
         self.register_buffer("reach", reach, persistent=False)
         self.kinds = embedding(len(data.kinds) + 1, CUE_WIDTH + CHANNELS) if data.kinds else None
         self.of_signals = nn.Linear(self.signals, CUE_WIDTH + CHANNELS)
@@ -62,24 +72,24 @@ class Memory(nn.Module):
         self.output = quiet_linear(CUE_WIDTH, CHANNELS)
         self.log_fading = nn.Parameter((torch.tensor(FIRST_FADING) + 0.003).log())
 
-    def forward(self, support: History[Tensor], rated: Tensor, cues: Tensor, interest: Tensor) -> Recall:
-        """rated [users, events, grades + 1]; cues [users, events, CUE_WIDTH] of the items."""
-        now, dtype = support.now[:, None], rated.dtype
-        ages = (now - support.times).to(dtype) if self.timed else support.mask * torch.nan
+    def forward(
+        self, support: History[Tensor], summary: UserSummary, cues: Tensor, freshness: Tensor
+    ) -> Recall:
+        """cues [users, events, CUE_WIDTH] are the items'."""
+        dtype = cues.dtype
+        ages = (support.now[:, None] - support.times).to(dtype)
         untimed = ages.isnan()
         ages = ages.masked_fill(untimed, LONG_AGO).clamp_min(0)
         gap = ages.amin(1, keepdim=True)
-        timed, length = (gap < LONG_AGO).to(dtype), support.mask.sum(1, keepdim=True)
+        timed, length = (gap < LONG_AGO).to(dtype), summary.length[:, 0]
         steps = (length - support.mask.cumsum(1)) * timed
         distances = torch.stack([steps, ages, ages - gap], -1)
-        signals = [rated, (distances @ self.rates).exp() * timed[..., None]]
+        signals = [summary.grades, summary.residuals, (distances @ self.rates).exp() * timed[..., None]]
         if self.usual_amount is not None:
-            amounts = support.amounts.abs().log1p() - self.usual_amount
-            signals.append(amounts.masked_fill(amounts.isnan(), 0).clamp(-4, 4)[..., None] / 2)
+            signals.append(log_amounts(support, self.usual_amount) / 2)
         if self.repeats:  # how often the item was taken, and whether again since
             same = (support.items[..., None] == support.items[:, None]).to(dtype) * support.mask[:, None]
             signals.append(torch.stack([same.sum(-1).clamp_min(1).log(), same.triu(1).amax(-1)], -1))
-        freshness = (now.to(dtype).clamp(0, LONG_AGO) * self.staleness_rates).exp()
         context = torch.cat([timed, support.repeats[:, None], length.log1p() / 3, freshness], 1)
         read = self.of_signals(joined := torch.cat(signals, -1)) + self.of_context(context)[:, None]
         if self.kinds is not None:
@@ -87,5 +97,5 @@ class Memory(nn.Module):
         hidden, direct = read.split([CUE_WIDTH, CHANNELS], -1)
         steps = steps[..., None]
         logits = direct + self.output((hidden + cues).relu()) - steps * self.log_fading.exp()
-        weights = logits.clamp_max(MOST_LOGIT).exp() * (steps < self.reach) * interest
+        weights = logits.clamp_max(MOST_LOGIT).exp() * (steps < self.reach) * summary.interest
         return Recall(context, weights / (weights.sum(1, keepdim=True) + 1), joined)

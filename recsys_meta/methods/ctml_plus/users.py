@@ -6,6 +6,7 @@ For one user, each operation costs more than its arithmetic, so these layers use
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,7 +16,6 @@ from recsys_meta.meta.inner_loop import descend, rehearse
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
 from recsys_meta.methods.ctml_plus.interactions import Interactions
 from recsys_meta.methods.ctml_plus.items import ItemEncoder
-from recsys_meta.methods.ctml_plus.memory import CONTEXT, MEMORIES, Memory, Recall
 from recsys_meta.methods.ctml_plus.sampling import KIND_SHARES
 from recsys_meta.methods.layers import embedding, quiet_linear
 
@@ -28,15 +28,15 @@ PATH_GAIN = 30.0  # brings a learning path to the size that its learner expects
 class UserSummary(NamedTuple):
     """What the model makes of each user before it adapts."""
 
-    length: Tensor  # [users, 1, 1]: the number of ratings
+    length: Tensor  # [users, 1, 1]: the number of events
+    interest: Tensor  # [users, support, 1]: each event's weight by its kind and amount; 0 for a negative one
+    shares: Tensor  # [users, support, 1]: the same in a damped mean
+    grades: Tensor  # [users, support, grades]: each rating, softly one-hot
     inputs: Tensor  # [users, support, inputs]: zeros for padding
     residuals: Tensor  # [users, support, 1]: standardised ratings less the items' offsets
+    embedded: Tensor  # [users, support, embedding]
     pooled: Tensor  # [users, pooled width]; it starts with the mean embedding of the items
     features: Tensor  # [users, user width]
-    recall: Recall
-    embedded: Tensor  # [users, support, embedding]
-    memories: Tensor  # [users, memories, embedding]
-    task: Tensor  # [users, task inputs]: what the feature clusters are formed from
 
 
 class UserEncoder(nn.Module):
@@ -44,12 +44,7 @@ class UserEncoder(nn.Module):
     grade_biases: Tensor
 
     def __init__(
-        self,
-        config: CtmlPlusConfig,
-        events: Interactions,
-        items: ItemEncoder,
-        data: TrainingData,
-        timed: bool,
+        self, config: CtmlPlusConfig, events: Interactions, items: ItemEncoder, data: TrainingData
     ) -> None:
         super().__init__()
         self.centre, self.unit, self.widths = events.centre, events.unit, items.widths
@@ -58,41 +53,47 @@ class UserEncoder(nn.Module):
         sharpness = 4 / (float(grades[-1] - grades[0]) / len(grades) or 1) ** 2
         self.register_buffer("grade_slopes", 2 * sharpness * grades, persistent=False)
         self.register_buffer("grade_biases", -sharpness * grades**2, persistent=False)
+        self.has_ratings, self.usual_amount = events.has_ratings, usual_amount(data)
+        self.kind_weights = nn.Parameter(torch.zeros(len(data.kinds) + 1)) if data.kinds else None
+        self.amount_power = nn.Parameter(torch.tensor([0.2]))
         self.pooled_width = 2 * items.embedded + len(grades) + 1
         self.profile = embedding(data.user_vocabulary.size, width)
         self.kinds = embedding(len(KIND_SHARES), width)
         self.first = nn.Linear(self.pooled_width, width, bias=False)
-        self.has_ratings, self.memory = (
-            events.has_ratings,
-            Memory(data, len(grades), timed, timed and config.repeats and events.repeat_often),
-        )
-        self.recalled = [items.embedded, self.memory.signals]
-        self.task_width = self.pooled_width + CONTEXT + MEMORIES * self.memory.signals
-        self.of_recall = quiet_linear(CONTEXT + MEMORIES * sum(self.recalled), width, 0.5)
         self.second = nn.Sequential(nn.ReLU(), nn.Dropout(config.dropout), nn.Linear(width, width))
 
     def forward(self, support: History[Tensor], vectors: Tensor, kind: Tensor | int) -> UserSummary:
         """`kind` says how the support was picked from the user's history."""
-        inputs, offsets, embedded, _, cues = vectors.split(self.widths, -1)
+        inputs, offsets, embedded, _ = vectors.split(self.widths, -1)
         mask, scores = support.mask[..., None], (support.ratings[..., None] - self.centre) / self.unit
-        length = mask.sum(1, keepdim=True)
         interest = mask if self.has_ratings else mask * support.ratings[..., None]
-        shares = interest / (length + PRIOR_RATINGS)
+        if self.kind_weights is not None:
+            interest = interest * self.kind_weights.exp()[:, None][support.kinds]
+        if self.usual_amount is not None:
+            interest = interest * (self.amount_power * log_amounts(support, self.usual_amount)).exp()
+        length = mask.sum(1, keepdim=True)
+        shares = interest / ((length if interest is mask else interest.sum(1, keepdim=True)) + PRIOR_RATINGS)
         grades = (scores * self.grade_slopes + self.grade_biases).softmax(-1)
         residuals = scores - offsets
-        rated = torch.cat([grades, residuals], -1)
-        pooled = (shares.mT @ torch.cat([embedded, embedded * residuals, rated], -1)).flatten(1)
-        recall = self.memory(support, rated, cues, interest)
-        weights = recall.weights[..., :MEMORIES].mT
-        memories, timing = weights @ embedded, (weights @ recall.signals).flatten(1)
-        situation = torch.cat([recall.context, timing], 1)
+        pooled = (shares.mT @ torch.cat([embedded, embedded * residuals, grades, residuals], -1)).flatten(1)
         features = torch.addmm(self.kinds.weight[kind], pooled, POOL_GAIN * self.first.weight.T)
-        features = features + self.of_recall(torch.cat([situation, memories.flatten(1)], 1))
         features = features + self.profile(support.profile).sum(1)
-        features, task = features + self.second(features), torch.cat([pooled, situation / POOL_GAIN], 1)
+        features = features + self.second(features)
         return UserSummary(
-            length, inputs * mask, residuals, pooled, features, recall, embedded, memories, task
+            length, interest, shares, grades, inputs * mask, residuals, embedded, pooled, features
         )
+
+
+def usual_amount(data: TrainingData) -> float | None:
+    """The log of the median, if the data has amounts."""
+    amounts = np.log1p(np.abs(data.log.amounts[:: len(data.log.users) // 100_000 + 1]))
+    return float(np.nanmedian(amounts)) if np.isfinite(amounts).any() else None
+
+
+def log_amounts(support: History[Tensor], usual: float) -> Tensor:
+    """[users, support, 1], 0 for a usual or unknown amount."""
+    amounts = support.amounts[..., None].abs().log1p() - usual
+    return amounts.masked_fill(amounts.isnan(), 0).clamp(-4, 4)
 
 
 @dataclass(frozen=True)
