@@ -52,7 +52,7 @@ def train(
     config = training.configure(method, preset, settings)
     if folder.exists() and not replace:
         raise UserError(f"the image model {name} exists: give another --name, or --replace")
-    model = training.train(sources, method, device=device, cache=_cache(home), **dict(config))
+    model = training.train_configured(sources, method, config, device, _cache(home))
     if process_rank() > 0:
         return
     model.save(folder)

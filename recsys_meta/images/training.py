@@ -39,8 +39,14 @@ def train(
     **settings: Any,
 ) -> ImageModel:
     """Several sources make a mixture. `cache` keeps decoded images, and lets an interrupted run go on."""
-    config, chosen = configure(method, preset, settings), choose_device(device)
-    paths = [Path(source).resolve() for source in sources]
+    return train_configured(sources, method, configure(method, preset, settings), device, cache)
+
+
+def train_configured(
+    sources: Sequence[str | Path], method: str, config: ImageConfig, device: str, cache: Path | None
+) -> ImageModel:
+    """`train`, with settings that may have any name: CTML has one called `sources`."""
+    paths, chosen = [Path(source).resolve() for source in sources], choose_device(device)
     sets = load_sets(paths, config.size, config.grey, cache)
     split = split_classes(sets, config.split, config.ways)
     training, validation, _ = (TaskSampler(part, config, chosen) for part in split)  # each checks its classes

@@ -21,6 +21,10 @@ def run(*arguments):
     return CliRunner().invoke(app, ["images", *map(str, arguments)], catch_exceptions=False).stdout
 
 
+def test_ctml_trains_though_one_of_its_settings_is_called_sources(sources):
+    assert "images evaluate ctml" in run("train", *sources, "--method", "ctml", *QUICKLY)
+
+
 def test_train_evaluate_and_classify(sources, draw_set, tmp_path):
     odd = draw_set(tmp_path / "<b>$x$", seed=3)
     trained = run("train", sources[0], odd, "--method", "mrm-gb", "--set", "injections=[0,2]", *QUICKLY)
