@@ -1,7 +1,7 @@
 """CTML for one user at a time, in plain autograd, straight from the paper's equations.
 
 It borrows the parameters of a batched network and none of its code: the tests' oracle, and the
-benchmark's point of comparison. Ratings are from 1 to 5.
+benchmark's point of comparison. Ratings are from 1 to 5, and the settings `AS_PUBLISHED`.
 """
 
 from typing import Any
@@ -23,14 +23,14 @@ class OneUserCtml:
         self, profile: Tensor, items: Tensor, ratings: Tensor, query: Tensor, shortcut: bool = False
     ) -> tuple[Tensor, Tensor]:
         """Algorithm 2, and the shortcut's loss of equation 8."""
-        modulator, start = self.modulator, self.network.layers.start
-        inputs = self.embed(profile, items)
+        modulator, encoder, start = self.modulator, self.network.features, self.network.layers.start
+        inputs = self.embed(self.network, profile, items)
         feature_centroids, path_centroids = (
             modulator.feature_clusters.centroids,
             modulator.path_clusters.centroids,
         )
 
-        features = self.network.features(torch.cat([inputs.detach(), ratings[:, None]], 1)).relu().mean(0)
+        features = encoder.dense(self.embed(encoder, profile, items)).mean(0)
         feature_shares = student_t(features, feature_centroids)
         path_shares = student_t(self.embed_path(self.rehearse(inputs.detach(), ratings)), path_centroids)
         guessed = modulator.shortcut[2](modulator.shortcut[0](feature_shares).relu()).softmax(0)
@@ -47,11 +47,11 @@ class OneUserCtml:
             error = ((self.base_learner(weights, inputs) - ratings) ** 2).mean()
             (gradient,) = torch.autograd.grad(error, weights, create_graph=self.config.second_order)
             weights = weights - self.config.inner_rate * gradient
-        return self.base_learner(weights, self.embed(profile, query)), divergence
+        return self.base_learner(weights, self.embed(self.network, profile, query)), divergence
 
-    def embed(self, profile: Tensor, items: Tensor) -> Tensor:
+    def embed(self, tables: Any, profile: Tensor, items: Tensor) -> Tensor:
         """[items, 8 numbers a feature]"""
-        users, catalogue = self.network.users, self.network.items
+        users, catalogue = tables.users, tables.items
         user = torch.cat([users.ids.weight[:1], *mean_per_field(users.fields, profile[None])], 1)
         fields = mean_per_field(catalogue.fields, self.network.item_fields[items])
         return torch.cat([user.expand(len(items), -1), catalogue.ids(catalogue.id_rows[items]), *fields], 1)

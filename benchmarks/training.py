@@ -11,13 +11,14 @@ from benchmarks.one_user_ctml import OneUserCtml
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.devices import choose_device
+from recsys_meta.meta.spreading import AS_PUBLISHED
 from recsys_meta.methods import DEFAULT_METHOD
 from recsys_meta.methods.ctml import Ctml, CtmlConfig
 from recsys_meta.methods.episode_batches import EpisodeBatches
 from recsys_meta.training.loop import Loop
 from recsys_meta.training.pipeline import train
 
-PAPER_EPOCHS, PAPER_RATE = 20, 5e-5
+PAPER_EPOCHS, PAPER_RATE, PAPER_WIDTH = 20, 5e-5, 256
 SINGLE_USERS, BATCHES = 40, 10  # in each timed round
 
 
@@ -34,7 +35,7 @@ def main(
     data = TrainingData.of(dataset)
     config = CtmlConfig(
         batch_size=batch_size, epoch_size=BATCHES * batch_size, fuse_gru=fuse_gru, second_order=second_order
-    )
+    ).model_copy(update=AS_PUBLISHED | {"task_width": PAPER_WIDTH})
     network, single = Ctml(config, data).to(place), OneUserCtml(Ctml(config, data).to(place))
     episodes = EpisodeBatches(data, config, place)
     loop = Loop(network, episodes, config)

@@ -3,78 +3,94 @@
 from typing import ClassVar, Literal
 
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
-from recsys_meta.data.arrays import Taste
+from recsys_meta.data.arrays import Items, Taste
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.history import History
 from recsys_meta.meta.inner_loop import Objective, rehearse
-from recsys_meta.meta.modulation import Modulation, ModulationConfig, Modulator
+from recsys_meta.meta.modulation import Modulation
+from recsys_meta.meta.spreading import SpreadingConfig, SpreadingModulator
 from recsys_meta.methods.base import Abilities
 from recsys_meta.methods.episode_batches import EpisodeBatch
-from recsys_meta.methods.layers import beside, support_mean
+from recsys_meta.methods.layers import ItemEmbedding, UserEmbedding, beside, support_mean
 from recsys_meta.methods.melu import Melu, MeluConfig
 
 
-class CtmlConfig(MeluConfig, ModulationConfig):
-    pass
+class CtmlConfig(MeluConfig, SpreadingConfig):
+    task_width: PositiveInt = 64
+    factor_spread: NonNegativeFloat = 0.3
+
+
+class FeatureEncoder(nn.Module):
+    """Section 4.2: a user's profile and what they rated, never how, through tables of its own."""
+
+    def __init__(self, config: CtmlConfig, data: TrainingData) -> None:
+        super().__init__()
+        self.users = UserEmbedding(data, config.field_width, config.known_users)
+        self.items = ItemEmbedding(data, config.field_width)
+        self.dense = nn.Linear(self.users.width + self.items.width, config.task_width)
+
+    def forward(self, support: History[Tensor], vectors: Tensor) -> Tensor:
+        """vectors [users, support, width] are from `self.items` -> [users, task_width]"""
+        user = self.users(support.user, support.profile)
+        return self.dense(torch.cat([user, support_mean(vectors, support.mask)], 1))
 
 
 class Ctml(Melu):
+    """An item's vector is the base learner's, followed by the feature encoder's."""
+
     Config: ClassVar[type[CtmlConfig]] = CtmlConfig
     abilities = Abilities(rehearses=True)
     gain = 2.0
 
     def __init__(self, config: CtmlConfig, data: TrainingData) -> None:
         super().__init__(config, data)
-        self.modulator = Modulator(config, self.layers.size, config.inner_steps + 1)
-        if config.sources != "path":
-            self.features = nn.Linear(self.users.width + self.items.width + 1, config.task_width)
+        self.modulator = SpreadingModulator(config, self.layers.size, config.inner_steps + 1)
+        self.features = None if config.sources == "path" else FeatureEncoder(config, data)
+
+    def encode_items(self, rows: Tensor, fields: Tensor) -> Items[Tensor]:
+        tables = [self.items] if self.features is None else [self.items, self.features.items]
+        return Items(torch.cat([table(rows, fields) for table in tables], 1))
 
     def adapt(self, support: History[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
         return self._adapt(support, vectors, rehearsed)[0]
 
+    def score(self, state: Tensor, vectors: Tensor) -> Tensor:
+        return super().score(state, vectors[..., : self.items.width])
+
     def forward(self, batch: EpisodeBatch) -> Tensor:
         support_vectors, query_vectors = self.look_up(batch)
         taste, modulation = self._adapt(batch.support, support_vectors, rehearsed=True)
-        return self.query_loss(taste.state, query_vectors, batch) + self.modulator.shortcut_loss(modulation)
+        return self.query_loss(taste.state, query_vectors, batch) + self.modulator.penalty(modulation)
 
     def inspect(self, support: History[Tensor], vectors: Tensor) -> dict[str, Tensor]:
-        inputs = beside(self.users(support.user, support.profile), vectors)
-        objective = self.support_objective(support, inputs)
-        return self.modulator.inspect(self._features(support, inputs), self._path(objective, inputs, True))
+        _, _, features, path = self._study(support, vectors, rehearsed=True)
+        return self.modulator.inspect(features, path)
 
     def _adapt(
         self, support: History[Tensor], vectors: Tensor, rehearsed: bool
     ) -> tuple[Taste[Tensor], Modulation]:
-        user = self.users(support.user, support.profile)
-        inputs = beside(user, vectors)
-        objective = self.support_objective(support, inputs)
-        modulation = self.modulator(self._features(support, inputs), self._path(objective, inputs, rehearsed))
+        user, objective, features, path = self._study(support, vectors, rehearsed)
+        modulation = self.modulator(features, path)
         return self.learn(modulation.gate * self.layers.start, objective, user), modulation
 
-    def _features(self, support: History[Tensor], inputs: Tensor) -> Tensor | None:
-        if self.config.sources == "path":
-            return None
-        rated = torch.cat([inputs.detach(), self.to_stars(support.ratings)[..., None]], -1)
-        return support_mean(self.features(rated).relu(), support.mask)
-
-    def _path(self, objective: Objective, inputs: Tensor, rehearsed: bool) -> list[Tensor] | None:
-        config = self.config
+    def _study(
+        self, support: History[Tensor], vectors: Tensor, rehearsed: bool
+    ) -> tuple[Tensor, Objective, Tensor | None, list[Tensor] | None]:
+        """The users' embeddings and support loss, and what the gate sees: their features and path."""
+        config, width, user = self.config, self.items.width, self.users(support.user, support.profile)
+        objective = self.support_objective(support, beside(user, vectors[..., :width]))
+        features = None if self.features is None else self.features(support, vectors[..., width:])
         if not config.needs_path(rehearsed):
-            return None
-        start = self.layers.start.expand(inputs.shape[0], -1)
-        return rehearse(start, objective, config.inner_rate, config.inner_steps, config.path_inputs)
+            return user, objective, features, None
+        start = (config.rehearsal_gate * self.layers.start).expand(user.shape[0], -1)
+        path = rehearse(start, objective, config.inner_rate, config.inner_steps, config.path_inputs)
+        return user, objective, features, path
 
 
-class OneSourceConfig(CtmlConfig):
-    epochs: PositiveInt = 10
-    learning_rate: PositiveFloat = 3e-3
-    weight_decay: NonNegativeFloat = 0.3
-
-
-class CtmlFeatConfig(OneSourceConfig):
+class CtmlFeatConfig(CtmlConfig):
     sources: Literal["features"] = "features"
 
 
@@ -85,7 +101,7 @@ class CtmlFeat(Ctml):
     abilities = Abilities()
 
 
-class CtmlPathConfig(OneSourceConfig):
+class CtmlPathConfig(CtmlConfig):
     sources: Literal["path"] = "path"
 
 

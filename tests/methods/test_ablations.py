@@ -5,7 +5,6 @@ import torch
 
 from recsys_meta.errors import UserError
 from recsys_meta.meta.inner_loop import PATH_INPUTS
-from recsys_meta.methods.layers import beside
 
 ABLATIONS = [
     *({"path_learner": name} for name in ("linear", "dense", "attention")),
@@ -22,7 +21,8 @@ ABLATIONS = [
 @pytest.mark.parametrize("settings", ABLATIONS, ids=str)
 def test_every_weight_of_an_ablation_learns(fresh, settings):
     network, batch = fresh("ctml", **settings)
-    optimiser, first = torch.optim.Adam(network.parameters(), 1e-4), network(batch)
+    network.train()(batch)  # which gives the standardisers their statistics
+    optimiser, first = torch.optim.Adam(network.parameters(), 1e-5), network.eval()(batch)
     for _ in range(4):
         optimiser.zero_grad()
         network(batch).backward()
@@ -35,8 +35,7 @@ def test_every_weight_of_an_ablation_learns(fresh, settings):
 def test_a_removed_input_is_missing_from_the_path(fresh, removed):
     def path(inputs):
         network, batch = fresh("ctml", path_inputs=inputs)
-        rated = beside(network.users(batch.support.user, batch.support.profile), network.look_up(batch)[0])
-        return torch.stack(network._path(network.support_objective(batch.support, rated), rated, True))
+        return torch.stack(network._study(batch.support, network.look_up(batch)[0], True)[3])
 
     kept = [place for place in range(len(PATH_INPUTS)) if place != removed]
     assert torch.equal(path([PATH_INPUTS[place] for place in kept]), path(PATH_INPUTS)[:, :, kept])

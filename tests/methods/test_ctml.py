@@ -1,19 +1,28 @@
-"""The batched CTML against a one-user version written from the paper's equations, in float64."""
+"""The batched CTML against a one-user version written from the paper's equations, in float64, and on
+users whose kinds are known."""
+
+from pathlib import Path
 
 import pytest
 import torch
 from torch.utils._pytree import tree_map
 
+from benchmarks.clusters import generated, measure
 from benchmarks.one_user_ctml import OneUserCtml
 from recsys_meta.data.episodes import TrainingData
+from recsys_meta.evaluation.method_specs import read_method_spec
+from recsys_meta.methods import load_method
 from recsys_meta.methods.ctml import Ctml, CtmlConfig
+from recsys_meta.training.fitting import fit
+
+PUBLISHED = read_method_spec(str(Path(__file__).parents[2] / "configs/ctml-as-published.toml")).settings
 
 
 def build(dataset, **settings):
     """A network whose weights are shaken, so that no symmetry of a fresh one hides a mistake."""
     torch.manual_seed(0)
     data = TrainingData.of(dataset)
-    network = Ctml(CtmlConfig(query_size=12, inner_rate=0.02, **settings), data).double().eval()
+    network = Ctml(CtmlConfig(query_size=12, inner_rate=0.02, **PUBLISHED, **settings), data).double().eval()
     with torch.no_grad():
         for weights in network.parameters():
             weights += 0.05 * torch.randn_like(weights)
@@ -59,3 +68,35 @@ def test_the_shortcut_does_not_rehearse(dataset, monkeypatch):
     rehearsed = network.adapt(batch.support, vectors, rehearsed=True).state
     monkeypatch.delattr("recsys_meta.methods.ctml.rehearse")
     assert not torch.equal(network.adapt(batch.support, vectors, rehearsed=False).state, rehearsed)
+
+
+def test_features_see_no_rating_and_none_of_the_base_learners_tables(fresh):
+    network, batch = fresh("ctml-feat")
+
+    def gate(support):
+        return network.inspect(support, network.look_up(batch._replace(support=support))[0])["gate"]
+
+    before = gate(batch.support)
+    assert not torch.equal(gate(batch.support._replace(items=batch.support.items.roll(1, 0))), before)
+    for weights in [*network.items.parameters(), *network.users.parameters()]:
+        weights.data.normal_()
+    assert torch.equal(gate(batch.support._replace(ratings=6 - batch.support.ratings)), before)
+
+
+def test_the_path_finds_kinds_that_the_published_equations_and_melu_miss():
+    dataset, kinds = generated(users=1_000)
+
+    def figures(method, **settings):
+        quick = {"epochs": 1, "epoch_size": 8_192, "query_size": 30, "inner_steps": 2, "inner_rate": 0.025}
+        config = load_method(method).Config.of(quick | settings)
+        return measure(dataset, method, fit(dataset, method, config, "cpu"), kinds).by_name
+
+    cured, melu = figures("ctml"), figures("melu", factor_spread=0.3)
+    assert cured["path AMI"] > 0.5 and cured["rmse"] < 0.9 * melu["rmse"]
+    assert cured["shortcut's rmse"] < 1.1 * melu["rmse"]
+    assert figures("ctml", epoch_size=1_024, **PUBLISHED)["path spread"] < 0.01
+
+
+def test_one_user_a_step_trains_to_finite_answers(dataset):
+    config = CtmlConfig(batch_size=1, epochs=1, epoch_size=20, query_size=8)
+    assert fit(dataset, "ctml", config, "cpu").log.epochs[0].validation < 2

@@ -8,13 +8,16 @@ from unittest.mock import patch
 import pytest
 
 from recsys_meta import Dataset, devices
+from recsys_meta.meta.spreading import AS_PUBLISHED
 from recsys_meta.methods import load_method
 from recsys_meta.training import fitting
 
 
 @patch("recsys_meta.methods.layers.HIDDEN_IDS", 0)  # the only draw that depends on a batch's size
 def learning_curve(dataset):
-    config = load_method("ctml").Config(epochs=3, epoch_size=64, batch_size=16, query_size=8, task_width=16)
+    """As published, since the cures for CTML's clusters look at each process's own share of a batch."""
+    small = {"epochs": 3, "epoch_size": 64, "batch_size": 16, "query_size": 8, "task_width": 16}
+    config = load_method("ctml").Config(**small, **AS_PUBLISHED)
     return [
         figure
         for log in fitting.fit(dataset, "ctml", config, "cpu").log.epochs
