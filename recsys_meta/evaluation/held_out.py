@@ -84,7 +84,7 @@ def evaluate_episodes(
     """`trained_on` is the model's own dataset, if it is still at hand."""
     if not episodes:
         raise UserError("give at least one episode", "episodes")
-    reader = HistoryReader(model.card.dataset, model.catalogue.rows, model.held_out.codebook)
+    reader = HistoryReader(model.card.dataset, model.catalogue, model.held_out.codebook)
     users, queries = zip(
         *(_read(model, reader, episode, at) for at, episode in enumerate(episodes)), strict=True
     )
@@ -105,10 +105,10 @@ def _read(
 ) -> tuple[History, dict[str, float]]:
     try:
         support, query = (
-            dict(
-                event[:2]
-                for event in reader.events.read([(given.item_id, given.rating) for given in ratings])[0]
-            )
+            {
+                model.catalogue.own_id(item_id, "episodes"): rating
+                for item_id, rating, *_ in reader.events.read([(r.item_id, r.rating) for r in ratings])[0]
+            }
             for ratings in (episode.support, episode.query)
         )
     except UserError as error:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from recsys_meta.errors import UserError
-from recsys_meta.inference.request import NUMBERS, read_id, read_number, read_text
+from recsys_meta.inference.request import NUMBERS, read_number, read_text
 from recsys_meta.schema import (
     AMOUNT,
     EVENT,
@@ -25,8 +25,8 @@ from recsys_meta.schema import (
 
 LATEST_TIME = 1e11  # seconds: a larger number is a time in milliseconds
 
-# Item id, rating, seconds since 1970, code of the kind, amount. What was not given is NaN or PLAIN.
-Event = tuple[str, float, float, int, float]
+# Item id as given, rating, seconds since 1970, code of the kind, amount. What was not given is NaN or PLAIN.
+Event = tuple[Any, float, float, int, float]
 
 
 class EventReader:
@@ -55,7 +55,7 @@ class EventReader:
                         unseen[str(kind)] = None
                     if rating is None or self._scale is None:
                         rating = self._unrated(item_id, rating, negative or amount < 0)
-                        events.append((read_id(item_id, "ratings"), rating, time, code, amount))
+                        events.append((item_id, rating, time, code, amount))
                         continue
             elif isinstance(entry, tuple | list) and len(entry) == 2:
                 item_id, rating = entry
@@ -63,7 +63,6 @@ class EventReader:
                 item_id, rating = entry, high
             if not isinstance(rating, NUMBERS) or not low <= rating <= high:
                 rating = self._unrated(item_id, rating, None)
-            item_id = item_id if type(item_id) is str else read_id(item_id, "ratings")
             events.append((item_id, rating, time, code, amount))
         return events, list(unseen)
 

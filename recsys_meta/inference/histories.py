@@ -12,6 +12,7 @@ from recsys_meta.data.episodes import is_liked
 from recsys_meta.data.features import MISSING
 from recsys_meta.data.history import History, last_of_each
 from recsys_meta.errors import UserError
+from recsys_meta.inference.catalogue import Catalogue
 from recsys_meta.inference.events import EventReader, read_time
 from recsys_meta.inference.scorer import Codebook
 from recsys_meta.schema import PLAIN, Manifest, by_field
@@ -34,8 +35,8 @@ class User(NamedTuple):
 
 
 class HistoryReader:
-    def __init__(self, dataset: Manifest, rows: Mapping[str, int], codebook: Codebook) -> None:
-        self.events, self._rows, self._codebook = EventReader(dataset), rows, codebook
+    def __init__(self, dataset: Manifest, catalogue: Catalogue, codebook: Codebook) -> None:
+        self.events, self._catalogue, self._codebook = EventReader(dataset), catalogue, codebook
         self._no_profile = np.full((1, codebook.user_vocabulary.slots), MISSING)
 
     def read(
@@ -51,9 +52,9 @@ class HistoryReader:
         if isinstance(ratings, History):
             return User(*narrow(ratings._replace(**asked), self._codebook, now is not None), [], [])
         events, unknown_events = self.events.read(ratings)
-        rows = self._rows
-        known = [(rows[event[0]], *event[1:]) for event in events if event[0] in rows]
-        unknown = [] if len(known) == len(events) else list({e[0]: 0 for e in events if e[0] not in rows})
+        rows, ids = self._catalogue.rows, self._catalogue.own_ids([event[0] for event in events], "ratings")
+        known = [(rows[item], *event[1:]) for item, event in zip(ids, events, strict=True) if item in rows]
+        unknown = [] if len(known) == len(ids) else list(dict.fromkeys(i for i in ids if i not in rows))
         if len(known) > MOST_EVENTS:
             raise UserError(
                 f"{len(known):,} ratings are too many: send the latest {MOST_EVENTS:,}", "ratings"
@@ -81,7 +82,8 @@ class HistoryReader:
     def columns(self, entries: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each event's catalogue row or BLANK, its rating, and its time, by default the present."""
         events, _ = self.events.read(entries)
-        items = np.array([self._rows.get(event[0], BLANK) for event in events], np.int64)
+        ids = self._catalogue.own_ids([event[0] for event in events], "events")
+        items = np.array([self._catalogue.rows.get(item, BLANK) for item in ids], np.int64)
         ratings, times = np.array([event[1:3] for event in events]).reshape(-1, 2).T
         return items, ratings.astype(np.float32), np.nan_to_num(times, nan=time.time())
 

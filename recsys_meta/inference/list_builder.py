@@ -19,7 +19,7 @@ from recsys_meta.inference.histories import HistoryReader, User
 from recsys_meta.inference.liking import liked_first, recommend
 from recsys_meta.inference.predictions import Predictions
 from recsys_meta.inference.ranking import Eligible, Ranked, check_rateable
-from recsys_meta.inference.request import Request, read_ids
+from recsys_meta.inference.request import Request
 from recsys_meta.inference.runtime import OnnxSteps
 from recsys_meta.inference.scorer import Scorer
 from recsys_meta.inference.similarity import Similarity, diversify
@@ -42,10 +42,8 @@ class CheckedRequest:
 
     def kind(self) -> tuple[object, ...]:
         """Requests of one kind can share a pass."""
-        request, length = (
-            self.request,
-            (self.user.history.items.size >> 5).bit_length(),
-        )  # keeps the padding short
+        request = self.request
+        length = (self.user.history.items.size >> 5).bit_length()  # keeps the padding short
         few_to_rate = self.by_rating and self.eligible.allowed is not None  # is best done alone
         alone = few_to_rate and id(self)
         return length, request.k, request.diversity > 0, request.adaptation, self.by_rating, alone
@@ -54,7 +52,7 @@ class CheckedRequest:
 class ListBuilder:
     def __init__(self, scorer: Scorer, catalogue: Catalogue, dataset: Manifest) -> None:
         self.scorer, self.catalogue, self.similarity = scorer, catalogue, Similarity(scorer, catalogue)
-        self.histories = HistoryReader(dataset, catalogue.rows, scorer.codebook)
+        self.histories = HistoryReader(dataset, catalogue, scorer.codebook)
         self._fused = cache(partial(_fuse, scorer))  # copies with other trends share it
 
     def answer_one(self, request: Request) -> Answer:
@@ -89,10 +87,8 @@ class ListBuilder:
         user = self.histories.read(request.ratings, request.profile, request.now, request.repeats)
         hidden = user.hidden
         if request.exclude is not None:
-            excluded = (rows[item] for item in read_ids(request.exclude, "exclude") if item in rows)
-            hidden = np.array([*hidden, *excluded], int)
-        only = None if request.only is None else read_ids(request.only, "only")
-        allowed = self.catalogue.allowed(only, request.where)
+            hidden = np.array([*hidden, *self.catalogue.rows_of(request.exclude, "exclude")], int)
+        allowed = self.catalogue.allowed(request.only, request.where)
         by_rating = request.sort == "rating" or self.scorer.items.keys is None
         if by_rating:
             if codebook.scale is None:

@@ -77,17 +77,3 @@ def read_number(value: Any, field: str) -> float:
         if math.isfinite(number := float(value)):
             return number
     raise UserError(f"expected a number, not {value!r}", field)
-
-
-def read_id(item_id: Any, field: str) -> str:
-    if isinstance(item_id, str):
-        return item_id
-    if isinstance(item_id, Integral) and not isinstance(item_id, bool):
-        return str(item_id)
-    raise UserError(f"an item id is text or a whole number, not {item_id!r}", field)
-
-
-def read_ids(item_ids: Iterable[ItemId], field: str) -> list[str]:
-    if isinstance(item_ids, str) or not isinstance(item_ids, Iterable):
-        raise UserError(f"{field} must be a list of item ids, not {item_ids!r}", field)
-    return [read_id(item_id, field) for item_id in item_ids]

@@ -111,7 +111,7 @@ def test_threads_share_a_model(model):
     ("field", "value"),
     [
         *(("ratings", {"1": rating}) for rating in (0, 5.5, float("nan"), float("inf"), "5", None, 10**400)),
-        *(("ratings", value) for value in ("1", 5, {1.5: 5}, [("1", 5, 0)], pd.DataFrame({"1": [5]}))),
+        *(("ratings", value) for value in ("1", 5, {None: 5}, [("1", 5, 0)], pd.DataFrame({"1": [5]}))),
         ("ratings", [{"item_id": 1, "rating": 3}] * (MOST_EVENTS + 1)),
         *(("k", value) for value in (0, -1, 2.5, "3")),
         *(("diversity", value) for value in (-0.1, 2, float("nan"), "high")),
