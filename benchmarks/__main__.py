@@ -15,6 +15,7 @@ NAMES = [
     "http",
     "events",
     "known_users",
+    "experiments",
     "questions",
     "images",
     "etl",

@@ -61,6 +61,7 @@ class Night:
             outcome.deleted_versions = {
                 version.name: self.home.models.prune(version.name, retention.versions) for version in live
             }
+            self.home.items.fold(self.dataset)
             taken_in = self.with_stored and outcome.status != "held back"
             outcome.archived_events = self._archive(retention, started if taken_in else None)
         return outcome

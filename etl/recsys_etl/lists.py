@@ -31,7 +31,9 @@ def read_lists(source: str) -> pa.Table:
     table, _ = read_whole(table_files([source], []), _columns)
     for name, order in [(SCORE, "descending"), (RANK, "ascending")]:  # sorting is stable
         if name in table.column_names:
-            table = table.append_column("key", as_numbers(table[name])).sort_by([("key", order)]).drop("key")
+            table = table.take(
+                pc.array_sort_indices(as_numbers(as_text(table[name])).combine_chunks(), order=order)
+            )
     users = as_ids(table[USER_ID]) if USER_ID in table.column_names else pa.nulls(len(table), pa.string())
     if ITEM_ID in table.column_names:
         items = table[ITEM_ID]

@@ -69,6 +69,12 @@ def test_usual_layouts_give_the_same_list(tmp_path, content, user):
     assert read_lists(str(tmp_path / "lists")).to_pydict() == {"user_id": [user] * 2, "item_id": ["p2", "p1"]}
 
 
+def test_parquet_columns_may_be_numbers_or_lists(tmp_path):
+    for columns in [{"item_ids": [[2, 1]]}, {"item_id": [1, 2], "score": [9e-7, 0.125]}]:
+        pd.DataFrame(columns).assign(user_id=7).to_parquet(tmp_path / "lists.parquet")
+        assert read_lists(str(tmp_path / "lists.parquet"))["item_id"].to_pylist() == ["2", "1"]
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

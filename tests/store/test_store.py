@@ -18,7 +18,8 @@ def test_a_name_is_never_a_path(tmp_path, films, name):
 
 def test_a_failed_write_leaves_the_old_dataset(tmp_path, films, monkeypatch):
     home = Home(tmp_path)
-    first = home.datasets.publish(films, "films")
+    home.datasets.publish(films, "films")
+    first = home.datasets.get("films")
 
     def full_disk(*_, **__):
         raise OSError("No space left on device")
@@ -46,7 +47,8 @@ datasets.publish(datasets.load("films"), "films")
 @pytest.mark.parametrize("step", ["pyarrow.parquet.write_table", "Folders.keep"])
 def test_a_killed_writer_publishes_nothing_and_is_cleared_up_later(tmp_path, films, step, monkeypatch):
     home = Home(tmp_path)
-    first = home.datasets.publish(films, "films")
+    home.datasets.publish(films, "films")
+    first = home.datasets.get("films")
     publish_until(step, home)
     assert home.datasets.get("films").key == first.key
     home.datasets.publish(films, "films")
@@ -59,7 +61,8 @@ def test_a_killed_writer_publishes_nothing_and_is_cleared_up_later(tmp_path, fil
 def test_deleting_a_dataset_removes_what_killed_processes_left_of_it(tmp_path, films):
     home = Home(tmp_path)
     home.datasets.publish(films, "films")
-    other = home.datasets.publish(films, "films-2")
+    home.datasets.publish(films, "films-2")
+    other = home.datasets.get("films-2")
     publish_until("Folders.keep", home)
     publish_until("Folders.sweep", home)
     assert len(list(tmp_path.glob("datasets/*"))) == 4
