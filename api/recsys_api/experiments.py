@@ -3,10 +3,9 @@
 import time
 from collections.abc import Awaitable, Callable
 
-from fastapi import Response
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
-from recsys_api.serving import ServedModel
+from recsys_api.serving import AnswerResponse, ServedModel
 from recsys_meta.errors import UserError
 from recsys_meta.ids import read_id
 from recsys_meta.inference.answer import Answer
@@ -24,11 +23,11 @@ class RunningExperiment:
         labels = (
             {"name": experiment.name, "arm": arm.name, "external": arm.external} for arm in experiment.arms
         )
-        self._endings = [b',"experiment":%s}' % to_json(label) for label in labels]
+        self._fields = [b'"experiment":%s' % to_json(label) for label in labels]
 
     async def recommend(
-        self, user: str | int, served: ServedModel, list_by: Callable[[str], Awaitable[Response]]
-    ) -> Response:
+        self, user: str | int, served: ServedModel, list_by: Callable[[str], Awaitable[AnswerResponse]]
+    ) -> AnswerResponse:
         """`served` would answer without the experiment. `list_by` answers with the model of a given name."""
         try:
             user_id = read_id(user)
@@ -36,6 +35,6 @@ class RunningExperiment:
             return await list_by(served.name)
         arm = self._split.arm_of(user_id)
         reply = await list_by(source) if (source := self._sources[arm]) else served.reply(NOTHING)
-        item_ids = [item["item_id"] for item in from_json(bytes(reply.body))["items"]]
-        self._record((self.id, user_id, arm, time.time(), SEPARATOR.join(item_ids)))
-        return Response(b"".join([reply.body[:-1], self._endings[arm]]), media_type=reply.media_type)
+        self._record((self.id, user_id, arm, time.time(), SEPARATOR.join(reply.answer.item_ids)))
+        reply.add_field(self._fields[arm])
+        return reply

@@ -25,7 +25,7 @@ def completed(document: dict[str, Any], routes: Sequence[BaseRoute], service: Se
                 needs = f"Where keys are set, it needs at least `RECSYS_{level.name}_KEY`."
                 operation["description"] = f"{operation.get('description', '')}\n\n{needs}".strip()
             for parameter in operation.get("parameters", ()):
-                if parameter["in"] == "path" and parameter["name"] in parameters:
+                if parameter["required"] and parameter["name"] in parameters:
                     parameter["example"] = parameters[parameter["name"]]
             if "requestBody" in operation:
                 example = bodies.get(operation["operationId"], {})
@@ -34,7 +34,7 @@ def completed(document: dict[str, Any], routes: Sequence[BaseRoute], service: Se
 
 
 def _examples(service: Service) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Path parameters by name, and bodies by operation."""
+    """Required parameters by name, and bodies by operation."""
     try:
         served = service.models.get()
     except (NotFoundError, HTTPException):
@@ -56,6 +56,9 @@ def _examples(service: Service) -> tuple[dict[str, Any], dict[str, Any]]:
         "evaluation_id": 1,
         "experiment": "example",
         "id": 1,
+        "field": next(
+            (each.name for each in served.dataset.item_fields if each.kind in ("single", "multi")), ""
+        ),
     }
     return parameters, {
         "recommend": {"ratings": ratings, "k": 5},

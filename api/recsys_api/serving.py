@@ -18,6 +18,16 @@ QUICK = 0.001  # seconds for a plain list, up to which a model works on the even
 BATCH = 32
 
 
+class AnswerResponse(Response):
+    media_type = "application/json"
+    answer: Answer
+
+    def add_field(self, field: bytes) -> None:
+        """One more, written as in `"name":value`."""
+        self.body = b"%s,%s}" % (self.body[:-1], field)
+        self.init_headers()
+
+
 class ServedModel:
     def __init__(self, name: str, version: int, recommender: Recommender, lanes: Lanes) -> None:
         self.name, self.version, self.recommender, self._lanes = name, version, recommender, lanes
@@ -26,10 +36,10 @@ class ServedModel:
         self.quick = (
             min(timeit.repeat(recommender.recommend, timer=time.thread_time, repeat=3, number=1)) < QUICK
         )
-        self._waiting: list[tuple[Request, asyncio.Future[Response]]] = []
+        self._waiting: list[tuple[Request, asyncio.Future[AnswerResponse]]] = []
         self._draining: asyncio.Task[None] | None = None
 
-    def reply(self, answer: Answer, name: str = "items") -> Response:
+    def reply(self, answer: Answer, name: str = "items") -> AnswerResponse:
         content = {
             "model": self.name,
             "version": self.version,
@@ -38,13 +48,15 @@ class ServedModel:
             "unknown_events": answer.unknown_events,
             name: answer.items,
         }
-        return Response(to_json(content, inf_nan_mode="null"), media_type="application/json")
+        reply = AnswerResponse(to_json(content, inf_nan_mode="null"))
+        reply.answer = answer
+        return reply
 
     async def run(self, cost: float, work: Callable[[], Result]) -> Result:
         """Do any work with this model, where its cost in `costs` holds up nothing cheaper."""
         return work() if self.quick and cost <= costs.BATCHED else await self._lanes.run(cost, work)
 
-    def recommend(self, request: Request) -> Awaitable[Response]:
+    def recommend(self, request: Request) -> Awaitable[AnswerResponse]:
         """Cheap requests that arrive together are answered in one pass."""
         if (cost := costs.of_list(request, self._size)) > costs.BATCHED:
             return self._lanes.run(cost, lambda: self._reply(request))
@@ -54,13 +66,13 @@ class ServedModel:
         self._draining = self._draining or loop.create_task(self._drain())
         return future
 
-    def _reply(self, request: Request) -> Response:
+    def _reply(self, request: Request) -> AnswerResponse:
         [reply] = self._replies([request])
         if isinstance(reply, Exception):
             raise reply
         return reply
 
-    def _replies(self, requests: Sequence[Request]) -> list[Response | Exception]:
+    def _replies(self, requests: Sequence[Request]) -> list[AnswerResponse | Exception]:
         try:
             answers = self.recommender.recommend_many(requests)
             return [answer if isinstance(answer, Exception) else self.reply(answer) for answer in answers]

@@ -10,12 +10,11 @@ from typing import Literal, NamedTuple
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from recsys_cli.training import reports_of, settings_of, trained
+from recsys_cli.training import settings_of, trained, worse
 from recsys_etl.plan import Plan
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.soundness import breaks, shrinkage
 from recsys_meta.errors import UserError
-from recsys_meta.metrics.retraining import regression
 from recsys_meta.schema import Manifest
 from recsys_store.home import Home
 from recsys_store.tables import ModelVersion, now
@@ -96,9 +95,7 @@ class Night:
                 for old in live
             ]
             pairs = list(zip(models, live, strict=True))
-            reasons += [
-                f"{old.name}: {why}" for model, old in pairs if (why := regression(*reports_of(model, old)))
-            ]
+            reasons += [f"{old.name}: {why}" for model, old in pairs if (why := worse(model, old))]
             if go_live := self.force or not reasons:
                 self.home.datasets.publish(data, self.dataset)
             added = [self.home.models.publish(model, old.name, go_live, old.settings) for model, old in pairs]

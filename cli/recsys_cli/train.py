@@ -31,7 +31,7 @@ def train(
     from recsys_meta.evaluation.method_specs import read_config, read_settings
     from recsys_meta.evaluation.terminal import report_summary
     from recsys_meta.methods import load_method
-    from recsys_meta.metrics.report import Report, clearly_worse
+    from recsys_meta.metrics.report import Report
     from recsys_store.store import check_name
 
     settings = read_config(config) if config else {}
@@ -46,11 +46,11 @@ def train(
     load_method(method).Config.of(settings)  # first, or `--set refit=1` would clash with an argument
     check_name(name, "model")
 
-    from recsys_cli.training import reports_of, shrunken, trained
+    from recsys_cli.training import shrunken, trained, worse
 
     with trained(home, data, method, settings, refit, device) as model:
         live = home.models.live(name)
-        held_back = live and (shrunken(home, data, live) or clearly_worse(*reports_of(model, live)))
+        held_back = live and (shrunken(home, data, live) or worse(model, live))
         stored = home.models.publish(model, name, not held_back, settings)
     report = Report.model_validate(model.card.report)
     default = home.models.default()

@@ -10,7 +10,7 @@ from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.soundness import shrinkage
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.methods import load_method
-from recsys_meta.metrics.report import Report
+from recsys_meta.metrics.report import Report, clearly_worse
 from recsys_meta.schema import Manifest
 from recsys_meta.training import fitting, pipeline
 from recsys_store.home import Home
@@ -51,5 +51,5 @@ def shrunken(home: Home, data: Dataset, live: ModelVersion) -> str | None:
     return "; ".join(shrinkage(data, old)) or None
 
 
-def reports_of(model: Recommender, live: ModelVersion) -> tuple[Report, Report]:
-    return Report.model_validate(model.card.report), Report.model_validate(live.card["report"])
+def worse(model: Recommender, live: ModelVersion) -> str | None:
+    return clearly_worse(*map(Report.model_validate, [model.card.report, live.card["report"]]))

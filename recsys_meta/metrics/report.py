@@ -29,6 +29,7 @@ from recsys_meta.storage import Record
 
 YARDSTICKS = {"rmse": "bias", "top_ndcg": "popular", "backtest": TRENDING}  # the baseline of each margin
 DRIFT = 0.25  # the share of a backtest's margin that may be lost just because its period is another
+COLLAPSED = 0.6  # the share of the live version's NDCG in the backtest below which no margin excuses it
 FEWEST_FOR_A_MARGIN = 5
 STANDARD_ERRORS = 2  # a margin that falls by more than this many has clearly fallen
 SAMPLED = "{} ranked the catalogue for a seeded sample of {:,} users."
@@ -145,19 +146,48 @@ def clearly_worse(new: Report, live: Report) -> str | None:
     fall of that margin beyond its noise counts. Lists are judged by the backtest, where both have one.
     """
     shared = new.margins.keys() & live.margins.keys()
-    for metric, baseline in YARDSTICKS.items():
-        if metric not in shared or (metric == "top_ndcg" and "backtest" in shared):
-            continue
-        now, before = new.margins[metric], live.margins[metric]
-        noise = STANDARD_ERRORS * math.hypot(now.standard_error, before.standard_error)
-        noise += DRIFT * abs(before.gain) * (metric == "backtest")
-        if before.gain - now.gain > noise:
-            figure = "the backtest" if metric == "backtest" else f"validation {metric}"
-            return (
-                f"its gain in {figure} over {baseline} is {now.gain:+.4f}, where the live "
-                f"version's was {before.gain:+.4f} (noise explains a gap of up to {noise:.4f})"
-            )
+    if "rmse" in shared and (reason := _fallen("rmse", new, live)):
+        return reason
+    if "backtest" in shared and new.backtest and live.backtest:
+        return _worse_in_backtest(new, live, *_overall_ndcg(new.backtest, live.backtest))
+    return _fallen("top_ndcg", new, live) if "top_ndcg" in shared else None
+
+
+def _worse_in_backtest(new: Report, live: Report, now: float, before: float) -> str | None:
+    """The margin alone misleads: all users share the baseline's luck, and broken data lowers it too."""
+    noise = _noise("backtest", new, live)
+    drift = DRIFT * abs(live.margins["backtest"].gain)
+    if before - now > noise + drift and (reason := _fallen("backtest", new, live, drift)):
+        return reason
+    if before - now > noise and now < COLLAPSED * before:
+        return f"its NDCG@10 in the backtest is {now:.4f}, where the live version's was {before:.4f}"
     return None
+
+
+def _overall_ndcg(new: BacktestReport, live: BacktestReport) -> list[float]:
+    """Of each, over the groups that both have, and in the same mix of them."""
+    users = {group: count for group, count in new.users.items() if group in live.ndcg}
+    totals = (sum(count * each.ndcg[group] for group, count in users.items()) for each in (new, live))
+    return [total / max(sum(users.values()), 1) for total in totals]
+
+
+def _fallen(metric: str, new: Report, live: Report, drift: float = 0) -> str | None:
+    now, before, noise = (
+        new.margins[metric].gain,
+        live.margins[metric].gain,
+        _noise(metric, new, live) + drift,
+    )
+    if before - now <= noise:
+        return None
+    figure = "the backtest" if metric == "backtest" else f"validation {metric}"
+    return (
+        f"its gain in {figure} over {YARDSTICKS[metric]} is {now:+.4f}, where the live "
+        f"version's was {before:+.4f} (noise explains a gap of up to {noise:.4f})"
+    )
+
+
+def _noise(metric: str, *reports: Report) -> float:
+    return STANDARD_ERRORS * math.hypot(*(report.margins[metric].standard_error for report in reports))
 
 
 def groups_of(warm: np.ndarray) -> dict[str, np.ndarray]:

@@ -14,10 +14,11 @@ def test_every_example_works(client, monkeypatch):
             values = {
                 each["name"]: each["example"] for each in operation.get("parameters", ()) if each["required"]
             }
+            query = {name: value for name, value in values.items() if f"{{{name}}}" not in path}
             content = operation.get("requestBody", {}).get("content", {})
             body = content.get("application/json", {}).get("example")
             if operation["operationId"] not in TESTED_ELSEWHERE:
-                reply = client.request(method, path.format(**values), json=body)
+                reply = client.request(method, path.format(**values), params=query, json=body)
                 assert reply.is_success, (method, path, reply.text)
                 assert not (reply.content.startswith(b"{") and reply.json().get("unknown_items"))
 

@@ -97,7 +97,7 @@ def test_thirty_nights(tmp_path, postgres, log):  # noqa: F811
         6: (cut, "events, and had"),
         12: (with_stars, "ratings are 1 to 10"),
     }
-    faults[24] = misjoined, "main: its NDCG@10 in the backtest"
+    faults[24] = misjoined, "in the backtest"
     sound, stop = {1}, threading.Event()
     with serving(home) as server, ThreadPoolExecutor(1) as thread:
         browsing = thread.submit(browse, server, stop)

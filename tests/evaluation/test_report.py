@@ -91,3 +91,18 @@ def test_a_figure_that_cannot_tell_methods_apart_is_left_out_with_the_reason():
     report = train(Dataset.from_frames(columns), "popular", refit=False).card.report
     assert report["metrics"]["all"]["ndcg"] is None and report["metrics"]["all"]["rmse"] > 0
     assert any("ndcg is left out, since hardly any user" in note for note in report["notes"])
+
+
+@pytest.mark.parametrize(
+    ("ndcg", "gain", "reason"),
+    [(0.19, 0.0, None), (0.15, 0.08, None), (0.14, 0.02, "over trending"), (0.1, 0.08, "its NDCG@10")],
+    ids=["a lucky baseline", "a harder period", "a worse model", "broken data"],
+)
+def test_a_backtest_is_judged_by_its_margin_and_its_own_figure(ndcg, gain, reason):
+    def report(ndcg, gain):
+        backtest = {"cut": 0, "users": {"returning": 400}, "ndcg": {"returning": ndcg}}
+        margins = {"backtest": {"gain": gain, "standard_error": 0.005}}
+        return Report(users={}, ranked_users=0, metrics={}, backtest=backtest, margins=margins)
+
+    found = clearly_worse(report(ndcg, gain), report(0.2, 0.08))
+    assert reason in found if reason else found is None

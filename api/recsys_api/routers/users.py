@@ -14,6 +14,7 @@ from recsys_api.routers.answers import as_request
 from recsys_api.routers.events import checker_without_model, store
 from recsys_api.schemas import DatasetQuery, Listing, ListOptions, Name, Rated, Recommendations, StoredId
 from recsys_api.service import Service, TheService
+from recsys_api.serving import AnswerResponse
 from recsys_api.settings import MOST_EVENTS
 from recsys_meta.ids import read_id
 from recsys_meta.inference.known_users import moment
@@ -167,7 +168,7 @@ async def _list(user_id: str, asked: Listing | ListQuery, dataset: str | None, s
 
 async def _list_by(
     service: Service, user_id: str, asked: Listing | ListQuery, dataset: str | None, model: str | None
-) -> Response:
+) -> AnswerResponse:
     served, users = service.models.with_users(dataset, model)
     until = moment(asked.now)
     # A read of SQLite waits for no writer, and takes less time than a change of thread.
