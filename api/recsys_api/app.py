@@ -38,6 +38,14 @@ STATIC = Path(__file__).parent / "static"
 PAGE_POLICY = (
     "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
 )
+ALWAYS_CHECKED = {"Cache-Control": "no-cache"}  # or after an upgrade a browser would mix old files with new
+
+
+class PageFiles(StaticFiles):
+    def file_response(self, *arguments: Any, **options: Any) -> Response:
+        response = super().file_response(*arguments, **options)
+        response.headers.update(ALWAYS_CHECKED)
+        return response
 
 
 class App(FastAPI):
@@ -79,7 +87,7 @@ def create_app(home: Home, settings: Settings) -> FastAPI:
     app.add_api_route("/", _page, include_in_schema=False)
     app.add_api_route("/docs", _docs, include_in_schema=False)
     app.mount("/swagger", Policy(Level.OPEN)(StaticFiles(packages=[("fastapi_swagger", "resources")])))
-    app.mount("/static", Policy(Level.OPEN)(StaticFiles(directory=STATIC)))
+    app.mount("/static", Policy(Level.OPEN)(PageFiles(directory=STATIC)))
     app.add_middleware(Gateway, service=service, routes=app.routes)
     return app
 
@@ -90,7 +98,9 @@ async def _refuse(_: Request, error: Exception) -> Response:
 
 @Policy(Level.OPEN)
 async def _page() -> Response:
-    return FileResponse(STATIC / "index.html", headers={"Content-Security-Policy": PAGE_POLICY})
+    return FileResponse(
+        STATIC / "index.html", headers={"Content-Security-Policy": PAGE_POLICY} | ALWAYS_CHECKED
+    )
 
 
 @Policy(Level.OPEN)

@@ -88,4 +88,9 @@ def test_a_damaged_version_is_not_called_live(home, start):
         client.get("/v1/models").json()["models"][0],
     ):
         assert statuses(model) == (1, ["standing in", "damaged"])
-    assert client.get("/v1/serving").json()["models"] == [{"name": "main", "version": 1, "dataset": "films"}]
+    assert [model["version"] for model in client.get("/v1/serving").json()["models"]] == [1]
+
+
+def test_a_browser_checks_the_pages_files_before_it_reuses_them(client):
+    for path in "/", "/static/main.js":
+        assert client.get(path).headers["cache-control"] == "no-cache"

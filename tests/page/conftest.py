@@ -25,6 +25,7 @@ def trained(frames):
     scales = {
         "stars": stars - (stars == 1) * odd,
         "thumbs": (stars > 3) * 1,
+        "halves": stars - odd / 2,
         "numbers": 2.5 * stars // 1 - 2 + (stars < 5) * odd,
     }
     datasets = {

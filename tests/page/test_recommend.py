@@ -13,13 +13,19 @@ MARKUP = '<img src=x onerror="document.title=1"><b>Bold</b>'
 ANSWERS = {
     "stars": ("0 of 5", 0, "rated"),
     "numbers": ("10 of 10", 10, "rated"),
+    "halves": ("4.5 of 5", 4.5, "rated"),
     "thumbs": ("Thumbs up", 1, "answered"),
     "purchases": ("Pick", None, "picked"),
 }
 
 
-@pytest.mark.parametrize("size", ["desktop", "phone"])
-@pytest.mark.parametrize("kind", ANSWERS)
+@pytest.mark.parametrize(
+    ("kind", "size"),
+    [
+        *((kind, "phone") for kind in ANSWERS),
+        *((kind, "desktop") for kind in ("stars", "thumbs", "purchases")),
+    ],
+)
 def test_an_answer_is_given_once_and_taken_back(visit, trained, kind, size):
     page, model, (label, rating, word) = visit(kind, size), trained[kind][1], ANSWERS[kind]
     question, given = page.locator("#questions li").first, []

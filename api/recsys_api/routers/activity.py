@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from recsys_api.access import Level, Policy
 from recsys_api.schemas import ChosenModel, Count, Named, StoredId
 from recsys_api.service import TheService
+from recsys_api.serving import ServedModel
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.episodes import is_liked
 from recsys_meta.inference.known_users import HAS_STARS, ITEM, KIND, TIME, VALUE
@@ -28,6 +29,12 @@ class Answering(BaseModel):
     name: str
     version: int
     dataset: str
+    dataset_hash: str
+
+    @classmethod
+    def of(cls, served: ServedModel) -> "Answering":
+        dataset = served.dataset
+        return cls(name=served.name, version=served.version, dataset=dataset.name, dataset_hash=dataset.hash)
 
 
 class Serving(BaseModel):
@@ -82,9 +89,9 @@ class History(BaseModel):
 @Policy(Level.PUBLIC)
 async def read_serving(service: TheService) -> Serving:
     """The versions that answer, from memory. A client that keeps state reloads it when this changes."""
-    served = map(service.models.get, service.models.versions)
-    models = [Answering(name=each.name, version=each.version, dataset=each.dataset.name) for each in served]
-    return Serving(revision=service.revision, models=models)
+    revision = service.revision  # read first, so that it is never newer than the models
+    models = [Answering.of(service.models.get(name)) for name in service.models.versions]
+    return Serving(revision=revision, models=models)
 
 
 @router.get("/activity", response_model=Activity)
@@ -98,9 +105,7 @@ def read_activity(service: TheService, served: ChosenModel, span: Span = "hour",
     return {
         "now": now,
         "model": {
-            "name": served.name,
-            "version": served.version,
-            "dataset": dataset,
+            **dict(Answering.of(served)),
             "method": model.card.method,
             "created_at": service.home.models.get(served.name, served.version).created_at,
             "follows_events": model.scorer.trends is not None,

@@ -1,7 +1,7 @@
 // How an item looks in a list: its title, the buttons that rate it, and its prediction.
 import { badge, element, icon, keyed, styled } from "./dom.js";
 import { chance, nameOf, when } from "./format.js";
-import { choicesOn, kindOf } from "./scales.js";
+import { choicesOn, hasHalves, kindOf } from "./scales.js";
 
 const STEPS = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1, Home: -Infinity, End: Infinity };
 
@@ -23,7 +23,7 @@ export function rater(item, scale, given, onRate) {
     const onclick = () => onRate(pressed ? undefined : value);
     return element("button", { ariaLabel: label, ariaPressed: `${pressed}`, tabIndex: at === start ? 0 : -1, onclick }, content);
   });
-  const className = `rater ${kindOf(scale)}`;
+  const className = `rater ${kindOf(scale)}${hasHalves(scale) ? " halves" : ""}`;
   return element("div", { className, role: "toolbar", ariaLabel: nameOf(item), onkeydown: moveFocus }, ...buttons);
 }
 

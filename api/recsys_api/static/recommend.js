@@ -5,7 +5,7 @@ import { conditions, showFilters } from "./filters.js";
 import { counted, nameOf } from "./format.js";
 import { controls, forecast, pastEvent, rater, row } from "./items.js";
 import { Panel } from "./panel.js";
-import { kindOf, opinion, wordsFor } from "./scales.js";
+import { isLiked, kindOf, opinion, wordsFor } from "./scales.js";
 import * as visitor from "./visitor.js";
 
 const QUESTIONS = 5;
@@ -146,13 +146,14 @@ function showList({ items, personalized, ratings }) {
   rearrange(byId("recommendations"), rows.length ? rows : [element("li", { className: "empty" }, "No item is left that passes these filters.")]);
 }
 
-// `ratings` are the visitor's. A known user's are not at hand.
+// Of the answers that raised the item, a like reads best. A known user's `ratings` are not at hand.
 function reason({ because }, ratings) {
-  const cause = because.find(({ effect }) => effect > 0) ?? because[0];
+  const own = (cause) => ratings?.find(({ item_id }) => item_id === cause.item_id);
+  const raising = because.filter(({ effect }) => effect > 0);
+  const cause = raising.find((each) => own(each) && isLiked(own(each).rating, catalogue.scale)) ?? raising[0] ?? because[0];
   if (!cause) return null;
-  const own = ratings?.find(({ item_id }) => item_id === cause.item_id);
-  if (!own) return `${cause.effect > 0 ? "Because of" : "Despite"} ${nameOf(cause)}`;
-  return `${cause.effect > 0 ? "Because" : "Though"} you ${opinion(own.rating, catalogue.scale, nameOf(cause))}`;
+  if (!own(cause)) return `${raising.length ? "Because of" : "Despite"} ${nameOf(cause)}`;
+  return `${raising.length ? "Because" : "Though"} you ${opinion(own(cause).rating, catalogue.scale, nameOf(cause))}`;
 }
 
 function search(count) {

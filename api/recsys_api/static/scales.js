@@ -1,6 +1,7 @@
 // The words and choices that fit each kind of feedback: stars, other numbers, thumbs, or purchases and clicks.
 const MOST_BUTTONS = 11;
 const STARS = [1, 2, 3, 4, 5];
+const HALVES = STARS.flatMap((star) => [star - 0.5, star]);
 
 const RATINGS = { ask: "Rate what you know", done: "rated", own: "Your ratings", best: "Highest rating" };
 const WORDS = {
@@ -17,6 +18,7 @@ export function kindOf(scale) {
   return levels[0] >= 0 && levels.at(-1) === 5 && STARS.every((star) => levels.includes(star)) ? "stars" : "numbers";
 }
 
+export const hasHalves = (scale) => kindOf(scale) === "stars" && HALVES.every((half) => scale.levels.includes(half));
 export const wordsFor = (scale) => WORDS[kindOf(scale)];
 export const isLiked = (rating, scale) => !scale || rating >= scale.liked_from;
 
@@ -27,7 +29,10 @@ export function choicesOn(scale) {
   const { levels } = scale;
   if (kind === "thumbs") return ["Thumbs down", "Thumbs up"].map((label, at) => ({ value: levels[at], label, icon: "thumb" }));
   const choice = (value, icon) => ({ value, label: `${value} of ${levels.at(-1)}`, text: `${value}`, icon });
-  if (kind === "stars") return [...(levels[0] === 0 ? [choice(0)] : []), ...STARS.map((star) => choice(star, "star"))];
+  if (kind === "stars") {
+    const stars = (hasHalves(scale) ? HALVES : STARS).map((star) => choice(star, "star"));
+    return levels[0] === 0 ? [choice(0), ...stars] : stars;
+  }
   const count = Math.min(levels.length, MOST_BUTTONS);
   return Array.from({ length: count }, (_, at) => choice(levels[Math.round((at * (levels.length - 1)) / (count - 1))]));
 }
