@@ -16,6 +16,8 @@ NAMES = [
     "events",
     "known_users",
     "experiments",
+    "catalogue",
+    "index",
     "questions",
     "images",
     "etl",
