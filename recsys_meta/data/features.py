@@ -114,8 +114,12 @@ def folded(value: Any) -> str:
     >>> folded(" Fußball ") == folded("FUSSBALL"), folded("İzmir")
     (True, 'izmir')
     """
-    text = unicodedata.normalize("NFKC", str(value)).casefold().replace("i\u0307", "i")
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    text = str(value)
+    if not text.isascii():
+        text = unicodedata.normalize(
+            "NFC", unicodedata.normalize("NFKC", text).casefold().replace("i\u0307", "i")
+        )
+    return " ".join(text.casefold().split())
 
 
 def spellings(counts: Mapping[str, int]) -> Counter[str]:

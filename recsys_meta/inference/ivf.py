@@ -1,135 +1,147 @@
-"""A large catalogue cut into cells of items that any user scores about alike, so most can be skipped."""
+"""A large catalogue cut into cells of items that any user scores about alike, so most can be skipped.
 
-from collections.abc import Iterator
+Faiss finds the cells and scans them. It is imported only where a catalogue is large.
+"""
+
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+from scipy import sparse
+
+from recsys_meta.inference.patched import Table
 
 CELL_SIZE = 400  # items, on average
-MOST_CELLS = 4_096
+FEWEST_CELLS, MOST_CELLS = 100, 4_096  # for some items, however few: a centre says little of a mixed cell
 DIRECTIONS = 32  # in which cells are told apart
-SAMPLE_PER_CELL, ROUNDS = 32, 6  # of k-means
-CAUTION = 3.0  # standard deviations added to a cell's reach
-ROWS_AT_ONCE = 4_096
-MOST_HOT = 500
+SAMPLE_PER_CELL, ROUNDS = 32, 8  # of k-means
+SCANNED = 12_000  # items, in the cells whose centres score highest
+DRIFT = 0.2  # by which an item's trend features may move, in sum, before it is indexed again
+MOST_HOT = 300
+ROWS_AT_ONCE = 65_536
+NO_CELL = -1
+
+
+class Lists:
+    """Faiss's inverted lists over some rows' points: their keys, followed by their trend features."""
+
+    def __init__(self, rows: np.ndarray, cells: np.ndarray, keys: Table, features: np.ndarray) -> None:
+        import faiss
+        from faiss.contrib.ivf_tools import add_preassigned
+
+        width, sizes = keys.shape[1] + features.shape[1], np.bincount(cells)
+        cells, sizes = ((sizes > 0).cumsum() - 1)[cells], sizes[sizes > 0]
+        self._index = faiss.IndexIVFFlat(
+            faiss.IndexFlatIP(width), width, len(sizes), faiss.METRIC_INNER_PRODUCT
+        )
+        self._index.is_trained, sums = True, np.zeros((len(sizes), width))
+        for at in range(0, len(rows), ROWS_AT_ONCE):
+            own, own_cells = rows[at : at + ROWS_AT_ONCE], cells[at : at + ROWS_AT_ONCE]
+            points = np.hstack([keys.take(own, 0), features[own]], dtype=np.float32)
+            add_preassigned(self._index, points, own_cells, own)
+            sums += sparse.eye_array(len(sizes), format="csr")[own_cells].T @ points
+        self._index.quantizer.add((sums / sizes[:, None]).astype(np.float32))
+
+    def best(self, query: np.ndarray, count: int, bits: np.ndarray, share: float) -> np.ndarray:
+        """Up to `count` rows whose bit is set. The smaller the `share` of those, the further it looks."""
+        import faiss
+
+        index, selector = self._index, faiss.IDSelectorBitmap(bits)
+        scanned = max(SCANNED, 20 * count) / share**0.6
+        depth = count if share == 1 else 3 * count
+        # Too few in the first cells show that what passes lies far from this user's taste.
+        for probes in int(scanned * index.nlist / index.ntotal) + 1, index.nlist:
+            rows = index.search(query, depth, params=faiss.SearchParametersIVF(nprobe=probes, sel=selector))[
+                1
+            ][0]
+            if rows[-1] >= 0 or probes >= index.nlist:
+                break
+        return rows[:count]
 
 
 @dataclass(frozen=True)
 class IvfIndex:
-    """An inverted-file index over a ranking head's keys. It only picks the items to score.
+    """Only picks the items to score. Copies share `settled`, and keep what has changed since beside it."""
 
-    Trends change with every event, so each cell only notes the range of its members' trend features.
-    """
-
-    members: np.ndarray  # int64 [items]: catalogue rows, cell by cell
-    starts: np.ndarray  # int64 [cells + 1]
-    centres: np.ndarray  # [cells, key width]
-    scatter: np.ndarray  # [key width, key width]: the covariance of keys about their centres
-    reach: np.ndarray  # [cells]: how far the best member scores above the centre, in units of `_spread`
-    strays: np.ndarray  # int64: rows added or changed since, which are always candidates
-    # [2, cells, features]: the lowest and highest trend features in each cell, but for the `hot` rows
-    trend_ranges: np.ndarray = field(default_factory=lambda: np.zeros((2, 1, 0), np.float32))
-    hot: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # always candidates
+    cells: np.ndarray  # int32 [items]: NO_CELL for a stray, an item that was added or changed
+    strays: np.ndarray  # always candidates, as are the `hot` rows, whose trends have risen most
+    settled: Lists
+    features: np.ndarray  # [items, features], as `settled` has them
+    is_settled: np.ndarray  # a bit for each item
+    drifted: Lists | None = None  # of the items whose trend features have moved
+    hot: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
     @classmethod
-    def build(cls, keys: np.ndarray, features: np.ndarray, counts: np.ndarray, queries: np.ndarray) -> Self:
-        """keys and trend features [items, any]; counts [items] of ratings; the queries of typical users."""
-        cell = _cluster(_score_space(np.hstack([keys, features]), queries), counts)
-        queries = queries[:, : keys.shape[1]]
-        members = np.argsort(cell, kind="stable")
-        starts = np.r_[np.unique(cell[members], return_index=True)[1], len(keys)]
-        centres, excesses, scatter = [], [], np.zeros((keys.shape[1],) * 2)
-        for rows in np.split(members, starts[1:-1]):
-            centres.append(keys[rows].mean(0, float).astype(np.float32))
-            excess = np.zeros(len(queries))
-            for part in _parts(rows):
-                offsets = keys[part] - centres[-1]
-                scatter += offsets.T @ offsets / len(keys)
-                excess = np.maximum(excess, (offsets @ queries.T).max(0))
-            excesses.append(excess)
-        reaches = np.array(excesses) / _spread(queries, scatter)
-        reach = reaches.mean(1) + CAUTION * reaches.std(1)
-        return cls(members, starts, np.array(centres), scatter, reach, np.empty(0, np.int64))
+    def of(cls, cells: np.ndarray, keys: Table, features: np.ndarray) -> Self:
+        rows = np.flatnonzero(cells != NO_CELL)
+        lists, bits = Lists(rows, cells[rows], keys, features), _bits(cells != NO_CELL)
+        return cls(cells, np.flatnonzero(cells == NO_CELL), lists, features[: len(cells)], bits)
 
-    def joined(self, other: Self, queries: np.ndarray) -> Self:
-        """With the cells of an index over this one's strays, which leave their old cells."""
-        queries, stays = queries[:, : len(self.scatter)], ~np.isin(self.members, self.strays)
-        sizes = np.r_[np.add.reduceat(stays, self.starts[:-1], dtype=int), np.diff(other.starts)]
-        units = (_spread(queries, other.scatter) / _spread(queries, self.scatter)).mean()
-        return type(self)(
-            members=np.r_[self.members[stays], self.strays[other.members]],
-            starts=np.r_[0, sizes[sizes > 0].cumsum()],
-            centres=np.vstack([self.centres, other.centres])[sizes > 0],
-            scatter=self.scatter,
-            reach=np.r_[self.reach, other.reach * units][sizes > 0],
-            strays=other.strays,
-        )
+    def with_strays(self, rows: np.ndarray) -> Self:
+        return replace(self, strays=np.union1d(self.strays, rows))
 
-    def following(self, features: np.ndarray) -> Self:
-        """For these trend features [items, features]. The items furthest above their cell's mean are hot."""
-        columns, firsts, sizes = features.T.take(self.members, 1), self.starts[:-1], np.diff(self.starts)
-        totals = columns.sum(0)
-        leads = totals - (np.add.reduceat(totals, firsts) / sizes).astype(np.float32).repeat(sizes)
-        hot = np.flatnonzero(leads > np.sort(leads)[-min(MOST_HOT, len(leads))])
-        lows = np.minimum.reduceat(columns, firsts, 1).T
-        columns[:, hot] = columns.min(1, keepdims=True)
-        ranges = np.array([lows, np.maximum(lows, np.maximum.reduceat(columns, firsts, 1).T)])
-        return replace(self, trend_ranges=ranges, hot=self.members[hot])
+    def cell_numbers(self, item_count: int) -> np.ndarray:
+        """int32 [items], as they are stored."""
+        cells = np.pad(self.cells, (0, item_count - len(self.cells)))
+        cells[self.strays] = NO_CELL
+        return cells
 
-    def by_promise(self, query: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The cells, and for each the score that its members are unlikely to pass; highest first."""
-        query, weights = query[: len(self.scatter)], query[len(self.scatter) :]
-        ceilings = self.centres @ query + self.reach * _spread(query, self.scatter)
-        ceilings += self.trend_ranges[0] @ weights.clip(max=0) + self.trend_ranges[1] @ weights.clip(0)
-        order = np.argsort(-ceilings)
-        return order, ceilings[order]
+    def following(self, keys: Table, features: np.ndarray) -> Self:
+        """For these trend features. The cost beyond comparing them is that of the items that have moved."""
+        moves = features[: len(self.cells)] - self.features
+        has_moved = (abs(moves).sum(1) > DRIFT) & (self.cells != NO_CELL)
+        rows = np.flatnonzero(has_moved)
+        rows = rows[np.argsort(-moves[rows].sum(1), kind="stable")]
+        hot, rows = rows[:MOST_HOT], np.sort(rows[MOST_HOT:])
+        drifted = Lists(rows, self.cells[rows], keys, features) if len(rows) else None
+        return replace(self, is_settled=_bits(~has_moved), drifted=drifted, hot=hot)
 
-    def sizes(self, cells: np.ndarray) -> np.ndarray:
-        return self.starts[cells + 1] - self.starts[cells]
-
-    def rows(self, cells: np.ndarray) -> np.ndarray:
-        sizes = self.sizes(cells)
-        return self.members[
-            np.arange(sizes.sum()) + np.repeat(self.starts[cells + 1] - sizes.cumsum(), sizes)
-        ]
+    def candidates(self, query: np.ndarray, count: int, allowed: np.ndarray | None) -> list[np.ndarray]:
+        """Groups of rows that should hold the best `count` for a query [1, width]. Some may be BLANK."""
+        size, share = len(self.is_settled), 1 if allowed is None else np.count_nonzero(allowed) / len(allowed)
+        bits = np.full(size, 255, np.uint8) if allowed is None else _bits(allowed)[:size]
+        found = [self.settled.best(query, count, bits & self.is_settled, share)]
+        found += [self.drifted.best(query, count, bits, share)] if self.drifted else []
+        return [*found, self.strays, self.hot]
 
 
-def _spread(queries: np.ndarray, scatter: np.ndarray) -> np.ndarray:
-    """The standard deviation of each query's scores within cells."""
-    return np.sqrt(abs((queries @ scatter * queries).sum(-1))) + 1e-9
+def find_cells(points: np.ndarray, counts: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """Each point's cell, by k-means on a sample that favours the rated items, which reach more lists.
 
+    points [items, width]; counts [items] of ratings; queries [users, width] of typical users.
+    """
+    import faiss
 
-def _score_space(keys: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    """The keys, placed so that distance is the typical difference in score."""
-    _, sizes, directions = np.linalg.svd(
-        queries / np.sqrt(len(queries), dtype=np.float32), full_matrices=False
+    points, cells = (
+        _score_space(points, queries),
+        min(max(len(points) // CELL_SIZE, FEWEST_CELLS), MOST_CELLS),
     )
-    weighing = directions.T * sizes
-    sample = keys[:: len(keys) // ROWS_AT_ONCE + 1] @ weighing
-    widest = np.linalg.svd(sample - sample.mean(0), full_matrices=False)[2][:DIRECTIONS]
-    points = keys @ (weighing @ widest.T)
-    return points - points.mean(0)
-
-
-def _cluster(points: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Each point's cell, by k-means on a sample that favours the rated items, which reach more lists."""
-    random, cells = np.random.default_rng(0), min(len(points) // CELL_SIZE + 1, MOST_CELLS)
     weights = counts + counts.mean() / 4 + 1e-9
-    sample = points[random.choice(len(points), cells * SAMPLE_PER_CELL, p=weights / weights.sum())]
-    centres = np.unique(sample[:cells], axis=0)
-    for _ in range(ROUNDS):
-        cell, sums = _nearest(sample, centres), np.zeros_like(centres)
-        np.add.at(sums, cell, sample)
-        sizes = np.bincount(cell, minlength=len(centres)).astype(np.float32)
-        centres = sums[sizes > 0] / sizes[sizes > 0, None]
-    return _nearest(points, centres)
+    sample = np.random.default_rng(0).choice(len(points), cells * SAMPLE_PER_CELL, p=weights / weights.sum())
+    means = faiss.Kmeans(points.shape[1], cells, niter=ROUNDS, min_points_per_centroid=1)
+    means.train(points[sample])
+    return means.assign(points)[1].astype(np.int32)
 
 
-def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    halves = (centres**2).sum(1) / 2
-    return np.concatenate([(part @ centres.T - halves).argmax(1) for part in _parts(points, 256)])
+def stored_cells(tables: dict[str, np.ndarray], item_count: int) -> np.ndarray:
+    """From cells.safetensors, which in format 1 lists each cell's members."""
+    if "members" not in tables:
+        return tables["cells"]
+    cells = np.full(item_count, NO_CELL, np.int32)
+    cells[tables["members"]] = np.arange(len(tables["starts"]) - 1).repeat(np.diff(tables["starts"]))
+    cells[tables["strays"]] = NO_CELL
+    return cells
 
 
-def _parts(array: np.ndarray, size: int = ROWS_AT_ONCE) -> Iterator[np.ndarray]:
-    return (array[at : at + size] for at in range(0, len(array), size))
+def _score_space(points: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """The points, placed so that distance is the typical difference in score."""
+    _, sizes, directions = np.linalg.svd(queries / np.float32(len(queries) ** 0.5), full_matrices=False)
+    weighing = directions.T * sizes
+    sample = points[:: len(points) // 4_096 + 1] @ weighing
+    widest = np.linalg.svd(sample - sample.mean(0), full_matrices=False)[2][:DIRECTIONS]
+    placed = points @ (weighing @ widest.T)
+    return placed - placed.mean(0)
+
+
+def _bits(mask: np.ndarray) -> np.ndarray:
+    return np.packbits(mask, bitorder="little")

@@ -76,7 +76,9 @@ class Patched:
         """The rows must differ from each other."""
         joined, first = np.unique(np.r_[rows, self.rows], return_index=True)
         patched = Patched(self.base, size, joined, _take(_stacked(values, self.values), first), self._of_base)
-        return patched if len(joined) <= MOST_PATCHED else Patched.of(patched.whole())
+        # A change copies the patch, so a large change can afford a large one.
+        is_small = len(joined) <= max(MOST_PATCHED, min(10 * len(rows), size // 8))
+        return patched if is_small else Patched.of(patched.whole())
 
     @cached_property
     def _is_patched(self) -> np.ndarray:

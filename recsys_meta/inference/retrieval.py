@@ -8,15 +8,14 @@ import numpy as np
 from recsys_meta.data.arrays import BLANK, Taste
 from recsys_meta.data.features import MISSING
 from recsys_meta.data.history import History
-from recsys_meta.inference.ivf import IvfIndex
+from recsys_meta.inference.ivf import NO_CELL, IvfIndex, find_cells
 from recsys_meta.inference.patched import LARGE
 from recsys_meta.inference.ranking import Eligible, Ranked, best, top, top_of
 from recsys_meta.inference.scorer import Scorer
 
 MOST_STRAYS = 2_000  # added or changed items, beyond which they get cells of their own
-FIRST_LOOK = 50  # items, beyond twice k, that set the score to beat
+SPARE = 30  # candidates beyond k, for those that the index holds as they were
 TOO_FEW = 4_000  # items that pass the filters: scoring them all beats looking for them
-TOO_MANY = 1 / 4  # of the catalogue: scoring all beats gathering so many rows
 MADE_UP_USERS, FAMOUS = 256, 20_000
 
 
@@ -25,10 +24,11 @@ def with_index(scorer: Scorer) -> Scorer:
     index, keys = scorer.index, scorer.items.keys
     if keys is None or scorer.item_count < LARGE or (index and len(index.strays) <= MOST_STRAYS):
         return scorer
-    rows, queries = index.strays if index else np.arange(scorer.item_count), _typical_queries(scorer)
-    features = scorer.trends.features[rows] if scorer.trends else np.empty((len(rows), 0), np.float32)
-    built = IvfIndex.build(keys.take(rows, 0), features, scorer.counts[rows], queries)
-    return replace(scorer, index=index.joined(built, queries) if index else built).with_trends(scorer.trends)
+    cells = index.cell_numbers(scorer.item_count) if index else np.full(scorer.item_count, NO_CELL, np.int32)
+    rows, features = np.flatnonzero(cells == NO_CELL), scorer.trend_features
+    points = np.hstack([keys.take(rows, 0), features[rows]])
+    cells[rows] = cells.max() + 1 + find_cells(points, scorer.counts[rows], _typical_queries(scorer))
+    return replace(scorer, index=IvfIndex.of(cells, keys, features))
 
 
 def search(scorer: Scorer, taste: Taste, eligible: Sequence[Eligible], k: int, by_rating: bool) -> Ranked:
@@ -45,33 +45,18 @@ def search(scorer: Scorer, taste: Taste, eligible: Sequence[Eligible], k: int, b
 
 
 def _search_cells(scorer: Scorer, taste: Taste, eligible: Eligible, k: int) -> Ranked:
-    """Score the most promising cells and the linked items, then every cell that could beat their k-th."""
-    index, allowed = scorer.index, eligible.allowed
-    assert index is not None and taste.query is not None
+    """Score the index's candidates and the linked items, or all that pass the filters if they are few."""
+    hidden, allowed = eligible
+    assert scorer.index is not None and taste.query is not None
     passing = scorer.item_count if allowed is None else np.count_nonzero(allowed)
-    wanted = FIRST_LOOK + 2 * k + len(eligible.hidden)
+    wanted = SPARE + k + len(hidden)
     if passing < TOO_FEW + 4 * wanted:
         return top(scorer, taste, [eligible], k, by_rating=False)
-
-    def best_of(*groups: np.ndarray) -> Ranked:
-        rows = np.concatenate([[BLANK], *groups])
-        rows.sort()
-        rows = rows[1:][rows[1:] > rows[:-1]]  # each once and BLANK never, far quicker than np.unique
-        if allowed is not None:
-            rows = rows[allowed[rows]]
-        return top_of(scorer, taste, rows, eligible.hidden, k, by_rating=False)
-
-    order, ceilings = index.by_promise(taste.query[0])
-    totals = index.sizes(order).cumsum() * (passing / scorer.item_count)
-    looked = totals.searchsorted(wanted) + 1
     linked = [] if taste.linked is None else [taste.linked[0]]
-    first = best_of(index.rows(order[:looked]), index.strays, index.hot, *linked)
-    promising = np.count_nonzero(ceilings >= (first.scores[0, -1] if first.rows.size == k else -np.inf))
-    if promising <= looked:
-        return first
-    if totals[promising - 1] > TOO_MANY * scorer.item_count:
-        return top(scorer, taste, [eligible], k, by_rating=False)
-    return best_of(first.rows[0], index.rows(order[looked:promising]))
+    rows = np.concatenate([[BLANK], *scorer.index.candidates(taste.query, wanted, allowed), *linked])
+    rows.sort()
+    rows = rows[1:][rows[1:] > rows[:-1]]  # each once and BLANK never, far quicker than np.unique
+    return top_of(scorer, taste, rows if allowed is None else rows[allowed[rows]], hidden, k, by_rating=False)
 
 
 def _typical_queries(scorer: Scorer) -> np.ndarray:

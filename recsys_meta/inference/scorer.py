@@ -17,7 +17,7 @@ from recsys_meta.data.features import Vocabulary
 from recsys_meta.data.history import History
 from recsys_meta.inference import classic
 from recsys_meta.inference.content import Content
-from recsys_meta.inference.ivf import IvfIndex
+from recsys_meta.inference.ivf import IvfIndex, stored_cells
 from recsys_meta.inference.links import Links, follow
 from recsys_meta.inference.patched import MOST_PATCHED, Patched, grown, patch
 from recsys_meta.inference.predictions import Predictions, RatingDistribution
@@ -86,6 +86,11 @@ class Scorer:
     def link_tables(self) -> list[Links]:
         return [links for links in (self.links, self.content and self.content.links) if links]
 
+    @property
+    def trend_features(self) -> np.ndarray:
+        """[items + 1 or more, features]. Without trends there are no features."""
+        return self.trends.features if self.trends else np.empty((len(self.counts), 0), np.float32)
+
     @cached_property
     def distribution(self) -> RatingDistribution:
         assert self.codebook.scale is not None, "purchases and clicks have no rating to predict"
@@ -150,7 +155,7 @@ class Scorer:
         tables = ((old, new) for old, new in zip(self.items, changed, strict=True) if old is not None)
         items = Items(*(patch(old, rows, new, size, item_count) for old, new in tables))
         codebook = self.codebook.model_copy(update={"added_items": self.codebook.added_items + added})
-        index = self.index and replace(self.index, strays=np.union1d(self.index.strays, rows))
+        index = self.index and self.index.with_strays(rows)
         links = self.links and replace(self.links, rows=grown(self.links.rows, size, item_count))
         scorer = type(self)(
             self.steps, codebook, items, counts, index, self.trends, statistics, links, content, self.together
@@ -167,7 +172,9 @@ class Scorer:
         if len(trends.settled) <= self.item_count:
             trends = trends.with_room(self.item_count + (MOST_PATCHED if self.index else 0))
         features = trends.features  # worked out here, and not in the next request
-        return replace(self, trends=trends, index=self.index and self.index.following(features))
+        return replace(
+            self, trends=trends, index=self.index and self.index.following(self.items.keys, features)
+        )
 
     def _trained_rows(self, rows: np.ndarray) -> np.ndarray:
         return np.where(rows < self.item_count - self.codebook.added_items, rows, BLANK)
@@ -186,7 +193,7 @@ class Scorer:
         tables = self.items._asdict() | {"counts": self.counts, "statistics": self.statistics}
         parts = {
             "items": {name: table for name, table in tables.items() if table is not None},
-            "cells": self.index and vars(self.index),
+            "cells": self.index and {"cells": self.index.cell_numbers(self.item_count)},
             "trends": self.trends and self.trends.tables(),
             "links": self.links and vars(self.links),
             "content": self.content and self.content.tables(),
@@ -211,18 +218,21 @@ class Scorer:
             path = folder / f"{name}.safetensors"
             return build(**safetensors.numpy.load_file(path)) if path.exists() else None
 
-        return cls(
+        scorer = cls(
             steps=steps,
             codebook=storage.read_json(folder / "codebook.json", Codebook),
             items=Items(**tables),
             counts=counts,
-            index=part("cells", IvfIndex),
             trends=part("trends", Trends),
             statistics=statistics,
             links=part("links", Links),
             content=part("content", Content.of_tables),
             together=part("together", Together),
         )
+        if not (cells := part("cells", dict)):
+            return scorer
+        index = IvfIndex.of(stored_cells(cells, scorer.item_count), scorer.items.keys, scorer.trend_features)
+        return replace(scorer, index=index)
 
 
 def _known(statistics: np.ndarray | None, content: Content | None, rows: np.ndarray) -> list[np.ndarray]:

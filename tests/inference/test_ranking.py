@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
+from safetensors.numpy import save_file
 
 from recsys_meta import Recommender
 from recsys_meta.data.arrays import BLANK, Items, Taste
@@ -65,7 +66,9 @@ def test_boosts_are_summed_then_damped(large):
     assert np.allclose(large.rank(taste, rows), expected[:, rows])
 
 
-@pytest.mark.parametrize("allowed", [None, np.arange(ITEMS) % 7 == 0, np.arange(ITEMS) < 12])
+@pytest.mark.parametrize(
+    "allowed", [None, np.arange(ITEMS) % 7 == 0, np.arange(ITEMS) % 10 == 0, np.arange(ITEMS) < 12]
+)
 def test_cells_find_the_exact_best_from_few_scores(large, allowed, monkeypatch):
     liked = np.random.default_rng(1).integers(ITEMS, size=(40, 3))
     query = large.items.keys[liked].sum(1)
@@ -92,18 +95,24 @@ def test_cells_are_stored_with_the_scorer(trained, tmp_path, monkeypatch):
     monkeypatch.setattr(retrieval, "LARGE", 100)
     scorer = retrieval.with_index(trained("ease").scorer)
     scorer.save(tmp_path)
-    loaded = Scorer.load(tmp_path).index
-    assert all(np.array_equal(table, getattr(loaded, name)) for name, table in vars(scorer.index).items())
+    assert np.array_equal(Scorer.load(tmp_path).index.cells, scorer.index.cells)
+    members = {
+        "members": np.arange(149)[::-1].copy(),
+        "starts": np.array([0, 9, 149]),
+        "strays": np.array([0, 149]),
+    }
+    save_file(members | {"reach": np.ones(2)}, tmp_path / "cells.safetensors")  # as format 1 has them
+    assert Scorer.load(tmp_path).index.cells.tolist() == [-1, *[1] * 139, *[0] * 9, -1]
 
 
 def test_cells_follow_the_default_model_and_find_what_events_made_hot(trained, ratings, monkeypatch):
-    for name, value in {"LARGE": 100, "TOO_FEW": -1_000, "FIRST_LOOK": 0, "TOO_MANY": 1}.items():
+    for name, value in {"LARGE": 100, "TOO_FEW": -1_000, "SPARE": 0}.items():
         monkeypatch.setattr(retrieval, name, value)
-    monkeypatch.setattr(ivf, "CELL_SIZE", 10)
-    monkeypatch.setattr(ivf, "MOST_HOT", 3)
+    for name, value in {"FEWEST_CELLS": 15, "MOST_HOT": 3}.items():
+        monkeypatch.setattr(ivf, name, value)
     exact = trained("ctml-plus")
     indexed = Recommender.build(exact.card, exact.catalogue.table, exact.scorer, exact.scorer)
-    assert len(indexed.scorer.index.centres) > 5
+    assert indexed.scorer.index.cells.max() > 5
     assert indexed.recommend(ratings, 3).item_ids == exact.recommend(ratings, 3).item_ids
 
     last = exact.scorer.rank(exact.scorer.adapt(exact._lists.histories.read({}).history))[0].argsort()[:8]
@@ -118,7 +127,7 @@ def test_many_changed_items_get_cells_of_their_own(large):
     rows = np.arange(ITEMS - 2_000, ITEMS + 2_000)
     keys = -large.items.keys[:4_000]
     scorer = retrieval.with_index(large.with_items(rows, keys, ITEMS + 2_000))
-    assert not len(scorer.index.strays) and sorted(scorer.index.members) == list(range(ITEMS + 2_000))
+    assert not len(scorer.index.strays) and (scorer.index.cells >= 0).sum() == ITEMS + 2_000
     taste, choices = Taste(keys[:40], keys[:40]), [Eligible([], None)] * 40
     found, exact = (find(scorer, taste, choices, 10, False).rows for find in (retrieval.search, top))
     assert (found == exact).mean() > 0.97 and np.isin(found, rows).mean() > 0.5
