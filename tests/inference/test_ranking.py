@@ -92,8 +92,9 @@ def test_cells_find_linked_added_and_changed_items(large):
 
 
 def test_cells_are_stored_with_the_scorer(trained, tmp_path, monkeypatch):
+    plain = trained("ease").scorer
     monkeypatch.setattr(retrieval, "LARGE", 100)
-    scorer = retrieval.with_index(trained("ease").scorer)
+    scorer = retrieval.with_index(plain)
     scorer.save(tmp_path)
     assert np.array_equal(Scorer.load(tmp_path).index.cells, scorer.index.cells)
     members = {
@@ -106,11 +107,11 @@ def test_cells_are_stored_with_the_scorer(trained, tmp_path, monkeypatch):
 
 
 def test_cells_follow_the_default_model_and_find_what_events_made_hot(trained, ratings, monkeypatch):
+    exact = trained("ctml-plus")
     for name, value in {"LARGE": 100, "TOO_FEW": -1_000, "SPARE": 0}.items():
         monkeypatch.setattr(retrieval, name, value)
     for name, value in {"FEWEST_CELLS": 15, "MOST_HOT": 3}.items():
         monkeypatch.setattr(ivf, name, value)
-    exact = trained("ctml-plus")
     indexed = Recommender.build(exact.card, exact.catalogue.table, exact.scorer, exact.scorer)
     assert indexed.scorer.index.cells.max() > 5
     assert indexed.recommend(ratings, 3).item_ids == exact.recommend(ratings, 3).item_ids
