@@ -49,8 +49,9 @@ class Lists:
         index, selector = self._index, faiss.IDSelectorBitmap(bits)
         scanned = max(SCANNED, 20 * count) / share**0.6
         depth = count if share == 1 else 3 * count
-        # Too few in the first cells show that what passes lies far from this user's taste.
-        for probes in int(scanned * index.nlist / index.ntotal) + 1, index.nlist:
+        first = int(scanned * index.nlist / index.ntotal) + 1
+        # The first cells may hold too few: their items have drifted, or what passes is far from this taste.
+        for probes in first, 4 * first, index.nlist:
             rows = index.search(query, depth, params=faiss.SearchParametersIVF(nprobe=probes, sel=selector))[
                 1
             ][0]

@@ -15,7 +15,7 @@ from recsys_meta.inference.scorer import Scorer
 
 MOST_STRAYS = 2_000  # added or changed items, beyond which they get cells of their own
 SPARE = 30  # candidates beyond k, for those that the index holds as they were
-TOO_FEW = 4_000  # items that pass the filters: scoring them all beats looking for them
+TOO_FEW = 4_000  # items that pass the filters, and 1% more of all: scoring them beats looking for them
 MADE_UP_USERS, FAMOUS = 256, 20_000
 
 
@@ -50,7 +50,7 @@ def _search_cells(scorer: Scorer, taste: Taste, eligible: Eligible, k: int) -> R
     assert scorer.index is not None and taste.query is not None
     passing = scorer.item_count if allowed is None else np.count_nonzero(allowed)
     wanted = SPARE + k + len(hidden)
-    if passing < TOO_FEW + 4 * wanted:
+    if passing < TOO_FEW + scorer.item_count // 100 + 4 * wanted:
         return top(scorer, taste, [eligible], k, by_rating=False)
     linked = [] if taste.linked is None else [taste.linked[0]]
     rows = np.concatenate([[BLANK], *scorer.index.candidates(taste.query, wanted, allowed), *linked])
