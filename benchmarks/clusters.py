@@ -1,5 +1,6 @@
 """Whether CTML's clusters find the kinds of user that are known to be there, and whether that pays."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,7 @@ from recsys_meta.storage import Record
 from recsys_meta.training.fitting import Fitted
 from recsys_store.home import Home
 
+HOME = Path(os.environ.get("RECSYS_HOME", ".recsys"))
 KINDS, ITEMS, RATINGS = 8, 300, 40  # ratings of each user
 LIKING, NOISE = 1.3, 0.5  # in stars
 POOLED_USERS, FEWEST_RATINGS = 1_000, 20  # of each dataset; of each user
@@ -41,7 +43,7 @@ def main(
     users: str = "generated",
     methods: str = "melu,melu:factor_spread=0.3,ctml-feat,ctml",
     seeds: int = 3,
-    home: Path = Path(".recsys"),
+    home: Path = HOME,
     keep: Path | None = None,
     device: str = "auto",
 ) -> None:
@@ -90,19 +92,12 @@ def pooled(datasets: Sequence[Dataset]) -> Population:
 
 def measure(dataset: Dataset, method: str, fitted: Fitted, kinds: np.ndarray | None) -> Figures:
     """AMI is the adjusted mutual information of clusters and kinds: 0 by chance, and 1 if they are equal."""
-    scorer, episodes = (
-        fitted.scorer,
-        Episodes.of(dataset, Period.TEST, TrainingData.of(dataset).user_vocabulary),
-    )
-    ways = (
-        {"rmse": True, "shortcut's rmse": False}
-        if load_method(method).abilities.rehearses
-        else {"rmse": False}
-    )
-    found = {
-        name: score_episodes(scorer, episodes, way, ranking=False)["rmse"].mean()
-        for name, way in ways.items()
-    }
+    scorer, vocabulary = fitted.scorer, TrainingData.of(dataset).user_vocabulary
+    episodes = Episodes.of(dataset, Period.TEST, vocabulary)
+    has_shortcut = load_method(method).abilities.rehearses
+    found = {"rmse": score_episodes(scorer, episodes, has_shortcut, ranking=False)["rmse"].mean()}
+    if has_shortcut:
+        found["shortcut's rmse"] = score_episodes(scorer, episodes, ranking=False)["rmse"].mean()
     if isinstance(scorer.steps, TorchSteps):
         seen = scorer.steps.inspect(episodes.support, scorer.items.vectors[episodes.support.items])
         users = dataset.episodes["user"].to_numpy()[dataset.episodes["period"].to_numpy() == Period.TEST]
