@@ -1,7 +1,8 @@
 """Requests a second over HTTP: the product's server beside FastAPI + implicit. Needs `wrk`.
 
 Each server has one worker under uvicorn with no access log, and gets ten ratings of a different user in
-each request. The peer returns ids and scores; the product also titles, predicted ratings and intervals.
+each request: plain, with times, or with a filter that half the items pass. The peer ignores times, has its
+filter ready, and returns ids and scores; the product also returns titles, predicted ratings and intervals.
 """
 
 import json
@@ -15,9 +16,11 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 from fastapi import FastAPI
 from pydantic import BaseModel
 from starlette.types import ASGIApp
@@ -69,32 +72,39 @@ def main(
     seconds: int = 4,
     rounds: int = 5,
 ) -> None:
-    """SIZE is ml-1m, or a number of items to generate. The servers take turns; the median round counts."""
+    """SIZE is ml-1m, retail or a number of items to generate. The median of the servers' turns counts."""
     if not shutil.which("wrk"):
         sys.exit("This benchmark needs wrk: apt-get install wrk")
     Implicit.trained_on(size)
+    rows: list[list[object]] = []
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as servers:
-        folder = Path(scratch)
-        Home(folder).models.publish(Recommender.load(workloads.model(size, method)), method)
-        _write_requests(folder, size)
+        model = Recommender.load(workloads.model(size, method))
+        stock = {item_id: {"in_stock": row % 2 == 0} for item_id, row in model.catalogue.rows.items()}
+        Home(scratch).models.publish(model.with_items(stock, partial=True), method)
         routed, peer = ([*UVICORN, f"benchmarks.http:{app}"] for app in ("routed_app", "peer_app"))
         urls = {
             f"recsys-meta, {method}": servers.enter_context(serving(PRODUCT, RECSYS_HOME=scratch)),
             "the same as an ordinary route": servers.enter_context(serving(routed, RECSYS_HOME=scratch)),
             "FastAPI + implicit": servers.enter_context(serving(peer, BENCHMARK_SIZE=size)),
         }
-        turns = [
-            [load_with_wrk(url, folder / "bodies", connections, seconds) for url in urls.values()]
-            for _ in range(1 + rounds)
-        ]
-    loads = [Load(*map(statistics.median, zip(*own[1:], strict=True))) for own in zip(*turns, strict=True)]
+        for kind, bodies in _bodies(size).items():
+            lines = (f"POST /v1/recommendations {json.dumps(body)}\n" for body in bodies)
+            (requests := Path(scratch, "bodies")).write_text("".join(lines))
+            turns = [
+                [load_with_wrk(url, requests, connections, seconds) for url in urls.values()]
+                for _ in range(1 + rounds)
+            ]
+            loads = [
+                Load(*map(statistics.median, zip(*own[1:], strict=True))) for own in zip(*turns, strict=True)
+            ]
+            rows += [
+                [kind, name, *load, load.per_second / loads[-1].per_second]
+                for name, load in zip(urls, loads, strict=True)
+            ]
     print_table(
-        f"POST /v1/recommendations on {size}: ten ratings, top {TOP}, one worker, {connections} connections",
-        ["server", "requests/s", "median ms", "99th percentile ms", "times the peer"],
-        [
-            [name, *load, load.per_second / loads[-1].per_second]
-            for name, load in zip(urls, loads, strict=True)
-        ],
+        f"POST /v1/recommendations on {size}: top {TOP}, one worker, {connections} connections",
+        ["request", "server", "requests/s", "median ms", "99th percentile ms", "times the peer"],
+        rows,
     )
 
 
@@ -107,30 +117,42 @@ def routed_app() -> ASGIApp:
 class Rating(BaseModel):
     item_id: str
     rating: float
+    timestamp: datetime | None = None
 
 
 class Body(BaseModel):
     ratings: list[Rating]
     k: int = 10
+    where: dict[str, Any] | None = None
 
 
 def peer_app() -> FastAPI:
     """The usual way to serve implicit, at its quickest: no thread hop, and a reply written by pydantic."""
     app, model = FastAPI(), Implicit.trained_on(os.environ["BENCHMARK_SIZE"])
+    sold_out = np.arange(1, len(model.ids), 2, dtype=np.int32)
 
     @app.post("/v1/recommendations")
     async def recommend(body: Body) -> dict[str, list[dict[str, str | float]]]:
-        ids, scores = model.recommend({entry.item_id: entry.rating for entry in body.ratings}, body.k)
+        ratings = {entry.item_id: entry.rating for entry in body.ratings}
+        ids, scores = model.recommend(ratings, body.k, sold_out if body.where else None)
         return {"items": [{"item_id": item, "score": score} for item, score in zip(ids, scores, strict=True)]}
 
     return app
 
 
-def _write_requests(folder: Path, size: str) -> None:
-    with (folder / "bodies").open("w") as bodies:
-        for user in workloads.users(workloads.dataset(size), USERS):
-            ratings = [{"item_id": item_id, "rating": rating} for item_id, rating in user.items()]
-            print("POST /v1/recommendations", json.dumps({"ratings": ratings, "k": TOP}), file=bodies)
+def _bodies(size: str) -> dict[str, list[dict[str, Any]]]:
+    """By kind of request. Timed ratings are a minute apart, and have just happened."""
+    users = [
+        [{"item_id": item_id, "rating": rating} for item_id, rating in user.items()]
+        for user in workloads.users(workloads.dataset(size), USERS)
+    ]
+    times = [(datetime.now(UTC) - timedelta(minutes=ago)).isoformat() for ago in range(10, 0, -1)]
+    timed = [[entry | {"timestamp": at} for entry, at in zip(user, times, strict=False)] for user in users]
+    return {
+        "ten ratings": [{"ratings": user, "k": TOP} for user in users],
+        "ten timed events": [{"ratings": user, "k": TOP} for user in timed],
+        "with `where`": [{"ratings": user, "k": TOP, "where": {"in_stock": True}} for user in users],
+    }
 
 
 @contextmanager

@@ -41,8 +41,11 @@ class Implicit:
         starts = np.cumsum([0, *map(len, users)], dtype=np.int32)
         return csr_matrix((ratings, rows, starts), shape=(len(users), len(self.ids)))
 
-    def recommend(self, ratings: Mapping[str, float], k: int) -> tuple[list[str], list[float]]:
-        rows, scores = self.als.recommend(0, self.matrix([ratings]), k, recalculate_user=True)
+    def recommend(
+        self, ratings: Mapping[str, float], k: int, excluded: np.ndarray | None = None
+    ) -> tuple[list[str], list[float]]:
+        matrix = self.matrix([ratings])
+        rows, scores = self.als.recommend(0, matrix, k, filter_items=excluded, recalculate_user=True)
         return self.ids[rows].tolist(), scores.tolist()
 
     def recommend_many(

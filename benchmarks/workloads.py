@@ -21,10 +21,10 @@ TOPICS, GENRES, USERS = 400, 20, 30_000
 
 
 def dataset(name: str) -> Dataset:
-    """`ml-1m`, read from RECSYS_TEST_DATA or else downloaded, or a number of items to generate."""
+    """A number of items to generate, `retail` in RECSYS_TEST_DATA, or `ml-1m` there or downloaded."""
     folder = CACHE / "datasets" / name
     if not folder.exists():
-        (_generated(int(name)) if name.isdigit() else _movielens(name)).save(folder)
+        (_generated(int(name)) if name.isdigit() else _public(name)).save(folder)
     return Dataset.load(folder)
 
 
@@ -70,9 +70,13 @@ def command(arguments: list[str]) -> None:
     )
 
 
-def _movielens(name: str) -> Dataset:
-    source = f"{os.environ['RECSYS_TEST_DATA']}/{name}.zip" if "RECSYS_TEST_DATA" in os.environ else name
-    command(["etl", "movielens", source, "--name", name])
+def _public(name: str) -> Dataset:
+    folder = os.environ.get("RECSYS_TEST_DATA")
+    if name == "retail":
+        source = ["table", f"{folder}/retail/online-retail.csv.xz"]
+    else:
+        source = ["movielens", f"{folder}/{name}.zip" if folder else name]
+    command(["etl", *source, "--name", name])
     return Home(HOME).datasets.load(name)
 
 

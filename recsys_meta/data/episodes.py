@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.dataset import Dataset
-from recsys_meta.data.event_log import EventLog, is_liked
+from recsys_meta.data.event_log import EventLog, is_liked, logged
 from recsys_meta.data.features import MISSING, Vocabulary
 from recsys_meta.data.history import NEW_USER, History
 from recsys_meta.ingest.pairs import standing
@@ -43,7 +43,7 @@ class TrainingData:
     def of(cls, dataset: Dataset, through: Period = Period.TRAIN) -> Self:
         """The ratings of the periods up to and including `through`."""
         manifest = dataset.manifest
-        log, within = EventLog.of(dataset, through), dataset.ratings["period"].to_numpy() <= through
+        log, within = EventLog.of(dataset, through), logged(dataset, through)
         stands = standing(log.users, log.items, log.ratings, manifest.scale is not None)
         rows = slice(None) if stands.all() else stands  # which shares the log's memory
         users, items, ratings = log.users[rows], log.items[rows], log.ratings[rows]

@@ -7,6 +7,8 @@ import numpy as np
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.schema import AMOUNT, EVENT, NO_SESSION, PLAIN, RATING, SESSION, TIMESTAMP, Period, Scale
 
+LONGEST_HISTORY = 20_000  # the latest events of one user that are learned from: more are a crawler's
+
 
 class EventLog(NamedTuple):
     """Ordered by user, then time. A column that the dataset lacks is read-only and takes no memory."""
@@ -26,7 +28,7 @@ class EventLog(NamedTuple):
     def of(dataset: Dataset, through: Period = Period.TRAIN) -> "EventLog":
         """The events of the periods up to and including `through`."""
         table, manifest = dataset.ratings, dataset.manifest
-        kept = table["period"].to_numpy() <= through
+        kept = logged(dataset, through)
         count = int(kept.sum())
 
         def column(name: str, dtype: Any, absent: float = 0) -> np.ndarray:
@@ -51,6 +53,16 @@ class EventLog(NamedTuple):
             wanted=liked if goals[PLAIN] else liked & goals[kinds],
             offsets=np.r_[0, np.bincount(users, minlength=len(dataset.users)).cumsum()],
         )
+
+
+def logged(dataset: Dataset, through: Period) -> np.ndarray:
+    """bool [the dataset's events]: those in its `EventLog`."""
+    kept, users = dataset.ratings["period"].to_numpy() <= through, dataset.ratings["user"].to_numpy()
+    counts = np.bincount(users[kept])
+    for user in np.flatnonzero(counts > LONGEST_HISTORY):
+        start, stop = users.searchsorted(np.array([user, user + 1], users.dtype))
+        kept[start + np.flatnonzero(kept[start:stop])[:-LONGEST_HISTORY]] = False
+    return kept
 
 
 def is_liked(ratings: np.ndarray, scale: Scale | None) -> np.ndarray:

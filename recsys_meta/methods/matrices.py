@@ -1,7 +1,7 @@
 """Sparse user-item arithmetic that several methods share."""
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 POWER_STEPS = 4
 SPARE_DIRECTIONS = 12
@@ -14,7 +14,7 @@ def leading_directions(matrix: sparse.csr_array, count: int, power: float = 0.0)
     """
     basis = np.random.default_rng(0).standard_normal((matrix.shape[1], count + SPARE_DIRECTIONS), np.float32)
     for _ in range(POWER_STEPS):
-        basis = np.linalg.qr(matrix.T @ (matrix @ basis)).Q
+        basis = linalg.qr(matrix.T @ (matrix @ basis), mode="economic", check_finite=False)[0]
     image = matrix @ basis
     turn, squares, _ = np.linalg.svd(image.T @ image, hermitian=True)
     found = (basis @ (turn * squares ** (power / 2)))[:, :count]

@@ -1,12 +1,17 @@
+import shutil
+import subprocess
+import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
+import recsys_meta
 from recsys_meta import Dataset, UserError
 from recsys_meta.data.episodes import Episodes
 from recsys_meta.evaluation import runs
@@ -71,6 +76,20 @@ def test_resumes_and_runs_only_what_is_new(comparison, mixed, runs, fitted_metho
     assert fitted_methods == []
     compare(mixed, ["melu"], seeds=3, settings=TINY, folder=runs)
     assert fitted_methods == ["melu"]
+
+
+def test_a_run_has_another_name_once_a_method_is_edited(tmp_path):
+    shutil.copytree(Path(recsys_meta.__file__).parent, tmp_path / "recsys_meta")
+    script = """
+from types import SimpleNamespace
+from recsys_meta.methods.bias import BiasConfig
+from recsys_meta.training.fitting import run_name
+print(run_name(SimpleNamespace(manifest=SimpleNamespace(hash="0")), "bias", BiasConfig()))
+"""
+    before = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
+    with (tmp_path / "recsys_meta/methods/bias.py").open("a") as source:
+        source.write("DAMPING = 7\n")
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) != before
 
 
 def test_known_users_are_another_run_and_change_warm_figures(comparison, mixed, runs):

@@ -1,9 +1,13 @@
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 import torch
 
 from recsys_meta import Dataset, UserError, train
+from recsys_meta.data.episodes import TrainingData
+from recsys_meta.data.event_log import LONGEST_HISTORY
+from recsys_meta.data.generated import generate
 from recsys_meta.methods import load_method
 from recsys_meta.schema import Period
 from recsys_meta.training import fitting
@@ -78,3 +82,15 @@ def test_cuda_graphs_learn_what_eager_steps_do(dataset, monkeypatch):
     assert [log.loss for log in graphed.log.epochs] == pytest.approx(
         [log.loss for log in eager.log.epochs], 1e-4
     )
+
+
+def test_a_crawler_is_learned_from_by_its_latest_events_only():
+    ratings = generate(users=60, items=50)[0].to_pandas()
+    seconds = np.arange(3 * LONGEST_HISTORY)
+    crawl = {"user_id": "crawler", "item_id": [f"page {n}" for n in range(len(seconds))], "rating": 3.0}
+    crawl = pd.DataFrame(crawl | {"timestamp": ratings["timestamp"].min() + seconds})
+    dataset = Dataset.from_frames(pd.concat([ratings.astype({"user_id": str, "item_id": str}), crawl]))
+    data = TrainingData.of(dataset, Period.TEST)
+    own = data.items[data.users == dataset.users["user_id"].to_pylist().index("crawler")]
+    assert dataset.items["item_id"].take(own).to_pylist() == list(crawl["item_id"][-LONGEST_HISTORY:])
+    assert len(data.log.users) == len(dataset.ratings) - 2 * LONGEST_HISTORY
