@@ -1,11 +1,13 @@
 """The lists that users were shown in experiments, and what those users did afterwards."""
 
 import math
+import zlib
 from collections import deque
 from collections.abc import Iterator, Sequence
 from threading import Lock
 
-from sqlalchemy import ColumnElement, and_, case, exists, func, literal, select
+import numpy as np
+from sqlalchemy import ColumnElement, and_, case, func, literal, select
 from sqlalchemy.orm import Session
 
 from recsys_meta.metrics.experiments import Counts
@@ -16,9 +18,15 @@ from recsys_store.tables import Exposure, StoredEvent, StoredExperiment
 SEPARATOR = "\x1f"  # between the ids of a list
 MOST_WAITING = 200_000  # lists; beyond that, with the database down, the oldest are dropped
 AT_ONCE = 5_000  # in one transaction, for which other writers wait
-INSERT = "INSERT INTO exposures (experiment_id, user_id, arm, shown_at, item_ids) VALUES "
+SHARDS = 256
+INSERT = "INSERT INTO exposures (experiment_id, user_id, arm, shown_at, item_ids, shard) VALUES "
 
-Row = tuple[int, str, int, float, str]  # the columns of `INSERT`
+Row = tuple[int, str, int, float, str]  # the columns of `INSERT`, but the shard
+
+
+def shard_of(user_id: str) -> int:
+    """Erasure finds a user by this. An index of the ids themselves would write a page for each new row."""
+    return zlib.crc32(user_id.encode()) % SHARDS
 
 
 class Recorder:
@@ -51,9 +59,11 @@ class Recorder:
                     self._erased.add((dataset, user_id))
             datasets = dict(execute("SELECT id, dataset FROM experiments WHERE final_result IS NULL", ()))
             kept = [
-                row for row in rows if row[0] in datasets and (datasets[row[0]], row[1]) not in self._erased
+                (*row, shard_of(row[1]))
+                for row in rows
+                if row[0] in datasets and (datasets[row[0]], row[1]) not in self._erased
             ]
-            for places, values in chunks(kept, "(?, ?, ?, ?, ?)"):
+            for places, values in chunks(kept, "(?, ?, ?, ?, ?, ?)"):
                 execute(INSERT + places, values)
             connection.commit()
 
@@ -71,34 +81,32 @@ class Conversions:
         )
 
     def by_arm(self) -> list[Counts]:
-        own = Exposure.experiment_id == self._experiment.id
-        users = (
-            select(Exposure.user_id, Exposure.arm, func.min(Exposure.shown_at).label("shown_at"))
-            .where(own, Exposure.shown_at <= self._until)
-            .group_by(Exposure.user_id, Exposure.arm)
-            .subquery()
-        )
-        goal = and_(
+        time = StoredEvent.timestamp + 0  # which keeps the planner on the index by user
+        goal_follows = and_(
             StoredEvent.dataset == self._experiment.dataset,
-            StoredEvent.user_id == users.c.user_id,
-            StoredEvent.timestamp + 0 <= self._until,
+            StoredEvent.user_id == Exposure.user_id,
+            StoredEvent.received_at >= Exposure.shown_at,
+            time > Exposure.shown_at - 1,  # clients often cut times to whole seconds
+            time <= self._until,
             self._is_goal(),
         )
         listed, item = (
             literal(SEPARATOR) + ids + SEPARATOR for ids in (Exposure.item_ids, StoredEvent.item_id)
         )
-        shown = own, Exposure.user_id == users.c.user_id, func.replace(listed, item, "") != listed
-        converted = exists().where(goal, _follows(users.c.shown_at))
-        on_shown = exists().where(goal, *shown, _follows(Exposure.shown_at.expression))
-        outcomes = select(
-            users.c.arm, case((~converted, 0), (on_shown, 2), else_=1).label("outcome")
-        ).subquery()
-        query = select(*outcomes.c, func.count()).group_by(*outcomes.c)
-        found = {(arm, outcome): count for arm, outcome, count in map(list, self._session.execute(query))}
-        return [
-            Counts(*(sum(found.get((arm, outcome), 0) for outcome in range(least, 3)) for least in range(3)))
-            for arm in range(len(self._experiment.arms))
-        ]
+        # The last of the fields of `Counts` that a user counts in.
+        stage = case((StoredEvent.id.is_(None), 0), (func.replace(listed, item, "") == listed, 1), else_=2)
+        users = (
+            select(Exposure.arm, func.max(stage).label("stage"))
+            .outerjoin(StoredEvent, goal_follows)
+            .where(Exposure.experiment_id == self._experiment.id, Exposure.shown_at <= self._until)
+            .group_by(Exposure.user_id, Exposure.arm)
+            .subquery()
+        )
+        totals = np.zeros((len(self._experiment.arms), len(Counts._fields)), int)
+        query = select(users.c.arm, users.c.stage, func.count()).group_by(*users.c)
+        for arm, last, count in self._session.execute(query):
+            totals[arm, : last + 1] += count
+        return [Counts(*row) for row in totals.tolist()]
 
     def notes(self, counts: Sequence[Counts]) -> Iterator[str]:
         """Why nothing may be happening."""
@@ -114,8 +122,3 @@ class Conversions:
             return StoredEvent.rating >= func.coalesce(StoredEvent.liked_from, 1)
         spellings = [kind for kind in self._kinds if kind_name(kind) == kind_name(goal)]
         return StoredEvent.event.in_(spellings) & (func.coalesce(StoredEvent.amount, 0) >= 0)
-
-
-def _follows(moment: ColumnElement[float]) -> ColumnElement[bool]:
-    """Clients often cut times to whole seconds. Adding 0 keeps the planner on the index by user."""
-    return (StoredEvent.timestamp + 0 > moment - 1) & (StoredEvent.received_at >= moment)

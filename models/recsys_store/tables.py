@@ -229,10 +229,11 @@ class Exposure(Base):
     """A list that was asked for in an experiment."""
 
     __tablename__ = "exposures"
-    __table_args__ = (Index("ix_exposures_user", "experiment_id", "user_id"),)
+    __table_args__ = (Index("ix_exposures_shard", "experiment_id", "shard"),)
     id: Mapped[int] = mapped_column(SERIAL, primary_key=True)
     experiment_id: Mapped[int]
     user_id: Mapped[str]
+    shard: Mapped[int]  # from `exposures.shard_of`
     arm: Mapped[int]  # its place among the arms
     shown_at: Mapped[float]  # seconds since 1970
     item_ids: Mapped[str]

@@ -16,6 +16,7 @@ from recsys_meta.schema import ITEM_ID, RATING, USER_ID, Manifest, Scale
 from recsys_store.archives import Archives
 from recsys_store.database import Database
 from recsys_store.events import Checker, Events
+from recsys_store.exposures import shard_of
 from recsys_store.tables import Deletion, Exposure, StoredDataset, StoredEvent, StoredExperiment
 
 CHECKPOINT_PATIENCE = 50  # milliseconds for which emptying SQLite's log may hold up writers
@@ -93,7 +94,9 @@ class Users:
         with self._deleting(dataset, user_id) as (session, deletion):
             session.execute(delete(Deletion).filter_by(dataset=dataset, user_id=user_id))
             experiments = Exposure.experiment_id.in_(select(StoredExperiment.id).filter_by(dataset=dataset))
-            session.execute(delete(Exposure).filter_by(user_id=user_id).where(experiments))
+            session.execute(
+                delete(Exposure).filter_by(user_id=user_id, shard=shard_of(user_id)).where(experiments)
+            )
             deletion.in_log = self.database.is_sqlite
         return self.scrub(tries=10)
 

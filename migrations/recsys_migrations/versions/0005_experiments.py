@@ -28,11 +28,12 @@ def upgrade() -> None:
         sa.Column("id", SERIAL, primary_key=True),
         sa.Column("experiment_id", sa.Integer, nullable=False),
         sa.Column("user_id", sa.String, nullable=False),
+        sa.Column("shard", sa.Integer, nullable=False),
         sa.Column("arm", sa.Integer, nullable=False),
         sa.Column("shown_at", sa.Double, nullable=False),
         sa.Column("item_ids", sa.String, nullable=False),
     )
-    op.create_index("ix_exposures_user", "exposures", ["experiment_id", "user_id"])
+    op.create_index("ix_exposures_shard", "exposures", ["experiment_id", "shard"])
     op.create_table(
         "archives",
         sa.Column("dataset", sa.String, primary_key=True),
