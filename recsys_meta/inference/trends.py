@@ -13,8 +13,8 @@ import numpy as np
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.history import History
 
-SPANS = 4
-SHORTEST = 100  # events after which a count in the shortest span has fallen to 1/e
+SPANS = 5  # each is the number of events after which its counts have fallen to 1/e
+SHORTEST, SURGING = 20, 100  # the first two; a surge is seen in the second. The others follow the data's size
 FEATURES = SPANS + 1  # and the surge
 VISIT_GAP = 3_600  # seconds of silence that end a visit
 LONG_VISIT = 20  # events: a visit of any length weighs less than this many
@@ -54,7 +54,7 @@ class Trends:
     def count(cls, stream: Stream, item_count: int, spans: np.ndarray | None = None) -> Self:
         weights = stream.weights()
         if spans is None:
-            spans = np.geomspace(SHORTEST, max(weights.sum() / 8, 8 * SHORTEST), SPANS)
+            spans = np.r_[SHORTEST, np.geomspace(SURGING, max(weights.sum() / 8, 8 * SURGING), SPANS - 1)]
         counts = _advanced(np.zeros((item_count + 1, SPANS), np.float32), spans, stream.items, weights)
         newest = stream.times[-1:] if len(stream.times) else np.zeros(1)
         return cls(
@@ -123,8 +123,8 @@ def visits(users: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 def trend_features(counts: np.ndarray, spans: np.ndarray) -> np.ndarray:
     """counts [..., SPANS] -> [..., FEATURES]: their logarithms, and that of a surge beyond all chance."""
-    usual = counts[..., -1:] * np.float32(spans[0] / spans[-1])
-    excess = (counts[..., :1] - CHANCE - 3 * usual).clip(min=0)
+    usual = counts[..., -1:] * np.float32(spans[1] / spans[-1])
+    excess = (counts[..., 1:2] - CHANCE - 3 * usual).clip(min=0)
     return np.concatenate([np.log1p(counts / FAINT), 2 * np.log1p(excess**2 / (2 + 2 * usual))], -1)
 
 

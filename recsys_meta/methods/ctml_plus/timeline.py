@@ -35,9 +35,9 @@ class TimelineItems(nn.Module):
         """[items, width + CUE_WIDTH]"""
         context = drop(context, self.dropout / 2 * self.training)
         hidden = self.hidden(torch.cat([facts, embedded, context], 1))
-        more, rest = self.output(torch.cat([hidden, facts], 1)).split([self.width - 1, 1 + CUE_WIDTH], 1)
+        more, cues = self.output(torch.cat([hidden, facts], 1)).split([self.width, CUE_WIDTH], 1)
         # A new item gets none of it, or the few that happened to be hits would be learned by heart.
-        return torch.cat([(more + context) * (1 - novelty), rest], 1)
+        return torch.cat([(more + functional.pad(context, (0, 1))) * (1 - novelty), cues], 1)
 
 
 class TimelineHead(nn.Module):
