@@ -61,7 +61,7 @@ class Standardiser(nn.Module):
         else:
             centred = values - self.mean
         floor = (FLOOR * self.variance.mean(-1, keepdim=True)).clamp_min(TINY)
-        return centred * (self.variance + floor).rsqrt()
+        return centred / (self.variance + floor).sqrt()
 
 
 class SpreadingModulator(Modulator):
