@@ -66,7 +66,7 @@ def test_a_dead_worker_is_logged_and_replaced_whatever_the_database_does(tmp_pat
 
 def test_a_server_whose_workers_cannot_start_fails(home):
     with home.database.engine.begin() as connection:
-        connection.exec_driver_sql("DROP TABLE item_changes")
+        connection.exec_driver_sql("DROP TABLE catalogues")
     command = [PROGRAM, "serve", "--port", str(free_port()), "--workers", "2"]
-    ended = subprocess.run(command, env=environment(home), capture_output=True, text=True, timeout=90)
-    assert ended.returncode == 1 and "item_changes" in ended.stderr and "could not start" in ended.stderr
+    ended = subprocess.run(command, env=environment(home), capture_output=True, text=True, timeout=60)
+    assert ended.returncode == 1 and "catalogues" in ended.stderr and "could not start" in ended.stderr

@@ -244,7 +244,7 @@ def test_trends_reach_every_worker_a_restart_and_the_command_line(start, home, s
     assert by_id(second, "5") == posted(second, own(orders, "5"))
     events = [{"user_id": user, "item_id": "149", "timestamp": START + 10**7 + user} for user in range(50)]
     first.post("/v1/events?wait=true", json={"events": events}).raise_for_status()
-    now = START + 2 * 10**7
+    now = START + 10**7 + 60
     expected = model.with_events(events).recommend(k=200, now=now).item_ids
     assert expected != model.recommend(k=200, now=now).item_ids
 

@@ -36,7 +36,7 @@ def test_train_evaluate_and_classify(sources, draw_set, tmp_path):
     assert list(report["results"]["mrm-gb"]["by_set"]) == ["tiles", "<b>$x$"]
     assert 0.9 < report["routing"]["sharpness"] <= 1
     html = page.read_text("utf-8")
-    assert html.count("<svg") == 3 and "+ &lt;b&gt;$x$" in html and "<b>" not in html
+    assert html.count('class="broad"') == 3 and "+ &lt;b&gt;$x$" in html and "<b>" not in html
 
     photo = sources[1] / "class2/0.png"
     (labelled,) = json.loads(run("classify", "mrm-gb", sources[1], photo, "--json"))

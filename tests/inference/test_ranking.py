@@ -119,7 +119,7 @@ def test_cells_follow_the_default_model_and_find_what_events_made_hot(trained, r
     last = exact.scorer.rank(exact.scorer.adapt(exact._lists.histories.read({}).history))[0].argsort()[:8]
     events = [{"user_id": user, "item_id": item} for user in range(50) for item in exact.catalogue.ids[last]]
     scorer = indexed.with_events([event | {"rating": 5} for event in events]).scorer
-    query = np.r_[np.zeros(scorer.items.keys.shape[1]), 1, 0, 0, 0, 1].astype(np.float32)[None]
+    query = np.r_[np.zeros(scorer.items.keys.shape[1]), 0, 1, 0, 0, 0, 1].astype(np.float32)[None]
     found = retrieval.search(scorer, Taste(query, query), [Eligible([], None)], 8, False)
     assert set(found.rows[0]) == set(last) > set(scorer.index.hot)
 

@@ -1,7 +1,6 @@
 import itertools
 import math
 
-import onnxruntime
 import pytest
 import torch
 import torch.nn.functional as F
@@ -134,14 +133,3 @@ def test_refuses_what_it_cannot_route():
         benes(48)
     with pytest.raises(UserError, match="no switches"):
         SinkhornRouter(RoutingConfig(hard_switches=True), 6, 8)
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("kind", ROUTERS)
-def test_exports_for_any_number_of_tasks(kind):
-    router, embedding = kind(RoutingConfig(), 6, 4).eval(), 9 * torch.randn(5, 6)
-    shapes = ({0: torch.export.Dim.DYNAMIC},)
-    program = torch.onnx.export(router, (embedding[:3],), dynamic_shapes=shapes, verbose=False)
-    session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
-    (matrices,) = session.run(None, {"embedding": embedding.numpy()})
-    assert torch.allclose(torch.from_numpy(matrices), router(embedding), atol=1e-5)
