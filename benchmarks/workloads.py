@@ -47,7 +47,7 @@ def users(data: Dataset, count: int, ratings: int = 10) -> list[dict[str, float]
     """Different users: each is a run of ratings from a real history, the latest users first."""
     episodes = data.episodes.to_pylist()[::-1]
     ids = data.items[ITEM_ID].take(data.ratings["item"]).to_numpy(zero_copy_only=False)
-    values = data.ratings[RATING].to_numpy()
+    values = data.ratings[RATING].to_numpy() if data.manifest.scale else np.ones(len(ids))
     runs = (
         slice(episode["start"] + shift, episode["start"] + shift + ratings)
         for shift in range(count)
