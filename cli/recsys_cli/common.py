@@ -57,4 +57,4 @@ def write_file(path: Path, text: str) -> None:
 
 def print_json(value: Any) -> None:
     """Print plain values, dataclasses or pydantic models."""
-    print(to_json(value, indent=2, inf_nan_mode="null").decode())
+    print(to_json(value, indent=2, inf_nan_mode="null").decode(), flush=True)

@@ -123,7 +123,7 @@ def recommend(
     if as_json:
         print_json({"model": stored.name, "version": stored.version, **result})
     else:
-        print(text)
+        print(text, flush=True)
 
 
 def _pair(text: str, option: str) -> tuple[str, str]:

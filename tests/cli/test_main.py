@@ -75,7 +75,8 @@ def test_the_demo_names_a_busy_port_before_it_trains(ending):
 def test_a_closed_pipe_ends_a_command_quietly():
     reader, writer = os.pipe()
     os.close(reader)
-    ended = subprocess.run([PROGRAM, "models", "list", "--json"], stdout=writer, stderr=subprocess.PIPE)
+    command, buffered = [PROGRAM, "models", "list", "--json"], os.environ | {"PYTHONUNBUFFERED": ""}
+    ended = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, env=buffered)
     os.close(writer)
     assert ended.stderr == b""
 
