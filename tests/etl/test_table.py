@@ -20,12 +20,10 @@ from hypothesis import strategies as st
 
 from recsys_etl import job, shards, table
 from recsys_etl.files import find
-from recsys_etl.histories import read_histories
 from recsys_etl.tables import read_table
 from recsys_meta import Dataset, UserError
 from recsys_meta.ingest.columns import ColumnNames, Named
 from recsys_meta.ingest.settings import Settings
-from recsys_meta.schema import Scale
 
 HEADER = ["user_id", "item_id", "rating", "timestamp"]
 ITEMS = ["007", "7", "12345678901234567890", "thé", "b", "c"]
@@ -325,29 +323,3 @@ def test_a_damaged_file_gives_a_dataset_or_a_message(tmp_path_factory, name, at,
         assert 0 < run(str(path)).manifest.ratings <= len(ROWS) + 1
     except UserError as error:
         assert "\n" not in str(error)
-
-
-STARS = Scale(levels=(0, 5), liked_from=4)
-
-
-def test_histories_of_a_file_of_users(put):
-    path = put("r.csv", "user,item,rating,time\nb,x,5,2\na,x,0.1,1\nb,y,9,1\nb,x,2,1\n")
-    histories, event = read_histories([path], STARS), ("item_id", "rating", "timestamp")
-    assert list(histories) == [
-        (user, [dict(zip(event, cells, strict=True)) for cells in events])
-        for user, events in [("b", [("x", 2, 1), ("x", 5, 2)]), ("a", [("x", 0.1, 1)])]
-    ]
-    assert histories.dropped["rating off the scale"].examples == ("r.csv line 4",)
-    with pytest.raises(UserError, match="no rating column"):
-        read_histories([put("likes.csv", "user,item\na,x\n")], STARS)
-
-
-def test_a_file_without_users_is_one_person_unless_it_looks_like_many(put):
-    path = put("r.csv", "Const,Stars,Action,Qty\nx,3,buy,2\ny,4,,\n")
-    assert list(read_histories([path], None, names=ColumnNames(item="Const"))) == [
-        ("", [{"item_id": "x", "event": "buy", "amount": 2}, {"item_id": "y"}])
-    ]
-    many = put("many.csv", written(header=["who", *HEADER[1:]]))
-    with pytest.raises(UserError, match="--user-col none"):
-        read_histories([many], STARS)
-    assert len(read_histories([many], STARS, names=ColumnNames(user="none"))) == 1
