@@ -78,9 +78,8 @@ def worker_app() -> ASGIApp:
         sys.exit(f"A worker cannot start: {error}")
     gc.freeze()  # the collector need not walk the imported modules while requests wait
     gc.set_threshold(20_000)  # nor run in the middle of each batch
-    sys.setswitchinterval(
-        0.0005
-    )  # a request gives up the GIL many times, and a busy thread would keep it 5 ms
+    # A request gives up the GIL many times, and each time a busy thread would keep it for 5 ms.
+    sys.setswitchinterval(0.0005)
     return app
 
 

@@ -11,7 +11,7 @@ from sqlalchemy import Integer, case, cast, distinct, func, select
 from sqlalchemy.orm import Session
 
 from recsys_store.database import Database
-from recsys_store.tables import StoredEvent
+from recsys_store.tables import IS_LIKED, StoredEvent
 
 MOST_COUNTED = 1_000_000  # the latest events of all datasets, for arrivals
 MOST_COMPARED = 100_000  # the latest events of one dataset, for trends
@@ -68,10 +68,9 @@ def rising(
             func.count(distinct(case((period, StoredEvent.user_id))))
             for period in (time > now - seconds, time <= now - seconds)
         )
-        liked = StoredEvent.rating >= func.coalesce(StoredEvent.liked_from, 1)
         query = (
             select(StoredEvent.item_id, users, before)
-            .where(*own, time > now - 2 * seconds, liked)
+            .where(*own, time > now - 2 * seconds, IS_LIKED)
             .group_by(StoredEvent.item_id)
             .having(users > before)
             .order_by(((users - before) * (users - before) / (users + before)).desc(), StoredEvent.item_id)

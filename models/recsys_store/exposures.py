@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 from recsys_meta.metrics.experiments import Counts
 from recsys_meta.schema import kind_name
 from recsys_store.database import Database, chunks
-from recsys_store.tables import Exposure, StoredEvent, StoredExperiment
+from recsys_store.tables import IS_LIKED, Exposure, StoredEvent, StoredExperiment
 
 SEPARATOR = "\x1f"  # between the ids of a list
 MOST_WAITING = 200_000  # lists; beyond that, with the database down, the oldest are dropped
@@ -119,6 +119,6 @@ class Conversions:
 
     def _is_goal(self) -> ColumnElement[bool]:
         if (goal := self._experiment.goal) is None:
-            return StoredEvent.rating >= func.coalesce(StoredEvent.liked_from, 1)
+            return IS_LIKED
         spellings = [kind for kind in self._kinds if kind_name(kind) == kind_name(goal)]
         return StoredEvent.event.in_(spellings) & (func.coalesce(StoredEvent.amount, 0) >= 0)

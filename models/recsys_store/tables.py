@@ -14,6 +14,7 @@ from sqlalchemy import (
     Integer,
     String,
     TypeDecorator,
+    func,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
@@ -158,6 +159,9 @@ class StoredEvent(Base):
     timed: Mapped[bool]  # False for a bare rating, which tells of lasting taste and not of a moment
     received_at: Mapped[float]
     identity: Mapped[bytes] = mapped_column(index=True)  # a hash that a retry shares
+
+
+IS_LIKED = StoredEvent.rating >= func.coalesce(StoredEvent.liked_from, 1)
 
 
 class Deletion(Base):

@@ -34,7 +34,7 @@ class EventReader:
         self._scale, self._kinds = dataset.scale, dataset.kinds
         self._low, self._high = (dataset.scale.low, dataset.scale.high) if dataset.scale else (1.0, 1.0)
         self._codes = {kind.name: code for code, kind in enumerate(dataset.kinds, 1)}
-        self._kind = lru_cache(256)(self._look_up)
+        self.kind = lru_cache(256)(self._look_up)
 
     def read(self, entries: Any) -> tuple[list[Event], list[str]]:
         """The events in the order given, and the kinds among them that the dataset lacks."""
@@ -50,7 +50,7 @@ class EventReader:
                 if (given := entry.get(AMOUNT)) is not None:
                     amount = read_number(given, "ratings")
                 if kind or given is not None:
-                    code, negative = self._kind(read_text(kind or "", "ratings"))
+                    code, negative = self.kind(read_text(kind or "", "ratings"))
                     if kind and code == PLAIN:
                         unseen[str(kind)] = None
                     if rating is None or self._scale is None:
@@ -78,9 +78,9 @@ class EventReader:
             fix = f"give a number from {self._low:g} to {self._high:g}"
         raise UserError(f"item {item_id!r} is rated {rating!r}: {fix}", "ratings")
 
-    def _look_up(self, kind: str) -> tuple[int, bool]:
+    def _look_up(self, kind: str | None) -> tuple[int, bool]:
         """Its code, and whether it is negative."""
-        return self._codes.get(kind_name(kind), PLAIN), is_negative(kind, None, self._kinds)
+        return self._codes.get(kind_name(kind or ""), PLAIN), is_negative(kind, None, self._kinds)
 
 
 def read_time(value: Any, field: str) -> float:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,11 +14,11 @@ from recsys_meta.data.history import History, last_of_each
 from recsys_meta.data.scales import converted, ends
 from recsys_meta.data.user_index import UserIndex, normal_id
 from recsys_meta.inference.answer import Answer
-from recsys_meta.inference.events import read_time
+from recsys_meta.inference.events import EventReader, read_time
 from recsys_meta.inference.histories import LATEST_EVENTS, User, narrow
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.inference.request import ItemId, Time
-from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, PLAIN, RATING, TIMESTAMP, is_negative, kind_name
+from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, PLAIN, RATING, TIMESTAMP
 
 # The columns of a user's events. Items and kinds are the model's codes, and ratings are on its scale.
 ITEM, VALUE, TIME, KIND, SIZE, SOURCE, HAS_STARS = range(7)
@@ -56,7 +55,7 @@ class KnownUsers:
     def __init__(self, model: Recommender, dataset: Dataset | UserIndex | None) -> None:
         self.model, self._scale = model, model.card.dataset.scale
         self._index = UserIndex.of(dataset) if isinstance(dataset, Dataset) else dataset
-        self._kind = lru_cache(256)(self._look_up)
+        self._kind = EventReader(model.card.dataset).kind
         if self._index:
             rows = pc.index_in(self._index.item_ids, model.catalogue.columns[ITEM_ID].whole())
             self._rows = rows.fill_null(BLANK).to_numpy()
@@ -159,12 +158,6 @@ class KnownUsers:
         items = list(dict.fromkeys(earlier.unknown_items + added.unknown_items))
         kinds = list(dict.fromkeys(earlier.unknown_events + added.unknown_events))
         return Past(events, items[-MOST_NAMED:], kinds[-MOST_NAMED:])
-
-    def _look_up(self, kind: str | None) -> tuple[int, bool]:
-        """Its code, and whether it is negative."""
-        kinds, name = self.model.card.dataset.kinds, kind_name(kind or "")
-        codes = (code for code, known in enumerate(kinds, 1) if known.name == name)
-        return next(codes, PLAIN), is_negative(kind, None, kinds)
 
 
 def moment(now: Time | None) -> float:

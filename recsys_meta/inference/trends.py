@@ -6,7 +6,7 @@ Counts fade with the events that follow, not with the clock, so a quiet spell or
 import time
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -31,6 +31,13 @@ class Stream(NamedTuple):
     users: np.ndarray = np.empty(0, np.int64)
     items: np.ndarray = np.empty(0, np.int64)
     times: np.ndarray = np.empty(0)
+
+    @classmethod
+    def of(cls, events: Any, chosen: np.ndarray | bool = True) -> Self:
+        """The liked ones among the chosen, from any log with `users`, `items`, `times` and `liked`."""
+        rows = np.flatnonzero(events.liked & chosen)
+        rows = rows[np.argsort(events.times[rows], kind="stable")]
+        return cls(events.users[rows], events.items[rows], events.times[rows])
 
     def weights(self) -> np.ndarray:
         """Users count, not events: an item counts once for each, and less in a long visit."""

@@ -77,9 +77,7 @@ def simple_methods(dataset: Dataset, content: Content | None = None) -> dict[str
 
 
 def _fit(data: TrainingData, content: Content | None) -> dict[str, Baseline]:
-    log = data.log
-    order = np.flatnonzero(log.liked)[np.argsort(log.times[log.liked], kind="stable")]
-    trends = Trends.count(Stream(log.users[order], log.items[order], log.times[order]), data.item_count)
+    trends = Trends.count(Stream.of(data.log), data.item_count)
     trending = SimpleSteps(trends, data.scale.liked_from if data.scale else 1)
     steps = {TRENDING: trending, OWN: replace(trending, trend_power=0.1, memory=0.995)}
     if data.liked.any():

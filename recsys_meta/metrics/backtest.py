@@ -67,9 +67,7 @@ class Backtest:
         self, log: EventLog, trained: float, cut: float, item_count: int, most: int = MOST_USERS
     ) -> None:
         self.log, self.cut = log, cut
-        posted = np.flatnonzero(log.liked & (log.times > trained))
-        posted = posted[np.argsort(log.times[posted], kind="stable")]
-        self.stream = Stream(log.users[posted], log.items[posted], log.times[posted])
+        self.stream = Stream.of(log, log.times > trained)
         self.is_new = np.bincount(log.items[log.times <= cut], minlength=item_count) == 0
         random, self.cases = np.random.default_rng(0), defaultdict[str, list[Case]](list)
         users = np.unique(log.users[log.times > cut])

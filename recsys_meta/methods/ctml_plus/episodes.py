@@ -6,7 +6,7 @@ import numpy as np
 
 from recsys_meta.data.event_log import EventLog
 from recsys_meta.inference.trends import VISIT_GAP, Stream
-from recsys_meta.methods.ctml_plus.folds import Fold, fullness, stream_of
+from recsys_meta.methods.ctml_plus.folds import Fold, fullness
 from recsys_meta.methods.ctml_plus.interactions import Interactions, is_first
 from recsys_meta.methods.ctml_plus.sampling import FIRST, KIND_SHARES, SHORT, Picked, split_histories
 
@@ -79,7 +79,7 @@ class NextEpisodes:
         later = later[np.argsort(log.times[later], kind="stable")][: int(HORIZON * len(log.users)) + 1]
         posted = np.zeros(len(log.users), bool)
         posted[later] = True
-        self.counts = RunningCounts(folds[0], stream_of(events, posted))
+        self.counts = RunningCounts(folds[0], Stream.of(events, posted))
         wanted = np.flatnonzero(log.wanted & (log.times > self.cut))
         fresh = wanted[is_first(log.users[wanted], log.items[wanted])]
         self.targets = fresh[events.first[fresh]] if log.wanted.all() else fresh, wanted

@@ -59,13 +59,6 @@ def fullness(events: Interactions) -> np.ndarray:
     return (lengths > 1) * lengths.clip(max=FULL_HISTORY) / FULL_HISTORY
 
 
-def stream_of(events: Interactions, chosen: np.ndarray) -> Stream:
-    """The liked ones among these events, by time."""
-    rows = np.flatnonzero(chosen & events.liked)
-    rows = rows[np.argsort(events.times[rows], kind="stable")]
-    return Stream(events.users[rows], events.items[rows], events.times[rows])
-
-
 def cross_fit(
     data: TrainingData, events: Interactions, config: CtmlPlusConfig, earlier: Folds | None = None
 ) -> Folds:
@@ -115,7 +108,7 @@ def count_tables(
         terms, matrix = (like.terms, like.matrix) if like else Terms.of(data)
         if matrix.nnz:
             content = Content.build(terms, matrix, fit_ridge(matrix, statistics, counts), counts, like)
-    trends = Trends.count(stream_of(events, events.liked), data.item_count, frame and frame.trends.spans)
+    trends = Trends.count(Stream.of(events), data.item_count, frame and frame.trends.spans)
     return Fold(LeftOut(), counts, statistics, find_links(events, config, in_order), trends, content)
 
 
