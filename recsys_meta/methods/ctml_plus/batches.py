@@ -13,12 +13,12 @@ from recsys_meta.data.features import MISSING
 from recsys_meta.data.history import History
 from recsys_meta.devices import own_share
 from recsys_meta.inference.links import CHANNELS
-from recsys_meta.inference.trends import trend_features
+from recsys_meta.inference.trends import FEATURES, trend_features
 from recsys_meta.methods.ctml_plus.episodes import NONE, Episodes, LastingEpisodes, NextEpisodes
 from recsys_meta.methods.ctml_plus.folds import Fold, Folds, fullness
 from recsys_meta.methods.ctml_plus.interactions import Interactions, nearest
 from recsys_meta.methods.ctml_plus.memory import LINKING_EVENTS
-from recsys_meta.methods.ctml_plus.sampling import LONG, SHORT, CatalogueSampler
+from recsys_meta.methods.ctml_plus.sampling import LONG, SAMPLE_STEP, SHORT, CatalogueSampler
 
 RECENT = 128  # the wider of the two supports of what users did next
 LONG_EVERY = 7  # batches of lasting taste
@@ -29,31 +29,35 @@ HIDDEN_ITEMS, HIDDEN_FIELDS, HIDDEN_PROFILES = 0.02, 0.1, 0.2  # so that the mod
 
 
 class Candidates(NamedTuple):
-    """The items that a batch knows. Each is [candidates, ...], except the last two."""
+    """The items that a batch knows. Each is [candidates, ...], except the last."""
 
     known: Any  # its statistics, and the guesses at them
     fields: Any
     log_chances: Any  # of being a candidate
     is_new: Any  # it has no event in the fold
     is_hidden: Any  # only because the fold left its events out
-    trends: Any  # [moments, features, candidates]
-    channels: Any  # [link channels, links]: which channel each link of `FoldBatch.linked` is in
+    trends: Any  # [moments, features, candidates]; there are no moments of lasting taste
+
+
+class Sources(NamedTuple):
+    """The distinct items whose links a batch follows, and their links: by co-occurrence, then by words."""
+
+    targets: Any  # [sources, links]; one past the last candidate stands for an item that is none
+    measures: Any  # float16 [sources, measures, links by co-occurrence]
+    word_strengths: Any  # [sources, links by words]
+    channels: Any  # [link channels, links]: which channel each link is in
 
 
 class FoldBatch(NamedTuple):
-    """Arrays when drawn, then tensors. Items are named by their place among the candidates.
-
-    In `linked`, one past the last place stands for an item that is no candidate.
-    """
+    """Arrays when drawn, then tensors. Items are named by their place among the candidates."""
 
     candidates: Candidates
+    sources: Sources
     support: History[Any]
+    linking: Any  # [users, latest events]: their places among the sources
     kind: Any  # [users]
     moment: Any  # [users]
     may_list: Any  # [users, candidates]
-    linked: Any  # [users, latest events, links]: by co-occurrence, and then by words
-    measures: Any  # [users, latest events, measures, links by co-occurrence]
-    word_strengths: Any  # [users, latest events, links by words]
     query_items: Any  # [users, query], as are the next three
     query_levels: Any
     query_mask: Any
@@ -86,13 +90,14 @@ class CrossFittedBatches:
             self.share = 1 - lasting / size
         self.steps = max(1, int(size) // config.batch_size)
         self._places = np.full(data.item_count + 1, BLANK)
+        self._whole: dict[int, np.ndarray] = {}  # by fold: what it knows of a catalogue that is not sampled
 
     def epoch(self, number: int) -> Iterator[FoldBatch]:
         random = np.random.default_rng([self.config.seed, number])
         for step in range(number * self.steps, (number + 1) * self.steps):
             drawn = self.draw(step, random)
-            candidates, *rest = tree_map(lambda array: torch.from_numpy(array).to(self.device), drawn)
-            yield FoldBatch(candidates, *tree_map(own_share, rest))
+            candidates, sources, *rest = tree_map(lambda array: torch.from_numpy(array).to(self.device), drawn)
+            yield FoldBatch(candidates, sources, *tree_map(own_share, rest))
 
     def draw(self, step: int, random: np.random.Generator) -> FoldBatch:
         """The two kinds of episode take turns, and so do the folds and widths of each."""
@@ -118,35 +123,24 @@ class CrossFittedBatches:
         )
         rows, log_chances = self.catalogue.sample(np.c_[own, queried, new], random)
         is_hidden = np.isin(rows, fold.left_out.items)
-        known = np.where(is_hidden | (random.random(len(rows)) < HIDDEN_ITEMS * (not source)), BLANK, rows)
-        counted = np.where(is_hidden, BLANK, rows)
-        linking, content = own[:, -LINKING_EVENTS:] if source else own, fold.content
-        link_rows = fold.links.rows[np.where(fold.counts[linking] > 0, linking, BLANK)]
-        [linked], word_strengths = (
-            self._places_among(counted, fold.links.targets[link_rows]),
-            np.zeros((*linking.shape, 0), np.float32),
-        )
-        channels = fold.links.channels
-        if content:
-            channels = np.r_[channels, content.links.channels]
-            word_rows = content.links.rows[linking]
-            linked = np.concatenate([linked, *self._places_among(rows, content.links.targets[word_rows])], -1)
-            word_strengths = content.links.strengths[word_rows]
+        unknown = is_hidden | (random.random(len(rows)) < HIDDEN_ITEMS * (not source))
+        linking, places = np.unique(own[:, -LINKING_EVENTS:] if source else own, return_inverse=True)
         own, queried, new, seen = self._places_among(rows, own, queried, new, seen)
         may_list = np.ones((len(shown), len(rows) + 1), bool)
         may_list[np.arange(len(shown))[:, None], seen] = may_list[:, BLANK] = False
         weights = episodes.weights * np.take_along_axis(may_list, queried, 1) * ~is_hidden[queried]
 
-        counts = source.counts.at(episodes.clocks, known) if source else fold.trends.settled[None, known]
-        guesses = [content.guess(rows)] if content else []
+        trends = np.empty((0, FEATURES, len(rows)), np.float32)
+        if source:
+            counts = source.counts.at(episodes.clocks, np.where(unknown, BLANK, rows))
+            trends = np.ascontiguousarray(trend_features(counts, fold.trends.spans).mT)
         candidates = Candidates(
-            known=np.hstack([*(table[known] for table in fold.statistics), *guesses], dtype=np.float32),
+            known=self._known(fold, rows, unknown),
             fields=data.item_fields[np.where(random.random(len(rows)) < HIDDEN_FIELDS, BLANK, rows)],
             log_chances=log_chances,
             is_new=fold.counts[rows] == 0,
             is_hidden=is_hidden,
-            trends=np.ascontiguousarray(trend_features(counts, fold.trends.spans).mT),
-            channels=np.eye(CHANNELS, dtype=np.float32)[:, channels],
+            trends=trends,
         )
         hidden = random.random((len(shown), 1)) < HIDDEN_PROFILES
         support = History.of(
@@ -162,13 +156,12 @@ class CrossFittedBatches:
         )
         return FoldBatch(
             candidates=candidates,
+            sources=self._sources(fold, linking, rows, is_hidden),
             support=support._replace(items=own.clip(min=0)),
+            linking=places,
             kind=episodes.kind,
             moment=episodes.moment,
             may_list=may_list[:, :BLANK],
-            linked=np.where(linked == BLANK, len(rows), linked),
-            measures=fold.links.measures[link_rows],
-            word_strengths=word_strengths,
             query_items=queried.clip(min=0),
             query_levels=nearest(self.events.levels, self.events.scores[episodes.query]),
             query_mask=np.take_along_axis(may_list, queried, 1).astype(np.float32),
@@ -177,9 +170,31 @@ class CrossFittedBatches:
             new_weights=np.take_along_axis(may_list, new, 1).astype(np.float32),
         )
 
+    def _known(self, fold: Fold, rows: np.ndarray, unknown: np.ndarray) -> np.ndarray:
+        if (known := self._whole.get(id(fold))) is None:
+            guesses = [fold.content.guess(rows)] if fold.content else []
+            known = np.hstack([*(table[rows] for table in fold.statistics), *guesses], dtype=np.float32)
+            if self.catalogue.is_whole:
+                self._whole[id(fold)] = known
+        known, blank = known.copy(), np.hstack([table[BLANK] for table in fold.statistics])
+        known[unknown, : len(blank)] = blank
+        return known
+
+    def _sources(self, fold: Fold, items: np.ndarray, rows: np.ndarray, is_hidden: np.ndarray) -> Sources:
+        items = np.pad(items, (0, -len(items) % SAMPLE_STEP), constant_values=BLANK)
+        counted = fold.links.rows[np.where(fold.counts[items] > 0, items, BLANK)]
+        [targets] = self._places_among(np.where(is_hidden, BLANK, rows), fold.links.targets[counted])
+        strengths, channels = np.zeros((len(items), 0), np.float32), fold.links.channels
+        if words := fold.content and fold.content.links:
+            targets = np.hstack([targets, *self._places_among(rows, words.targets[words.rows[items]])])
+            strengths, channels = words.strengths[words.rows[items]], np.r_[channels, words.channels]
+        targets[targets == BLANK] = len(rows)
+        of_channel = np.eye(CHANNELS, dtype=np.float32)[:, channels]
+        return Sources(targets, fold.links.measures[counted], strengths, of_channel)
+
     def _places_among(self, rows: np.ndarray, *items: np.ndarray) -> list[np.ndarray]:
         """Where each item stands in `rows`, or BLANK. Reusing one table keeps this cheap."""
         self._places[rows] = np.where(rows == BLANK, BLANK, np.arange(len(rows)))
-        places = [self._places[some] for some in items]
+        places = [self._places.take(some) for some in items]
         self._places[rows] = BLANK
         return places

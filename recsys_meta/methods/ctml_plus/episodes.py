@@ -11,8 +11,8 @@ from recsys_meta.methods.ctml_plus.interactions import Interactions, is_first
 from recsys_meta.methods.ctml_plus.sampling import FIRST, KIND_SHARES, SHORT, Picked, split_histories
 
 NONE = -1  # in place of an event
-MOMENTS = 16  # of the trends, in a batch
-STALE = 0.4  # the share of moments that lie at the cut, as if no event were ever posted
+MOMENTS = 10  # of the trends, in a batch
+STALE = 0.44  # the share of episodes whose moment is the first, which lies at the cut: no event was posted
 SHORTEST_LAG = 1 / 300  # of the events after the cut: how soon after their moment the freshest episodes come
 HORIZON = 0.3  # the share of all events that follow a cut and are its episodes
 UNTIMED = 0.12  # the share of episodes whose times are hidden
@@ -45,7 +45,7 @@ class LastingEpisodes:
     def __init__(self, log: EventLog, events: Interactions, query_size: int) -> None:
         self.log, self.query_size = log, query_size
         self.rows = np.flatnonzero(
-            is_first(log.users, (log.items << np.int64(9)) + 2 * log.kinds + (log.ratings == 0))
+            is_first(log.users, 2 * (log.items * (1 + np.int64(log.kinds.max())) + log.kinds) + (log.ratings == 0))
         )
         self.lengths = np.bincount(log.users[self.rows], minlength=events.shape[0])
         self.starts = self.lengths.cumsum() - self.lengths
@@ -99,14 +99,15 @@ class NextEpisodes:
 
     def draw(self, part: int, size: int, width: int, random: np.random.Generator) -> Episodes:
         log, count, totals = self.log, len(self.later), self.totals[width == SHORT]
-        stale = np.arange(MOMENTS) < STALE * MOMENTS
+        stale = np.arange(MOMENTS) == 0
         first = np.where(stale, 0, totals[0].searchsorted(totals[0, -1] * random.random(MOMENTS)))
         lag = np.where(stale, count, count * SHORTEST_LAG ** random.random(MOMENTS) ** 0.5).astype(int)
         first = self.times.searchsorted(self.times[(first - lag // 2).clip(min=0)])
         clocks = self.counts.times.searchsorted(self.times[first])
         origins = np.r_[self.cut, self.counts.times][clocks]
 
-        moment, repeats = np.arange(size) % MOMENTS, (random.random(size) < self.repeats) * 1
+        moment = (1 + np.arange(size) % (MOMENTS - 1)) * (random.random(size) >= STALE)
+        repeats = (random.random(size) < self.repeats) * 1
         low = np.where(first[moment] > 0, totals[repeats, first[moment] - 1], 0)
         drawn = low + random.random(size) * (totals[repeats, (first + lag).clip(max=count - 1)[moment]] - low)
         at = self.later[np.choose(repeats, [row.searchsorted(drawn) for row in totals]).clip(max=count - 1)]
@@ -161,13 +162,13 @@ class RunningCounts:
         # Each item's running sum of weight * exp(clock), as a logarithm. The lift starts each item's anew.
         lift = np.unique(items[order], return_inverse=True)[1][:, None] * (self.clock[-1] + 50)
         sums = np.logaddexp.accumulate(np.log(weights[order, None]) + self.clock[order + 1] + lift) - lift
-        self.sums = np.pad(sums, [(1, 0), (0, 0)])
+        self.sums = np.ascontiguousarray(np.pad(sums.T, [(0, 0), (1, 0)]))
 
     def at(self, clocks: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """[clocks, rows, spans]"""
-        last = self.keys.searchsorted(rows[:, None] << 32 | clocks).T - 1
-        clock = self.clock[clocks, None]
-        logs = np.where(
-            (self.keys[last] >> 32 == rows)[..., None] & (rows >= 0)[:, None], self.sums[last] - clock, -99
-        )
-        return np.exp(logs, dtype=np.float32) + self.trends.settled[rows] * np.exp(-clock, dtype=np.float32)
+        last = np.ascontiguousarray(self.keys.searchsorted(rows[:, None] << 32 | clocks).T) - 1
+        has_events = (self.keys[last] >> 32 == rows) & (rows >= 0)
+        clock = self.clock[clocks].T[..., None]  # the spans come first, for speed
+        posted = np.exp((self.sums.take(last, 1) - clock).clip(-60, 60), dtype=np.float32) * has_events
+        settled = np.ascontiguousarray(self.trends.settled[rows].T)[:, None]
+        return np.moveaxis(posted + settled * np.exp(-clock.clip(max=60), dtype=np.float32), 0, -1)

@@ -54,7 +54,7 @@ class RankingHead(nn.Module):
 
 def strengths(measures: Tensor, powers: Tensor) -> Tensor:
     """measures [..., measures, links] and powers [measures, links] -> [..., links]"""
-    return (powers * measures).sum(-2).exp()
+    return (powers * measures.to(powers.dtype)).sum(-2).exp()
 
 
 def candidate_logits(batch: FoldBatch, wish: Wish, keys: Tensor, powers: Tensor) -> Tensor:
@@ -66,12 +66,13 @@ def candidate_logits(batch: FoldBatch, wish: Wish, keys: Tensor, powers: Tensor)
         logits = torch.addmm(
             logits, (moment[..., None] * wish.query[:, None, width:]).flatten(1), trends.flatten(0, 1)
         )
-    latest = wish.weights[:, -batch.linked.shape[1] :] @ batch.candidates.channels
-    boosts = latest * torch.cat([strengths(batch.measures, powers), batch.word_strengths], -1)
-    totals = logits.new_ones(len(logits), len(keys) + 1).scatter_add(
-        1, batch.linked.flatten(1), boosts.flatten(1)
-    )
-    return logits + totals.scatter_add(1, batch.support.items, wish.weights[..., links.ITSELF])[:, :-1].log()
+    sources, linking = batch.sources, batch.linking
+    own = torch.cat([strengths(sources.measures, powers), sources.word_strengths], -1)
+    boosts = wish.weights[:, -linking.shape[1] :] @ sources.channels * functional.embedding(linking, own)
+    totals = logits.new_ones(len(logits), len(keys) + 1)
+    totals.scatter_add_(1, functional.embedding(linking, sources.targets).flatten(1), boosts.flatten(1))
+    totals.scatter_add_(1, batch.support.items, wish.weights[..., links.ITSELF])
+    return logits + totals[:, :-1].log()
 
 
 def ranking_loss(batch: FoldBatch, logits: Tensor) -> Tensor:

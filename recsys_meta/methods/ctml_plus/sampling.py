@@ -53,10 +53,11 @@ class CatalogueSampler:
         """counts [items]: the more an item is rated, the more often it is drawn."""
         self.chances = (counts + 1) / (counts + 1).sum()
         self.totals = self.chances.cumsum()[:-1]
+        self.is_whole = len(counts) <= WHOLE_CATALOGUE
 
     def sample(self, needed: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Rows, and the log of each one's chance of being there. Weighted so, sums over them are unbiased."""
-        if len(self.chances) <= WHOLE_CATALOGUE:
+        if self.is_whole:
             return np.arange(len(self.chances)), np.zeros(len(self.chances), np.float32)
         own = np.unique(needed[needed != BLANK])
         draws = DRAWS + -len(own) % SAMPLE_STEP
