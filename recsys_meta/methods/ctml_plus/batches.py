@@ -12,11 +12,12 @@ from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.features import MISSING
 from recsys_meta.data.history import History
 from recsys_meta.devices import own_share
-from recsys_meta.inference.links import CHANNELS
+from recsys_meta.inference.links import CHANNELS, Links
 from recsys_meta.inference.trends import FEATURES, trend_features
 from recsys_meta.methods.ctml_plus.episodes import NONE, Episodes, LastingEpisodes, NextEpisodes
 from recsys_meta.methods.ctml_plus.folds import Fold, Folds, fullness
 from recsys_meta.methods.ctml_plus.interactions import Interactions, nearest
+from recsys_meta.methods.ctml_plus.links import MeasuredLinks
 from recsys_meta.methods.ctml_plus.memory import LINKING_EVENTS
 from recsys_meta.methods.ctml_plus.sampling import LONG, SAMPLE_STEP, SHORT, CatalogueSampler
 
@@ -39,12 +40,12 @@ class Candidates(NamedTuple):
     trends: Any  # [moments, features, candidates]; there are no moments of lasting taste
 
 
-class Sources(NamedTuple):
-    """The distinct items whose links a batch follows, and their links: by co-occurrence, then by words."""
+class Followed(NamedTuple):
+    """One table's links from a batch's events. They are held once for each source, an item among those."""
 
+    sources: Any  # [users, latest events]
     targets: Any  # [sources, links]; one past the last candidate stands for an item that is none
-    measures: Any  # float16 [sources, measures, links by co-occurrence]
-    word_strengths: Any  # [sources, links by words]
+    values: Any  # [sources, links] of strengths, or [sources, measures, links] from which those are learned
     channels: Any  # [link channels, links]: which channel each link is in
 
 
@@ -52,9 +53,8 @@ class FoldBatch(NamedTuple):
     """Arrays when drawn, then tensors. Items are named by their place among the candidates."""
 
     candidates: Candidates
-    sources: Sources
+    links: list[Followed]  # by co-occurrence, and then any by words
     support: History[Any]
-    linking: Any  # [users, latest events]: their places among the sources
     kind: Any  # [users]
     moment: Any  # [users]
     may_list: Any  # [users, candidates]
@@ -96,8 +96,9 @@ class CrossFittedBatches:
         random = np.random.default_rng([self.config.seed, number])
         for step in range(number * self.steps, (number + 1) * self.steps):
             drawn = self.draw(step, random)
-            candidates, sources, *rest = tree_map(lambda array: torch.from_numpy(array).to(self.device), drawn)
-            yield FoldBatch(candidates, sources, *tree_map(own_share, rest))
+            candidates, links, *rest = tree_map(lambda array: torch.from_numpy(array).to(self.device), drawn)
+            links = [each._replace(sources=own_share(each.sources)) for each in links]
+            yield FoldBatch(candidates, links, *tree_map(own_share, rest))
 
     def draw(self, step: int, random: np.random.Generator) -> FoldBatch:
         """The two kinds of episode take turns, and so do the folds and widths of each."""
@@ -124,21 +125,26 @@ class CrossFittedBatches:
         rows, log_chances = self.catalogue.sample(np.c_[own, queried, new], random)
         is_hidden = np.isin(rows, fold.left_out.items)
         unknown = is_hidden | (random.random(len(rows)) < HIDDEN_ITEMS * (not source))
-        linking, places = np.unique(own[:, -LINKING_EVENTS:] if source else own, return_inverse=True)
+        counted = np.where(fold.counts[own] > 0, own, BLANK)[:, -LINKING_EVENTS if source else 0 :]
+        links = [self._followed(fold.links, counted, np.where(is_hidden, BLANK, rows))]
+        if fold.content:
+            links.append(self._followed(fold.content.links, own, rows))
         own, queried, new, seen = self._places_among(rows, own, queried, new, seen)
         may_list = np.ones((len(shown), len(rows) + 1), bool)
         may_list[np.arange(len(shown))[:, None], seen] = may_list[:, BLANK] = False
         weights = episodes.weights * np.take_along_axis(may_list, queried, 1) * ~is_hidden[queried]
 
+        known, is_new = self._known(fold, rows, unknown), fold.counts[rows] == 0
         trends = np.empty((0, FEATURES, len(rows)), np.float32)
         if source:
+            _blur(known, np.flatnonzero(is_new & ~is_hidden), random)
             counts = source.counts.at(episodes.clocks, np.where(unknown, BLANK, rows))
             trends = np.ascontiguousarray(trend_features(counts, fold.trends.spans).mT)
         candidates = Candidates(
-            known=self._known(fold, rows, unknown),
+            known=known,
             fields=data.item_fields[np.where(random.random(len(rows)) < HIDDEN_FIELDS, BLANK, rows)],
             log_chances=log_chances,
-            is_new=fold.counts[rows] == 0,
+            is_new=is_new,
             is_hidden=is_hidden,
             trends=trends,
         )
@@ -156,9 +162,8 @@ class CrossFittedBatches:
         )
         return FoldBatch(
             candidates=candidates,
-            sources=self._sources(fold, linking, rows, is_hidden),
+            links=links,
             support=support._replace(items=own.clip(min=0)),
-            linking=places,
             kind=episodes.kind,
             moment=episodes.moment,
             may_list=may_list[:, :BLANK],
@@ -180,17 +185,13 @@ class CrossFittedBatches:
         known[unknown, : len(blank)] = blank
         return known
 
-    def _sources(self, fold: Fold, items: np.ndarray, rows: np.ndarray, is_hidden: np.ndarray) -> Sources:
-        items = np.pad(items, (0, -len(items) % SAMPLE_STEP), constant_values=BLANK)
-        counted = fold.links.rows[np.where(fold.counts[items] > 0, items, BLANK)]
-        [targets] = self._places_among(np.where(is_hidden, BLANK, rows), fold.links.targets[counted])
-        strengths, channels = np.zeros((len(items), 0), np.float32), fold.links.channels
-        if words := fold.content and fold.content.links:
-            targets = np.hstack([targets, *self._places_among(rows, words.targets[words.rows[items]])])
-            strengths, channels = words.strengths[words.rows[items]], np.r_[channels, words.channels]
+    def _followed(self, links: MeasuredLinks | Links, items: np.ndarray, rows: np.ndarray) -> Followed:
+        distinct, sources = np.unique(links.rows[items], return_inverse=True)
+        distinct = np.pad(distinct, (0, -len(distinct) % SAMPLE_STEP), constant_values=BLANK)
+        [targets] = self._places_among(rows, links.targets[distinct])
         targets[targets == BLANK] = len(rows)
-        of_channel = np.eye(CHANNELS, dtype=np.float32)[:, channels]
-        return Sources(targets, fold.links.measures[counted], strengths, of_channel)
+        values = links.strengths if isinstance(links, Links) else links.measures
+        return Followed(sources, targets, values[distinct], np.eye(CHANNELS, dtype="f")[:, links.channels])
 
     def _places_among(self, rows: np.ndarray, *items: np.ndarray) -> list[np.ndarray]:
         """Where each item stands in `rows`, or BLANK. Reusing one table keeps this cheap."""
@@ -198,3 +199,12 @@ class CrossFittedBatches:
         places = [self._places.take(some) for some in items]
         self._places[rows] = BLANK
         return places
+
+
+def _blur(known: np.ndarray, unborn: np.ndarray, random: np.random.Generator) -> None:
+    """Items that came after the cut are the same in every episode, and their guesses would give the hits away.
+
+    So each gets another's difference from their mean as well. Their statistics are all alike, and stay so.
+    """
+    if len(unborn):
+        known[unborn] += random.permutation(known[unborn]) - known[unborn].mean(0)

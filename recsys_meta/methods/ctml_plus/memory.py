@@ -12,14 +12,14 @@ from torch import Tensor, nn
 
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.history import History
-from recsys_meta.inference.links import CHANNELS as LINK_CHANNELS
+from recsys_meta.inference import links
 from recsys_meta.methods.ctml_plus.users import UserSummary, log_amounts, usual_amount
 from recsys_meta.methods.layers import embedding, quiet_linear
 
 MEMORIES, CUE_WIDTH = 4, 24
-CHANNELS = MEMORIES + LINK_CHANNELS
-LINKING_EVENTS = 32  # the latest of a timed history, whose links count
-FIRST_FADING = 0.6, 0.2, 0.04, 0.0, 0.1, 0.25, 0.1, 0.1, 0.0  # of each channel's log weight, by step
+CHANNELS = MEMORIES + links.CHANNELS
+LINKING_EVENTS = 32  # the latest of a timed history, whose companions and successors count
+FIRST_FADING = 0.6, 0.2, 0.04, 0.0, 0.1, 0.25, 0.1, 0.01, 0.0  # of each channel's log weight, by step
 STEPS = 1, 3, 10, 40  # the scales on which an event's place from the end is read
 SECONDS = 10, 200, 3_600, 86_400, 864_000, 8_640_000  # and its age
 STALENESS = 0.001, 0.02, 0.2  # and the trends' age, as shares of the time that the data spans
@@ -58,8 +58,8 @@ class Memory(nn.Module):
             grades + 1 + len(STEPS) + 2 * len(SECONDS) + (self.usual_amount is not None) + 2 * repeats
         )
         rates = torch.block_diag(*(1 / torch.tensor([scales]) for scales in (STEPS, SECONDS, SECONDS)))
-        reach = torch.full((CHANNELS,), float(LINKING_EVENTS))
-        reach[:MEMORIES] = reach[-1] = torch.inf
+        reach = torch.full((CHANNELS,), torch.inf)
+        reach[[MEMORIES + links.COMPANION, MEMORIES + links.SUCCESSOR]] = LINKING_EVENTS
         self.register_buffer("rates", -rates, persistent=False)
         self.register_buffer("reach", reach, persistent=False)
         self.kinds = embedding(len(data.kinds) + 1, CUE_WIDTH + CHANNELS) if data.kinds else None

@@ -66,11 +66,11 @@ def candidate_logits(batch: FoldBatch, wish: Wish, keys: Tensor, powers: Tensor)
         logits = torch.addmm(
             logits, (moment[..., None] * wish.query[:, None, width:]).flatten(1), trends.flatten(0, 1)
         )
-    sources, linking = batch.sources, batch.linking
-    own = torch.cat([strengths(sources.measures, powers), sources.word_strengths], -1)
-    boosts = wish.weights[:, -linking.shape[1] :] @ sources.channels * functional.embedding(linking, own)
     totals = logits.new_ones(len(logits), len(keys) + 1)
-    totals.scatter_add_(1, functional.embedding(linking, sources.targets).flatten(1), boosts.flatten(1))
+    for sources, targets, values, channels in batch.links:
+        own = functional.embedding(sources, values if values.dim() == 2 else strengths(values, powers))
+        boosts = wish.weights[:, -sources.shape[1] :] @ channels * own
+        totals.scatter_add_(1, functional.embedding(sources, targets).flatten(1), boosts.flatten(1))
     totals.scatter_add_(1, batch.support.items, wish.weights[..., links.ITSELF])
     return logits + totals[:, :-1].log()
 
@@ -81,14 +81,15 @@ def ranking_loss(batch: FoldBatch, logits: Tensor) -> Tensor:
     logits = torch.where(batch.may_list, logits - candidates.log_chances, NEVER)
     if not batch.follows_cut:
         return _surprise(logits, batch.query_items, batch.query_weights, LASTING_FOCUS)
-    known = _surprise(
-        logits + NEVER * candidates.is_hidden, batch.query_items, batch.query_weights, NEXT_FOCUS
+    # In lasting taste every like counts alike, as it does in a list. Of what comes next, long queries count less.
+    of_known, of_new = (
+        weights / (weights.sum(1, keepdim=True) + 2).sqrt() for weights in (batch.query_weights, batch.new_weights)
     )
-    new = _surprise(logits + NEVER * ~candidates.is_new, batch.new_items, batch.new_weights, 0)
+    known = _surprise(logits + NEVER * candidates.is_hidden, batch.query_items, of_known, NEXT_FOCUS)
+    new = _surprise(logits + NEVER * ~candidates.is_new, batch.new_items, of_new, 0)
     return known + NEW_WEIGHT * new
 
 
 def _surprise(logits: Tensor, items: Tensor, weights: Tensor, focus: float) -> Tensor:
     log_chances = logits.log_softmax(1).gather(1, items)
-    weights = weights / (weights.sum(1, keepdim=True) + 2).sqrt()
     return weighted_mean(-log_chances, weights * (focus * log_chances.detach()).exp())
