@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -13,7 +13,7 @@ from benchmarks import workloads
 from benchmarks.harness import print_table, race
 from benchmarks.peers import Implicit, LensKit
 from recsys_meta import Recommender
-from recsys_meta.data.history import stack
+from recsys_meta.inference.histories import stack
 from recsys_meta.inference.ranking import Eligible, top
 from recsys_meta.inference.request import Request
 from recsys_meta.methods import DEFAULT_METHOD
@@ -56,9 +56,6 @@ def compare(name: str, model: Recommender, clock: Clock) -> None:
         "implicit, rows in and out": each(lambda ratings: fold_in(0, ratings), matrices),
     }
     if small:
-        unfused = model.with_items()
-        unfused._lists._fused = cache(lambda: None)
-        singles["recsys-meta, step by step"] = each(lambda user: unfused.recommend(user, K).item_ids)
         lenskit = LensKit(data)
         singles["LensKit"] = each(lambda user: lenskit.recommend(user, K))
     batches = {
@@ -104,15 +101,13 @@ def check_index(name: str, model: Recommender, clock: Clock) -> None:
 def compare_adaptations(name: str, clock: Clock) -> None:
     model = Recommender.load(workloads.model(name, "ctml"))
     scorer, rows = model.scorer, []
-    users = [
-        model._lists.histories.read(user).history for user in workloads.users(workloads.dataset(name), 64)
-    ]
+    users = [model._lists.histories.read(user) for user in workloads.users(workloads.dataset(name), 64)]
 
     def adapt(supports: list[Any], rehearsed: bool) -> object:
         return [scorer.adapt(support, rehearsed) for support in supports]
 
     for work, supports in (
-        ("one user", users),
+        ("one user", [user.history for user in users]),
         ("batch", [stack(users)]),
     ):
         ways = {"shortcut": partial(adapt, supports, False), "rehearsal": partial(adapt, supports, True)}

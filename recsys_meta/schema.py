@@ -111,8 +111,8 @@ class Manifest(Record):
     notes: tuple[str, ...] = ()  # what was decided on the user's behalf
 
 
-def is_negative(kind: str | None, amount: float | None, kinds: Iterable[EventKind]) -> bool:
-    """Whether an event speaks against its item. A kind that `kinds` lacks does if its name is a usual one."""
+def is_negative(kind: str | None, kinds: Iterable[EventKind]) -> bool:
+    """Whether a kind speaks against its item. One that `kinds` lacks does if its name is a usual one."""
     name = kind_name(kind or "")
     known = (each.negative for each in kinds if each.name == name)
-    return (amount or 0) < 0 or next(known, bool(NEGATIVE.search(name)))
+    return next(known, bool(NEGATIVE.search(name)))

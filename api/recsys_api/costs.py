@@ -19,7 +19,7 @@ RATED = 1 / 2_000  # to predict the rating of one item of the catalogue
 
 def of_list(request: Request, catalogue_size: int) -> float:
     """Its ratings and ids are lists, as a body gives them. A known user's history is read already."""
-    events = known.history.items.size // 2 if type(known := request.ratings) is User else len(request.ratings)
+    events = len(known.events) // 2 if type(known := request.ratings) is User else len(request.ratings)
     cost: float = 1 + events * EVENT + request.k * ITEM
     if request.exclude:
         cost += len(request.exclude) * ID  # type: ignore[arg-type]

@@ -23,7 +23,7 @@ from recsys_api.service import Service
 log = logging.getLogger(__name__)
 
 REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
-METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"}
+METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
 PREFLIGHT = {
     "Access-Control-Allow-Methods": "GET, POST",
     "Access-Control-Allow-Headers": "Authorization, Content-Type, X-Request-ID",

@@ -4,9 +4,10 @@ import asyncio
 import time
 import timeit
 from collections.abc import Awaitable, Callable, Sequence
+from functools import cache
 
+import msgspec
 from fastapi import Response
-from pydantic_core import to_json
 
 from recsys_api import costs
 from recsys_api.lanes import Lanes, Result
@@ -28,10 +29,16 @@ class AnswerResponse(Response):
         self.init_headers()
 
 
+@cache
+def _item_type(*columns: str) -> type[msgspec.Struct]:
+    """Written as a dict would be, and built in a fifth of the time."""
+    return msgspec.defstruct("Item", columns, gc=False)
+
+
 class ServedModel:
     def __init__(self, name: str, version: int, recommender: Recommender, lanes: Lanes) -> None:
         self.name, self.version, self.recommender, self._lanes = name, version, recommender, lanes
-        self.dataset, self._size = recommender.card.dataset, len(recommender.catalogue)
+        self.dataset = recommender.card.dataset
         # Timing it also warms it up, and proves that it answers before it gets a request.
         self.quick = (
             min(timeit.repeat(recommender.recommend, timer=time.thread_time, repeat=3, number=1)) < QUICK
@@ -40,15 +47,16 @@ class ServedModel:
         self._draining: asyncio.Task[None] | None = None
 
     def reply(self, answer: Answer, name: str = "items") -> AnswerResponse:
+        columns = answer.columns
         content = {
             "model": self.name,
             "version": self.version,
             "personalized": answer.personalized,
             "unknown_items": answer.unknown_items,
             "unknown_events": answer.unknown_events,
-            name: answer.items,
+            name: list(map(_item_type(*columns), *columns.values())),
         }
-        reply = AnswerResponse(to_json(content, inf_nan_mode="null"))
+        reply = AnswerResponse(msgspec.json.encode(content))
         reply.answer = answer
         return reply
 
@@ -58,7 +66,7 @@ class ServedModel:
 
     def recommend(self, request: Request) -> Awaitable[AnswerResponse]:
         """Cheap requests that arrive together are answered in one pass."""
-        if (cost := costs.of_list(request, self._size)) > costs.BATCHED:
+        if (cost := costs.of_list(request, len(self.recommender.catalogue))) > costs.BATCHED:
             return self._lanes.run(cost, lambda: self._reply(request))
         loop = asyncio.get_running_loop()
         future = loop.create_future()

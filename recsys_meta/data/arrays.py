@@ -27,9 +27,8 @@ class Taste(NamedTuple, Generic[Array]):
     query: Array | None = None  # float32 [users, key width]
     linked: Array | None = None  # int64 [users, links]: catalogue rows, which may repeat or be BLANK
     boosts: Array | None = None  # float32 [users, links]
-    event_weights: Array | None = (
-        None  # float32 [users, events, channels]: in place of those two, for `Links`
-    )
+    # float32 [users, events, channels]. In place of `boosts`; `linked` are then the events' items.
+    event_weights: Array | None = None
 
     def select(self: "Taste[Any]", users: Any) -> "Taste":
         return Taste(*(None if part is None else part[users] for part in self))

@@ -1,6 +1,6 @@
 """What users did, in order: the one form in which training, evaluation and serving hand it to a method."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Generic, NamedTuple
 
@@ -74,25 +74,6 @@ def _unknown(users: int, events: int) -> dict[str, np.ndarray]:
         "now": np.full(users, np.inf),
         "repeats": np.zeros(users, np.float32),
     }
-
-
-def stack(histories: Sequence[History]) -> History:
-    """Histories of one user each, as one."""
-    if len(histories) == 1:
-        return histories[0]
-    widths = [history.items.size for history in histories]
-    if min(widths) == max(widths):
-        return History(*map(np.concatenate, zip(*histories, strict=True)))
-    filled = np.arange(max(widths)) < np.array(widths)[:, None]
-
-    def joined(name: str, parts: Sequence[np.ndarray]) -> np.ndarray:
-        if name not in PADDING:
-            return np.concatenate(parts)
-        column = np.full(filled.shape, PADDING[name], parts[0].dtype)
-        column[filled] = np.concatenate(parts, 1)[0]
-        return column
-
-    return History(*map(joined, History._fields, zip(*histories, strict=True)))
 
 
 def followed_by(history: History, items: np.ndarray, rating: float) -> History:

@@ -19,9 +19,9 @@ from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.episodes import Episodes
 from recsys_meta.data.features import Vocabulary
-from recsys_meta.data.history import History, stack
+from recsys_meta.data.history import History
 from recsys_meta.errors import UserError
-from recsys_meta.inference.histories import HistoryReader
+from recsys_meta.inference.histories import HistoryReader, User, stack
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.metrics.formulas import owners
 from recsys_meta.metrics.report import NO_USERS, Report, report_on
@@ -102,7 +102,7 @@ def evaluate_episodes(
 
 def _read(
     model: Recommender, reader: HistoryReader, episode: PostedEpisode, at: int
-) -> tuple[History, dict[str, float]]:
+) -> tuple[User, dict[str, float]]:
     try:
         support, query = (
             {
@@ -117,8 +117,8 @@ def _read(
         raise UserError(
             f"episode {at} has item {both[0]!r} in its support and its query: keep one", "episodes"
         )
-    history, codebook = reader.read(support).history, model.held_out.codebook
-    return history._replace(profile=np.array([_profile(codebook.user_vocabulary, episode.profile)])), query
+    profile = np.array(_profile(model.held_out.codebook.user_vocabulary, episode.profile), np.int64)
+    return reader.read(support)._replace(profile=profile), query
 
 
 def _profile(vocabulary: Vocabulary, given: dict[str, Any]) -> list[int]:

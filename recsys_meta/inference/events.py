@@ -1,6 +1,6 @@
 """Reads the events that a caller gives, in any of their forms, and checks them against a dataset."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -25,7 +25,7 @@ from recsys_meta.schema import (
 
 LATEST_TIME = 1e11  # seconds: a larger number is a time in milliseconds
 
-# Item id as given, rating, seconds since 1970, code of the kind, amount. What was not given is NaN or PLAIN.
+# Item, rating, seconds since 1970, code of the kind, amount. What was not given is NaN or PLAIN.
 Event = tuple[Any, float, float, int, float]
 
 
@@ -36,8 +36,13 @@ class EventReader:
         self._codes = {kind.name: code for code, kind in enumerate(dataset.kinds, 1)}
         self.kind = lru_cache(256)(self._look_up)
 
-    def read(self, entries: Any) -> tuple[list[Event], list[str]]:
-        """The events in the order given, and the kinds among them that the dataset lacks."""
+    def read(
+        self, entries: Any, name: Callable[[Any], Any] = lambda item_id: item_id
+    ) -> tuple[list[Event], list[str]]:
+        """The events in the order given, and the kinds among them that the dataset lacks.
+
+        `name` turns an item id, as it was given, into what the event holds.
+        """
         events: list[Event] = []
         unseen: dict[str, None] = {}
         low, high = self._low, self._high
@@ -55,7 +60,7 @@ class EventReader:
                         unseen[str(kind)] = None
                     if rating is None or self._scale is None:
                         rating = self._unrated(item_id, rating, negative or amount < 0)
-                        events.append((item_id, rating, time, code, amount))
+                        events.append((name(item_id), rating, time, code, amount))
                         continue
             elif isinstance(entry, tuple | list) and len(entry) == 2:
                 item_id, rating = entry
@@ -63,7 +68,7 @@ class EventReader:
                 item_id, rating = entry, high
             if not isinstance(rating, NUMBERS) or not low <= rating <= high:
                 rating = self._unrated(item_id, rating, None)
-            events.append((item_id, rating, time, code, amount))
+            events.append((name(item_id), rating, time, code, amount))
         return events, list(unseen)
 
     def _unrated(self, item_id: Any, rating: Any, negative: bool | None) -> float:
@@ -80,7 +85,7 @@ class EventReader:
 
     def _look_up(self, kind: str | None) -> tuple[int, bool]:
         """Its code, and whether it is negative."""
-        return self._codes.get(kind_name(kind or ""), PLAIN), is_negative(kind, None, self._kinds)
+        return self._codes.get(kind_name(kind or ""), PLAIN), is_negative(kind, self._kinds)
 
 
 def read_time(value: Any, field: str) -> float:

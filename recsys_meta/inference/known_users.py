@@ -10,18 +10,18 @@ import pyarrow.compute as pc
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.episodes import is_liked
-from recsys_meta.data.history import History, last_of_each
+from recsys_meta.data.history import last_of_each
 from recsys_meta.data.scales import converted, ends
 from recsys_meta.data.user_index import UserIndex, normal_id
 from recsys_meta.inference.answer import Answer
 from recsys_meta.inference.events import EventReader, read_time
-from recsys_meta.inference.histories import LATEST_EVENTS, User, narrow
+from recsys_meta.inference.histories import ITEM, KIND, LATEST_EVENTS, SIZE, TIME, VALUE, User, narrow
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.inference.request import ItemId, Time
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, PLAIN, RATING, TIMESTAMP
 
-# The columns of a user's events. Items and kinds are the model's codes, and ratings are on its scale.
-ITEM, VALUE, TIME, KIND, SIZE, SOURCE, HAS_STARS = range(7)
+# Two more columns of a user's events. Items and kinds are the model's codes, and ratings are on its scale.
+SOURCE, HAS_STARS = 5, 6
 # Their sources: the dataset, a posted event, or a bare rating with no time of its own.
 FILED, POSTED, RATED = range(3)
 NO_EVENTS = np.empty((0, 7))
@@ -101,12 +101,11 @@ class KnownUsers:
 
     def for_model(self, past: Past, repeats: bool) -> User:
         if repeats not in past.read:
-            history, hidden = narrow(_as_history(past.events, repeats), self.model.scorer.codebook, False)
-            if history.items.size > MOST_READ:
-                history = history.keep(slice(-MOST_READ, None))
-            if np.isnan(history.times[0, 0]):  # in catalogue order, as ratings without times are read
-                history = history.keep(np.argsort(history.items[0], kind="stable"))
-            past.read[repeats] = User(history, hidden, past.unknown_items, past.unknown_events)
+            events, hidden = narrow(_dated(past.events), self.model.scorer.codebook, repeats)
+            events = events[-MOST_READ:]
+            if np.isnan(events[:1, TIME]).any():  # in catalogue order, as ratings without times are read
+                events = events[np.argsort(events[:, ITEM], kind="stable")]
+            past.read[repeats] = User(events, hidden, repeats, past.unknown_items, past.unknown_events)
         return past.read[repeats]
 
     def stored(self, columns: Sequence[Sequence[Any]]) -> Past:
@@ -184,22 +183,11 @@ def _replaced(events: np.ndarray, new: np.ndarray) -> np.ndarray:
     return replaced
 
 
-def _as_history(events: np.ndarray, repeats: bool) -> History:
-    """Without a time from a client or the dataset, it has none. Beside those, undated events come first."""
-    if not len(events):
-        events = np.array([[BLANK, 0, np.nan, PLAIN, np.nan, FILED, 0]])
-    columns = events.T[:, None]
-    times, undated = columns[TIME].copy(), np.isnan(columns[TIME])
-    if (undated | (columns[SOURCE] == RATED)).all():
-        times[:] = np.nan
-    elif undated[0, 0]:
-        times[undated] = np.nanmin(times) - DAY
-    return History.of(
-        columns[ITEM].astype(np.int64),
-        columns[VALUE].astype(np.float32),
-        None,
-        times=times,
-        kinds=columns[KIND].astype(np.int64),
-        amounts=columns[SIZE].astype(np.float32),
-        repeats=np.array([repeats], np.float32),
-    )
+def _dated(events: np.ndarray) -> np.ndarray:
+    """Without a time from a client or the dataset, none has one. Beside those, undated events come first."""
+    dated, undated = events[:, :SOURCE].copy(), np.isnan(events[:, TIME])
+    if (undated | (events[:, SOURCE] == RATED)).all():
+        dated[:, TIME] = np.nan
+    elif undated[0]:
+        dated[undated, TIME] = np.nanmin(dated[:, TIME]) - DAY
+    return dated

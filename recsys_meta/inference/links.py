@@ -1,7 +1,9 @@
 """Item-to-item links: each event of a history boosts the items that its own item links to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from recsys_meta.data.arrays import Taste
 # A link's channel says which of its event's weights scales it.
 COMPANION, SUCCESSOR, ALIKE, NEW_ALIKE, ITSELF = range(5)
 CHANNELS = 5
+FEW_EVENTS = 32  # of more, it pays to pass over those that weigh nothing
 
 
 @dataclass(frozen=True)
@@ -20,14 +23,30 @@ class Links:
     channels: np.ndarray  # int64 [links]
 
 
-def follow(taste: Taste, items: np.ndarray, tables: Sequence[Links]) -> Taste:
-    """The same users with `linked` and `boosts`, from their events' items [users, events] and weights."""
-    assert taste.event_weights is not None
-    linked, boosts = [items], [taste.event_weights[..., ITSELF]]
+class Boosts(NamedTuple):
+    """Of some events of a batch of users."""
+
+    users: np.ndarray  # [events, 1]: whose each is
+    rows: np.ndarray  # [events, links]: the catalogue rows that it boosts, or BLANK
+    amounts: np.ndarray  # [events, links]
+
+
+def follow(taste: Taste, tables: Sequence[Links]) -> Iterator[Boosts]:
+    """Each event's boost of its own item, and then those through each table."""
+    assert taste.linked is not None and taste.event_weights is not None
+    items, weights = taste.linked.ravel(), taste.event_weights.reshape(-1, CHANNELS)
+    users = np.arange(len(taste.linked)).repeat(taste.linked.shape[1])[:, None]
+    yield Boosts(users, items[:, None], weights[:, ITSELF, None])
     for links in tables:
-        rows = links.rows[items]
-        linked.append(links.targets[rows].reshape(len(items), -1))
-        boosts.append(
-            (taste.event_weights[..., links.channels] * links.strengths[rows]).reshape(len(items), -1)
-        )
-    return Taste(taste.state, taste.query, np.hstack(linked), np.hstack(boosts))
+        of_link, is_used = _channels(links.channels.tobytes())
+        events = (weights @ is_used).nonzero()[0] if taste.linked.shape[1] > FEW_EVENTS else slice(None)
+        rows = links.rows.take(items[events])
+        amounts = (weights[events] @ of_link) * links.strengths.take(rows, 0)
+        yield Boosts(users[events], links.targets.take(rows, 0), amounts)
+
+
+@lru_cache
+def _channels(channels: bytes) -> tuple[np.ndarray, np.ndarray]:
+    """[CHANNELS, links]: which channel each link is in, and [CHANNELS]: whether any is."""
+    of_link = np.eye(CHANNELS, dtype=np.float32).take(np.frombuffer(channels, np.int64), 1)
+    return of_link, of_link.max(1, initial=0)

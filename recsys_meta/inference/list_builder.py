@@ -4,29 +4,24 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from recsys_meta.data.arrays import BLANK
-from recsys_meta.data.history import EVENTS_AT_ONCE, stack
+from recsys_meta.data.history import EVENTS_AT_ONCE
 from recsys_meta.errors import UserError
 from recsys_meta.inference.answer import Answer
 from recsys_meta.inference.catalogue import Catalogue
 from recsys_meta.inference.explain import explain
-from recsys_meta.inference.histories import HistoryReader, User
-from recsys_meta.inference.liking import liked_first, recommend
+from recsys_meta.inference.histories import HistoryReader, User, stack
+from recsys_meta.inference.liking import recommend
 from recsys_meta.inference.predictions import Predictions
 from recsys_meta.inference.ranking import Eligible, Ranked, check_rateable
 from recsys_meta.inference.request import Request
-from recsys_meta.inference.runtime import OnnxSteps
 from recsys_meta.inference.scorer import Scorer
 from recsys_meta.inference.similarity import Similarity, diversify
 from recsys_meta.schema import Manifest
-
-if TYPE_CHECKING:
-    from recsys_meta.inference.fused_graph import FusedGraph
 
 USERS_AT_ONCE = 32  # their scores then stay in the processor's cache
 SCORES_AT_ONCE = 2**23
@@ -43,7 +38,7 @@ class CheckedRequest:
     def kind(self) -> tuple[object, ...]:
         """Requests of one kind can share a pass."""
         request = self.request
-        length = (self.user.history.items.size >> 5).bit_length()  # keeps the padding short
+        length = (len(self.user.events) >> 5).bit_length()  # keeps the padding short
         few_to_rate = self.by_rating and self.eligible.allowed is not None  # is best done alone
         alone = few_to_rate and id(self)
         return length, request.k, request.diversity > 0, request.adaptation, self.by_rating, alone
@@ -53,7 +48,6 @@ class ListBuilder:
     def __init__(self, scorer: Scorer, catalogue: Catalogue, dataset: Manifest) -> None:
         self.scorer, self.catalogue, self.similarity = scorer, catalogue, Similarity(scorer, catalogue)
         self.histories = HistoryReader(dataset, catalogue, scorer.codebook)
-        self._fused = cache(partial(_fuse, scorer))  # copies with other trends share it
 
     def answer_one(self, request: Request) -> Answer:
         return self._answer([self._check(request)])[0]
@@ -75,7 +69,7 @@ class ListBuilder:
                 continue
             waiting = kinds[kind := checked.kind()]
             waiting[place] = checked
-            if len(waiting) >= most_users or len(waiting) * checked.user.history.items.size >= EVENTS_AT_ONCE:
+            if len(waiting) >= most_users or len(waiting) * len(checked.user.events) >= EVENTS_AT_ONCE:
                 answer(kinds.pop(kind))
         for waiting in kinds.values():
             answer(waiting)
@@ -87,7 +81,7 @@ class ListBuilder:
         user = self.histories.read(request.ratings, request.profile, request.now, request.repeats)
         hidden = user.hidden
         if request.exclude is not None:
-            hidden = np.array([*hidden, *self.catalogue.rows_of(request.exclude, "exclude")], int)
+            hidden = [*hidden, *self.catalogue.rows_of(request.exclude, "exclude")]
         allowed = self.catalogue.allowed(request.only, request.where)
         by_rating = request.sort == "rating" or self.scorer.items.keys is None
         if by_rating:
@@ -115,23 +109,16 @@ class ListBuilder:
 
     def _lists(self, batch: Sequence[CheckedRequest]) -> tuple[Ranked, Predictions | None]:
         request, by_rating, scorer = batch[0].request, batch[0].by_rating, self.scorer
-        support, eligible = stack([each.user.history for each in batch]), [each.eligible for each in batch]
-        if not (request.diversity or request.rehearsed or by_rating) and (fused := self._fused()):
-
-            def find(users: Any, depth: int) -> tuple[Ranked, Predictions | None]:
-                if users is None:
-                    return fused(scorer, support, eligible, depth)
-                return fused(scorer, support.select(users), [eligible[at] for at in users], depth)
-
-            return liked_first(find, request.k, scorer.codebook)
-        taste = scorer.adapt(support, request.rehearsed)
+        taste = scorer.adapt(stack([each.user for each in batch]), request.rehearsed)
+        eligible = [each.eligible for each in batch]
+        ranked, figures = recommend(
+            scorer, taste, eligible, max(POOL, request.k) if request.diversity else request.k, by_rating
+        )
         if request.diversity:
-            ranked = self._diversified(
-                batch, recommend(scorer, taste, eligible, max(POOL, request.k), by_rating)
-            )
-        else:
-            ranked = recommend(scorer, taste, eligible, request.k, by_rating)
-        return ranked, scorer.predict(taste, ranked.rows) if scorer.codebook.scale else None
+            ranked, figures = self._diversified(batch, ranked), None
+        if scorer.codebook.scale and not figures:
+            figures = scorer.predict(taste, ranked.rows)
+        return ranked, figures
 
     def _diversified(self, batch: Sequence[CheckedRequest], pools: Ranked) -> Ranked:
         """A longer list starts with the shorter one, unless it is sorted by rating."""
@@ -147,11 +134,3 @@ class ListBuilder:
                 lists.rows[place, : len(chosen)] = rows[chosen]
                 lists.scores[place, : len(chosen)] = scores[chosen]
         return lists
-
-
-def _fuse(scorer: Scorer) -> "FusedGraph | None":
-    if scorer.index or scorer.items.keys is None or not isinstance(scorer.steps, OnnxSteps):
-        return None
-    from recsys_meta.inference.fused_graph import FusedGraph  # onnx is slow to import
-
-    return FusedGraph(scorer)

@@ -13,11 +13,13 @@ MOST_RATED = 2_000_000  # items that are ordered by predicted rating for one use
 FEW = 1 / 8  # of the catalogue: scoring so few rows alone beats scoring all
 PENALTY = np.array([-np.inf, 0], np.float32)  # by whether an item is allowed
 
+Rows = Sequence[int] | np.ndarray  # of the catalogue, or BLANK
+
 
 class Eligible(NamedTuple):
     """What one user may be given."""
 
-    hidden: np.ndarray  # catalogue rows, or BLANK
+    hidden: Rows
     allowed: np.ndarray | None  # bool [items]; None for all
 
 
@@ -47,23 +49,25 @@ def top(scorer: Scorer, taste: Taste, eligible: Sequence[Eligible], k: int, by_r
     ):
         return top_of(scorer, taste, np.flatnonzero(allowed), hidden, k, by_rating)
     scores = scorer.rate(taste) if by_rating else scorer.rank(taste)
-    return best(scores + penalties(eligible, scorer.item_count)[:, :BLANK], k)
+    users = np.arange(len(eligible)).repeat([len(own.hidden) for own in eligible])
+    rows = np.concatenate([own.hidden for own in eligible], dtype=np.int64, casting="unsafe")
+    scores[users[rows != BLANK], rows[rows != BLANK]] = -np.inf
+    if any(own.allowed is not None for own in eligible):
+        _keep_allowed(scores, [own.allowed for own in eligible])
+    return best(scores, k)
 
 
-def penalties(eligible: Sequence[Eligible], item_count: int) -> np.ndarray:
-    """[users, items + 1]: -inf for what a user may not be given and for BLANK, else 0."""
-    table = np.zeros((len(eligible), item_count + 1), np.float32)
-    for user, (hidden, allowed) in enumerate(eligible):
-        if allowed is not None:
-            table[user, :BLANK] = PENALTY.take(allowed)
-        table[user].put(hidden, -np.inf)
-    table[:, BLANK] = -np.inf
-    return table
+def _keep_allowed(scores: np.ndarray, masks: Sequence[np.ndarray | None]) -> None:
+    """Users mostly share their filter."""
+    penalties: dict[int, np.ndarray] = {}
+    for own, mask in zip(scores, masks, strict=True):
+        if mask is not None:
+            if id(mask) not in penalties:
+                penalties[id(mask)] = PENALTY.take(mask)
+            own += penalties[id(mask)]
 
 
-def top_of(
-    scorer: Scorer, taste: Taste, rows: np.ndarray, hidden: np.ndarray, k: int, by_rating: bool
-) -> Ranked:
+def top_of(scorer: Scorer, taste: Taste, rows: np.ndarray, hidden: Rows, k: int, by_rating: bool) -> Ranked:
     """For one user, among these ascending rows."""
     if not len(rows):
         return Ranked(np.array([[BLANK]]), np.array([[-np.inf]]))
@@ -79,10 +83,13 @@ def best(scores: np.ndarray, k: int) -> Ranked:
     users, count = scores.shape
     k = min(k, count)
     reached = scores >= np.partition(scores, count - k)[:, count - k, None]
-    places = np.flatnonzero(reached) % count
-    if len(places) > users * k:  # a tie at the cut
+    places = reached.ravel().nonzero()[0]
+    user = np.arange(users)[:, None]
+    if len(places) == users * k:
+        places = places.reshape(users, k) - user * count
+    else:  # a tie at the cut
         tied = zip(scores, map(np.flatnonzero, reached), strict=True)
         places = np.array([found[np.argsort(-own[found], kind="stable")[:k]] for own, found in tied])
-    places, user = places.reshape(users, k), np.arange(users)[:, None]
-    places = places[user, (-scores[user, places]).argsort(kind="stable")]
-    return Ranked(places, scores[user, places])
+    found = scores[user, places]
+    order = (-found).argsort(kind="stable") + user * k
+    return Ranked(places.take(order), found.take(order))

@@ -231,7 +231,7 @@ class Recommender:
         unfamiliar = self.catalogue.mask(() if skipped is None else skipped, "skipped")
         allowed = self.catalogue.allowed(None if among is None else self.catalogue.own_ids(among, "among"))
         askable = ~unfamiliar if allowed is None else allowed & ~unfamiliar
-        askable[user.hidden[user.hidden != BLANK]] = False
+        askable[list(user.hidden)] = False
         skips = np.flatnonzero(unfamiliar) if among is None else None
         rows = Interviewer(self.scorer, self._lists.similarity).ask(user.history, askable, skips, strategy, k)
         return Answer(self.catalogue.names(rows), *user.notes)

@@ -52,7 +52,7 @@ def _search_cells(scorer: Scorer, taste: Taste, eligible: Eligible, k: int) -> R
     wanted = SPARE + k + len(hidden)
     if passing < TOO_FEW + scorer.item_count // 100 + 4 * wanted:
         return top(scorer, taste, [eligible], k, by_rating=False)
-    linked = [] if taste.linked is None else [taste.linked[0]]
+    linked = scorer.boosted(taste)
     rows = np.concatenate([[BLANK], *scorer.index.candidates(taste.query, wanted, allowed), *linked])
     rows.sort()
     rows = rows[1:][rows[1:] > rows[:-1]]  # each once and BLANK never, far quicker than np.unique

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -18,8 +18,9 @@ from recsys_meta.data.history import History
 from recsys_meta.inference import classic
 from recsys_meta.inference.content import Content
 from recsys_meta.inference.ivf import IvfIndex, stored_cells
+from recsys_meta.inference.key_product import KeyProduct
 from recsys_meta.inference.links import Links, follow
-from recsys_meta.inference.patched import MOST_PATCHED, Patched, grown, patch
+from recsys_meta.inference.patched import MOST_PATCHED, grown, patch
 from recsys_meta.inference.predictions import Predictions, RatingDistribution
 from recsys_meta.inference.runtime import OnnxSteps, Steps
 from recsys_meta.inference.together import Together
@@ -57,6 +58,7 @@ class Scorer:
     links: Links | None = None
     content: Content | None = None
     together: Together | None = None
+    _product: KeyProduct = field(default_factory=KeyProduct)  # which copies with the same keys share
 
     @classmethod
     def build(cls, steps: Steps, data: TrainingData) -> Self:
@@ -100,7 +102,7 @@ class Scorer:
         items, vectors = support.items, self.items.vectors.take(support.items, 0)
         if self.trends:
             taste = self.steps.adapt(self.trends.timeline(support), vectors, rehearsed)
-            return taste if taste.event_weights is None else follow(taste, items, self.link_tables)
+            return taste if taste.event_weights is None else taste._replace(linked=items)
         if self.codebook.added_items:
             support = support._replace(items=self._trained_rows(items))
         return self.steps.adapt(support, vectors, rehearsed)
@@ -125,22 +127,30 @@ class Scorer:
         if taste.query is None or self.items.keys is None:
             return self.rate(taste, rows)
         rows_or_blank = None if rows is None else np.concatenate([rows, [BLANK]])
-        keys = self.items.keys if rows_or_blank is None else self.items.keys.take(rows_or_blank, 0)
-        query = taste.query[:, : keys.shape[1]]
-        if isinstance(keys, Patched):
-            scores = np.ascontiguousarray(keys.map(lambda part: part @ query.T).T)
-        else:
-            scores = query @ keys.T
+        keys, width = self.items.keys, self.items.keys.shape[1]
+        query = taste.query[:, :width]
+        scores = self._product(query, keys) if rows is None else query @ keys.take(rows_or_blank, 0).T
         if self.trends:
             features = self.trends.features[slice(len(keys)) if rows_or_blank is None else rows_or_blank]
-            scores += taste.query[:, keys.shape[1] :] @ features.T
+            scores += taste.query[:, width:] @ features.T
         if taste.linked is not None and taste.boosts is not None:
-            places = taste.linked
-            if rows_or_blank is not None:
-                found = rows_or_blank[:-1].searchsorted(places)
-                places = np.where(rows_or_blank[found] == places, found, BLANK)
-            _boost(scores, places, taste.boosts)
+            _add_signed(scores, _places(taste.linked, rows_or_blank), taste.boosts)
+        elif taste.linked is not None:
+            # Flat places are far quicker. BLANK lands in the blank column of the user before.
+            totals = np.ones(scores.size, np.float32)
+            for users, linked, amounts in follow(taste, self.link_tables):
+                places = users * scores.shape[1] + _places(linked, rows_or_blank)
+                np.add.at(totals, places.ravel(), amounts.ravel())
+            scores += np.log(totals, out=totals).reshape(scores.shape)
         return scores[:, :BLANK]
+
+    def boosted(self, taste: Taste) -> list[np.ndarray]:
+        """The catalogue rows that these users' events boost. They may repeat, or be BLANK."""
+        if taste.linked is None:
+            return []
+        if taste.boosts is not None:
+            return [taste.linked.ravel()]
+        return [boosts.rows.ravel() for boosts in follow(taste, self.link_tables)]
 
     def with_items(
         self, rows: np.ndarray, fields: np.ndarray, item_count: int, cells: Sequence[Any] = ()
@@ -257,9 +267,16 @@ def _save_tables(tables: dict[str, np.ndarray], path: Path) -> None:
     shutil.copymode(path.with_name("codebook.json"), path)  # safetensors lets only the owner read it
 
 
-def _boost(scores: np.ndarray, places: np.ndarray, boosts: np.ndarray) -> None:
+def _places(items: np.ndarray, rows_or_blank: np.ndarray | None) -> np.ndarray:
+    """Where the items stand among these ascending rows, by default all, or BLANK."""
+    if rows_or_blank is None:
+        return items
+    found = rows_or_blank[:-1].searchsorted(items)
+    return np.where(rows_or_blank[found] == items, found, BLANK)
+
+
+def _add_signed(scores: np.ndarray, places: np.ndarray, boosts: np.ndarray) -> None:
     """To each linked score add log(1 + the sum of its boosts), mirrored for a negative sum."""
-    # Flat places are far quicker. BLANK lands in the blank column of the user before.
     places = (np.arange(0, scores.size, scores.shape[1])[:, None] + places).ravel()
     totals = np.zeros(scores.size, np.float32)
     np.add.at(totals, places, boosts.ravel())

@@ -60,7 +60,7 @@ def with_stored(
     [(timed,)] = rows.aggregate("count(timestamp) > 0 OR count(*) = 0").fetchall()
     kinds = _with_kind_names(database) if EVENT in wanted else []
     if scale:
-        against = [f"event = '{kind}'" for kind in kinds if is_negative(kind, None, ())]
+        against = [f"event = '{kind}'" for kind in kinds if is_negative(kind, ())]
         against += ["amount < 0"] if AMOUNT in wanted else []
         database.execute(f"""UPDATE stored SET rating = '{scale.low}'::FLOAT
             WHERE rating IS NULL AND ({" OR ".join([*against, "false"])})""")

@@ -24,10 +24,9 @@ class SharpClusters(Clusters):
     """Student's t between directions, raised to a power, so that tasks fall into different clusters."""
 
     def forward(self, embeddings: Tensor) -> Tensor:
-        # Clamped, since the ONNX exporter takes adding less than 1e-8 for adding nothing.
-        directions = embeddings / embeddings.square().sum(-1, keepdim=True).clamp_min(TINY).sqrt()
-        cosines = directions @ nn.functional.normalize(self.centroids).T
-        return (-SHARPNESS * (3 - 2 * cosines).log()).softmax(-1)
+        directions = embeddings / embeddings.norm(dim=-1, keepdim=True).clamp_min(TINY**0.5)
+        kernel = directions @ (-2 * nn.functional.normalize(self.centroids).T) + 3  # 1 + distance²
+        return (-SHARPNESS * kernel.log()).softmax(-1)
 
 
 class Shortcut(nn.Sequential):

@@ -11,8 +11,7 @@ import pyarrow as pa
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.event_log import EventLog
-from recsys_meta.data.history import History, stack
-from recsys_meta.inference.histories import MOST_EVENTS, narrow
+from recsys_meta.inference.histories import MOST_EVENTS, User, narrow, stack
 from recsys_meta.inference.liking import recommend
 from recsys_meta.inference.ranking import Eligible
 from recsys_meta.inference.scorer import Scorer
@@ -167,25 +166,18 @@ class Backtest:
             places = np.flatnonzero(turns == turn)
             places = places[np.argsort(lengths[places], kind="stable")]
             for some in np.split(places, range(size, len(places), size)):
-                histories = (self._history(cases[at], profiles, group == "again") for at in some)
-                supports, hidden = zip(
-                    *(narrow(history, scorer.codebook) for history in histories), strict=True
-                )
-                eligible = [Eligible(rows, self.is_new if group == "new_items" else None) for rows in hidden]
-                rows, scores = recommend(scorer, scorer.adapt(stack(supports)), eligible, TOP)
+                users = [self._user(cases[at], scorer, profiles, group == "again") for at in some]
+                eligible = [
+                    Eligible(user.hidden, self.is_new if group == "new_items" else None) for user in users
+                ]
+                (rows, scores), _ = recommend(scorer, scorer.adapt(stack(users)), eligible, TOP)
                 lists[some, : rows.shape[1]] = np.where(scores > -np.inf, rows, BLANK)
         return lists
 
-    def _history(self, case: Case, profiles: np.ndarray, repeats: bool) -> History:
+    def _user(self, case: Case, scorer: Scorer, profiles: np.ndarray, repeats: bool) -> User:
         log = self.log
-        rows = None, slice(max(log.offsets[case.user], case.stop - MOST_EVENTS // 10), case.stop)
-        return History.of(
-            log.items[rows].astype(np.int64),
-            log.ratings[rows],
-            profiles[None, case.user],
-            times=log.times[rows],
-            kinds=log.kinds[rows],
-            amounts=log.amounts[rows],
-            now=log.times[None, case.stop],
-            repeats=np.full(1, repeats, np.float32),
-        )
+        rows = slice(max(log.offsets[case.user], case.stop - MOST_EVENTS // 10), case.stop)
+        columns = log.items, log.ratings, log.times, log.kinds, log.amounts
+        events = np.array([column[rows] for column in columns], float).T
+        read = narrow(events, scorer.codebook, repeats)
+        return User(*read, repeats, [], [], profiles[case.user], log.times[case.stop])

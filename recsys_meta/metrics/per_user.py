@@ -178,6 +178,6 @@ def _trimmed(support: History, shown: int | None) -> History:
 def _lists(scorer: Scorer, taste: Taste[np.ndarray], rated: np.ndarray) -> np.ndarray:
     """[users, TOP]: what each user is recommended, given the items [users, support] that they have rated."""
     eligible = [Eligible(items, None) for items in rated]
-    ranked = recommend(scorer, taste, eligible, TOP)
+    ranked, _ = recommend(scorer, taste, eligible, TOP)
     lists = np.where(ranked.scores > -np.inf, ranked.rows, BLANK)
     return np.pad(lists, [(0, 0), (0, TOP - lists.shape[1])], constant_values=BLANK)

@@ -16,7 +16,7 @@ def test_a_list_is_the_exact_top_of_the_whole_catalogue(trained, ratings, adapta
     user = model._lists.histories.read(ratings)
     taste = model.scorer.adapt(user.history, adaptation == "rehearsed")
     scores = list_scores(model.scorer, taste, np.arange(len(model.catalogue)))[0]
-    scores[user.hidden[user.hidden >= 0]] = -np.inf
+    scores[list(user.hidden)] = -np.inf
     for k in (1, 10, 40):
         found = model.recommend(ratings, k, adaptation=adaptation).column("score")
         np.testing.assert_allclose(found, -np.sort(-scores)[:k], atol=1e-3)

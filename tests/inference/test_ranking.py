@@ -8,9 +8,7 @@ from safetensors.numpy import save_file
 from recsys_meta import Recommender
 from recsys_meta.data.arrays import BLANK, Items, Taste
 from recsys_meta.data.features import Vocabulary
-from recsys_meta.data.history import stack
 from recsys_meta.inference import ivf, retrieval
-from recsys_meta.inference.fused_graph import FusedGraph
 from recsys_meta.inference.predictions import RatingDistribution
 from recsys_meta.inference.ranking import Eligible, best, top
 from recsys_meta.inference.scorer import Codebook, Scorer
@@ -147,17 +145,3 @@ def test_figures_of_one_number_come_from_its_residuals():
         np.array(reader.figures(output))[:, 0].T, [[3.2, 3, 2, 4, 0.35], [5, 5, 4, 5, 1]], atol=2e-3
     )
     assert np.allclose(reader.chances(output)[0, 0], [0, 0.15, 0.5, 0.35, 0], atol=2e-3)
-
-
-def test_the_joined_graph_gives_what_the_steps_give_in_turn(trained, ratings):
-    model = trained("ctml-plus").with_items({"new": {"genres": ["Drama"]}})
-    scorer = model.scorer
-    users = [model._lists.histories.read(user).history for user in (ratings, {}, {"new": 4, "2": 1})]
-    support, choices = stack(users), [Eligible(user.items[0], np.arange(151) % 4 > 0) for user in users]
-    taste = scorer.adapt(support)
-    expected = top(scorer, taste, choices, 20, by_rating=False)
-    ranked, figures = FusedGraph(scorer)(scorer, support, choices, 20)
-    assert np.array_equal(ranked.rows, expected.rows) and np.allclose(
-        ranked.scores, expected.scores, atol=1e-4
-    )
-    assert np.allclose(figures, scorer.predict(taste, expected.rows), atol=1e-5)

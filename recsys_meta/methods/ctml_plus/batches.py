@@ -202,7 +202,7 @@ class CrossFittedBatches:
 
 
 def _blur(known: np.ndarray, unborn: np.ndarray, random: np.random.Generator) -> None:
-    """Items that came after the cut are the same in every episode, and their guesses would give the hits away.
+    """The same items come after the cut in every episode, so their guesses would give the hits away.
 
     So each gets another's difference from their mean as well. Their statistics are all alike, and stay so.
     """

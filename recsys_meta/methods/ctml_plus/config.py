@@ -15,7 +15,7 @@ class CtmlPlusConfig(LoopConfig, ModulationConfig):
     learning_rate: PositiveFloat = 8e-3
     weight_decay: NonNegativeFloat = 0.5
     field_decay: NonNegativeFloat = 3.0  # the weight decay of field and profile embeddings
-    averaging: float = Field(0.993, ge=0, lt=1)
+    averaging: float = Field(0.995, ge=0, lt=1)
     dropout: float = Field(0.2, ge=0, lt=1)
     patience: PositiveInt | None = None
 
@@ -30,6 +30,7 @@ class CtmlPlusConfig(LoopConfig, ModulationConfig):
     links: NonNegativeInt = 64  # neighbours that each rated item boosts
     # Above 1, lists follow links more and embeddings less than in training. Validation users choose it.
     lean: PositiveFloat | None = None
+    fame: PositiveFloat | None = None  # likewise, above 1 they follow popularity more
 
     key_width: int = Field(64, ge=2)
     user_width: PositiveInt = 64

@@ -45,7 +45,9 @@ class LastingEpisodes:
     def __init__(self, log: EventLog, events: Interactions, query_size: int) -> None:
         self.log, self.query_size = log, query_size
         self.rows = np.flatnonzero(
-            is_first(log.users, 2 * (log.items * (1 + np.int64(log.kinds.max())) + log.kinds) + (log.ratings == 0))
+            is_first(
+                log.users, 2 * (log.items * (1 + np.int64(log.kinds.max())) + log.kinds) + (log.ratings == 0)
+            )
         )
         self.lengths = np.bincount(log.users[self.rows], minlength=events.shape[0])
         self.starts = self.lengths.cumsum() - self.lengths

@@ -35,6 +35,7 @@ from recsys_meta.methods.selection import FEWEST_USERS, ValidatedSetting
 from recsys_meta.methods.torch_steps import TorchSteps
 
 LEAN = ValidatedSetting("lean", (1.0, 0.7, 1.5, 2.2), "top_ndcg")
+FAME = ValidatedSetting("fame", (1.0, 1.2), "top_ndcg")
 FEATURE_SHARPENING = 0.2  # of `cluster_weight`: these clusters are to follow the paths, not set at once
 REFIT = 1 / 3  # of the epochs are trained again, on all the data and from the weights so far
 UNTAUGHT_TREND, UNTAUGHT_REPEAT = 0.1, 50.0  # what fresh counts and own items weigh, where no times taught it
@@ -46,7 +47,7 @@ class CtmlPlus(Network):
     abilities = Abilities(ranks=True, rehearses=True)
     fewest_validation_users = FEWEST_USERS
     search_space: ClassVar[dict[str, list[Any]]] = {
-        "learning_rate": [2e-3, 4e-3, 8e-3],
+        "learning_rate": [2e-3, 4e-3, 8e-3, 1.2e-2],
         "epochs": [4, 6, 12],
         "weight_decay": [0.1, 0.5, 1.5],
         "field_decay": [1.0, 3.0, 12.0],
@@ -91,11 +92,15 @@ class CtmlPlus(Network):
         vectors, added = self._parts(vectors)
         summary, fresh = self.users(support, vectors, FIRST), self.freshness(support)
         user, weights, _ = self._learn(summary, rehearsed)
-        wish = self.ranking(summary, user, LEAN.of(self.config))
+        trained = self.ranking(summary, user)
+        emphasis = torch.tensor([1.0] * self.items.embedded + [FAME.of(self.config)]) / LEAN.of(self.config)
+        lasting = trained._replace(query=trained.query * emphasis.to(trained.query))
         if self.timeline:
-            wish = _with_surge(self.timeline(support, summary, user, wish, added, fresh)[0], fresh)
+            wish = _with_surge(
+                self.timeline(support, summary, user, trained, added, fresh).of(lasting), fresh
+            )
         else:
-            wish = _untaught(wish, support, summary, fresh)
+            wish = _untaught(lasting, support, summary, fresh)
         return Taste(self.rating.state(user, weights), wish.query, event_weights=wish.weights)
 
     def score(self, state: Tensor, vectors: Tensor) -> Tensor:
@@ -131,11 +136,12 @@ class CtmlPlus(Network):
             user = self._learn(summary, rehearsed=False)[0]
             lasting = self.ranking(summary, user)
         added = self.timeline.items(*items[2:])
-        wish, vague = self.timeline(
+        revision = self.timeline(
             support, summary, user, lasting, functional.embedding(support.items, added), fresh
         )
         keys = torch.cat([items.keys, added[:, : self.timeline.items.width]], 1)
-        return candidate_logits(batch, _with_surge(wish, fresh), keys, self._powers()), vague
+        wish = _with_surge(revision.of(lasting), fresh)
+        return candidate_logits(batch, wish, keys, self._powers()), revision.loss
 
     def inspect(self, support: History[Tensor], vectors: Tensor) -> dict[str, Tensor]:
         summary = self.users(support, self._parts(vectors)[0], FIRST)
@@ -188,8 +194,8 @@ class CtmlPlus(Network):
             self.config = config
             return TorchSteps(self)
 
-        if self.config.links:
-            self.config = LEAN.settle(self.config, steps_with, data, validation)
+        for setting in (FAME, LEAN) if self.config.links else (FAME,):
+            self.config = setting.settle(self.config, steps_with, data, validation)
 
     def _learn(self, summary: UserSummary, rehearsed: bool) -> tuple[Tensor, Tensor, Modulation]:
         """The user's features with their adapted weights, those weights, and how they were gated."""

@@ -42,12 +42,12 @@ class RankingHead(nn.Module):
         self.link_grades = nn.Parameter(torch.tensor([*FIRST_GAINS.values()]).repeat(grades))
         self.register_buffer("used", torch.eye(links.CHANNELS)[[*FIRST_GAINS]], persistent=False)
 
-    def forward(self, summary: UserSummary, user: Tensor, lean: float = 1.0) -> Wish:
-        """The query starts as the mean embedding of the rated items. Shrinking it leans on the links."""
+    def forward(self, summary: UserSummary, user: Tensor) -> Wish:
+        """The query starts as the mean embedding of the rated items."""
         rows, columns = self.of_pooled.shape
         direct = functional.pad(self.affinity.diag(), (0, 1, 0, rows - columns + 1))
-        weights = torch.cat([self.of_user.weight.T, self.of_pooled + direct]) / lean
-        query = torch.addmm(self.of_user.bias / lean, torch.cat([user, summary.pooled], 1), weights)
+        weights = torch.cat([self.of_user.weight.T, self.of_pooled + direct])
+        query = torch.addmm(self.of_user.bias, torch.cat([user, summary.pooled], 1), weights)
         gains = self.link_grades.view(-1, len(self.used)).exp() @ self.used
         return Wish(query, summary.grades @ gains * summary.shares)
 
@@ -81,9 +81,10 @@ def ranking_loss(batch: FoldBatch, logits: Tensor) -> Tensor:
     logits = torch.where(batch.may_list, logits - candidates.log_chances, NEVER)
     if not batch.follows_cut:
         return _surprise(logits, batch.query_items, batch.query_weights, LASTING_FOCUS)
-    # In lasting taste every like counts alike, as it does in a list. Of what comes next, long queries count less.
+    # In lasting taste every like counts alike, as in a list. Here, those of a long query count less.
     of_known, of_new = (
-        weights / (weights.sum(1, keepdim=True) + 2).sqrt() for weights in (batch.query_weights, batch.new_weights)
+        weights / (weights.sum(1, keepdim=True) + 2).sqrt()
+        for weights in (batch.query_weights, batch.new_weights)
     )
     known = _surprise(logits + NEVER * candidates.is_hidden, batch.query_items, of_known, NEXT_FOCUS)
     new = _surprise(logits + NEVER * ~candidates.is_new, batch.new_items, of_new, 0)

@@ -1,5 +1,7 @@
 """The ranking head for what a user will do next. It revises the lasting one, and teaches that one nothing."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -19,6 +21,20 @@ from recsys_meta.methods.layers import quiet_linear
 
 FIRST_GAINS = 2.0, 2.5, 1.5, 5.0, 0.0  # the log weight of each channel of links, before training
 MOST_GAIN = 12.0
+
+
+class Revision(NamedTuple):
+    wish: Wish  # short of the surge's weight
+    share: Tensor  # [users, 1]: how far it stands in for the lasting one
+    loss: Tensor  # of its clusters
+
+    def of(self, lasting: Wish) -> Wish:
+        (query, weights), share = self.wish, self.share
+        before = functional.pad(lasting.query, (0, query.shape[1] - lasting.query.shape[1]))
+        return Wish(
+            before + share * (query - before),
+            lasting.weights + share[..., None] * (weights - lasting.weights),
+        )
 
 
 class TimelineItems(nn.Module):
@@ -100,8 +116,8 @@ class TimelineHead(nn.Module):
         lasting: Wish,
         added: Tensor,
         fresh: Tensor,
-    ) -> tuple[Wish, Tensor]:
-        """The wish, short of the surge's weight, and the loss of its clusters. `added` is from `items`."""
+    ) -> Revision:
+        """`added` is from `items`."""
         more, _, cues = added.split([self.items.width - 1, 1, CUE_WIDTH], -1)
         recall = self.memory(support, summary, cues, fresh)
         weights = recall.weights[..., :MEMORIES].mT
@@ -126,5 +142,4 @@ class TimelineHead(nn.Module):
 
         # Without times, the lasting list holds as the trends grow stale.
         share = torch.cat([recall.context[:, :2], fresh[:, -1:]], 1).amax(1, keepdim=True)
-        query = torch.lerp(functional.pad(lasting.query, (0, self.width - self.lasting)), query, share)
-        return Wish(query, torch.lerp(lasting.weights, weights, share[..., None])), loss
+        return Revision(Wish(query, weights), share, loss)
