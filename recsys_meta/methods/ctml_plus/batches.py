@@ -11,7 +11,7 @@ from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.features import MISSING
 from recsys_meta.data.history import History
-from recsys_meta.devices import own_share
+from recsys_meta.devices import own_share, process_count
 from recsys_meta.inference.links import CHANNELS, Links
 from recsys_meta.inference.trends import FEATURES, trend_features
 from recsys_meta.methods.ctml_plus.episodes import NONE, Episodes, LastingEpisodes, NextEpisodes
@@ -23,6 +23,7 @@ from recsys_meta.methods.ctml_plus.sampling import LONG, SAMPLE_STEP, SHORT, Cat
 
 RECENT = 128  # the wider of the two supports of what users did next
 LONG_EVERY = 7  # batches of lasting taste
+LONG_COST = 2  # a batch of long supports has this many times fewer users
 EPISODES_PER_ROOT = 200
 EPOCH_SIZES = 2_048, 40_000
 EVENTS_PER_EPISODE, NEXT_EPISODES = 6, 6_000  # few users with many events still give the timeline this many
@@ -103,15 +104,16 @@ class CrossFittedBatches:
     def draw(self, step: int, random: np.random.Generator) -> FoldBatch:
         """The two kinds of episode take turns, and so do the folds and widths of each."""
         share, size = self.share, self.config.batch_size
+        few = process_count() * -(-size // (LONG_COST * process_count()))
         if (turn := int(step * share)) < int((step + 1) * share):
             turn, is_long = divmod(turn, 2)
             part, number = divmod(turn, len(self.next))
             source, part = self.next[number], part % len(self.next[number].folds)
-            episodes = source.draw(part, size, RECENT if is_long else SHORT, random)
+            episodes = source.draw(part, *((few, RECENT) if is_long else (size, SHORT)), random)
             return self._batch(source.folds[part], episodes, source, random)
         turn = step - turn
         fold = self.folds.of_users[turn % len(self.folds.of_users)]
-        episodes = self.lasting.draw(fold, size, SHORT if (turn + 1) % LONG_EVERY else LONG, random)
+        episodes = self.lasting.draw(fold, *((size, SHORT) if (turn + 1) % LONG_EVERY else (few, LONG)), random)
         return self._batch(fold, episodes, None, random)
 
     def _batch(
