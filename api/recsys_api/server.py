@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from starlette.types import ASGIApp
 
 from recsys_api.access import is_loopback
+from recsys_api.protocol import CorkedProtocol
 from recsys_api.settings import Settings
 from recsys_api.supervisor import Supervisor
 from recsys_meta.errors import UserError, describe
@@ -50,6 +51,7 @@ def serve(home: Home, host: str = "127.0.0.1", port: int = 8000, workers: int = 
         "port": port,
         "workers": workers,
         "lifespan": "on",
+        "http": CorkedProtocol,
         "ws": "none",
         "log_config": LOGGING,
         "access_log": False,  # its lines would hold user ids

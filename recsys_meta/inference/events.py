@@ -1,7 +1,6 @@
 """Reads the events that a caller gives, in any of their forms, and checks them against a dataset."""
 
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
 from math import nan
@@ -25,7 +24,7 @@ from recsys_meta.schema import (
 
 LATEST_TIME = 1e11  # seconds: a larger number is a time in milliseconds
 
-# Item, rating, seconds since 1970, code of the kind, amount. What was not given is NaN or PLAIN.
+# Item id as given, rating, seconds since 1970, code of the kind, amount. What was not given is NaN or PLAIN.
 Event = tuple[Any, float, float, int, float]
 
 
@@ -36,13 +35,8 @@ class EventReader:
         self._codes = {kind.name: code for code, kind in enumerate(dataset.kinds, 1)}
         self.kind = lru_cache(256)(self._look_up)
 
-    def read(
-        self, entries: Any, name: Callable[[Any], Any] = lambda item_id: item_id
-    ) -> tuple[list[Event], list[str]]:
-        """The events in the order given, and the kinds among them that the dataset lacks.
-
-        `name` turns an item id, as it was given, into what the event holds.
-        """
+    def read(self, entries: Any) -> tuple[list[Event], list[str]]:
+        """The events in the order given, and the kinds among them that the dataset lacks."""
         events: list[Event] = []
         unseen: dict[str, None] = {}
         low, high = self._low, self._high
@@ -60,7 +54,7 @@ class EventReader:
                         unseen[str(kind)] = None
                     if rating is None or self._scale is None:
                         rating = self._unrated(item_id, rating, negative or amount < 0)
-                        events.append((name(item_id), rating, time, code, amount))
+                        events.append((item_id, rating, time, code, amount))
                         continue
             elif isinstance(entry, tuple | list) and len(entry) == 2:
                 item_id, rating = entry
@@ -68,7 +62,7 @@ class EventReader:
                 item_id, rating = entry, high
             if not isinstance(rating, NUMBERS) or not low <= rating <= high:
                 rating = self._unrated(item_id, rating, None)
-            events.append((name(item_id), rating, time, code, amount))
+            events.append((item_id, rating, time, code, amount))
         return events, list(unseen)
 
     def _unrated(self, item_id: Any, rating: Any, negative: bool | None) -> float:
@@ -91,14 +85,16 @@ class EventReader:
 def read_time(value: Any, field: str) -> float:
     """Seconds since 1970, from those, a datetime, or ISO 8601. A time without a zone is in UTC."""
     moment = value
-    if isinstance(value, str):
-        with suppress(ValueError):
-            moment = float(value) if value.replace(".", "", 1).isdigit() else datetime.fromisoformat(value)
-    elif isinstance(value, np.datetime64):
-        moment = value.astype("datetime64[us]").item()
-    if isinstance(moment, datetime):
-        with suppress(ValueError, OverflowError):
-            moment = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    try:
+        if isinstance(value, str):
+            is_number = ":" not in value and value.replace(".", "", 1).isdigit()
+            moment = float(value) if is_number else datetime.fromisoformat(value)
+        elif isinstance(value, np.datetime64):
+            moment = value.astype("datetime64[us]").item()
+        if isinstance(moment, datetime):
+            moment = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    except (ValueError, OverflowError):
+        moment = None
     if isinstance(moment, NUMBERS) and -LATEST_TIME < moment < LATEST_TIME:
         return float(moment)
     raise UserError(f"{value!r} is no time: give ISO 8601, or seconds (not milliseconds) since 1970", field)

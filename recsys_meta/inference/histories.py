@@ -107,22 +107,14 @@ class HistoryReader:
 
     def _known(self, ratings: Any) -> tuple[list[Any], list[str], list[str]]:
         """The events of the catalogue's items, by row; the other ids; and the unknown kinds."""
-        unknown: dict[str, None] = {}
-        catalogue, rows = self._catalogue, self._catalogue.rows
-
-        def row_of(given: Any) -> int:
-            if type(given) is str and given in rows:
-                return rows[given]
-            if (item_id := catalogue.own_id(given, "ratings")) not in rows:
-                unknown[item_id] = None
-            return rows.get(item_id, BLANK)
-
-        events, unknown_events = self.events.read(ratings, row_of)
-        return (
-            [each for each in events if each[ITEM] != BLANK] if unknown else events,
-            [*unknown],
-            unknown_events,
-        )
+        (events, unknown_events), rows = self.events.read(ratings), self._catalogue.rows
+        try:  # mostly every id is text that the catalogue holds
+            known = [(rows[item], value, at, kind, size) for item, value, at, kind, size in events]
+            return known, [], unknown_events
+        except (KeyError, TypeError):
+            ids = self._catalogue.own_ids([event[ITEM] for event in events], "ratings")
+        known = [(rows[item], *event[1:]) for item, event in zip(ids, events, strict=True) if item in rows]
+        return known, list(dict.fromkeys(item for item in ids if item not in rows)), unknown_events
 
     def columns(self, entries: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each event's catalogue row or BLANK, its rating, and its time, by default the present."""

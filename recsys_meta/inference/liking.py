@@ -17,7 +17,7 @@ from recsys_meta.inference.scorer import Scorer
 
 SURE = 0.8  # from this `p_like` up there is no doubt
 STEEPNESS = 6.0  # below `Codebook.doubt_below`, the score falls by this many times the log of `p_like` more
-SPARE, DEEPEST = 12, 2_048  # items that are rated beyond twice k at first, and at the most
+SPARE, DEEPEST = 2, 2_048  # items that are rated beyond twice k at first, and at the most
 
 
 def doubt(p_like: np.ndarray, below: float) -> np.ndarray:

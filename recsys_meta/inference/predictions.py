@@ -53,7 +53,7 @@ class RatingDistribution:
         sums = self._sums.dot(output.reshape(-1, len(self.levels)).T)
         figures = np.empty((5, sums.shape[1]))
         np.minimum(np.maximum(sums[:2], self._ends[0]), self._ends[1], out=figures[::4])
-        self.levels.take((sums[2:] >= self._shares).argmax(1), out=figures[1:4], mode="clip")
+        self.levels.take((sums[2:-1] < self._shares).sum(1), out=figures[1:4], mode="clip")
         return Predictions(*figures.reshape(5, *output.shape[:2]))
 
     def chances(self, output: np.ndarray) -> np.ndarray:

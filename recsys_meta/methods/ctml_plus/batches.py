@@ -113,7 +113,9 @@ class CrossFittedBatches:
             return self._batch(source.folds[part], episodes, source, random)
         turn = step - turn
         fold = self.folds.of_users[turn % len(self.folds.of_users)]
-        episodes = self.lasting.draw(fold, *((size, SHORT) if (turn + 1) % LONG_EVERY else (few, LONG)), random)
+        episodes = self.lasting.draw(
+            fold, *((size, SHORT) if (turn + 1) % LONG_EVERY else (few, LONG)), random
+        )
         return self._batch(fold, episodes, None, random)
 
     def _batch(
