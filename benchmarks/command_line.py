@@ -16,7 +16,10 @@ K = 20
 
 
 def main(size: str = "ml-1m", users: int = 100_000) -> None:
-    """SIZE is ml-1m or a number of items to generate. The times include starting Python and loading."""
+    """SIZE is ml-1m, retail or a number of items. The times include starting Python and loading.
+
+    Both write the same columns, except that on ratings the product adds five of predicted ratings.
+    """
     from recsys_meta import Recommender
     from recsys_store.home import Home
 
@@ -48,7 +51,15 @@ def with_implicit(size: str, source: str, destination: str) -> None:
     entries = ratings["rating"].to_numpy(np.float32), (user, ratings["item_id"].map(peer.rows))
     matrix = csr_matrix(entries, shape=(len(user_ids), len(peer.ids)))
     rows, scores = peer.als.recommend(np.arange(len(user_ids)), matrix, K, recalculate_user=True)
-    lists = {"user_id": user_ids.repeat(K), "item_id": peer.ids[rows.ravel()], "score": scores.ravel()}
+    titles = workloads.dataset(size).items["title"].to_numpy(zero_copy_only=False)
+    lists = {
+        "user_id": user_ids.repeat(K),
+        "rank": np.tile(np.arange(1, K + 1), len(user_ids)),
+        "item_id": peer.ids[rows.ravel()],
+        "title": titles[rows.ravel()],
+        "score": scores.ravel(),
+        "personalized": True,
+    }
     pd.DataFrame(lists).to_parquet(destination)
 
 

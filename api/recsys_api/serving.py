@@ -39,7 +39,7 @@ class ServedModel:
     def __init__(self, name: str, version: int, recommender: Recommender, lanes: Lanes) -> None:
         self.name, self.version, self.recommender, self._lanes = name, version, recommender, lanes
         self.dataset = recommender.card.dataset
-        # Timing it also warms it up, and proves that it answers before it gets a request.
+        recommender.recommend_many([Request(), Request()])  # warms it up, and proves that it answers
         self.quick = (
             min(timeit.repeat(recommender.recommend, timer=time.thread_time, repeat=3, number=1)) < QUICK
         )

@@ -1,5 +1,6 @@
 """`recsys-meta recommend --input` and `--all-users`: many users, scored chunk by chunk, here or on Ray."""
 
+import gc
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache, partial
@@ -93,6 +94,8 @@ def write_lists(
                     update(completed=totals["users"])
                     yield table
 
+    gc.freeze()  # a chunk makes many small objects and no cycles, so collecting them often is in vain
+    gc.set_threshold(100_000)
     table_output.write(tables(), destination)
     if totals["unknown_ratings"]:
         console.print(

@@ -3,11 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, compress, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from duckdb import DuckDBPyRelation
 
 from recsys_etl.shards import raw_rows, read_shards
@@ -28,6 +31,7 @@ ENTRY = {
     EVENT: "nullif(trim(event), '')",
     AMOUNT: AS_WRITTEN.format(AMOUNT),
 }
+EVENTS_AT_ONCE = 16_384
 MOST_REPEATS = 0.2  # of the rows of what is taken for one person
 
 
@@ -38,19 +42,30 @@ class Histories:
     An event is a dict of item_id and, where the file has them, rating, timestamp, event and amount.
     """
 
-    table: pa.Table  # user_id, events
+    events: pa.Table  # by user
+    user_ids: list[str]
+    stops: np.ndarray  # where each user's events end
     dropped: dict[str, Dropped]
 
     def __len__(self) -> int:
-        return len(self.table)
+        return len(self.user_ids)
 
     def __iter__(self) -> Iterator[tuple[str, list[dict[str, Any]]]]:
-        for batch in self.table.to_batches(4_096):
-            for user_id, events in zip(*batch.to_pydict().values(), strict=True):
-                yield (
-                    user_id,
-                    [{key: cell for key, cell in event.items() if cell is not None} for event in events],
-                )
+        events = chain.from_iterable(map(_as_dicts, self.events.to_batches(EVENTS_AT_ONCE)))
+        for user_id, count in zip(self.user_ids, np.diff(self.stops, prepend=0).tolist(), strict=True):
+            yield user_id, list(islice(events, count))
+
+
+def _as_dicts(events: pa.RecordBatch) -> list[dict[str, Any]]:
+    """A column at a time, which is several times as quick as Arrow's own way."""
+    dicts: list[dict[str, Any]] = [{} for _ in range(len(events))]
+    for name, column in zip(events.column_names, events.columns, strict=True):
+        given = compress(dicts, column.is_valid().to_numpy(zero_copy_only=False).tolist())
+        for event, cell in zip(
+            given, column.drop_null().to_numpy(zero_copy_only=False).tolist(), strict=True
+        ):
+            event[name] = cell
+    return dicts
 
 
 def read_histories(
@@ -77,10 +92,14 @@ def read_histories(
         usable = rows.filter("problem IS NULL")
         if USER_ID not in places and names.user != NONE:
             _refuse_a_crowd(usable, parts[0].file.name)
-        entry = ", ".join(f"{name}: {sql}" for name, sql in ENTRY.items() if name in rows.columns)
-        events = f"list({{{entry}}} ORDER BY timestamp, position) AS events, min(position) AS first"
-        table = usable.aggregate(f"user_id, {events}").order("first").select("user_id, events")
-        return Histories(table.to_arrow_table(), dropped)
+        entry = ", ".join(f"{sql} AS {name}" for name, sql in ENTRY.items() if name in rows.columns)
+        first = "min(position) OVER (PARTITION BY user_id) AS first"
+        ordered = usable.select(f"*, {first}").order("first, timestamp, position")
+        table = ordered.select(f"user_id, {entry}").to_arrow_table()
+    users = pc.run_end_encode(table[USER_ID].combine_chunks())
+    return Histories(
+        table.drop_columns(USER_ID), users.values.to_pylist(), users.run_ends.to_numpy(), dropped
+    )
 
 
 def _columns(names: ColumnNames, header: Sequence[str]) -> Layout:

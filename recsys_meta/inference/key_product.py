@@ -12,7 +12,7 @@ product (float[users, width] query) => (float[users, items] scores) { scores = M
 
 
 class KeyProduct:
-    """BLAS rearranges the keys on every call, which for a few users is most of its work.
+    """For several users BLAS first rearranges the keys, which is most of its work for a few.
 
     ONNX Runtime does that once, so it holds a copy of the keys of a small catalogue.
     """
@@ -24,7 +24,7 @@ class KeyProduct:
         """[users, width] and [items, width] -> [users, items]"""
         if isinstance(keys, Patched):
             return np.ascontiguousarray(keys.map(lambda part: part @ query.T).T)
-        if len(keys) > LARGE or not query.dtype == keys.dtype == np.float32:
+        if len(query) == 1 or len(keys) > LARGE or not query.dtype == keys.dtype == np.float32:
             return query @ keys.T
         if not (held := self._held) or held[0] is not keys:
             held = self._held = keys, _graph(keys)

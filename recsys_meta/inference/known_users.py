@@ -152,8 +152,9 @@ class KnownUsers:
             outweighed = np.isin(events[:, ITEM], events[has_stars, ITEM]) & ~has_stars
             events = events[~(outweighed & is_liked(events[:, VALUE], self._scale))]
         if len(events) > KEPT_WHOLE:
-            last = last_of_each(events[:, ITEM].astype(np.int32))
-            events = events[np.union1d(last, np.arange(len(events) - KEPT_WHOLE, len(events)))]
+            kept = np.arange(len(events)) >= len(events) - KEPT_WHOLE
+            kept[last_of_each(events[:, ITEM].astype(np.int32))] = True
+            events = events[kept]
         items = list(dict.fromkeys(earlier.unknown_items + added.unknown_items))
         kinds = list(dict.fromkeys(earlier.unknown_events + added.unknown_events))
         return Past(events, items[-MOST_NAMED:], kinds[-MOST_NAMED:])

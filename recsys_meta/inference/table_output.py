@@ -28,7 +28,7 @@ HARMFUL = r"^\s*[=@]|^\s*[+\-].*[^\w\-]"
 
 def as_table(answers: Mapping[str, Answer]) -> pa.Table:
     """A row for each user and listed item. There must be a user, and all asked with the same options."""
-    lengths = np.array([len(answer) for answer in answers.values()])
+    lengths = np.array([len(answer.array(ITEM_ID)) for answer in answers.values()])
     user = np.arange(len(answers)).repeat(lengths)
     columns = {
         USER_ID: pa.array(answers, pa.string()).take(user),
