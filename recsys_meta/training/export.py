@@ -9,16 +9,14 @@ import safetensors.torch
 import torch
 from onnx import numpy_helper
 from torch import Tensor
-from torch._decomp import core_aten_decompositions
-from torch.fx.experimental.proxy_tensor import make_fx
 
 from recsys_meta.data.history import History
 from recsys_meta.methods.network import Network
 from recsys_meta.training.operators import RULES
 from recsys_meta.training.to_onnx import write
+from recsys_meta.training.tracing import trace_twice
 
-# The trace takes axes of equal size for one, so the example's free axes get sizes that no other has.
-SIZES = 3, 7, 11, 13, 17, 19, 23, 29
+SIZES = (2, 7), (3, 11)  # of users and of items in the two examples: no product of them has another's ratio
 
 
 def export(network: Network, graphs: dict[str, onnx.ModelProto] | None = None) -> dict[str, bytes]:
@@ -38,16 +36,13 @@ def export(network: Network, graphs: dict[str, onnx.ModelProto] | None = None) -
 def trace(network: Network) -> dict[str, onnx.ModelProto]:
     """Each step's graph, by file name. The network moves to the CPU."""
     network.cpu().eval()
-    item, adapted = _item_inputs(network, 1), _user_inputs(network, 1, 1)
 
     def adapt(rehearsed: bool) -> Callable[..., Any]:
         return lambda *tensors: network.adapt(History(*tensors[:-1]), tensors[-1], rehearsed)
 
-    vector, state = adapted["vectors"], adapt(False)(*adapted.values()).state
-    taken = {tensor.shape[-1] for tensor in (*item.values(), adapted["profile"], vector, state)}
-    users, events, count, *_ = (size for size in SIZES if size not in taken)
-    items, rated = _item_inputs(network, count), _user_inputs(network, users, events)
-    asked = {"state": state.repeat(users, 1), "vectors": vector.repeat(users, count, 1)}
+    items = [_item_inputs(network, count) for _, count in SIZES]
+    rated = [_user_inputs(network, *sizes) for sizes in SIZES]
+    asked = [{"state": adapt(False)(*each.values()).state, "vectors": each["vectors"]} for each in rated]
     graph = partial(_graph, {id(weight): name for name, weight in network.named_parameters()})
     files = {
         "encode_items.onnx": graph(network.encode_items, items),
@@ -73,14 +68,7 @@ def _user_inputs(network: Network, users: int, events: int) -> dict[str, Tensor]
     return History.of(items, torch.ones(users, events), profile)._asdict() | {"vectors": vectors}
 
 
-def _graph(weights: dict[int, str], step: Callable[..., Any], inputs: dict[str, Tensor]) -> onnx.ModelProto:
-    def outputs(*tensors: Tensor) -> tuple[Tensor, ...]:
-        return tuple(output for output in step(*tensors) if output is not None)
-
-    # The trace spells `torch.func.grad` out as plain operations, and keeps every size that it can free.
-    plain_forms: Any = dict(core_aten_decompositions())
-    del plain_forms[torch.ops.aten.triu.default]
-    traced = make_fx(outputs, plain_forms, tracing_mode="symbolic", _allow_non_fake_inputs=True)(
-        *inputs.values()
-    )
-    return write(traced, list(inputs), weights, RULES)
+def _graph(
+    weights: dict[int, str], step: Callable[..., Any], examples: list[dict[str, Tensor]]
+) -> onnx.ModelProto:
+    return write(trace_twice(step, *(each.values() for each in examples)), list(examples[0]), weights, RULES)

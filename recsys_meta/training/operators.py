@@ -7,6 +7,7 @@ import torch
 from torch.fx import Node
 
 from recsys_meta.training.to_onnx import LAST, Rule, Writer, result, shape
+from recsys_meta.training.tracing import Free
 
 SAME_TYPE = {
     **{name: name.title() for name in ("abs", "exp", "log", "neg", "pow", "relu", "sigmoid", "sqrt", "tanh")},
@@ -34,7 +35,7 @@ REDUCTIONS = {"sum": "ReduceSum", "mean": "ReduceMean", "amax": "ReduceMax", "am
 
 
 def _typed(w: Writer, node: Node, *values: Any) -> list[str]:
-    return [w.cast(value, getattr(result(node), "dtype", torch.int64)) for value in values]
+    return [w.cast(value, result(node).dtype) for value in values]
 
 
 def _elementwise(operator: str) -> Rule:
@@ -87,8 +88,8 @@ def _view(w: Writer, node: Node, values: Node, sizes: list[Any]) -> str:
     plain = [
         0 if size == given[at : at + 1] else size[0] for at, size in enumerate([each] for each in wanted)
     ]
-    if sum(isinstance(size, str) for size in plain) <= 1:
-        sizes = [-1 if isinstance(size, str) else size for size in plain]
+    if sum(isinstance(size, Free) for size in plain) <= 1:
+        sizes = [-1 if isinstance(size, Free) else size for size in plain]
     return w.add("Reshape", values, w.sizes(sizes))
 
 
@@ -209,7 +210,6 @@ RULES: dict[str, Rule] = {
     "scatter_add": lambda w, _, base, axis, *given: w.add(
         "ScatterElements", base, *given, axis=axis, reduction="add"
     ),
-    "sym_size": lambda w, _, values, axis: w.add("Shape", values, start=axis, end=axis + 1),
     "scalar_tensor": lambda w, node, value, **_: w.cast(value, result(node).dtype),
     "full": lambda w, node, sizes, value, **_: w.add("Expand", *_typed(w, node, value), w.sizes(sizes)),
     "full_like": lambda w, node, like, value, **_: w.add(

@@ -5,6 +5,9 @@ and adds nodes. For one user, each node costs more than its arithmetic.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
+from itertools import chain, combinations_with_replacement
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,17 +16,22 @@ import torch
 from onnx import helper, numpy_helper
 from torch import fx
 
+from recsys_meta.training.tracing import BRANCHED, Free
+
 OPSET, IR_VERSION = 20, 9
 LAST = 2**62  # as the end of a slice
 
 
 class Writer:
-    """A tensor is named by a string. So is a size that is not fixed, as a tensor of one number."""
+    """A tensor is named by a string."""
 
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
         self.names: dict[fx.Node, Any] = {}
+        self.axes: dict[
+            Free, tuple[str, int]
+        ] = {}  # an input and its axis, for each free size that they have
 
     def add(self, operator: str, *inputs: Any, **attributes: Any) -> Any:
         """Each input is a traced node, a name, or an array. `outputs=N` gives a list of names."""
@@ -34,6 +42,8 @@ class Writer:
         return outputs if count else outputs[0]
 
     def name(self, value: Any, label: str | None = None) -> str:
+        if isinstance(value, Free):
+            return self._size(value)
         if isinstance(value, fx.Node | str):
             return self.names[value] if isinstance(value, fx.Node) else value
         self.constants.append(numpy_helper.from_array(np.asarray(value), label or f"c{len(self.constants)}"))
@@ -41,17 +51,35 @@ class Writer:
 
     def cast(self, value: Any, dtype: torch.dtype) -> str:
         """A tensor, a size or a number, as this type."""
+        if isinstance(value, Free):
+            return self.add("Cast", value, to=element(dtype))
         if not isinstance(value, fx.Node):
             return self.name(torch.tensor(value, dtype=dtype).numpy())
-        if getattr(result(value), "dtype", torch.int64) == dtype:
+        if result(value).dtype == dtype:
             return self.names[value]
         return self.add("Cast", value, to=element(dtype))
 
     def sizes(self, sizes: Sequence[Any]) -> str:
-        """A list of numbers and traced sizes, as one tensor."""
-        if not any(isinstance(size, fx.Node) for size in sizes):
+        """A list of fixed and free sizes, as one tensor."""
+        if not any(isinstance(size, Free) for size in sizes):
             return self.name(np.array(sizes, np.int64))
-        return self.add("Concat", *(size if isinstance(size, fx.Node) else [size] for size in sizes), axis=0)
+        return self.add("Concat", *(size if isinstance(size, Free) else [size] for size in sizes), axis=0)
+
+    def _size(self, size: Free) -> str:
+        """As a tensor of one number: a whole multiple of a product of the inputs' free sizes."""
+        for axes in chain.from_iterable(
+            combinations_with_replacement(self.axes, count) for count in (1, 2, 3)
+        ):
+            times = size.first // prod(axis.first for axis in axes)
+            if size == Free(
+                times * prod(axis.first for axis in axes), times * prod(axis.second for axis in axes)
+            ):
+                factors = [
+                    self.add("Shape", name, start=at, end=at + 1)
+                    for name, at in map(self.axes.__getitem__, axes)
+                ]
+                return reduce(partial(self.add, "Mul"), factors + [self.name([times])] * (times != 1))
+        raise ValueError(BRANCHED)
 
 
 Rule = Callable[..., Any]  # from the writer, the node and its arguments to the name of its result
@@ -61,9 +89,8 @@ def result(node: fx.Node) -> Any:
     return node.meta["val"]
 
 
-def shape(node: fx.Node) -> list[int | str]:
-    """Numbers, and the formulas of the sizes that are not fixed."""
-    return [int(text) if text.isdigit() else text for text in map(str, result(node).shape)]
+def shape(node: fx.Node) -> list[int | Free]:
+    return node.meta["shape"]
 
 
 def element(dtype: torch.dtype) -> int:
@@ -80,6 +107,7 @@ def write(
         if node.op == "placeholder":
             writer.names[node] = name = next(remaining)
             declared.append(_declared(name, node))
+            writer.axes |= {size: (name, at) for at, size in enumerate(shape(node)) if isinstance(size, Free)}
         elif node.op == "get_attr":
             tensor = getattr(traced, node.target)
             name = weights.get(id(tensor), node.target)
@@ -87,8 +115,6 @@ def write(
             writer.names[node] = name if known else writer.name(tensor.numpy(force=True), name)
         elif node.op == "output":
             outputs = [_declared(writer.add("Identity", each), each) for each in node.args[0]]
-        elif isinstance(size := node.meta.get("val"), torch.SymInt) and str(size).isdigit():
-            writer.names[node] = writer.name([int(size)])
         elif rule := rules.get(name := node.target.__name__.partition(".")[0].rstrip("_")):  # in place too
             writer.names[node] = rule(writer, node, *node.args, **node.kwargs)
         else:

@@ -26,6 +26,7 @@ FOLDS = 5
 FULL_HISTORY = 30  # ratings
 ENOUGH_USERS = 20_000  # with full histories. Where there are more, only some of the folds are used.
 CUTS = 0.85, 0.7, 0.55  # the shares of all events that come before the cuts in time
+CUTS_AGAIN = 2  # of those, the latest are made when training goes on with more data
 FEWEST_LATER = 20  # events after a cut that have an earlier one of the same user
 PARTS = 12  # of the catalogue. Each in turn is hidden from a cut, and so stands for new items
 ENOUGH_HIDDEN = 6_000  # items, past which a cut hides no further part
@@ -72,7 +73,8 @@ def cross_fit(
         raise UserError("no user has two training ratings, so there is no taste to learn: add more ratings")
     used = min(FOLDS, len(users), math.ceil(FOLDS * ENOUGH_USERS / worth.sum()))
     groups = [] if earlier and earlier.of_time else [LeftOut(users[fold::FOLDS]) for fold in range(used)]
-    cuts = _cuts(events)[: max(1, used - 2)] if config.timeline and (not earlier or earlier.of_time) else []
+    most_cuts = min(len(earlier.of_time), CUTS_AGAIN) if earlier else max(1, used - 2)
+    cuts = _cuts(events)[:most_cuts] if config.timeline else []
     whole = count_tables(data, events, config, bool(cuts), earlier and earlier.whole)
     parts = np.array_split(np.random.default_rng(config.seed).permutation(data.item_count), PARTS)
     parts = parts[: max(len(cuts), ENOUGH_HIDDEN // len(parts[0]))]
