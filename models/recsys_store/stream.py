@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from recsys_meta.inference.known_users import ITEM, TIME, VALUE, KnownUsers
+from recsys_meta.inference.histories import ITEM, TIME, VALUE
+from recsys_meta.inference.known_users import KnownUsers
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.inference.trends import CLOCK_SKEW
 from recsys_store.home import Home

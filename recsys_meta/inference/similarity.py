@@ -31,7 +31,7 @@ class Similarity:
     def _directions(self) -> Patched | None:
         if (learned := self._learned) is None:
             return None
-        base = learned.prepared(_Directions)[0]
+        base = learned.prepared(_DirectionsApartFromNovelty if self._content else _Directions)[0]
         return Patched(base.own, len(learned), learned.rows, base.of(learned.values))
 
     def nearest(self, row: int, allowed: np.ndarray | None, k: int) -> np.ndarray:
@@ -82,10 +82,23 @@ class _Directions:
         return self.of(self._table)
 
     def of(self, vectors: np.ndarray) -> np.ndarray:
-        directions = vectors - self._standard[0]
-        directions /= self._standard[1]
+        directions = self._standardised(vectors)
         directions /= np.sqrt(np.einsum("ij,ij->i", directions, directions))[:, None] + TINY
         return directions
+
+    def _standardised(self, vectors: np.ndarray) -> np.ndarray:
+        centred = vectors - self._standard[0]
+        centred /= self._standard[1]
+        return centred
+
+
+class _DirectionsApartFromNovelty(_Directions):
+    """All new items lean the way that BLANK does, which would hide where their words place them."""
+
+    def _standardised(self, vectors: np.ndarray) -> np.ndarray:
+        standard, blank = super()._standardised(vectors), super()._standardised(self._table[BLANK])
+        standard -= np.outer(standard @ blank, blank / (blank @ blank + TINY))
+        return standard
 
 
 def diversify(scores: np.ndarray, alike: np.ndarray, diversity: float, k: int) -> np.ndarray:

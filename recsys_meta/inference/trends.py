@@ -131,8 +131,8 @@ def visits(users: np.ndarray, times: np.ndarray) -> np.ndarray:
 def trend_features(counts: np.ndarray, spans: np.ndarray) -> np.ndarray:
     """counts [..., SPANS] -> [..., FEATURES]: their logarithms, and that of a surge beyond all chance."""
     usual = counts[..., -1:] * np.float32(spans[1] / spans[-1])
-    excess = (counts[..., 1:2] - CHANCE - 3 * usual).clip(min=0)
-    return np.concatenate([np.log1p(counts / FAINT), 2 * np.log1p(excess**2 / (2 + 2 * usual))], -1)
+    deviations = (counts[..., 1:2] - CHANCE - 3 * usual).clip(min=0) / np.sqrt(2 + 2 * usual)
+    return np.concatenate([np.log1p(counts / FAINT), 2 * np.log1p(deviations**2) + deviations / 5], -1)
 
 
 def _advanced(counts: np.ndarray, spans: np.ndarray, items: np.ndarray, weights: np.ndarray) -> np.ndarray:

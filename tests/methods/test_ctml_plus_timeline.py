@@ -75,7 +75,7 @@ def test_a_new_item_is_placed_by_its_title(model):
 
 def test_fifty_users_make_a_trend_and_nothing_else_does(model):
     others = [[], ["p0", "p1"], bought(model, "Nordic", 5, time.time())]
-    unseen = model.recommend(others[2], 400).item_ids[-1]
+    unseen = model.recommend(others[2], 400, exclude=others[1]).item_ids[-1]
     lists = [model.recommend(events).item_ids for events in others]
     assert not any(unseen in own for own in lists)
 

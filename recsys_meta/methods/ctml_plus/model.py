@@ -37,7 +37,7 @@ from recsys_meta.methods.torch_steps import TorchSteps
 LEAN = ValidatedSetting("lean", (1.0, 0.7, 1.5, 2.2), "top_ndcg")
 FAME = ValidatedSetting("fame", (1.0, 1.2), "top_ndcg")
 FEATURE_SHARPENING = 0.2  # of `cluster_weight`: these clusters are to follow the paths, not set at once
-REFIT = 1 / 3  # of the epochs are trained again, on all the data and from the weights so far
+REFIT = 1 / 6  # of the epochs are trained again, on all the data and from the weights so far
 UNTAUGHT_TREND, UNTAUGHT_REPEAT = 0.1, 50.0  # what fresh counts and own items weigh, where no times taught it
 HURRY = 3  # times the learning rate, for vectors and the modulator: they have far to go in a short run
 
