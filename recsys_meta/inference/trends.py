@@ -18,8 +18,8 @@ SHORTEST, SURGING = 20, 100  # the first two; a surge is seen in the second. The
 FEATURES = SPANS + 1  # and the surge
 VISIT_GAP = 3_600  # seconds of silence that end a visit
 LONG_VISIT = 20  # events: a visit of any length weighs less than this many
-FAINT = 0.3  # a count well below this is as good as none
-CHANCE = 8.0  # users: a surge starts this far above three times the usual count
+FAINT = 0.1  # a count well below this is as good as none
+CHANCE = 18.0  # users: a surge starts this far above three times the usual count
 WITNESSES = 10  # the trends are as fresh as the event that this many follow
 REMEMBERED = 100_000  # posted events whose users are kept, so that none counts twice for an item
 CLOCK_SKEW = 300  # seconds by which an event may lie in the future
@@ -132,7 +132,7 @@ def trend_features(counts: np.ndarray, spans: np.ndarray) -> np.ndarray:
     """counts [..., SPANS] -> [..., FEATURES]: their logarithms, and that of a surge beyond all chance."""
     usual = counts[..., -1:] * np.float32(spans[1] / spans[-1])
     deviations = (counts[..., 1:2] - CHANCE - 3 * usual).clip(min=0) / np.sqrt(2 + 2 * usual)
-    return np.concatenate([np.log1p(counts / FAINT), 2 * np.log1p(deviations**2) + deviations / 5], -1)
+    return np.concatenate([np.log1p(counts / FAINT), 2 * np.log1p(deviations**2) + deviations / 3], -1)
 
 
 def _advanced(counts: np.ndarray, spans: np.ndarray, items: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from recsys_meta.methods.ctml_plus.sampling import FIRST, KIND_SHARES, SHORT, Pi
 NONE = -1  # in place of an event
 MOMENTS = 10  # of the trends, in a batch
 STALE = 0.44  # the share of episodes whose moment is the first, which lies at the cut: no event was posted
-SHORTEST_LAG = 1 / 300  # of the events after the cut: how soon after their moment the freshest episodes come
+SHORTEST_LAG = 0.0007  # of the events after the cut: how soon after their moment the freshest episodes come
 HORIZON = 0.3  # the share of all events that follow a cut and are its episodes
 UNTIMED = 0.12  # the share of episodes whose times are hidden
 NEXT, NEW = 24, 4  # events in a query, and further ones of items that the fold has no event of
