@@ -1,5 +1,6 @@
 """Training batches. A batch's episodes come from one fold, and it holds that fold's tables."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -22,8 +23,7 @@ from recsys_meta.methods.ctml_plus.memory import LINKING_EVENTS
 from recsys_meta.methods.ctml_plus.sampling import LONG, SAMPLE_STEP, SHORT, CatalogueSampler
 
 RECENT = 128  # the wider of the two supports of what users did next
-LONG_EVERY = 7  # batches of lasting taste
-LONG_COST = 2  # a batch of long supports has this many times fewer users
+LONG_EVERY = 7  # batches of lasting taste; such a batch has half the users
 EPISODES_PER_ROOT = 200
 EPOCH_SIZES = 2_048, 40_000
 EVENTS_PER_EPISODE, NEXT_EPISODES = 6, 6_000  # few users with many events still give the timeline this many
@@ -104,18 +104,17 @@ class CrossFittedBatches:
     def draw(self, step: int, random: np.random.Generator) -> FoldBatch:
         """The two kinds of episode take turns, and so do the folds and widths of each."""
         share, size = self.share, self.config.batch_size
-        few = process_count() * -(-size // (LONG_COST * process_count()))
         if (turn := int(step * share)) < int((step + 1) * share):
             turn, is_long = divmod(turn, 2)
             part, number = divmod(turn, len(self.next))
             source, part = self.next[number], part % len(self.next[number].folds)
-            episodes = source.draw(part, *((few, RECENT) if is_long else (size, SHORT)), random)
+            episodes = source.draw(part, size, RECENT if is_long else SHORT, random)
             return self._batch(source.folds[part], episodes, source, random)
         turn = step - turn
         fold = self.folds.of_users[turn % len(self.folds.of_users)]
-        episodes = self.lasting.draw(
-            fold, *((size, SHORT) if (turn + 1) % LONG_EVERY else (few, LONG)), random
-        )
+        half = process_count() * math.ceil(size / 2 / process_count())
+        size, width = (size, SHORT) if (turn + 1) % LONG_EVERY else (half, LONG)
+        episodes = self.lasting.draw(fold, size, width, random)
         return self._batch(fold, episodes, None, random)
 
     def _batch(

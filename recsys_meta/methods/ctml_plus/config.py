@@ -12,7 +12,7 @@ class CtmlPlusConfig(LoopConfig, ModulationConfig):
     epoch_size: PositiveInt | None = None  # episodes an epoch; by default more with more users
     batch_size: PositiveInt = 128
     query_size: PositiveInt = 96  # query ratings sampled per episode
-    learning_rate: PositiveFloat = 8e-3
+    learning_rate: PositiveFloat = 5e-3
     weight_decay: NonNegativeFloat = 0.5
     field_decay: NonNegativeFloat = 3.0  # the weight decay of field and profile embeddings
     averaging: float = Field(0.995, ge=0, lt=1)

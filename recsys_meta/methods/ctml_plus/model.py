@@ -47,7 +47,7 @@ class CtmlPlus(Network):
     abilities = Abilities(ranks=True, rehearses=True)
     fewest_validation_users = FEWEST_USERS
     search_space: ClassVar[dict[str, list[Any]]] = {
-        "learning_rate": [2e-3, 4e-3, 8e-3, 1.2e-2],
+        "learning_rate": [2.5e-3, 5e-3, 1e-2],
         "epochs": [4, 6, 12],
         "weight_decay": [0.1, 0.5, 1.5],
         "field_decay": [1.0, 3.0, 12.0],

@@ -19,7 +19,7 @@ from recsys_meta.methods.ctml_plus.ranking import Wish
 from recsys_meta.methods.ctml_plus.users import UserSummary
 from recsys_meta.methods.layers import quiet_linear
 
-FIRST_GAINS = 2.0, 2.5, 1.5, 5.0, 0.0  # the log weight of each channel of links, before training
+FIRST_GAINS = 2.0, 2.5, 1.5, 3.5, 0.0  # the log weight of each channel of links, before training
 MOST_GAIN = 12.0
 
 
