@@ -24,7 +24,7 @@ NAMES = [
     "training",
     "large_training",
 ]
-STUDIES = ["clusters", "mixture"]  # of accuracy. They take long, and so run only by name
+STUDIES = ["clusters", "mixture", "sasrec", "releases"]  # They need arguments or long, and run only by name
 
 
 def main(name: str | None = None, *options: str) -> int:

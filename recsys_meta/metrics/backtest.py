@@ -59,6 +59,13 @@ class Case(NamedTuple):
     hits: np.ndarray  # catalogue rows
 
 
+def ndcg(lists: np.ndarray, cases: Sequence[Case]) -> np.ndarray:
+    """[cases], of lists [cases, TOP] of catalogue rows."""
+    hits = [np.isin(rows, case.hits) for rows, case in zip(lists, cases, strict=True)]
+    best = DISCOUNTS.cumsum()[[min(len(case.hits), TOP) - 1 for case in cases]]
+    return np.array(hits) @ DISCOUNTS[:TOP] / best
+
+
 class Backtest:
     """A scorer must have learned only from events up to `trained`. It is told the others up to `cut`."""
 
@@ -137,12 +144,7 @@ class Backtest:
         scores = {}
         for group in (group for group in groups if self.cases.get(group)):
             cases = self.cases[group][: most or most_ranked(scorer) // len(GROUPS)]
-            hits = [
-                np.isin(rows, case.hits)
-                for rows, case in zip(self.lists(scorer, profiles, group, cases), cases, strict=True)
-            ]
-            best = DISCOUNTS.cumsum()[[min(len(case.hits), TOP) - 1 for case in cases]]
-            scores[group] = np.array(hits) @ DISCOUNTS[:TOP] / best
+            scores[group] = ndcg(self.lists(scorer, profiles, group, cases), cases)
         return scores
 
     def lists(self, scorer: Scorer, profiles: np.ndarray, group: str, cases: Sequence[Case]) -> np.ndarray:

@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.errors import UserError
-from recsys_meta.metrics.backtest import TOP, Backtest, BacktestReport, Case
-from recsys_meta.metrics.formulas import DISCOUNTS
+from recsys_meta.metrics.backtest import TOP, Backtest, BacktestReport, Case, ndcg
 from recsys_meta.schema import ITEM_ID, USER_ID
 
 FALLBACK = 1_000  # the length of the list for users who have none
@@ -77,5 +76,4 @@ class GivenLists:
             kept &= ~np.isin(items, earlier)
         if group == "new_items":
             kept &= backtest.is_new[items] & (items != BLANK)
-        hits = np.isin(items[kept][:TOP], case.hits)
-        return hits @ DISCOUNTS[: len(hits)] / DISCOUNTS[: min(len(case.hits), TOP)].sum()
+        return ndcg(np.r_[items[kept], np.full(TOP, BLANK)][None, :TOP], [case])[0]

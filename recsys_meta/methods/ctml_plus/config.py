@@ -30,7 +30,6 @@ class CtmlPlusConfig(LoopConfig, ModulationConfig):
     links: NonNegativeInt = 64  # neighbours that each rated item boosts
     # Above 1, lists follow links more and embeddings less than in training. Validation users choose it.
     lean: PositiveFloat | None = None
-    fame: PositiveFloat | None = None  # likewise, above 1 they follow popularity more
 
     key_width: int = Field(64, ge=2)
     user_width: PositiveInt = 64

@@ -35,7 +35,6 @@ from recsys_meta.methods.selection import FEWEST_USERS, ValidatedSetting
 from recsys_meta.methods.torch_steps import TorchSteps
 
 LEAN = ValidatedSetting("lean", (1.0, 0.7, 1.5, 2.2), "top_ndcg")
-FAME = ValidatedSetting("fame", (1.0, 1.2), "top_ndcg")
 FEATURE_SHARPENING = 0.2  # of `cluster_weight`: these clusters are to follow the paths, not set at once
 REFIT = 1 / 6  # of the epochs are trained again, on all the data and from the weights so far
 UNTAUGHT_TREND, UNTAUGHT_REPEAT = 0.1, 50.0  # what fresh counts and own items weigh, where no times taught it
@@ -93,8 +92,7 @@ class CtmlPlus(Network):
         summary, fresh = self.users(support, vectors, FIRST), self.freshness(support)
         user, weights, _ = self._learn(summary, rehearsed)
         trained = self.ranking(summary, user)
-        emphasis = torch.tensor([1.0] * self.items.embedded + [FAME.of(self.config)]) / LEAN.of(self.config)
-        lasting = trained._replace(query=trained.query * emphasis.to(trained.query))
+        lasting = trained._replace(query=trained.query / LEAN.of(self.config))
         if self.timeline:
             wish = _with_surge(
                 self.timeline(support, summary, user, trained, added, fresh).of(lasting), fresh
@@ -194,8 +192,8 @@ class CtmlPlus(Network):
             self.config = config
             return TorchSteps(self)
 
-        for setting in (FAME, LEAN) if self.config.links else (FAME,):
-            self.config = setting.settle(self.config, steps_with, data, validation)
+        if self.config.links:
+            self.config = LEAN.settle(self.config, steps_with, data, validation)
 
     def _learn(self, summary: UserSummary, rehearsed: bool) -> tuple[Tensor, Tensor, Modulation]:
         """The user's features with their adapted weights, those weights, and how they were gated."""
