@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -17,6 +18,7 @@ from recsys_meta.methods.torch_steps import TorchSteps
 from recsys_meta.schema import Period
 from recsys_meta.training import fitting
 from recsys_meta.training.export import export, trace
+from recsys_meta.training.tracing import trace_twice
 
 
 def assert_agree(scorer, files, data, support):
@@ -62,3 +64,9 @@ def test_a_refitted_network_is_exported_through_the_first_ones_graphs(dataset):
     assert_agree(refitted, export(refitted.steps.network, graphs), data, support)
     with pytest.raises(AssertionError):
         assert_agree(refitted, export(fitted.network, graphs), data, support)
+
+
+@pytest.mark.parametrize("step", [lambda x: [x / 2 if len(x) > 2 else x + 2], lambda x: [x / len(x) ** 0.5]])
+def test_a_step_that_would_hold_only_for_the_examples_sizes_is_refused(step):
+    with pytest.raises(ValueError, match="sizes"):
+        trace_twice(step, [torch.ones(2)], [torch.ones(3)])
