@@ -28,7 +28,8 @@ EXPLODED = 1e6  # a loss that no method comes near while it learns
 class Loop:
     """Trains a module whose `forward` maps a batch to its loss, and which is on its device already.
 
-    A module may give its own optimiser groups by a method `parameter_groups()`.
+    A module may give its own optimiser groups by a method `parameter_groups()`, and as `fewest_epochs` the
+    first epoch that may be kept.
     """
 
     def __init__(
@@ -52,8 +53,9 @@ class Loop:
     @property
     def best_epoch(self) -> int:
         """Counted from 1. Without validation it is the latest."""
-        figures = [log.validation for log in self.logs if log.validation is not None]
-        return 1 + figures.index(min(figures)) if figures else len(self.logs)
+        first = getattr(self.module, "fewest_epochs", 1)
+        figures = [log.validation for log in self.logs[first - 1 :] if log.validation is not None]
+        return first + figures.index(min(figures)) if figures else len(self.logs)
 
     def run(
         self, validate: Callable[[], float] | None = None, epochs: int | None = None, label: str = "Training"

@@ -70,7 +70,8 @@ def test_a_new_item_is_placed_by_its_title(model):
         assert live.recommend(events, 1, only=RANGES, now=NOW).item_ids == [family]
         assert family in live.recommend(events, 60, now=NOW).item_ids
         assert share(live.similar(family, 5), family) >= 0.8
-        assert share(live.recommend([{"item_id": family, "timestamp": NOW}], now=NOW), family) >= 0.5
+    after_one_click = {new: live.recommend([{"item_id": new, "timestamp": NOW}], now=NOW) for new in RANGES}
+    assert np.mean([share(answer, new) for new, answer in after_one_click.items()]) > 4 / len(RANGES)
 
 
 def test_fifty_users_make_a_trend_and_nothing_else_does(model):

@@ -50,6 +50,14 @@ def test_stops_early_and_keeps_the_best_weights():
     assert line.slope.item() == slopes[1] < slopes[3]
 
 
+def test_no_epoch_is_kept_before_those_that_a_module_needs():
+    line, figures = Line(), iter([0.0, 3.0, 2.0, 1.0, 2.0, 0.0])
+    line.fewest_epochs = 3
+    loop = Loop(line, Points(), LoopConfig(epochs=6, patience=1))
+    loop.run(lambda: next(figures))
+    assert (len(loop.logs), loop.best_epoch) == (5, 4)
+
+
 @pytest.mark.parametrize("averaging", [0.0, 0.9])
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path, averaging):
     config, checkpoint = LoopConfig(epochs=4, learning_rate=0.1, averaging=averaging), tmp_path / "run"

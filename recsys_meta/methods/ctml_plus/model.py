@@ -36,6 +36,7 @@ from recsys_meta.methods.torch_steps import TorchSteps
 
 LEAN = ValidatedSetting("lean", (1.0, 0.7, 1.5, 2.2), "top_ndcg")
 FEATURE_SHARPENING = 0.2  # of `cluster_weight`: these clusters are to follow the paths, not set at once
+TIMELINE_EPOCHS = 5  # it needs these, however early the lasting taste of validation users is at its best
 REFIT = 1 / 6  # of the epochs are trained again, on all the data and from the weights so far
 UNTAUGHT_TREND, UNTAUGHT_REPEAT = 0.1, 50.0  # what fresh counts and own items weigh, where no times taught it
 HURRY = 3  # times the learning rate, for vectors and the modulator: they have far to go in a short run
@@ -82,6 +83,10 @@ class CtmlPlus(Network):
         self.timeline = (
             TimelineHead(config, data, self.items, width, grades, repeats) if self.folds.of_time else None
         )
+
+    @property
+    def fewest_epochs(self) -> int:
+        return TIMELINE_EPOCHS if self.timeline else 1
 
     def encode_items(self, rows: Tensor, fields: Tensor, known: Tensor | None = None) -> Items[Tensor]:
         items = self.items(known, fields)
