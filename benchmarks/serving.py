@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -14,7 +15,8 @@ from benchmarks.harness import print_table, race
 from benchmarks.peers import Implicit, LensKit
 from recsys_meta import Recommender
 from recsys_meta.inference.histories import stack
-from recsys_meta.inference.ranking import Eligible, top
+from recsys_meta.inference.liking import recommend
+from recsys_meta.inference.ranking import Eligible
 from recsys_meta.inference.request import Request
 from recsys_meta.methods import DEFAULT_METHOD
 
@@ -77,13 +79,13 @@ def compare(name: str, model: Recommender, clock: Clock) -> None:
 
 def check_index(name: str, model: Recommender, clock: Clock) -> None:
     """The lists of the index beside those from scoring every item."""
-    scorer = model.scorer
+    scorer = replace(model.scorer, index=None)
     users, rows = workloads.users(workloads.dataset(name), 50), []
     for where in None, {"genre": "genre 3"}, {"genre": "genre 3", "year": {"min": 2020}}:
         allowed = model.catalogue.allowed(where=where)
         known = [model._lists.histories.read(user).history for user in users]
         ranked = (
-            top(scorer, scorer.adapt(user), [Eligible(user.items[0], allowed)], K, False) for user in known
+            recommend(scorer, scorer.adapt(user), [Eligible(user.items[0], allowed)], K)[0] for user in known
         )
         truths = [model.catalogue.ids[best.rows[0]] for best in ranked]
         model.recommend(where=where)  # the first use of a condition reads the whole column
