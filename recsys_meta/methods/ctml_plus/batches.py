@@ -137,17 +137,15 @@ class CrossFittedBatches:
         may_list[np.arange(len(shown))[:, None], seen] = may_list[:, BLANK] = False
         weights = episodes.weights * np.take_along_axis(may_list, queried, 1) * ~is_hidden[queried]
 
-        known, is_new = self._known(fold, rows, unknown), fold.counts[rows] == 0
         trends = np.empty((0, FEATURES, len(rows)), np.float32)
         if source:
-            _blur(known, np.flatnonzero(is_new & ~is_hidden), random)
             counts = source.counts.at(episodes.clocks, np.where(unknown, BLANK, rows))
             trends = np.ascontiguousarray(trend_features(counts, fold.trends.spans).mT)
         candidates = Candidates(
-            known=known,
+            known=self._known(fold, rows, unknown),
             fields=data.item_fields[np.where(random.random(len(rows)) < HIDDEN_FIELDS, BLANK, rows)],
             log_chances=log_chances,
-            is_new=is_new,
+            is_new=fold.counts[rows] == 0,
             is_hidden=is_hidden,
             trends=trends,
         )
@@ -202,12 +200,3 @@ class CrossFittedBatches:
         places = [self._places.take(some) for some in items]
         self._places[rows] = BLANK
         return places
-
-
-def _blur(known: np.ndarray, unborn: np.ndarray, random: np.random.Generator) -> None:
-    """The same items come after the cut in every episode, so their guesses would give the hits away.
-
-    So each gets another's difference from their mean as well. Their statistics are all alike, and stay so.
-    """
-    if len(unborn):
-        known[unborn] += random.permutation(known[unborn]) - known[unborn].mean(0)

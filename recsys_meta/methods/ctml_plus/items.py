@@ -14,7 +14,6 @@ from recsys_meta.methods.layers import embedding, quiet_linear
 FREE_INPUTS = 6  # of the inner learner, beside the taste factors
 HIDDEN, HEAD_WIDTH = 64, 32
 GUESS_GAIN = 2.0  # ridge regression shrinks its guesses
-CONTEXT_GAIN = 0.7  # beside the audience factors, before training
 TASTE_GAIN = 4  # brings the taste factors to the size of the other inputs
 
 
@@ -45,8 +44,7 @@ class ItemEncoder(nn.Module):
         self.of_facts = nn.Sequential(
             nn.Linear(self.facts, HIDDEN), nn.ReLU(), quiet_linear(HIDDEN, self.embedded, 0.3)
         )
-        gains = torch.tensor([1.0] * config.audience_rank + [CONTEXT_GAIN] * config.context_rank)
-        self.of_factors = nn.Parameter(gains[:, None] * torch.eye(len(gains), self.embedded))
+        self.of_audience = nn.Parameter(torch.eye(config.audience_rank, self.embedded))
         self.of_fields = FieldSum(vocabulary, self.embedded + 1)
         self.output = quiet_linear(self.facts + self.embedded, self.inputs + HEAD_WIDTH, 0.3)
 
@@ -56,13 +54,12 @@ class ItemEncoder(nn.Module):
         guessed, rate = 0 * priors, self.dropout * self.training
         novelty = (-priors[:, 1:]).exp()
         if guesses:
-            guessed, of_taste, of_audience = (guesses[0] * novelty).split(self.ranks, 1)
-            taste, audience = taste + of_taste, audience + GUESS_GAIN * of_audience
+            guessed, *factors = (guesses[0] * novelty).split(self.ranks, 1)
+            taste, audience = taste + factors[0], audience + GUESS_GAIN * factors[1]
             priors = priors + guessed
         facts = torch.cat([drop(summary, rate / 2), drop(TASTE_GAIN * taste, rate), GUESS_GAIN * guessed], 1)
-        factors = torch.cat([audience, context], 1)
         described, field_bias = self.of_fields(fields).split([self.embedded, 1], 1)
-        embedded = self.of_facts(facts) + drop(factors, rate / 2) @ self.of_factors + described
+        embedded = self.of_facts(facts) + drop(audience, rate / 2) @ self.of_audience + described
         learned = self.output(torch.cat([facts, embedded], 1))
         inputs, corrections, head = learned.split([self.inputs - 2, 2, HEAD_WIDTH], 1)
         offset, popularity = (priors + 0.3 * corrections).split(1, 1)
