@@ -31,7 +31,7 @@ class AnswerResponse(Response):
 
 @cache
 def _item_type(*columns: str) -> type[msgspec.Struct]:
-    """Written as a dict would be, and built in a fifth of the time."""
+    """Written as a dict would be, and quicker to build."""
     return msgspec.defstruct("Item", columns, gc=False)
 
 

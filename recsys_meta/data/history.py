@@ -52,11 +52,6 @@ class History(NamedTuple, Generic[Array]):
         taken = {name: np.take_along_axis(getattr(self, name), places, 1) for name in PADDING}
         return self._replace(**{name: np.where(places < 0, PADDING[name], taken[name]) for name in taken})
 
-    def keep(self: "History[Any]", events: Any) -> "History":
-        """One user with only these events: places, a slice or a mask."""
-        kept = self._replace(**{name: getattr(self, name)[:, events] for name in PADDING})
-        return kept if kept.items.size else self.take(np.array([[BLANK]]))
-
     def in_batches(self: "History[Any]") -> Iterator["History"]:
         users, events = self.items.shape
         size = max(1, EVENTS_AT_ONCE // events)

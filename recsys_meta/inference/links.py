@@ -38,15 +38,19 @@ def follow(taste: Taste, tables: Sequence[Links]) -> Iterator[Boosts]:
     users = np.arange(len(taste.linked)).repeat(taste.linked.shape[1])[:, None]
     yield Boosts(users, items[:, None], weights[:, ITSELF, None])
     for links in tables:
-        of_link, is_used = _channels(links.channels.tobytes())
+        of_link, is_used = by_channel(links.channels)
         events = (weights @ is_used).nonzero()[0] if taste.linked.shape[1] > FEW_EVENTS else slice(None)
         rows = links.rows.take(items[events])
         amounts = (weights[events] @ of_link) * links.strengths.take(rows, 0)
         yield Boosts(users[events], links.targets.take(rows, 0), amounts)
 
 
-@lru_cache
-def _channels(channels: bytes) -> tuple[np.ndarray, np.ndarray]:
+def by_channel(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """[CHANNELS, links]: which channel each link is in, and [CHANNELS]: whether any is."""
+    return _by_channel(channels.tobytes())
+
+
+@lru_cache
+def _by_channel(channels: bytes) -> tuple[np.ndarray, np.ndarray]:
     of_link = np.eye(CHANNELS, dtype=np.float32).take(np.frombuffer(channels, np.int64), 1)
     return of_link, of_link.max(1, initial=0)

@@ -29,9 +29,7 @@ class Writer:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
         self.names: dict[fx.Node, Any] = {}
-        self.axes: dict[
-            Free, tuple[str, int]
-        ] = {}  # an input and its axis, for each free size that they have
+        self.axes: dict[Free, tuple[str, int]] = {}  # an input, and its axis of that size
 
     def add(self, operator: str, *inputs: Any, **attributes: Any) -> Any:
         """Each input is a traced node, a name, or an array. `outputs=N` gives a list of names."""
@@ -67,17 +65,13 @@ class Writer:
 
     def _size(self, size: Free) -> str:
         """As a tensor of one number: a whole multiple of a product of the inputs' free sizes."""
-        for axes in chain.from_iterable(
-            combinations_with_replacement(self.axes, count) for count in (1, 2, 3)
-        ):
-            times = size.first // prod(axis.first for axis in axes)
-            if size == Free(
-                times * prod(axis.first for axis in axes), times * prod(axis.second for axis in axes)
-            ):
-                factors = [
-                    self.add("Shape", name, start=at, end=at + 1)
-                    for name, at in map(self.axes.__getitem__, axes)
-                ]
+        products = (combinations_with_replacement(self.axes, count) for count in (1, 2, 3))
+        for axes in chain.from_iterable(products):
+            first, second = prod(axis.first for axis in axes), prod(axis.second for axis in axes)
+            times = size.first // first
+            if size == Free(times * first, times * second):
+                places = (self.axes[axis] for axis in axes)
+                factors = [self.add("Shape", name, start=at, end=at + 1) for name, at in places]
                 return reduce(partial(self.add, "Mul"), factors + [self.name([times])] * (times != 1))
         raise ValueError(BRANCHED)
 

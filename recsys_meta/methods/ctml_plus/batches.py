@@ -13,7 +13,7 @@ from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.features import MISSING
 from recsys_meta.data.history import History
 from recsys_meta.devices import own_share, process_count
-from recsys_meta.inference.links import CHANNELS, Links
+from recsys_meta.inference.links import Links, by_channel
 from recsys_meta.inference.trends import FEATURES, trend_features
 from recsys_meta.methods.ctml_plus.episodes import NONE, Episodes, LastingEpisodes, NextEpisodes
 from recsys_meta.methods.ctml_plus.folds import Fold, Folds, fullness
@@ -192,7 +192,7 @@ class CrossFittedBatches:
         [targets] = self._places_among(rows, links.targets[distinct])
         targets[targets == BLANK] = len(rows)
         values = links.strengths if isinstance(links, Links) else links.measures
-        return Followed(sources, targets, values[distinct], np.eye(CHANNELS, dtype="f")[:, links.channels])
+        return Followed(sources, targets, values[distinct], by_channel(links.channels)[0])
 
     def _places_among(self, rows: np.ndarray, *items: np.ndarray) -> list[np.ndarray]:
         """Where each item stands in `rows`, or BLANK. Reusing one table keeps this cheap."""
