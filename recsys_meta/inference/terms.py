@@ -1,12 +1,14 @@
 """An item as TF-IDF terms: the words of its title and texts, its fields' values, and its vectors."""
 
 import json
+import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +21,8 @@ from recsys_meta.schema import ITEM_ID, TITLE
 
 MOST_WORDS = 100_000
 LONGEST_TEXT = 2_000  # characters that are read of one text
+SHORT_TEXT = 20  # words. In one no longer than this, such as a title, each two in a row are also a term
+USUAL_TEXT = 8  # words. Those of a longer text count less, or a description would drown out the title
 STEM = 6  # letters that are kept of a word, which drops most endings in any language
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # scripts
 ACCENTS = re.compile("[\u0300-\u036f]")
@@ -46,7 +50,7 @@ class Terms:
     """The columns are the words, the fields' values, and each vector field's anchors."""
 
     texts: list[str]  # the fields whose words are read
-    words: list[str]
+    words: list[str]  # and phrases
     values: Vocabulary  # of the whole catalogue
     anchors: dict[str, np.ndarray]  # by vector field: its mean, and then the anchors' directions from there
     idf: np.ndarray  # [terms]
@@ -60,7 +64,7 @@ class Terms:
         texts = [TITLE, *(field.name for field in fields if field.kind == "text")]
         anchors = {field.name: _anchors(items, field.name) for field in fields if field.kind == "vector"}
         said = [_said(item, texts) for item in items]
-        words = [word for word, _ in Counter(word for own in said for word in own).most_common(MOST_WORDS)]
+        words = _vocabulary(said)
         width = len(words) + values.size + sum(len(table) - 1 for table in anchors.values())
         counts = cls(texts, words, values, anchors, np.ones(width, np.float32))._count(items, said)
         idf = np.log((len(items) + 1) / (np.bincount(counts.indices, minlength=width) + 1), dtype=np.float32)
@@ -72,14 +76,19 @@ class Terms:
         return self._weighed(self._count(items, [_said(item, self.texts) for item in items]))
 
     @cached_property
+    def is_phrase(self) -> np.ndarray:
+        """[terms]"""
+        return np.isin(np.arange(len(self.idf)), [at for at, word in enumerate(self.words) if " " in word])
+
+    @cached_property
     def columns(self) -> dict[str, int]:
         return {word: column for column, word in enumerate(self.words)}
 
-    def _count(self, items: Sequence[Mapping[str, Any]], said: list[Counter[str]]) -> sparse.csr_array:
+    def _count(self, items: Sequence[Mapping[str, Any]], said: list[dict[str, float]]) -> sparse.csr_array:
         columns = [self.columns.get(word, -1) for own in said for word in own]
         counts = np.array([count for own in said for count in own.values()], np.float32)
         known, item = np.array(columns, int) >= 0, np.arange(len(said)).repeat([len(own) for own in said])
-        entries = 1 + np.log(counts[known]), (item[known], np.array(columns, int)[known])
+        entries = counts[known], (item[known], np.array(columns, int)[known])
         vectors = [_near(items, name, table) for name, table in self.anchors.items()]
         codes = np.array([self.values.encode(item) for item in items])
         values = as_matrix(codes, (codes != MISSING).astype(np.float32), self.values.size)
@@ -110,10 +119,21 @@ class Terms:
         )
 
 
-def _said(item: Mapping[str, Any], texts: list[str]) -> Counter[str]:
-    """An item without a title shows its id, which says nothing."""
-    given = (text for name in texts if (text := item.get(name)) and text != item.get(ITEM_ID))
-    return Counter(word for text in given for word in words_of(text))
+def _said(item: Mapping[str, Any], texts: list[str]) -> dict[str, float]:
+    """How much each word and phrase counts. An item without a title shows its id, which says nothing."""
+    said: dict[str, float] = {}
+    for words in (words_of(text) for name in texts if (text := item.get(name)) and text != item.get(ITEM_ID)):
+        phrases = map(" ".join, pairwise(words)) if len(words) <= SHORT_TEXT else ()
+        share = (1 + len(words) / USUAL_TEXT) ** -0.5
+        for term, count in Counter(chain(words, phrases)).items():
+            said[term] = said.get(term, 0) + share * (1 + math.log(count))
+    return said
+
+
+def _vocabulary(said: list[dict[str, float]]) -> list[str]:
+    """The commonest terms. Most phrases are accidents, so one is kept only if two items have it."""
+    commonest = Counter(chain.from_iterable(said)).most_common()
+    return [term for term, items in commonest if items > 1 or " " not in term][:MOST_WORDS]
 
 
 def _anchors(items: Sequence[Mapping[str, Any]], name: str) -> np.ndarray:

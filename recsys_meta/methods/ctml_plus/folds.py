@@ -109,7 +109,7 @@ def count_tables(
     if like or (config.words and not frame):
         terms, matrix = (like.terms, like.matrix) if like else Terms.of(data)
         if matrix.nnz:
-            content = Content.build(terms, matrix, fit_ridge(matrix, statistics, counts), counts, like)
+            content = Content.build(terms, matrix, fit_ridge(terms, matrix, statistics, counts), counts, like)
     trends = Trends.count(Stream.of(events), data.item_count, frame and frame.trends.spans)
     return Fold(LeftOut(), counts, statistics, find_links(events, config, in_order), trends, content)
 
@@ -125,6 +125,6 @@ def _hiding(fold: Fold, items: np.ndarray) -> Fold:
     counts, like = fold.counts.copy(), fold.content
     counts[items] = 0
     content = like and Content.build(
-        like.terms, like.matrix, fit_ridge(like.matrix, fold.statistics, counts), counts, like
+        like.terms, like.matrix, fit_ridge(like.terms, like.matrix, fold.statistics, counts), counts, like
     )
     return fold._replace(left_out=fold.left_out._replace(items=items), counts=counts, content=content)

@@ -3,14 +3,18 @@
 import numpy as np
 from scipy import sparse
 
+from recsys_meta.inference.terms import Terms
 from recsys_meta.methods.ctml_plus.statistics import Statistics
 
 PENALTY = 2.0
+PHRASE_SCALE = 0.5  # or known items' phrases take the credit from the words that a new item shares
 ROUNDS = 8  # of conjugate gradients
 MOST_EXAMPLES, RELIABLE = 15_000, 3  # items, and the users from which an item's statistics are worth learning
 
 
-def fit_ridge(terms: sparse.csr_array, statistics: Statistics, counts: np.ndarray) -> np.ndarray:
+def fit_ridge(
+    terms: Terms, matrix: sparse.csr_array, statistics: Statistics, counts: np.ndarray
+) -> np.ndarray:
     """[terms, guesses]: ridge regression to the priors and the factors, on the items that have events."""
     rows = np.argsort(-counts, kind="stable")[
         : min(MOST_EXAMPLES, max(np.count_nonzero(counts >= RELIABLE), np.count_nonzero(counts) // 4))
@@ -18,7 +22,8 @@ def fit_ridge(terms: sparse.csr_array, statistics: Statistics, counts: np.ndarra
     known = statistics.priors, statistics.taste, statistics.audience
     targets = np.hstack([table[rows] for table in known], dtype=np.float32)
     targets -= targets.sum(0) / max(len(rows), 1)
-    inputs = terms[rows]
+    scales = np.where(terms.is_phrase, PHRASE_SCALE, 1).astype(np.float32)
+    inputs = (matrix[rows] * scales).tocsr()
     across = inputs.T.tocsr()
     # In the dual, which has a weight for each example: there are fewer of them than terms.
     weights, residual, direction = np.zeros_like(targets), targets.copy(), targets.copy()
@@ -30,7 +35,7 @@ def fit_ridge(terms: sparse.csr_array, statistics: Statistics, counts: np.ndarra
         residual -= step * image
         error, before = _squares(residual), error
         direction = residual + error / (before + 1e-12) * direction
-    return across @ weights
+    return scales[:, None] * (across @ weights)
 
 
 def _squares(columns: np.ndarray) -> np.ndarray:
