@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.dataset import Dataset
-from recsys_meta.data.event_log import EventLog, is_liked, logged
+from recsys_meta.data.event_log import EventLog, is_liked
 from recsys_meta.data.features import MISSING, Vocabulary
 from recsys_meta.data.history import NEW_USER, History
 from recsys_meta.ingest.pairs import standing
-from recsys_meta.schema import RATING, TIMESTAMP, EventKind, Field, Period, Scale
+from recsys_meta.schema import RATING, EventKind, Field, Period, Scale
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,6 @@ class TrainingData:
     users: np.ndarray  # int32 [ratings]
     items: np.ndarray  # int32 [ratings]
     ratings: np.ndarray  # float32 [ratings]
-    times: np.ndarray  # datetime64 [ratings]; NaT without timestamps
     offsets: np.ndarray  # int64 [users + 1]: user u has the ratings offsets[u] to offsets[u + 1]
     item_fields: np.ndarray  # int64 [items + 1, slots]; the last row is BLANK
     profiles: np.ndarray  # int64 [users, slots]
@@ -43,7 +42,7 @@ class TrainingData:
     def of(cls, dataset: Dataset, through: Period = Period.TRAIN) -> Self:
         """The ratings of the periods up to and including `through`."""
         manifest = dataset.manifest
-        log, within = EventLog.of(dataset, through), logged(dataset, through)
+        log = EventLog.of(dataset, through)
         stands = standing(log.users, log.items, log.ratings, manifest.scale is not None)
         rows = slice(None) if stands.all() else stands  # which shares the log's memory
         users, items, ratings = log.users[rows], log.items[rows], log.ratings[rows]
@@ -56,7 +55,6 @@ class TrainingData:
             users=users,
             items=items,
             ratings=ratings,
-            times=dataset.ratings[TIMESTAMP].to_numpy()[within][stands],
             offsets=np.r_[0, per_user.cumsum()],
             item_fields=np.vstack([item_vocabulary.encode_table(dataset.items), blank]),
             profiles=user_vocabulary.encode_table(dataset.users),

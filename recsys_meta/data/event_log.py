@@ -28,7 +28,7 @@ class EventLog(NamedTuple):
     def of(dataset: Dataset, through: Period = Period.TRAIN) -> "EventLog":
         """The events of the periods up to and including `through`."""
         table, manifest = dataset.ratings, dataset.manifest
-        kept = logged(dataset, through)
+        kept = _logged(dataset, through)
         count = int(kept.sum())
 
         def column(name: str, dtype: Any, absent: float = 0) -> np.ndarray:
@@ -55,7 +55,7 @@ class EventLog(NamedTuple):
         )
 
 
-def logged(dataset: Dataset, through: Period) -> np.ndarray:
+def _logged(dataset: Dataset, through: Period) -> np.ndarray:
     """bool [the dataset's events]: those in its `EventLog`."""
     kept, users = dataset.ratings["period"].to_numpy() <= through, dataset.ratings["user"].to_numpy()
     counts = np.bincount(users[kept])

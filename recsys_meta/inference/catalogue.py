@@ -89,6 +89,10 @@ class Catalogue:
             item_id = read_id(given)
         except UserError:
             return given
+        return self.spelling(item_id)
+
+    def spelling(self, item_id: str) -> str:
+        """A model in format 1 may know the item "7" as "7.0"."""
         return f"{item_id}.0" if item_id not in self.rows and f"{item_id}.0" in self.rows else item_id
 
     def own_ids(self, given: Iterable[Any], field: str) -> list[str]:

@@ -85,18 +85,8 @@ class HistoryReader:
                 f"{len(events):,} ratings are too many: send the latest {MOST_EVENTS:,}", "ratings"
             )
         rows, given, times, *_ = zip(*events, strict=True) if events else ((), (), ())
-        distinct, untimed = len({*rows}) == len(rows), sum(map(isnan, times))
-        if untimed < len(events):
-            if untimed:
-                events = [
-                    (*each[:TIME], moment, *each[KIND:]) if isnan(each[TIME]) else each for each in events
-                ]
-            events.sort(key=itemgetter(TIME))
-        elif distinct:  # in catalogue order, so that the order given cannot matter
-            events.sort()
-        else:
-            same: Any = itemgetter(ITEM) if self._codebook.scale else itemgetter(ITEM, VALUE, KIND)
-            events = sorted({same(event): event for event in events}.values(), key=_likes_first)
+        distinct = len({*rows}) == len(rows)
+        events = self._in_order(events, sum(map(isnan, times)), distinct, moment)
         table, hidden = np.fromiter(chain(*events), float, 5 * len(events)).reshape(-1, 5), rows
         if now is not None:
             table = table[~(table[:, TIME] > moment)]
@@ -104,6 +94,19 @@ class HistoryReader:
         if not is_plain or (not self._codebook.scale and 0 in given):
             table, hidden = narrow(table, self._codebook, repeats)
         return User(table, hidden, repeats, unknown, unknown_events, codes, moment)
+
+    def _in_order(self, events: list[Any], untimed: int, distinct: bool, moment: float) -> list[Any]:
+        """By time, a missing one being `moment`. With none, by item, so the given order cannot matter."""
+        if untimed < len(events):
+            if untimed:
+                events = [
+                    (*each[:TIME], moment, *each[KIND:]) if isnan(each[TIME]) else each for each in events
+                ]
+            return sorted(events, key=itemgetter(TIME))
+        if distinct:
+            return sorted(events)
+        same: Any = itemgetter(ITEM) if self._codebook.scale else itemgetter(ITEM, VALUE, KIND)
+        return sorted({same(event): event for event in events}.values(), key=_likes_first)
 
     def _known(self, ratings: Any) -> tuple[list[Any], list[str], list[str]]:
         """The events of the catalogue's items, by row; the other ids; and the unknown kinds."""

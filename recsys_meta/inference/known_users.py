@@ -121,9 +121,9 @@ class KnownUsers:
         return Past(events, [item for item, row in zip(item_ids, items, strict=True) if row == BLANK], unseen)
 
     def row(self, item_id: str) -> int:
-        """Of a stored id. A model in format 1 may know the item "7" as "7.0"."""
-        rows = self.model.catalogue.rows
-        return rows[item_id] if item_id in rows else rows.get(f"{item_id}.0", BLANK)
+        """Of a stored id."""
+        catalogue = self.model.catalogue
+        return catalogue.rows.get(catalogue.spelling(item_id), BLANK)
 
     def _filed(self, user_id: str) -> Past:
         if not self._index or not len(records := self._index.events(user_id)):

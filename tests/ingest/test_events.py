@@ -99,7 +99,7 @@ def test_each_period_is_decided_by_its_own_events(rows, stars):
 
     events, data = dataset.ratings.to_pandas(), TrainingData.of(dataset)
     expected = standing(events[events.period == 0])
-    for name, found in {"item": data.items, "rating": data.ratings, "timestamp": data.times}.items():
+    for name, found in {"item": data.items, "rating": data.ratings}.items():
         np.testing.assert_equal(found, expected[name].to_numpy())
     assert len(data.log.users) == (events.period == 0).sum()
     for period in Period:
