@@ -203,7 +203,7 @@ def test_a_handful_of_ratings_is_enough(dataset, method, users):
     """Nothing is liked, every rating is the same, and there are no validation users."""
     data = TrainingData.of(dataset)
     few = np.concatenate([data.offsets[user] + np.arange(2) for user in np.unique(data.users)[:users]])
-    columns = {name: getattr(data, name)[few] for name in ("users", "items", "times")}
+    columns = {name: getattr(data, name)[few] for name in ("users", "items")}
     data = replace(data, ratings=np.full(len(few), 2, np.float32), **columns)
     offsets = np.r_[0, np.bincount(data.users, minlength=data.user_count).cumsum()]
     log = type(data.log)(*(column[few] for column in data.log[:-1]), offsets)

@@ -82,7 +82,8 @@ def test_a_report_is_readable_on_a_phone(visit, scheme):
 
 
 def test_the_description_of_the_api_loads_nothing_from_another_host(visit, server):
-    page, others, complaints = visit(path="healthz"), [], []
+    page = visit(path="healthz").context.new_page()  # the first tab may yet complain that it has no icon
+    others, complaints = [], []
     page.route(
         lambda url: not url.startswith(str(server.base_url)),
         lambda route: (others.append(route), route.abort()),
