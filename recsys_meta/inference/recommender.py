@@ -2,16 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
-from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self, get_args
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
-from pydantic_core import to_json
 
-from recsys_meta import storage
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.episodes import is_liked
 from recsys_meta.errors import UserError
@@ -21,6 +17,7 @@ from recsys_meta.inference.catalogue import Catalogue
 from recsys_meta.inference.changes import Changes, read_changes
 from recsys_meta.inference.events import as_records
 from recsys_meta.inference.list_builder import POOL, ListBuilder
+from recsys_meta.inference.model_folder import read_model, write_model
 from recsys_meta.inference.questions import Interviewer, Strategy
 from recsys_meta.inference.request import (
     ADAPTATIONS,
@@ -75,18 +72,7 @@ class Recommender:
         Example:
             model = Recommender.load("my-model")
         """
-        folder = Path(folder).resolve()
-        storage.verify(folder, "model")
-        card = storage.read_json(folder / "card.json", ModelCard)
-        listed, filtered = folder / "withdrawn.json", folder / "filter.json"
-        withdrawn = storage.read_json(listed, list[str]) if listed.exists() else []
-        catalogue = Catalogue(pq.read_table(folder / "items.parquet"), card.dataset.item_fields, withdrawn)
-        if filtered.exists():
-            catalogue = catalogue.with_filter(storage.read_json(filtered, dict[str, Any]))
-        scorer = Scorer.load(folder / "served")
-        if not (folder / "held_out").exists():
-            return cls(card, catalogue, scorer, lambda: scorer)
-        return cls(card, catalogue, scorer, cache(partial(_load_held_out, folder, card)))
+        return cls(*read_model(Path(folder).resolve()))
 
     def save(self, folder: str | Path) -> None:
         """Write the model, whole or not at all. Only an earlier model or an empty folder is replaced.
@@ -94,16 +80,7 @@ class Recommender:
         Example:
             train(dataset).save("my-model")
         """
-        with storage.writing(Path(folder), "model") as draft:
-            (draft / "card.json").write_text(self.card.model_dump_json(indent=1), "utf-8")
-            if self.catalogue.withdrawn:
-                (draft / "withdrawn.json").write_bytes(to_json(sorted(self.catalogue.withdrawn)))
-            if self.catalogue.where:
-                (draft / "filter.json").write_bytes(to_json(self.catalogue.where))
-            pq.write_table(self.catalogue.table, draft / "items.parquet", compression="zstd")
-            self.scorer.save(draft / "served")
-            if self.held_out is not self.scorer:
-                self.held_out.save(draft / "held_out")
+        write_model(Path(folder), self.card, self.catalogue, self.scorer, self._held_out)
 
     @property
     def held_out(self) -> Scorer:
@@ -385,10 +362,3 @@ class Recommender:
         model.catalogue, model.scorer, model._lists = catalogue, scorer, lists
         lists.catalogue, lists.scorer = catalogue, scorer
         return model
-
-
-def _load_held_out(folder: Path, card: ModelCard) -> Scorer:
-    storage.verify(folder, "model")
-    if storage.read_json(folder / "card.json", ModelCard).training != card.training:
-        raise UserError(f"{folder} now holds another model: load it again")
-    return Scorer.load(folder / "held_out")
