@@ -16,7 +16,7 @@ import psutil
 from benchmarks import workloads
 from benchmarks.harness import print_table
 from benchmarks.http import PRODUCT, load_with_wrk, serving
-from recsys_api.service import FLUSH
+from recsys_api.serving.service import FLUSH
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.methods import DEFAULT_METHOD

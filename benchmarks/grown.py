@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from benchmarks import workloads
 from recsys_meta.data.arrays import BLANK, Items
-from recsys_meta.inference.links import Links
 from recsys_meta.inference.recommender import Recommender
+from recsys_meta.inference.signals.links import Links
 from recsys_meta.schema import ITEM_ID, TITLE
 
 NOISE = 0.3  # added to a copy's key, in each column's standard deviations

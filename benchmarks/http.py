@@ -28,7 +28,7 @@ from starlette.types import ASGIApp
 from benchmarks import workloads
 from benchmarks.harness import print_table
 from benchmarks.peers import Implicit
-from recsys_api.access import Level, Policy
+from recsys_api.http.access import Level, Policy
 from recsys_api.routers import answers
 from recsys_api.server import worker_app
 from recsys_meta.inference.recommender import Recommender

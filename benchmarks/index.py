@@ -15,10 +15,10 @@ from benchmarks.grown import grown_model
 from benchmarks.harness import print_table
 from recsys_meta.data.arrays import Taste
 from recsys_meta.data.dataset import Dataset
-from recsys_meta.inference.ranking import Eligible, top
-from recsys_meta.inference.retrieval import search
-from recsys_meta.inference.scorer import Scorer
-from recsys_meta.inference.trends import Stream
+from recsys_meta.inference.lists.ranking import Eligible, top
+from recsys_meta.inference.lists.retrieval import search
+from recsys_meta.inference.model.scorer import Scorer
+from recsys_meta.inference.signals.trends import Stream
 
 K, USERS, EVENTS = 20, 60, 50_000
 

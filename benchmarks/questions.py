@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks import workloads
 from benchmarks.harness import print_table
 from recsys_meta import Dataset, Recommender
-from recsys_meta.inference.questions import Strategy
+from recsys_meta.inference.lists.questions import Strategy
 from recsys_meta.schema import ITEM_ID, RATING, Period
 
 ANSWERS = 3, 5, 7, 10

@@ -14,9 +14,9 @@ from benchmarks import workloads
 from benchmarks.harness import print_table, race
 from benchmarks.peers import Implicit, LensKit
 from recsys_meta import Recommender
-from recsys_meta.inference.histories import stack
-from recsys_meta.inference.liking import recommend
-from recsys_meta.inference.ranking import Eligible
+from recsys_meta.inference.history.histories import stack
+from recsys_meta.inference.lists.liking import recommend
+from recsys_meta.inference.lists.ranking import Eligible
 from recsys_meta.inference.request import Request
 from recsys_meta.methods import DEFAULT_METHOD
 

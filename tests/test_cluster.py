@@ -55,7 +55,7 @@ def refuse():
 def on_a_cluster():
     from ray.cluster_utils import Cluster
 
-    import recsys_meta.inference.runtime  # noqa: F401 (before the variable goes)
+    import recsys_meta.inference.model.runtime  # noqa: F401 (before the variable goes)
 
     del os.environ["ORT_DISABLE_TELEMETRY"]  # as for nodes that `ray start` runs
     node = {"num_cpus": 1, "object_store_memory": 100_000_000, "include_dashboard": False}

@@ -15,7 +15,7 @@ import recsys_meta.training.export
 from recsys_api.server import worker_app
 from recsys_meta import Dataset, train
 from recsys_meta.data.generated import generate
-from recsys_meta.inference.runtime import Graph
+from recsys_meta.inference.model.runtime import Graph
 from recsys_store.home import Home
 from recsys_store.store import S3Store
 import onnx.parser

@@ -13,10 +13,10 @@ from fastapi.staticfiles import StaticFiles
 from starlette.middleware.errors import ServerErrorMiddleware
 from starlette.types import ASGIApp
 
-from recsys_api import openapi
-from recsys_api.access import Level, Policy
-from recsys_api.errors import REFUSALS, Problem, refusal
-from recsys_api.gateway import Gateway
+from recsys_api.http import openapi
+from recsys_api.http.access import Level, Policy
+from recsys_api.http.errors import REFUSALS, Problem, refusal
+from recsys_api.http.gateway import Gateway
 from recsys_api.routers import (
     activity,
     answers,
@@ -29,7 +29,7 @@ from recsys_api.routers import (
     models,
     users,
 )
-from recsys_api.service import Service
+from recsys_api.serving.service import Service
 from recsys_api.settings import Settings
 from recsys_store.home import Home
 

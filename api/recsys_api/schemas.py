@@ -9,8 +9,8 @@ from pydantic_core import CoreSchema, core_schema
 from starlette.convertors import Convertor, register_url_convertor
 from typing_extensions import TypedDict
 
-from recsys_api.service import TheService
-from recsys_api.serving import ServedModel
+from recsys_api.serving.served_model import ServedModel
+from recsys_api.serving.service import TheService
 from recsys_api.settings import (
     LONGEST_ID,
     LONGEST_KIND,

@@ -14,8 +14,8 @@ import uvicorn
 from pydantic import ValidationError
 from starlette.types import ASGIApp
 
-from recsys_api.access import is_loopback
-from recsys_api.protocol import CorkedProtocol
+from recsys_api.http.access import is_loopback
+from recsys_api.http.protocol import CorkedProtocol
 from recsys_api.settings import Settings
 from recsys_api.supervisor import Supervisor
 from recsys_meta.errors import UserError, describe

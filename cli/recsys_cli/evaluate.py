@@ -18,7 +18,7 @@ def evaluate(
 ) -> None:
     """Print a model's report: how it does on held-out users, beside the baselines."""
     from recsys_meta.evaluation.terminal import report_tables
-    from recsys_meta.inference.card import ModelCard
+    from recsys_meta.inference.model.card import ModelCard
     from recsys_meta.metrics.report import Report
 
     home = open_home()

@@ -8,7 +8,7 @@ from recsys_cli.common import JsonFlag, open_home, output, print_json
 from recsys_meta.errors import NotFoundError, UserError
 
 if TYPE_CHECKING:
-    from recsys_meta.inference.catalogue import Catalogue
+    from recsys_meta.inference.catalogue.catalogue import Catalogue
     from recsys_store.home import Home
 
 app = typer.Typer(help="Keep a live catalogue up to date, without training.", no_args_is_help=True)

@@ -103,7 +103,7 @@ def recommend(
         answer = StoredUsers(home, recommender).recommend(user, **options)
     if sources or all_users:
         from recsys_cli import recommend_file
-        from recsys_meta.ingest.columns import ColumnNames
+        from recsys_meta.ingest.columns.picking import ColumnNames
 
         if destination:
             recommend_file.check_destination(destination, sources or [])

@@ -13,10 +13,10 @@ import pyarrow as pa
 from recsys_etl.histories import read_histories
 from recsys_meta.cluster import spread
 from recsys_meta.errors import UserError
-from recsys_meta.inference import table_output
+from recsys_meta.inference.lists import table_output
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.inference.request import Ratings, Request
-from recsys_meta.ingest.columns import ColumnNames
+from recsys_meta.ingest.columns.picking import ColumnNames
 from recsys_meta.progress import console, progress_bar
 from recsys_meta.schema import Dropped
 from recsys_store.home import Home

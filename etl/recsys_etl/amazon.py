@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from recsys_etl.files import find, named, required
 from recsys_etl.sources import Source, read_whole
-from recsys_meta.ingest.columns import RATINGS_ONLY, Layout, Named, NoHeaderError
-from recsys_meta.ingest.field_values import mend
-from recsys_meta.ingest.fields import describe
+from recsys_meta.ingest.columns.picking import RATINGS_ONLY, Layout, Named, NoHeaderError
+from recsys_meta.ingest.items.field_values import mend
+from recsys_meta.ingest.items.fields import describe
 from recsys_meta.schema import ITEM_ID, RATING, TIMESTAMP, TITLE, USER_ID
 
 PRODUCTS = Named(

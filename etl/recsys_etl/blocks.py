@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys_meta.ingest.cleaning import HEADER
-from recsys_meta.ingest.columns import Layout, NoHeaderError, Picker
+from recsys_meta.ingest.columns.picking import Layout, NoHeaderError, Picker
+from recsys_meta.ingest.events.cleaning import HEADER
 
 HEADER_SEARCH = 50  # rows
 FOOTERS = ("total", "totals", "grand total", "```")

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from recsys_etl.blocks import HEADER_SEARCH, Header, RowBlock, find_header, from_cells
 from recsys_etl.lines import Lines
-from recsys_meta.ingest.columns import NoHeaderError, Picker
+from recsys_meta.ingest.columns.picking import NoHeaderError, Picker
 from recsys_meta.ingest.engine import connect
 from recsys_meta.schema import TIMESTAMP
 

@@ -16,11 +16,11 @@ from duckdb import DuckDBPyRelation
 from recsys_etl.shards import raw_rows, read_shards
 from recsys_etl.table import table_files
 from recsys_meta.errors import UserError
-from recsys_meta.ingest import cleaning
-from recsys_meta.ingest.columns import NONE, ColumnNames, Layout
+from recsys_meta.ingest.columns.names import fitting
+from recsys_meta.ingest.columns.picking import NONE, ColumnNames, Layout
 from recsys_meta.ingest.engine import connect
-from recsys_meta.ingest.names import fitting
-from recsys_meta.ingest.rating_column import without_unrated
+from recsys_meta.ingest.events import cleaning
+from recsys_meta.ingest.events.rating_column import without_unrated
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, RATING, TIMESTAMP, USER_ID, Dropped, Scale
 
 AS_WRITTEN = "{}::VARCHAR::DOUBLE"  # 0.1, and not what float32 makes of it

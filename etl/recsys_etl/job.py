@@ -10,9 +10,9 @@ from recsys_etl.sources import Source
 from recsys_etl.stored import Stored
 from recsys_meta import storage
 from recsys_meta.data.dataset import Dataset
-from recsys_meta.ingest.additions import Additions
 from recsys_meta.ingest.building import build
 from recsys_meta.ingest.engine import connect
+from recsys_meta.ingest.events.additions import Additions
 from recsys_meta.ingest.settings import Settings
 from recsys_meta.progress import progress_bar
 from recsys_store.home import Home

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from recsys_etl.sources import read_whole
 from recsys_etl.table import table_files
 from recsys_meta.errors import UserError
-from recsys_meta.ingest.columns import Layout, NoHeaderError, shown
-from recsys_meta.ingest.field_values import as_ids, as_lists, as_numbers, as_text
-from recsys_meta.ingest.names import THINGS, fitting, plain
+from recsys_meta.ingest.columns.names import THINGS, fitting, plain
+from recsys_meta.ingest.columns.picking import Layout, NoHeaderError, shown
+from recsys_meta.ingest.items.field_values import as_ids, as_lists, as_numbers, as_text
 from recsys_meta.schema import ITEM_ID, USER_ID
 
 LIST, RANK, SCORE = "list", "rank", "score"

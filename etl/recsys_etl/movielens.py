@@ -10,8 +10,8 @@ from recsys_etl.download import EDITIONS, download
 from recsys_etl.files import File, find, named, required
 from recsys_etl.sources import Source, read_whole
 from recsys_meta.errors import UserError
-from recsys_meta.ingest.columns import ColumnNames, Fixed, Named, Picker
-from recsys_meta.ingest.fields import SideTable, describe
+from recsys_meta.ingest.columns.picking import ColumnNames, Fixed, Named, Picker
+from recsys_meta.ingest.items.fields import SideTable, describe
 from recsys_meta.schema import ITEM_ID, RATING, TIMESTAMP, TITLE, USER_ID
 
 GENRES_100K = """

@@ -12,7 +12,7 @@ from duckdb import ConstantExpression
 from recsys_etl.blocks import Header, RowBlock, flag
 from recsys_etl.lines import Lines
 from recsys_meta.errors import UserError
-from recsys_meta.ingest.columns import NoHeaderError, Picker
+from recsys_meta.ingest.columns.picking import NoHeaderError, Picker
 from recsys_meta.ingest.engine import select
 from recsys_meta.schema import ITEM_ID, USER_ID
 

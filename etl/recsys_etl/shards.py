@@ -16,8 +16,8 @@ from recsys_etl.files import File
 from recsys_etl.tables import Advance, read_table
 from recsys_meta.cluster import spread
 from recsys_meta.errors import UserError
-from recsys_meta.ingest import cleaning
-from recsys_meta.ingest.columns import EXTRAS, Picker
+from recsys_meta.ingest.columns.picking import EXTRAS, Picker
+from recsys_meta.ingest.events import cleaning
 from recsys_meta.progress import progress_bar
 
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 from recsys_etl.files import File
 from recsys_etl.tables import read_table
 from recsys_meta.errors import UserError
-from recsys_meta.ingest.cleaning import EXAMPLES, HEADER, is_many
-from recsys_meta.ingest.columns import ColumnNames, Picker
-from recsys_meta.ingest.fields import SideTable
+from recsys_meta.ingest.columns.picking import ColumnNames, Picker
+from recsys_meta.ingest.events.cleaning import EXAMPLES, HEADER, is_many
+from recsys_meta.ingest.items.fields import SideTable
 from recsys_meta.progress import progress_bar
 from recsys_meta.schema import ITEM_ID, USER_ID
 

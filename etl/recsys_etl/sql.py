@@ -13,7 +13,7 @@ import sqlalchemy
 from sqlalchemy.exc import SQLAlchemyError
 
 from recsys_meta.errors import UserError
-from recsys_meta.ingest.field_values import as_cells
+from recsys_meta.ingest.items.field_values import as_cells
 
 ROWS = 50_000  # at a time
 FROM_ENVIRONMENT = "env:"

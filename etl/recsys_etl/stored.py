@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from recsys_meta.errors import UserError
 from recsys_meta.ids import read_id
-from recsys_meta.ingest.field_values import as_cells
-from recsys_meta.ingest.fields import SideTable, describe
+from recsys_meta.ingest.items.field_values import as_cells
+from recsys_meta.ingest.items.fields import SideTable, describe
 from recsys_meta.schema import ITEM_ID, TITLE, Scale
 from recsys_store.home import Home
 from recsys_store.items import StoredItem

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from recsys_etl.table import read_side, table_files
 from recsys_meta.errors import UserError
-from recsys_meta.inference.catalogue import Catalogue
-from recsys_meta.inference.changes import Changes, read_changes, read_flag
-from recsys_meta.ingest.field_values import known_text
-from recsys_meta.ingest.fields import describe_sides, is_flag
-from recsys_meta.ingest.side_tables import Side
+from recsys_meta.inference.catalogue.catalogue import Catalogue
+from recsys_meta.inference.catalogue.changes import Changes, read_changes, read_flag
+from recsys_meta.ingest.items.field_values import known_text
+from recsys_meta.ingest.items.fields import describe_sides, is_flag
+from recsys_meta.ingest.items.side_tables import Side
 from recsys_meta.schema import ITEM_ID, TITLE, field_name
 
 MOST_WITHDRAWN = 1 / 3  # of the items: a file that lacks more was probably cut off

@@ -11,9 +11,9 @@ import pyarrow as pa
 from recsys_etl.files import File, find, named
 from recsys_etl.sources import Source, read_whole
 from recsys_etl.tables import TABLE_FILES, read_table
-from recsys_meta.ingest.columns import NONE, ColumnNames, Layout, NoHeaderError
-from recsys_meta.ingest.fields import describe_sides
-from recsys_meta.ingest.side_tables import Side
+from recsys_meta.ingest.columns.picking import NONE, ColumnNames, Layout, NoHeaderError
+from recsys_meta.ingest.items.fields import describe_sides
+from recsys_meta.ingest.items.side_tables import Side
 from recsys_meta.ingest.survey import Survey, survey
 from recsys_meta.schema import ITEM_ID, TITLE, USER_ID
 

@@ -16,7 +16,7 @@ from recsys_etl.files import File, decompressed, naming_damage
 from recsys_etl.lines import Lines, read_lines
 from recsys_etl.records import read_array, read_records
 from recsys_etl.workbooks import read_workbook
-from recsys_meta.ingest.columns import NoHeaderError, Picker
+from recsys_meta.ingest.columns.picking import NoHeaderError, Picker
 
 TABLE_FILES = (
     r"(?!readme|licen[cs]e).*\.(csv|tsv|tab|txt|dat|data|inter|jsonl?|ndjson|parquet|pq|xls[xmb]?|ods)"

@@ -11,7 +11,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from recsys_etl.blocks import RowBlock, find_header, from_cells
 from recsys_etl.files import File, check_growth
 from recsys_meta.errors import UserError
-from recsys_meta.ingest.columns import NoHeaderError, Picker
+from recsys_meta.ingest.columns.picking import NoHeaderError, Picker
 
 
 def read_workbook(stream: IO[bytes], pick: Picker, file: File) -> Iterator[RowBlock]:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from recsys_etl.files import find, required
 from recsys_etl.sources import Source, read_whole
-from recsys_meta.ingest.columns import RATINGS_ONLY, Named
-from recsys_meta.ingest.fields import describe
+from recsys_meta.ingest.columns.picking import RATINGS_ONLY, Named
+from recsys_meta.ingest.items.fields import describe
 from recsys_meta.schema import ITEM_ID, TITLE
 
 REVIEWS = replace(RATINGS_ONLY, user="user_id", item="business_id", rating="stars", time="date")

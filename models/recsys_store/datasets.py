@@ -18,7 +18,7 @@ from recsys_meta.data.features import MOST_VALUES, folded
 from recsys_meta.data.removal import without_users
 from recsys_meta.data.user_index import UserIndex, read_user_ids
 from recsys_meta.errors import NotFoundError
-from recsys_meta.inference.filters import count_values
+from recsys_meta.inference.catalogue.filters import count_values
 from recsys_meta.schema import USER_ID
 from recsys_store.database import Database
 from recsys_store.folders import Folders, discard, discard_unrecorded

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from recsys_meta.errors import UserError
 from recsys_meta.ids import read_id
-from recsys_meta.inference.events import EventReader
+from recsys_meta.inference.history.events import EventReader
 from recsys_meta.schema import AMOUNT, EVENT, RATING, TIMESTAMP, USER_ID, Manifest, kind_name
 from recsys_store.database import Database, Execute, chunks
 

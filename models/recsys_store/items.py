@@ -15,8 +15,8 @@ from sqlalchemy import delete, insert, select, tuple_
 from sqlalchemy.orm import Session
 
 from recsys_meta.errors import UserError
-from recsys_meta.inference.catalogue import Catalogue
-from recsys_meta.inference.changes import Cells, Changes, check_attributes, read_cell
+from recsys_meta.inference.catalogue.catalogue import Catalogue
+from recsys_meta.inference.catalogue.changes import Cells, Changes, check_attributes, read_cell
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.schema import Manifest
 from recsys_store.database import Database

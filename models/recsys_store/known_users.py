@@ -8,7 +8,7 @@ import numpy as np
 
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.user_index import normal_id
-from recsys_meta.inference.histories import ITEM, TIME
+from recsys_meta.inference.history.histories import ITEM, TIME
 from recsys_meta.inference.known_users import NO_EVENTS, KnownUsers, Past
 from recsys_meta.inference.recommender import Recommender
 from recsys_store.home import Home

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from recsys_meta.inference.histories import ITEM, TIME, VALUE
+from recsys_meta.inference.history.histories import ITEM, TIME, VALUE
 from recsys_meta.inference.known_users import KnownUsers
 from recsys_meta.inference.recommender import Recommender
-from recsys_meta.inference.trends import CLOCK_SKEW
+from recsys_meta.inference.signals.trends import CLOCK_SKEW
 from recsys_store.home import Home
 
 REPLAYED = 300_000  # the latest events, when starting over; far older ones have faded

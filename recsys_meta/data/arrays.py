@@ -1,8 +1,12 @@
 """The bundles of arrays that pass between data, methods and serving. Each holds NumPy arrays or tensors."""
 
+from collections.abc import Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 Array = TypeVar("Array")
+Rows = Sequence[int] | np.ndarray  # of the catalogue, or BLANK
 
 BLANK = -1  # the last row of every per-item table: an item of which nothing is known, and padding
 

@@ -11,7 +11,7 @@ from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.event_log import EventLog, is_liked
 from recsys_meta.data.features import MISSING, Vocabulary
 from recsys_meta.data.history import NEW_USER, History
-from recsys_meta.ingest.pairs import standing
+from recsys_meta.ingest.events.pairs import standing
 from recsys_meta.schema import RATING, EventKind, Field, Period, Scale
 
 

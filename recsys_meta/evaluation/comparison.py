@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from recsys_meta.inference.card import TrainingLog
+from recsys_meta.inference.model.card import TrainingLog
 from recsys_meta.metrics.averages import Interval
 from recsys_meta.metrics.backtest import BacktestReport
 from recsys_meta.metrics.report import Groups, Metrics, Report

@@ -21,7 +21,7 @@ from recsys_meta.data.episodes import Episodes
 from recsys_meta.data.features import Vocabulary
 from recsys_meta.data.history import History
 from recsys_meta.errors import UserError
-from recsys_meta.inference.histories import HistoryReader, User, stack
+from recsys_meta.inference.history.histories import HistoryReader, User, stack
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.metrics.formulas import owners
 from recsys_meta.metrics.report import NO_USERS, Report, report_on

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from recsys_meta.evaluation import plots, tables
 from recsys_meta.evaluation.comparison import Comparison
 from recsys_meta.evaluation.trials import Tuning
-from recsys_meta.inference.card import ModelCard, TrainingLog
+from recsys_meta.inference.model.card import ModelCard, TrainingLog
 from recsys_meta.metrics.backtest import GROUPS
 from recsys_meta.metrics.learning_paths import LearningPaths
 from recsys_meta.metrics.report import Report

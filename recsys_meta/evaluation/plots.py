@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from recsys_meta.evaluation.comparison import Comparison
 from recsys_meta.evaluation.tables import FEWEST_USERS, users_of
-from recsys_meta.inference.card import TrainingLog
+from recsys_meta.inference.model.card import TrainingLog
 from recsys_meta.metrics.formulas import LOWER_IS_BETTER
 from recsys_meta.metrics.learning_paths import LearningPaths
 from recsys_meta.metrics.probes import Adaptation, Calibration

@@ -10,7 +10,7 @@ from recsys_meta import storage
 from recsys_meta.devices import choose_device
 from recsys_meta.images.methods import load_method
 from recsys_meta.images.methods.base import Learner
-from recsys_meta.inference.card import TrainingLog
+from recsys_meta.inference.model.card import TrainingLog
 from recsys_meta.storage import Record
 
 KIND = "few-shot image model"

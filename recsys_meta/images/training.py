@@ -17,7 +17,7 @@ from recsys_meta.images.model import ImageCard, ImageModel, TrainingSet
 from recsys_meta.images.scoring import score
 from recsys_meta.images.sets import load_sets, split_classes
 from recsys_meta.images.tasks import TaskBatches, TaskSampler
-from recsys_meta.inference.card import TrainingLog
+from recsys_meta.inference.model.card import TrainingLog
 from recsys_meta.training.loop import Loop, seeded
 
 

@@ -14,8 +14,8 @@ from recsys_meta.data.history import last_of_each
 from recsys_meta.data.scales import converted, ends
 from recsys_meta.data.user_index import UserIndex, normal_id
 from recsys_meta.inference.answer import Answer
-from recsys_meta.inference.events import EventReader, read_time
-from recsys_meta.inference.histories import ITEM, KIND, LATEST_EVENTS, SIZE, TIME, VALUE, User, narrow
+from recsys_meta.inference.history.events import EventReader, read_time
+from recsys_meta.inference.history.histories import ITEM, KIND, LATEST_EVENTS, SIZE, TIME, VALUE, User, narrow
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.inference.request import ItemId, Time
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, PLAIN, RATING, TIMESTAMP

@@ -12,13 +12,16 @@ from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.episodes import is_liked
 from recsys_meta.errors import UserError
 from recsys_meta.inference.answer import Answer, Item
-from recsys_meta.inference.card import ModelCard
-from recsys_meta.inference.catalogue import Catalogue
-from recsys_meta.inference.changes import Changes, read_changes
-from recsys_meta.inference.events import as_records
-from recsys_meta.inference.list_builder import POOL, ListBuilder
-from recsys_meta.inference.model_folder import read_model, write_model
-from recsys_meta.inference.questions import Interviewer, Strategy
+from recsys_meta.inference.catalogue.catalogue import Catalogue
+from recsys_meta.inference.catalogue.changes import Changes, read_changes
+from recsys_meta.inference.catalogue.search import search
+from recsys_meta.inference.history.events import as_records
+from recsys_meta.inference.lists.list_builder import POOL, ListBuilder
+from recsys_meta.inference.lists.questions import Interviewer, Strategy
+from recsys_meta.inference.lists.retrieval import with_index
+from recsys_meta.inference.model.card import ModelCard
+from recsys_meta.inference.model.folder import read_model, write_model
+from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.inference.request import (
     ADAPTATIONS,
     MOST_STUDIED,
@@ -31,10 +34,7 @@ from recsys_meta.inference.request import (
     check_choice,
     check_k,
 )
-from recsys_meta.inference.retrieval import with_index
-from recsys_meta.inference.scorer import Scorer
-from recsys_meta.inference.search import search
-from recsys_meta.inference.trends import Stream, Trends
+from recsys_meta.inference.signals.trends import Stream, Trends
 from recsys_meta.schema import ITEM_ID, TITLE
 
 

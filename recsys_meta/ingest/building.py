@@ -9,16 +9,16 @@ import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from recsys_meta.errors import UserError
-from recsys_meta.ingest import cleaning, splitting
-from recsys_meta.ingest.additions import SOURCE, Additions, with_stored, without_erased
-from recsys_meta.ingest.fields import SideTable
-from recsys_meta.ingest.kinds import coded
-from recsys_meta.ingest.numbering import number, refuse_unmatched
-from recsys_meta.ingest.ordering import in_order
-from recsys_meta.ingest.rating_column import read_ratings
+from recsys_meta.ingest.events import cleaning, splitting
+from recsys_meta.ingest.events.additions import SOURCE, Additions, with_stored, without_erased
+from recsys_meta.ingest.events.kinds import coded
+from recsys_meta.ingest.events.numbering import number, refuse_unmatched
+from recsys_meta.ingest.events.ordering import in_order
+from recsys_meta.ingest.events.outliers import with_order_kinds, without_stand_ins, without_stray_times
+from recsys_meta.ingest.events.rating_column import read_ratings
+from recsys_meta.ingest.events.titles import with_titles
+from recsys_meta.ingest.items.fields import SideTable
 from recsys_meta.ingest.settings import MIN_RATINGS, SUPPORT, Settings
-from recsys_meta.ingest.strays import with_order_kinds, without_stand_ins, without_stray_times
-from recsys_meta.ingest.titles import with_titles
 from recsys_meta.schema import ITEM_ID, RATING, USER_ID, Dropped, EventKind, Manifest, Period, Scale
 
 HASHED_ROWS = 1 << 18  # at a time

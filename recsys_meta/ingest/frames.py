@@ -10,14 +10,14 @@ import pandas as pd
 import pyarrow as pa
 
 from recsys_meta.errors import UserError
-from recsys_meta.ingest import cleaning
 from recsys_meta.ingest.building import Tables, build
-from recsys_meta.ingest.columns import ColumnNames
+from recsys_meta.ingest.columns.picking import ColumnNames
 from recsys_meta.ingest.engine import connect
-from recsys_meta.ingest.field_values import as_cells
-from recsys_meta.ingest.fields import describe_sides
+from recsys_meta.ingest.events import cleaning
+from recsys_meta.ingest.items.field_values import as_cells
+from recsys_meta.ingest.items.fields import describe_sides
+from recsys_meta.ingest.items.side_tables import Side
 from recsys_meta.ingest.settings import Settings
-from recsys_meta.ingest.side_tables import Side
 from recsys_meta.ingest.survey import survey
 from recsys_meta.schema import ITEM_ID, USER_ID
 

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys_meta.errors import UserError
-from recsys_meta.ingest.cleaning import UNMARKED
-from recsys_meta.ingest.columns import NONE, ColumnNames
+from recsys_meta.ingest.columns.names import CANCELLED, MAYBE_RATING, NO_RATING, VAGUE, plain
+from recsys_meta.ingest.columns.picking import NONE, ColumnNames
+from recsys_meta.ingest.columns.values import as_rating
 from recsys_meta.ingest.engine import select
-from recsys_meta.ingest.field_values import as_ids, as_numbers, known_text
-from recsys_meta.ingest.names import CANCELLED, MAYBE_RATING, NO_RATING, VAGUE, plain
-from recsys_meta.ingest.values import as_rating
+from recsys_meta.ingest.events.cleaning import UNMARKED
+from recsys_meta.ingest.items.field_values import as_ids, as_numbers, known_text
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, NEGATIVE, RATING, TITLE, USER_ID, kind_name
 
 SAMPLE = 20_000  # rows

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from recsys_meta.data.episodes import Episodes, TrainingData
-from recsys_meta.inference.runtime import Steps
+from recsys_meta.inference.model.runtime import Steps
 from recsys_meta.methods.config import Config
 
 

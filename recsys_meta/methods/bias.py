@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from recsys_meta.data.episodes import TrainingData
-from recsys_meta.inference.classic import ClassicSteps
+from recsys_meta.inference.model.classic import ClassicSteps
 from recsys_meta.methods.base import Abilities, Classic
 from recsys_meta.methods.config import Config
 

@@ -10,7 +10,7 @@ from scipy import linalg, sparse
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.data.sparse import most_frequent
-from recsys_meta.inference.classic import ClassicSteps
+from recsys_meta.inference.model.classic import ClassicSteps
 from recsys_meta.methods.bias import BiasConfig
 from recsys_meta.methods.popular import Popular
 from recsys_meta.methods.selection import ValidatedSetting

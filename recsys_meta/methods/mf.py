@@ -8,7 +8,7 @@ from scipy import sparse
 
 from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.data.sparse import most_frequent
-from recsys_meta.inference.classic import ClassicSteps
+from recsys_meta.inference.model.classic import ClassicSteps
 from recsys_meta.methods.base import Abilities, Classic
 from recsys_meta.methods.bias import damped_biases
 from recsys_meta.methods.config import Config

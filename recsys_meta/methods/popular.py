@@ -6,7 +6,7 @@ import numpy as np
 
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.episodes import TrainingData
-from recsys_meta.inference.classic import ClassicSteps
+from recsys_meta.inference.model.classic import ClassicSteps
 from recsys_meta.methods.base import Abilities
 from recsys_meta.methods.bias import Bias, BiasConfig
 

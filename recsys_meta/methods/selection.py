@@ -7,8 +7,8 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from recsys_meta.data.episodes import Episodes, TrainingData
-from recsys_meta.inference.runtime import Steps
-from recsys_meta.inference.scorer import Scorer
+from recsys_meta.inference.model.runtime import Steps
+from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.methods.config import Config
 from recsys_meta.metrics.per_user import score_episodes
 

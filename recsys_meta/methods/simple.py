@@ -10,11 +10,11 @@ from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.history import History
 from recsys_meta.data.sparse import most_frequent
-from recsys_meta.inference.content import Content
-from recsys_meta.inference.links import CHANNELS, ITSELF, NEW_ALIKE
-from recsys_meta.inference.scorer import Scorer
-from recsys_meta.inference.terms import Terms
-from recsys_meta.inference.trends import SPANS, Stream, Trends
+from recsys_meta.inference.model.scorer import Scorer
+from recsys_meta.inference.signals.content import Content
+from recsys_meta.inference.signals.links import CHANNELS, ITSELF, NEW_ALIKE
+from recsys_meta.inference.signals.terms import Terms
+from recsys_meta.inference.signals.trends import SPANS, Stream, Trends
 from recsys_meta.methods.ease import item_weights
 from recsys_meta.metrics.backtest import GROUPS, TRENDING, Baseline
 

@@ -11,11 +11,11 @@ import pyarrow as pa
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.event_log import EventLog
-from recsys_meta.inference.histories import MOST_EVENTS, User, narrow, stack
-from recsys_meta.inference.liking import recommend
-from recsys_meta.inference.ranking import Eligible
-from recsys_meta.inference.scorer import Scorer
-from recsys_meta.inference.trends import VISIT_GAP, Stream
+from recsys_meta.inference.history.histories import MOST_EVENTS, User, narrow, stack
+from recsys_meta.inference.lists.liking import recommend
+from recsys_meta.inference.lists.ranking import Eligible
+from recsys_meta.inference.model.scorer import Scorer
+from recsys_meta.inference.signals.trends import VISIT_GAP, Stream
 from recsys_meta.metrics.averages import means_of
 from recsys_meta.metrics.formulas import DISCOUNTS
 from recsys_meta.metrics.per_user import PAIRS_AT_ONCE, most_ranked, ranks_by

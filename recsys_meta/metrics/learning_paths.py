@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from recsys_meta.data.episodes import Episodes
-from recsys_meta.inference.scorer import Scorer
+from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.metrics.per_user import sample
 from recsys_meta.storage import Record
 

@@ -9,10 +9,10 @@ from recsys_meta.data.arrays import BLANK, Taste
 from recsys_meta.data.episodes import Episodes, is_liked
 from recsys_meta.data.history import History
 from recsys_meta.errors import DivergedError
-from recsys_meta.inference.liking import recommend
-from recsys_meta.inference.predictions import Predictions
-from recsys_meta.inference.ranking import Eligible
-from recsys_meta.inference.scorer import Scorer
+from recsys_meta.inference.lists.liking import recommend
+from recsys_meta.inference.lists.ranking import Eligible
+from recsys_meta.inference.model.predictions import Predictions
+from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.metrics import formulas
 from recsys_meta.metrics.formulas import TOP
 

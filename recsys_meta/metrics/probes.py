@@ -6,8 +6,8 @@ import numpy as np
 
 from recsys_meta.data.episodes import Episodes, is_liked
 from recsys_meta.data.history import History
-from recsys_meta.inference.predictions import Predictions
-from recsys_meta.inference.scorer import Scorer
+from recsys_meta.inference.model.predictions import Predictions
+from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.metrics.averages import means_of
 from recsys_meta.metrics.formulas import owners
 from recsys_meta.metrics.per_user import answer, measure, sample

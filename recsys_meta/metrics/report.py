@@ -9,7 +9,7 @@ import numpy as np
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.episodes import Episodes
-from recsys_meta.inference.scorer import Scorer
+from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.metrics import probes
 from recsys_meta.metrics.averages import mean_of, means_of
 from recsys_meta.metrics.backtest import TRENDING, Backtest, BacktestReport, Baseline

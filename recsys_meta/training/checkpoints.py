@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from torch import Tensor
 
 from recsys_meta.errors import UserError
-from recsys_meta.inference.card import EpochLog
+from recsys_meta.inference.model.card import EpochLog
 
 LOGS = TypeAdapter(list[EpochLog])
 

@@ -16,8 +16,8 @@ from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.data.features import MISSING
 from recsys_meta.devices import choose_device
 from recsys_meta.errors import UserError
-from recsys_meta.inference.card import TrainingLog
-from recsys_meta.inference.scorer import Scorer
+from recsys_meta.inference.model.card import TrainingLog
+from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.meta.modulation import diagnose
 from recsys_meta.methods import METHODS, load_method
 from recsys_meta.methods.base import Classic

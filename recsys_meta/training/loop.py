@@ -13,7 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from recsys_meta.devices import mean_over_processes, process_count, process_rank
 from recsys_meta.errors import DivergedError
-from recsys_meta.inference.card import EpochLog
+from recsys_meta.inference.model.card import EpochLog
 from recsys_meta.methods.config import LoopConfig
 from recsys_meta.methods.network import Batches
 from recsys_meta.progress import console, progress_bar

@@ -7,11 +7,11 @@ from typing import Any
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.event_log import EventLog
 from recsys_meta.errors import UserError
-from recsys_meta.inference.card import ModelCard
+from recsys_meta.inference.model.card import ModelCard
+from recsys_meta.inference.model.runtime import OnnxSteps
+from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.inference.recommender import Recommender
-from recsys_meta.inference.runtime import OnnxSteps
-from recsys_meta.inference.scorer import Scorer
-from recsys_meta.inference.together import Together
+from recsys_meta.inference.signals.together import Together
 from recsys_meta.methods import DEFAULT_METHOD, load_method
 from recsys_meta.methods.simple import simple_methods
 from recsys_meta.methods.torch_steps import TorchSteps

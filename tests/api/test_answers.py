@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from recsys_api import serving
-from recsys_api.lanes import Lanes
+from recsys_api.serving import served_model as serving
+from recsys_api.serving.lanes import Lanes
 from recsys_api.settings import MOST_BYTES, MOST_IDS, MOST_K, MOST_KEYS, MOST_RATINGS, MOST_WANTED
 from recsys_meta import Dataset, UserError, train
 from recsys_meta.inference.recommender import Recommender

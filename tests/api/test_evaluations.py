@@ -67,7 +67,7 @@ def test_a_job_of_a_server_that_crashed_has_failed(home, start):
 
 
 def test_jobs_are_checked_and_counted_before_they_start(client, monkeypatch):
-    monkeypatch.setattr("recsys_api.jobs.MOST_JOBS", 0)
+    monkeypatch.setattr("recsys_api.serving.jobs.MOST_JOBS", 0)
     both = {"dataset": "films", "episodes": [episode(None)]}
     for body, status in [({"model": "other"}, 404), ({"dataset": "books"}, 404), (both, 422), ({}, 429)]:
         assert client.post("/v1/evaluations", json=body).status_code == status
@@ -76,7 +76,7 @@ def test_jobs_are_checked_and_counted_before_they_start(client, monkeypatch):
 
 @pytest.mark.parametrize("name", ["k{}", '{}"k'])
 def test_a_body_may_have_many_keys_but_few_different_ones(client, monkeypatch, name):
-    monkeypatch.setattr("recsys_api.jobs.Jobs._evaluate", lambda *_: "not run")
+    monkeypatch.setattr("recsys_api.serving.jobs.Jobs._evaluate", lambda *_: "not run")
     unknown = {name.format(number): 0 for number in range(2_000)}
     for body in (unknown, {"episodes": [{"query": [unknown]}]}):
         assert "JSON keys" in client.post("/v1/evaluations", json=body).json()["detail"]

@@ -14,7 +14,7 @@ from recsys_api.settings import Settings
 from recsys_cli.main import app
 from recsys_etl import job, table
 from recsys_meta import Dataset, UserError, train
-from recsys_meta.inference.scorer import Scorer
+from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.ingest.settings import Settings as EtlSettings
 from recsys_store import items
 from recsys_store.home import Home

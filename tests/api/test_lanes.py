@@ -9,7 +9,7 @@ import pytest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from recsys_api.lanes import THREADS, Lanes, caller
+from recsys_api.serving.lanes import THREADS, Lanes, caller
 from recsys_meta import Recommender
 from tests.servers import eventually
 
@@ -92,7 +92,7 @@ def test_work_whose_client_has_left_is_dropped():
 
 
 def test_a_full_lane_refuses_more_and_leaves_the_others_open(monkeypatch):
-    monkeypatch.setattr("recsys_api.lanes.MOST_WAITING", 2)
+    monkeypatch.setattr("recsys_api.serving.lanes.MOST_WAITING", 2)
 
     async def four():
         lanes = Lanes()

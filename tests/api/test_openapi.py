@@ -8,7 +8,7 @@ TESTED_ELSEWHERE = "withdraw_item", "read_evaluation_page", "items_together", "d
 
 
 def test_every_example_works(client, monkeypatch):
-    monkeypatch.setattr("recsys_api.jobs.Jobs._evaluate", lambda *_: "not run")
+    monkeypatch.setattr("recsys_api.serving.jobs.Jobs._evaluate", lambda *_: "not run")
     for path, operations in client.get("/openapi.json").json()["paths"].items():
         for method, operation in operations.items():
             values = {

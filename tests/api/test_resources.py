@@ -131,7 +131,7 @@ def test_a_replaced_version_leaves_memory(client, request):
 
 
 def test_a_version_that_does_not_load_leaves_the_old_one_serving(start, home, popular, monkeypatch):
-    monkeypatch.setattr("recsys_api.service.RETRY", 0.1)
+    monkeypatch.setattr("recsys_api.serving.service.RETRY", 0.1)
     running = start()
     home.models.publish(popular, "main", go_live=False)
     repair = damage(home, 3)

@@ -143,7 +143,7 @@ def test_the_server_needs_no_training_library(home):
 import sys
 sys.modules.update(dict.fromkeys(["torch", "pandas", "duckdb"]))  # as if not installed
 from starlette.testclient import TestClient
-import recsys_api.evaluator, recsys_api.server, recsys_cli.main
+import recsys_api.serving.evaluator, recsys_api.server, recsys_cli.main
 with TestClient(recsys_api.server.worker_app(), "http://localhost") as client:
     client.put("/v1/items/new", json={"title": "New"}).raise_for_status()
     client.post("/v1/recommendations", json={"explain": True, "diversity": 0.5}).raise_for_status()

@@ -162,7 +162,7 @@ def test_other_broken_exports_are_held_back_until_they_are_forced(shop):
 
 def test_unchanged_data_is_a_fault_only_after_some_days(shop, monkeypatch):
     assert shop.night()["status"] == "unchanged"
-    monkeypatch.setattr("recsys_cli.night.STALE_AFTER", timedelta(0))
+    monkeypatch.setattr("recsys_cli.renewal.STALE_AFTER", timedelta(0))
     assert "may have stopped" in shop.night()["reasons"][0]
     with FileLock(shop.home.folder / "nightly-shop.lock"), pytest.raises(UserError, match="has not ended"):
         shop.night()

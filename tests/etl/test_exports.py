@@ -6,7 +6,7 @@ import pytest
 
 from recsys_etl import job, table
 from recsys_meta import Dataset, UserError
-from recsys_meta.ingest.columns import ColumnNames
+from recsys_meta.ingest.columns.picking import ColumnNames
 from recsys_meta.ingest.settings import Settings
 
 RANDOM = np.random.default_rng(0)

@@ -4,7 +4,7 @@ import pytest
 
 from recsys_etl.histories import read_histories
 from recsys_meta import UserError
-from recsys_meta.ingest.columns import ColumnNames
+from recsys_meta.ingest.columns.picking import ColumnNames
 from recsys_meta.schema import Scale
 from tests.etl.test_table import HEADER, written
 

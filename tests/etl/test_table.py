@@ -22,7 +22,7 @@ from recsys_etl import job, shards, table
 from recsys_etl.files import find
 from recsys_etl.tables import read_table
 from recsys_meta import Dataset, UserError
-from recsys_meta.ingest.columns import ColumnNames, Named
+from recsys_meta.ingest.columns.picking import ColumnNames, Named
 from recsys_meta.ingest.settings import Settings
 
 HEADER = ["user_id", "item_id", "rating", "timestamp"]

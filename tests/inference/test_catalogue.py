@@ -6,7 +6,7 @@ from pytest import approx
 from recsys_meta import Dataset, Recommender, UserError, train
 from recsys_meta.data.features import FieldCodes
 from recsys_meta.errors import NotFoundError
-from recsys_meta.inference.catalogue import Catalogue
+from recsys_meta.inference.catalogue.catalogue import Catalogue
 from recsys_meta.schema import Field
 
 COMEDY = {"title": "Amélie's 100% (Wedding)", "genres": ["Comedy"], "year": 2001}

@@ -9,8 +9,11 @@ from pytest import approx
 from scipy import sparse
 
 from recsys_meta import Recommender, UserError
-from recsys_meta.inference import catalogue, content, patched, retrieval
-from recsys_meta.inference.patched import Patched
+from recsys_meta.data import patched
+from recsys_meta.data.patched import Patched
+from recsys_meta.inference.catalogue import catalogue
+from recsys_meta.inference.lists import retrieval
+from recsys_meta.inference.signals import content
 
 STOCK = {
     "1": {"In Stock": True, "price": 5, "tags": ["Sale"], "shop": "North"},

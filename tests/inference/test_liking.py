@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from recsys_meta.inference.liking import list_scores
+from recsys_meta.inference.lists.liking import list_scores
 
 COMEDIES = [str(item) for item in range(1, 60, 6)]
 USERS = [{}, dict.fromkeys(COMEDIES, 1), dict.fromkeys(COMEDIES, 5), dict.fromkeys(map(str, range(1, 30)), 1)]

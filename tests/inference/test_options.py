@@ -6,7 +6,7 @@ from pytest import approx
 
 from recsys_meta import UserError
 from recsys_meta.data.arrays import Taste
-from recsys_meta.inference import explain
+from recsys_meta.inference.lists import explain
 
 
 @pytest.mark.parametrize("sort", ["relevance", "rating"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from recsys_meta import Recommender, UserError
-from recsys_meta.inference.classic import ClassicSteps
+from recsys_meta.inference.model.classic import ClassicSteps
 
 STRATEGIES = "informative", "evidence", "popular"
 

@@ -8,10 +8,11 @@ from safetensors.numpy import save_file
 from recsys_meta import Recommender
 from recsys_meta.data.arrays import BLANK, Items, Taste
 from recsys_meta.data.features import Vocabulary
-from recsys_meta.inference import ivf, retrieval
-from recsys_meta.inference.predictions import RatingDistribution
-from recsys_meta.inference.ranking import Eligible, best, top
-from recsys_meta.inference.scorer import Codebook, Scorer
+from recsys_meta.inference.lists import retrieval
+from recsys_meta.inference.lists.ranking import Eligible, best, top
+from recsys_meta.inference.model import ivf
+from recsys_meta.inference.model.predictions import RatingDistribution
+from recsys_meta.inference.model.scorer import Codebook, Scorer
 from recsys_meta.schema import Scale
 
 ITEMS, WIDTH, TOPICS = 60_000, 16, 100

@@ -12,8 +12,8 @@ from pytest import approx
 
 from recsys_meta import Dataset, Recommender, UserError, train
 from recsys_meta.errors import NotFoundError
-from recsys_meta.inference import ranking
-from recsys_meta.inference.histories import MOST_EVENTS
+from recsys_meta.inference.history.histories import MOST_EVENTS
+from recsys_meta.inference.lists import ranking
 from recsys_meta.inference.request import Request
 
 FIGURES = "mean", "median", "low", "high", "p_like"

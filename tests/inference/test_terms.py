@@ -4,7 +4,7 @@ import pandas as pd
 
 from recsys_meta import Dataset
 from recsys_meta.data.episodes import TrainingData
-from recsys_meta.inference.terms import Terms
+from recsys_meta.inference.signals.terms import Terms
 
 
 def cosines_with_first(**columns):

@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recsys_meta.inference import trends
-from recsys_meta.inference.trends import Stream, Trends
+from recsys_meta.inference.signals import trends
+from recsys_meta.inference.signals.trends import Stream, Trends
 from recsys_meta.methods.ctml_plus.episodes import RunningCounts
 from recsys_meta.methods.ctml_plus.folds import Fold
 

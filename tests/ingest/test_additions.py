@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from recsys_meta import Dataset
-from recsys_meta.ingest.additions import Additions
 from recsys_meta.ingest.building import build
-from recsys_meta.ingest.cleaning import positioned
 from recsys_meta.ingest.engine import connect
-from recsys_meta.ingest.fields import SideTable
+from recsys_meta.ingest.events.additions import Additions
+from recsys_meta.ingest.events.cleaning import positioned
+from recsys_meta.ingest.items.fields import SideTable
 from recsys_meta.ingest.settings import Settings
 
 DAYS = [datetime(2024, 1, day) for day in range(1, 9)]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from recsys_meta import Dataset, UserError
 from recsys_meta.data.generated import generate
-from recsys_meta.ingest import ordering
+from recsys_meta.ingest.events import ordering
 
 COLUMNS = ["user_id", "item_id", "rating", "timestamp"]
 

@@ -11,7 +11,7 @@ from recsys_meta import Dataset, UserError
 from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.data.event_log import EventLog
 from recsys_meta.ids import PLACEHOLDERS, read_id
-from recsys_meta.ingest.field_values import as_ids
+from recsys_meta.ingest.items.field_values import as_ids
 from recsys_meta.schema import Period
 
 DAY = 86_400

@@ -1,7 +1,7 @@
 import pyarrow as pa
 import pytest
 
-from recsys_meta.ingest.fields import describe
+from recsys_meta.ingest.items.fields import describe
 
 ROWS = range(24)
 

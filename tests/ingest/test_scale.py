@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from recsys_meta import UserError
-from recsys_meta.ingest.scale import infer_scale
+from recsys_meta.ingest.events.scale import infer_scale
 
 STARS = {1: 60, 2: 110, 3: 260, 4: 350, 5: 220}
 

@@ -4,8 +4,8 @@ import pyarrow as pa
 import pytest
 
 from recsys_meta import UserError
+from recsys_meta.ingest.columns.values import as_number, as_rating, as_time
 from recsys_meta.ingest.engine import connect
-from recsys_meta.ingest.values import as_number, as_rating, as_time
 
 MOMENTS = [datetime(2023, 2, 1, 15, 4, 5), datetime(2024, 1, 31, 9, 0, 0)]
 SECONDS = [int(moment.replace(tzinfo=UTC).timestamp()) for moment in MOMENTS]

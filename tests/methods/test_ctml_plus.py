@@ -13,7 +13,7 @@ from recsys_meta import Dataset
 from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.data.history import History
 from recsys_meta.errors import UserError
-from recsys_meta.inference.scorer import Scorer
+from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.meta.inner_loop import differentiate
 from recsys_meta.methods import load_method
 from recsys_meta.methods.ctml_plus import batches, episodes, sampling

@@ -12,9 +12,9 @@ from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.data.history import History
 from recsys_meta.errors import UserError
-from recsys_meta.inference.card import ModelCard
+from recsys_meta.inference.model.card import ModelCard
+from recsys_meta.inference.model.runtime import OnnxSteps
 from recsys_meta.inference.recommender import Recommender
-from recsys_meta.inference.runtime import OnnxSteps
 from recsys_meta.methods import METHODS, load_method
 from recsys_meta.metrics.per_user import answer, score_episodes
 from recsys_meta.schema import Period

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from recsys_meta import Recommender
 from recsys_meta.data.scales import converted, ends
-from recsys_meta.inference.trends import Stream, Trends
+from recsys_meta.inference.signals.trends import Stream, Trends
 from recsys_meta.schema import Scale
 from recsys_store import stream
 from recsys_store.events import Checker

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from recsys_meta import Dataset
 from recsys_meta.data.episodes import Episodes, TrainingData
-from recsys_meta.inference.runtime import OnnxSteps
-from recsys_meta.inference.scorer import Scorer
+from recsys_meta.inference.model.runtime import OnnxSteps
+from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.methods import load_method
 from recsys_meta.methods.torch_steps import TorchSteps
 from recsys_meta.schema import Period

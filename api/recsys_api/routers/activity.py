@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from recsys_api.access import Level, Policy
+from recsys_api.http.access import Level, Policy
 from recsys_api.schemas import ChosenModel, Count, Named, StoredId
-from recsys_api.service import TheService
-from recsys_api.serving import ServedModel
+from recsys_api.serving.served_model import ServedModel
+from recsys_api.serving.service import TheService
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.episodes import is_liked
 from recsys_meta.inference.known_users import HAS_STARS, ITEM, KIND, TIME, VALUE

@@ -6,8 +6,7 @@ from typing import Any
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
-from recsys_api import costs
-from recsys_api.access import Level, Policy
+from recsys_api.http.access import Level, Policy
 from recsys_api.schemas import (
     Asking,
     Count,
@@ -20,8 +19,9 @@ from recsys_api.schemas import (
     Recommendations,
     Reply,
 )
-from recsys_api.service import TheService
-from recsys_meta.inference.questions import Strategy
+from recsys_api.serving import costs
+from recsys_api.serving.service import TheService
+from recsys_meta.inference.lists.questions import Strategy
 from recsys_meta.inference.request import Adaptation, Ratings, Request
 
 router = APIRouter(prefix="/v1", tags=["answers"])

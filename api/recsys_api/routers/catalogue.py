@@ -6,13 +6,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Query
 from pydantic import BaseModel, Field
 
-from recsys_api import costs
-from recsys_api.access import Level, Policy
+from recsys_api.http.access import Level, Policy
 from recsys_api.schemas import ChosenModel, Count, Where
-from recsys_api.service import TheService
+from recsys_api.serving import costs
+from recsys_api.serving.service import TheService
 from recsys_meta.data.features import FieldCodes
-from recsys_meta.inference.catalogue import Catalogue as Items
-from recsys_meta.inference.search import holding
+from recsys_meta.inference.catalogue.catalogue import Catalogue as Items
+from recsys_meta.inference.catalogue.search import holding
 from recsys_meta.schema import Scale
 
 router = APIRouter(prefix="/v1/catalogue", tags=["items"])

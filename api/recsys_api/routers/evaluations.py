@@ -9,13 +9,13 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, Field, SkipValidation, ValidationError, computed_field, model_validator
 
-from recsys_api.access import Level, Policy
+from recsys_api.http.access import Level, Policy
 from recsys_api.schemas import Body, Name, Serial
-from recsys_api.service import TheService
+from recsys_api.serving.service import TheService
 from recsys_api.settings import MOST_EPISODE_BYTES
 from recsys_meta.errors import NotFoundError
 from recsys_meta.evaluation.held_out import PostedEpisode
-from recsys_meta.inference.card import ModelCard
+from recsys_meta.inference.model.card import ModelCard
 from recsys_store.tables import ReportKind, ReportStatus
 
 router = APIRouter(prefix="/v1/evaluations", tags=["evaluations"])

@@ -7,9 +7,9 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field, with_config
 from pydantic_core import to_json
 
-from recsys_api.access import Level, Policy
+from recsys_api.http.access import Level, Policy
 from recsys_api.schemas import STORABLE, Body, Id, Name, Rating
-from recsys_api.service import Service, TheService
+from recsys_api.serving.service import Service, TheService
 from recsys_api.settings import LONGEST_ID, MOST_EVENT_BYTES, MOST_EVENTS
 from recsys_meta.schema import Manifest
 from recsys_store.events import Checker

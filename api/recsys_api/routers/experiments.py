@@ -3,9 +3,9 @@
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from recsys_api.access import Level, Policy
+from recsys_api.http.access import Level, Policy
 from recsys_api.schemas import Name
-from recsys_api.service import TheService
+from recsys_api.serving.service import TheService
 from recsys_store.arms import Design
 from recsys_store.experiments import Experiment, ExperimentReport
 

@@ -4,8 +4,8 @@ from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from recsys_api.access import Level, Policy
-from recsys_api.service import TheService
+from recsys_api.http.access import Level, Policy
+from recsys_api.serving.service import TheService
 from recsys_meta.errors import NotFoundError
 
 router = APIRouter(tags=["health"])

@@ -6,13 +6,13 @@ import numpy as np
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from recsys_api import costs
-from recsys_api.access import Level, Policy
+from recsys_api.http.access import Level, Policy
 from recsys_api.schemas import Body, ChosenModel, Count, Id, ItemIds, Named, PathId
-from recsys_api.service import Service, TheService
-from recsys_api.serving import ServedModel
+from recsys_api.serving import costs
+from recsys_api.serving.served_model import ServedModel
+from recsys_api.serving.service import Service, TheService
 from recsys_meta.errors import NotFoundError
-from recsys_meta.inference.changes import Cells, read_changes
+from recsys_meta.inference.catalogue.changes import Cells, read_changes
 from recsys_meta.schema import ITEM_ID, TITLE
 
 router = APIRouter(prefix="/v1", tags=["items"])

@@ -5,9 +5,9 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from recsys_api.access import Level, Policy
+from recsys_api.http.access import Level, Policy
 from recsys_api.schemas import Body, Name, Serial
-from recsys_api.service import Service, TheService
+from recsys_api.serving.service import Service, TheService
 from recsys_store.summaries import ModelSummary, summarize
 from recsys_store.tables import ModelVersion
 

@@ -9,12 +9,12 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, BeforeValidator, Field
 
-from recsys_api.access import Level, Policy
+from recsys_api.http.access import Level, Policy
 from recsys_api.routers.answers import as_request
 from recsys_api.routers.events import checker_without_model, store
 from recsys_api.schemas import DatasetQuery, Listing, ListOptions, Name, Rated, Recommendations, StoredId
-from recsys_api.service import Service, TheService
-from recsys_api.serving import AnswerResponse
+from recsys_api.serving.served_model import AnswerResponse
+from recsys_api.serving.service import Service, TheService
 from recsys_api.settings import MOST_EVENTS
 from recsys_meta.ids import read_id
 from recsys_meta.inference.known_users import moment

@@ -13,8 +13,8 @@ from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.features import MISSING
 from recsys_meta.data.history import History
 from recsys_meta.devices import own_share, process_count
-from recsys_meta.inference.links import Links, by_channel
-from recsys_meta.inference.trends import FEATURES, trend_features
+from recsys_meta.inference.signals.links import Links, by_channel
+from recsys_meta.inference.signals.trends import FEATURES, trend_features
 from recsys_meta.methods.ctml_plus.episodes import NONE, Episodes, LastingEpisodes, NextEpisodes
 from recsys_meta.methods.ctml_plus.folds import Fold, Folds, fullness
 from recsys_meta.methods.ctml_plus.interactions import Interactions, nearest

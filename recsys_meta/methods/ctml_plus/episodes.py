@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_meta.data.event_log import EventLog
-from recsys_meta.inference.trends import VISIT_GAP, Stream
+from recsys_meta.inference.signals.trends import VISIT_GAP, Stream
 from recsys_meta.methods.ctml_plus.folds import Fold, fullness
 from recsys_meta.methods.ctml_plus.interactions import Interactions, is_first
 from recsys_meta.methods.ctml_plus.sampling import FIRST, KIND_SHARES, SHORT, Picked, split_histories

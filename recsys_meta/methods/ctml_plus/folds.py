@@ -13,9 +13,9 @@ import torch
 
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.errors import UserError
-from recsys_meta.inference.content import Content
-from recsys_meta.inference.terms import Terms
-from recsys_meta.inference.trends import Stream, Trends
+from recsys_meta.inference.signals.content import Content
+from recsys_meta.inference.signals.terms import Terms
+from recsys_meta.inference.signals.trends import Stream, Trends
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
 from recsys_meta.methods.ctml_plus.guesses import fit_ridge
 from recsys_meta.methods.ctml_plus.interactions import Interactions

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from recsys_meta.inference.terms import Terms
+from recsys_meta.inference.signals.terms import Terms
 from recsys_meta.methods.ctml_plus.statistics import Statistics
 
 PENALTY = 2.0

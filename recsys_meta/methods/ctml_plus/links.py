@@ -11,7 +11,7 @@ from scipy import sparse
 
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.sparse import as_matrix, most_frequent, strongest
-from recsys_meta.inference.links import COMPANION, SUCCESSOR
+from recsys_meta.inference.signals.links import COMPANION, SUCCESSOR
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
 from recsys_meta.methods.ctml_plus.interactions import Interactions
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.history import History
-from recsys_meta.inference import links
+from recsys_meta.inference.signals import links
 from recsys_meta.methods.ctml_plus.users import UserSummary, log_amounts, usual_amount
 from recsys_meta.methods.layers import embedding, quiet_linear
 

@@ -13,8 +13,8 @@ from torch.nn import functional
 from recsys_meta.data.arrays import Items, Taste
 from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.data.history import History
-from recsys_meta.inference.links import CHANNELS, Links
-from recsys_meta.inference.trends import SPANS
+from recsys_meta.inference.signals.links import CHANNELS, Links
+from recsys_meta.inference.signals.trends import SPANS
 from recsys_meta.meta.clusters import SharpClusters, vagueness
 from recsys_meta.meta.modulation import Modulation, Modulator
 from recsys_meta.methods.base import Abilities

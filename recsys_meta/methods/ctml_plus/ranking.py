@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recsys_meta.inference import links
+from recsys_meta.inference.signals import links
 from recsys_meta.methods.ctml_plus.batches import FoldBatch
 from recsys_meta.methods.ctml_plus.items import ItemEncoder
 from recsys_meta.methods.ctml_plus.rating import weighted_mean

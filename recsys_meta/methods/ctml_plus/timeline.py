@@ -8,8 +8,8 @@ from torch.nn import functional
 
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.history import History
-from recsys_meta.inference import links
-from recsys_meta.inference.trends import FEATURES
+from recsys_meta.inference.signals import links
+from recsys_meta.inference.signals.trends import FEATURES
 from recsys_meta.meta.clusters import SharpClusters, vagueness
 from recsys_meta.meta.modulation import Modulator
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig

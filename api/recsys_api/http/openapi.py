@@ -1,0 +1,79 @@
+"""The OpenAPI document, with the key that each route needs and examples taken from the default model."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+from fastapi.routing import iter_route_contexts
+from starlette.exceptions import HTTPException
+from starlette.routing import BaseRoute
+
+from recsys_api.http.access import Level, Policy
+from recsys_api.serving.service import Service
+from recsys_meta.errors import NotFoundError
+
+
+def completed(document: dict[str, Any], routes: Sequence[BaseRoute], service: Service) -> dict[str, Any]:
+    document = deepcopy(document)
+    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    parameters, bodies = _examples(service)
+    levels = {route.name: Policy.of(route.endpoint).level for route in iter_route_contexts(routes)}
+    for operations in document["paths"].values():
+        for operation in operations.values():
+            if (level := levels[operation["operationId"]]) > Level.OPEN:
+                operation["security"] = [{"key": []}] if any(service.settings.keys) else []
+                needs = f"Where keys are set, it needs at least `RECSYS_{level.name}_KEY`."
+                operation["description"] = f"{operation.get('description', '')}\n\n{needs}".strip()
+            for parameter in operation.get("parameters", ()):
+                if parameter["required"] and parameter["name"] in parameters:
+                    parameter["example"] = parameters[parameter["name"]]
+            if "requestBody" in operation:
+                example = bodies.get(operation["operationId"], {})
+                operation["requestBody"]["content"]["application/json"]["example"] = example
+    return document
+
+
+def _examples(service: Service) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Required parameters by name, and bodies by operation."""
+    try:
+        served = service.models.get()
+    except (NotFoundError, HTTPException):
+        return {}, {}
+    items, scale = served.recommender.search(k=4).items, served.dataset.scale
+    if not items:
+        return {}, {}
+    ids = [item["item_id"] for item in items]
+    ratings = [{"item_id": item_id} for item_id in ids[:2]]
+    if scale:
+        ratings = [
+            entry | {"rating": rating}
+            for entry, rating in zip(ratings, (scale.high, scale.low), strict=False)
+        ]
+    parameters = {
+        "item_id": ids[-1],
+        "user_id": "example-user",
+        "name": served.name,
+        "evaluation_id": 1,
+        "experiment": "example",
+        "id": 1,
+        "field": next(
+            (each.name for each in served.dataset.item_fields if each.kind in ("single", "multi")), ""
+        ),
+    }
+    return parameters, {
+        "recommend": {"ratings": ratings, "k": 5},
+        "predict": {"ratings": ratings, "item_ids": ids[2:]},
+        "ask": {"ratings": ratings, "k": 5},
+        "put_item": {"title": items[-1]["title"], "fields": items[-1]["fields"]},
+        "put_items": {"items": items[-1:]},
+        "patch_items": {"items": [{"item_id": ids[-1], "title": items[-1]["title"]}]},
+        "post_events": {"events": [entry | {"user_id": parameters["user_id"]} for entry in ratings]},
+        "store_ratings": {"ratings": ratings},
+        "recommend_to_user_with_options": {"k": 5, "explain": True},
+        "promote": {"version": served.version},
+        "start_experiment": {
+            "name": parameters["experiment"],
+            "arms": [{"name": name, "model": served.name} for name in ("a", "b")],
+        },
+        "start_evaluation": {"model": served.name},
+    }

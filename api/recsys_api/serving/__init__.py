@@ -1,0 +1,1 @@
+"""What one worker holds and does: its models, threads and background chores."""

@@ -1,0 +1,112 @@
+"""A loaded model version, and how its work is kept from blocking the event loop."""
+
+import asyncio
+import time
+import timeit
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cache
+
+import msgspec
+from fastapi import Response
+
+from recsys_api.serving import costs
+from recsys_api.serving.lanes import Lanes, Result
+from recsys_meta.inference.answer import Answer
+from recsys_meta.inference.recommender import Recommender
+from recsys_meta.inference.request import Request
+
+QUICK = 0.001  # seconds for a plain list, up to which a model works on the event loop itself
+BATCH = 32
+
+
+class AnswerResponse(Response):
+    media_type = "application/json"
+    answer: Answer
+
+    def add_field(self, field: bytes) -> None:
+        """One more, written as in `"name":value`."""
+        self.body = b"%s,%s}" % (self.body[:-1], field)
+        self.init_headers()
+
+
+@cache
+def _item_type(*columns: str) -> type[msgspec.Struct]:
+    """Written as a dict would be, and quicker to build."""
+    return msgspec.defstruct("Item", columns, gc=False)
+
+
+class ServedModel:
+    def __init__(self, name: str, version: int, recommender: Recommender, lanes: Lanes) -> None:
+        self.name, self.version, self.recommender, self._lanes = name, version, recommender, lanes
+        self.dataset = recommender.card.dataset
+        recommender.recommend_many([Request(), Request()])  # warms it up, and proves that it answers
+        self.quick = (
+            min(timeit.repeat(recommender.recommend, timer=time.thread_time, repeat=3, number=1)) < QUICK
+        )
+        self._waiting: list[tuple[Request, asyncio.Future[AnswerResponse]]] = []
+        self._draining: asyncio.Task[None] | None = None
+
+    def reply(self, answer: Answer, name: str = "items") -> AnswerResponse:
+        columns = answer.columns
+        content = {
+            "model": self.name,
+            "version": self.version,
+            "personalized": answer.personalized,
+            "unknown_items": answer.unknown_items,
+            "unknown_events": answer.unknown_events,
+            name: list(map(_item_type(*columns), *columns.values())),
+        }
+        reply = AnswerResponse(msgspec.json.encode(content))
+        reply.answer = answer
+        return reply
+
+    async def run(self, cost: float, work: Callable[[], Result]) -> Result:
+        """Do any work with this model, where its cost in `costs` holds up nothing cheaper."""
+        return work() if self.quick and cost <= costs.BATCHED else await self._lanes.run(cost, work)
+
+    def recommend(self, request: Request) -> Awaitable[AnswerResponse]:
+        """Cheap requests that arrive together are answered in one pass."""
+        if (cost := costs.of_list(request, len(self.recommender.catalogue))) > costs.BATCHED:
+            return self._lanes.run(cost, lambda: self._reply(request))
+        loop = asyncio.get_running_loop()
+        future = loop.create_future()
+        self._waiting.append((request, future))
+        self._draining = self._draining or loop.create_task(self._drain())
+        return future
+
+    def _reply(self, request: Request) -> AnswerResponse:
+        [reply] = self._replies([request])
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def _replies(self, requests: Sequence[Request]) -> list[AnswerResponse | Exception]:
+        try:
+            answers = self.recommender.recommend_many(requests)
+            return [answer if isinstance(answer, Exception) else self.reply(answer) for answer in answers]
+        except Exception as error:
+            return [error] * len(requests)
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            await self._gather()
+            requests, futures = zip(*self._waiting[:BATCH], strict=True)
+            del self._waiting[:BATCH]
+            replies = (
+                self._replies(requests) if self.quick else await asyncio.to_thread(self._replies, requests)
+            )
+            for future, reply in zip(futures, replies, strict=True):
+                if future.cancelled():
+                    continue
+                if isinstance(reply, Exception):
+                    future.set_exception(reply)
+                else:
+                    future.set_result(reply)
+        self._draining = None
+
+    async def _gather(self) -> None:
+        """Wait for a turn of the loop that brings no request: a turn costs far less than another pass."""
+        before = 0
+        while before < len(self._waiting) < BATCH:
+            before = len(self._waiting)
+            await asyncio.sleep(0)

@@ -1,0 +1,136 @@
+"""One server process's state, and the threads that keep it in step with the database."""
+
+import logging
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from recsys_api.serving.experiments import RunningExperiment
+from recsys_api.serving.jobs import Jobs
+from recsys_api.serving.metrics import Metrics
+from recsys_api.serving.registry import ModelRegistry
+from recsys_api.serving.writer import EventWriter
+from recsys_api.settings import Settings
+from recsys_store.database import DatabaseError
+from recsys_store.exposures import Recorder
+from recsys_store.home import Home
+from recsys_store.workers import BEAT
+
+log = logging.getLogger(__name__)
+
+POLL = 0.2  # seconds between looks for a change
+FLUSH = 1  # seconds between writes of the lists shown in experiments
+RETRY = 10  # seconds between tries of a version that does not load
+
+
+class Service:
+    def __init__(self, home: Home, settings: Settings) -> None:
+        self.home, self.settings = home, settings
+        self.worker = uuid.uuid4().hex[:12]
+        self.metrics = Metrics()
+        self.models = ModelRegistry(home, self.metrics)
+        self.jobs = Jobs(home, self.worker)
+        self.writer = EventWriter(home.events)
+        self.recorder = Recorder(home.database)
+        self.experiments: dict[str, RunningExperiment] = {}  # by the model whose requests they split
+        self.database_up = True
+        self.revision, self._refreshed_at = -1, 0.0
+        self._following, self._stopping = threading.Lock(), threading.Event()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        self._follow()
+        self._follow()  # a change made while the models loaded did not wait for this worker
+        threads = [
+            threading.Thread(target=self._repeat, args=chore, daemon=True)
+            for chore in [
+                (self._follow, POLL),
+                (self._beat, BEAT.total_seconds()),
+                (self.recorder.flush, FLUSH),
+            ]
+        ]
+        for thread in threads:
+            thread.start()
+        log.info("worker %s is ready", self.worker)
+        try:
+            yield
+        finally:
+            self._stopping.set()
+            self.jobs.stop()
+            for thread in threads:
+                thread.join()
+            self.flush_exposures()
+            with suppress(DatabaseError):
+                self.home.workers.leave(self.worker)
+                self.home.reports.fail_abandoned()
+
+    def spread_changes(self) -> None:
+        """Return when every worker serves the changes made so far."""
+        self._follow()
+        self.home.workers.wait()
+
+    def spread_events(self) -> None:
+        """Return when every worker's trends hold the events stored so far."""
+        if self.models.follow_events:
+            with self.home.database.revising():
+                pass  # a worker reports a revision only after it has read the events before it
+            self.spread_changes()
+
+    def flush_exposures(self) -> None:
+        with suppress(DatabaseError):  # they wait for the next try
+            self.recorder.flush()
+
+    def _follow(self) -> None:
+        with self._following:
+            revision = self.home.workers.revision()
+            retry = not self.models.complete and time.monotonic() > self._refreshed_at + RETRY
+            if revision != self.revision or retry:
+                self._refresh()
+                self.models.catch_up()
+                self.revision, self._refreshed_at = revision, time.monotonic()
+                with suppress(DatabaseError):  # it is read-only or full, which `_beat` reports
+                    self.home.workers.beat(self.worker, revision)
+            else:
+                self.models.catch_up()
+
+    def _refresh(self) -> None:
+        """An experiment ends before its versions are unloaded, and begins once they are loaded."""
+        found = [each for each in self.home.experiments.all() if each.running]
+        running = {each.model: RunningExperiment(each, self.recorder) for each in found}
+        ids = [each.id for each in found]
+        self.experiments = {model: old for model, old in self.experiments.items() if old.id in ids}
+        pinned = (arm for each in found for arm in each.arms if arm.version)
+        self.models.refresh([self.home.models.get(arm.model, arm.version) for arm in pinned])
+        self.experiments = running
+        self.flush_exposures()  # so that the result is whole when `stop` returns
+
+    def _beat(self) -> None:
+        self.home.workers.beat(self.worker, self.revision)
+        self.home.reports.fail_abandoned()
+        self.home.users.scrub()
+        if not self.database_up:
+            log.info("the database is back")
+            self.database_up = True
+
+    def _repeat(self, chore: Callable[[], None], seconds: float) -> None:
+        while not self._stopping.wait(seconds):
+            try:
+                chore()
+            except DatabaseError as error:
+                if self.database_up:
+                    log.error("%s", error)
+                self.database_up = False
+            except Exception:
+                log.exception("a background chore failed")
+
+
+async def _service(request: Request) -> Service:
+    return request.app.state.service
+
+
+TheService = Annotated[Service, Depends(_service)]

@@ -1,0 +1,1 @@
+"""The items on offer: their fields, changes to them, filters and search."""

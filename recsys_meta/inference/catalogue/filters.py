@@ -1,0 +1,133 @@
+"""`where`: which items have the wanted values, and which values there are to want."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from functools import cached_property, lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys_meta.data.features import folded, spellings
+from recsys_meta.data.patched import Patched
+from recsys_meta.errors import UserError
+from recsys_meta.inference.catalogue.changes import as_text, read_flag
+from recsys_meta.inference.request import read_number
+from recsys_meta.schema import by_field
+
+REMEMBERED = 64  # conditions whose masks are kept, at a byte an item
+SYNONYMS = {"true": ("yes", "1"), "false": ("no", "0"), "yes": ("true",), "no": ("false",)}
+
+
+class Range(NamedTuple):
+    low: float
+    high: float
+
+
+Condition = Range | frozenset[str | float]
+
+
+class FieldFilter:
+    """An item passes a condition if it has any of its values, however they are `folded`."""
+
+    def __init__(self, columns: Mapping[str, Patched], kinds: Mapping[str, str]) -> None:
+        self._columns, self._kinds = columns, kinds
+        self._passing = lru_cache(REMEMBERED)(partial(_passing, columns))
+
+    def masks(self, where: Mapping[str, Any]) -> list[np.ndarray]:
+        """bool [items] for each condition."""
+        if not isinstance(where, Mapping):
+            raise UserError("where must be {field: values}, such as {'genres': ['Comedy']}", "where")
+        masks = []
+        for name, wanted in by_field(where, self._kinds, "items", "where").items():
+            negated = isinstance(wanted, Mapping) and wanted.keys() == {"not"}
+            condition = _read_condition(name, self._kinds[name], wanted["not"] if negated else wanted)
+            masks.append(self._passing(name, condition, negated))
+        return masks
+
+    def values(self, name: str, allowed: np.ndarray | None) -> Counter[str]:
+        """How many of the allowed items have each value of a field, in its commonest spelling."""
+        [name] = by_field({name: None}, self._kinds, "items", "field")
+        if self._kinds[name] not in ("single", "multi", "flag"):
+            raise UserError(f"{name} is a {self._kinds[name]} field, which has no values to list", "field")
+        cells = self._columns[name].whole()
+        return count_values(cells if allowed is None else cells.filter(allowed))
+
+    def range(self, name: str, allowed: np.ndarray | None) -> tuple[float | None, float | None]:
+        """Of a numeric field, among the allowed items."""
+        cells = self._columns[name].whole()
+        ends = pc.min_max(cells if allowed is None else cells.filter(allowed)).as_py()
+        return ends["min"], ends["max"]
+
+
+def count_values(cells: pa.Array) -> Counter[str]:
+    counts = _flat(cells).drop_null().value_counts()
+    return spellings(dict(zip(*(column.to_pylist() for column in counts.flatten()), strict=True)))
+
+
+def _read_condition(name: str, kind: str, wanted: Any) -> Condition:
+    if kind in ("text", "vector"):
+        raise UserError(f"{name} is a {kind} field, which has no values to filter by", "where")
+    if not isinstance(wanted, Mapping):
+        values = wanted if isinstance(wanted, list | tuple | set | frozenset) else [wanted]
+        if kind == "numeric":
+            return frozenset(read_number(value, "where") for value in values)
+        texts = (as_text(read_flag(value, "where") if kind == "flag" else value, "where") for value in values)
+        return frozenset(texts)
+    if kind != "numeric":
+        raise UserError(f"{name} is not numeric and takes no range: give a list of values", "where")
+    if not wanted or set(wanted) - {"min", "max"}:
+        raise UserError(f"a range of {name} has 'min', 'max' or both", "where")
+    ends = {end: read_number(value, "where") for end, value in wanted.items() if value is not None}
+    bounds = Range(ends.get("min", -math.inf), ends.get("max", math.inf))
+    if bounds.low > bounds.high:
+        raise UserError(f"the range of {name} has its min above its max: swap them", "where")
+    return bounds
+
+
+def _passing(columns: Mapping[str, Patched], name: str, condition: Condition, negated: bool) -> np.ndarray:
+    passing = columns[name].map(lambda cells: cells.passing(condition), _Cells)
+    return ~passing if negated else passing
+
+
+class _Cells:
+    """Part of a column, ready to be tested."""
+
+    def __init__(self, cells: pa.Array) -> None:
+        self._cells = cells
+
+    def passing(self, condition: Condition) -> np.ndarray:
+        if pa.types.is_floating(self._cells.type):
+            if isinstance(condition, Range):
+                return (self._numbers >= condition.low) & (self._numbers <= condition.high)
+            return np.isin(self._numbers, list(condition))
+        wanted = {folded(value) for value in condition}
+        wanted.update([synonym for value in wanted for synonym in SYNONYMS.get(value, ())])
+        values, codes = self._values
+        found = np.append(pc.is_in(values, pa.array(wanted, pa.string())), False).take(codes)
+        if not pa.types.is_list(self._cells.type):
+            return found
+        passing = np.zeros(len(self._cells), bool)
+        passing[self._owners[found]] = True
+        return passing
+
+    @cached_property
+    def _numbers(self) -> np.ndarray:
+        return self._cells.to_numpy(zero_copy_only=False)  # NaN where missing
+
+    @cached_property
+    def _values(self) -> tuple[pa.Array, np.ndarray]:
+        """The different ones, folded, and the place among them of each value in turn, or -1."""
+        coded = _flat(self._cells).dictionary_encode()
+        values = pa.array((folded(value.as_py()) for value in coded.dictionary), pa.string())
+        return values, coded.indices.fill_null(-1).to_numpy()
+
+    @cached_property
+    def _owners(self) -> np.ndarray:
+        return pc.list_parent_indices(self._cells).to_numpy()
+
+
+def _flat(cells: pa.Array) -> pa.Array:
+    return cells.flatten() if pa.types.is_list(cells.type) else cells.cast(pa.string())

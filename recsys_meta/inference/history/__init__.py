@@ -1,0 +1,1 @@
+"""From what a user did to what a model reads."""

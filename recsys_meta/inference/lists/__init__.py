@@ -1,0 +1,1 @@
+"""The pipeline that turns a query into a list."""

@@ -1,0 +1,1 @@
+"""A trained method: its three steps, its item tables and its files."""

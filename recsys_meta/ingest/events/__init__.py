@@ -1,0 +1,1 @@
+"""Cleans, orders and splits the events."""

@@ -1,0 +1,1 @@
+"""Reads the tables of items and users, and their fields."""

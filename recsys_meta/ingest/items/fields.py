@@ -1,0 +1,194 @@
+"""Decides which columns of an item or user table are features, and of which kind."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys_meta.errors import UserError
+from recsys_meta.ids import PLACEHOLDERS
+from recsys_meta.ingest.items import field_values
+from recsys_meta.schema import ITEM_ID, TITLE, USER_ID, Field, field_name
+
+KINDS = ("single", "multi", "numeric", "text", "vector", "ignore")
+ENOUGH = 20  # cells below which all-different values are no sign of an id
+MOSTLY = 0.9
+LONG_TEXT = 6  # words in a value
+SHORTEST_VECTOR = 2
+NO_TITLES = [text for text in PLACEHOLDERS if text not in ("None", "Null")]  # real titles
+
+CODE_NAME = re.compile(
+    r"(^|_)(id|code|sku|isbn|ean|upc|phone|occupation)$|zip|postal|postcode|(db|user|item)id$"
+)
+PROSE_NAME = re.compile(
+    r"(^|_)(desc|description|summary|synopsis|overview|plot|abstract|body|text|blurb|tagline|beschreibung)(_|$)"
+)
+DATE_NAME = re.compile(
+    r"(^|[\W_])(year|date|datum|timestamp|released?|published|launch(ed)?|created|added|born|dob|birth(day)?)"
+    r"([\W_](at|on|ts|date|time|year|of[\W_]\w+))?$|^date[\W_]|(release|birth|publication)date$|_(at|on|since)$"
+)
+RATING_NAME = re.compile(
+    r"(^|_|avg|average|mean|num|total|user)"
+    r"(ratings?|stars|scores?|reviews?|votes?|likes|popularity|clicks|views|purchases"
+    r"|sold|orders|plays|downloads|sales_?rank)(_|$|count|average)"
+)
+VECTOR = re.compile(r"[\[{(]\s*-?[\d.]")
+CODE = re.compile(r"0\d+|true|false", re.IGNORECASE)
+LINK = re.compile(r"^(\w+://|www\.)|\.(jpe?g|png|gif|webp|html?)$|^\S+@\S+\.\w+$", re.IGNORECASE)
+CONVERTERS: dict[str, Any] = {
+    "single": lambda cells: cells,
+    "multi": field_values.as_lists,
+    "numeric": field_values.as_numbers,
+    "text": field_values.as_prose,
+    "vector": field_values.as_vectors,
+}
+
+
+class SideTable(NamedTuple):
+    """Items or users: an id column, maybe a title, and a column per field."""
+
+    table: pa.Table
+    fields: tuple[Field, ...] = ()
+    notes: tuple[str, ...] = ()
+    whole: bool = False  # a team's own table, which lists all that is on offer
+
+    @classmethod
+    def nothing(cls, key: str) -> "SideTable":
+        return cls(pa.table({key: pa.array([], pa.string())}))
+
+
+def describe(table: pa.Table, key: str, kinds: Mapping[str, str] | None = None) -> SideTable:
+    """Keep `key`, the title and the features. `kinds` overrules the guess for the columns that it names."""
+    columns, fields, notes, left_out = {key: field_values.as_ids(table[key])}, [], [], []
+    for name in table.column_names:
+        if name == key:
+            continue
+        if name == TITLE:
+            titles = field_values.as_text(table[TITLE])
+            columns[TITLE] = pc.if_else(pc.is_in(titles, pa.array(NO_TITLES)), None, titles)
+            continue
+        kind = (kinds or {}).get(name) or ("vector" if _holds_vectors(table[name]) else None)
+        cells = table[name] if kind == "vector" else field_values.known_text(table[name])
+        kind = "empty" if cells.null_count == len(cells) else kind or _guess(name, cells)
+        if kind == "text" and key == USER_ID:
+            kind = "free text"
+        if kind not in CONVERTERS:
+            left_out.append(f"{name} ({kind.replace('ignore', 'as asked')})")
+            continue
+        is_date = kind == "numeric" and DATE_NAME.search(name)
+        columns[name] = field_values.as_years(cells) if is_date else CONVERTERS[kind](cells)
+        fields.append(Field.model_validate({"name": name, "kind": kind}))
+        if kind == "numeric" and (lost := pc.filter(cells, columns[name].is_null()).drop_null()):
+            notes.append(f"Read as missing: {len(lost):,} values of {name}, such as {lost[0].as_py()!r}.")
+    if left_out:
+        notes.append(f"Left out of the {key.removesuffix('_id')} fields: {', '.join(left_out)}.")
+    return SideTable(pa.table(columns), tuple(fields), tuple(notes))
+
+
+def describe_sides(tables: Mapping[str, pa.Table], kinds: Mapping[str, str]) -> list[SideTable]:
+    """A team's items and users, from the tables that it gave, by their id column."""
+    kinds = {field_name(name): kind for name, kind in kinds.items()}
+    _check_kinds(kinds, [name for table in tables.values() for name in table.column_names[1:]])
+    sides = {key: _gathered(describe(table, key, kinds), key, kinds) for key, table in tables.items()}
+    for key, side in sides.items():
+        if not side.table[key].drop_null():
+            raise UserError(f"the {key.removesuffix('_id')} table holds no ids: export it again")
+        field_values.refuse_rounded(side.table[key], key)
+    return [sides.get(key) or SideTable.nothing(key) for key in (ITEM_ID, USER_ID)]
+
+
+def _gathered(side: SideTable, key: str, kinds: Mapping[str, str]) -> SideTable:
+    """Where ids usually have several rows, each adds values. Where few do, the last replaces the others."""
+    table = side.table.filter(side.table[key].is_valid())
+    rows = table.append_column(" row", pa.array(np.arange(len(table))))
+    groups = rows.group_by(key, use_threads=False).aggregate([(" row", "list")])[" row_list"].combine_chunks()
+    repeated = (groups.value_lengths().to_numpy() > 1).sum()
+    is_long = table.num_columns == 2 and TITLE not in table.column_names
+    if repeated < (1 if is_long else max(2, len(groups) / 10)):
+        return side._replace(whole=True)
+    table, owners = table.take(groups.flatten()), groups.value_parent_indices().to_numpy()
+    columns, fields = {}, {field.name: field for field in side.fields}
+    for name in table.column_names:
+        cells, kind = table[name].combine_chunks(), fields[name].kind if name in fields else None
+        filled = np.flatnonzero(cells.is_valid())
+        last = np.full(len(groups), -1)
+        last[owners[filled]] = filled
+        columns[name] = cells.take(pa.array(last, mask=last < 0))
+        if kind == "multi" or (kind == "single" and name not in kinds and not is_flag(cells)):
+            lists = _distinct(cells, owners, len(groups))
+            if kind == "multi" or pc.max(lists.value_lengths()).as_py() > 1:
+                columns[name], fields[name] = lists, Field(name=name, kind="multi")
+    note = f"{repeated:,} {key.removesuffix('_id')}s have several rows, whose values are gathered."
+    return SideTable(pa.table(columns), tuple(fields.values()), (*side.notes, note), whole=True)
+
+
+def is_flag(cells: pa.Array) -> bool:
+    return {cell.lower() for cell in cells.unique().drop_null().to_pylist()} <= {"true", "false", "yes", "no"}
+
+
+def _distinct(cells: pa.Array, owners: np.ndarray, count: int) -> pa.ListArray:
+    """For each of `count` ascending owners, the different values in its cells; null if there is none."""
+    if pa.types.is_list(cells.type):
+        cells, owners = cells.flatten(), owners[pc.list_parent_indices(cells).to_numpy()]
+    pairs = pa.table({"owner": owners, "value": cells}).drop_null()
+    pairs = pairs.group_by(["owner", "value"], use_threads=False).aggregate([]).sort_by("owner")
+    offsets = np.searchsorted(pairs["owner"].to_numpy(), np.arange(count + 1))
+    return pa.ListArray.from_arrays(
+        offsets, pairs["value"].combine_chunks(), mask=pa.array(np.diff(offsets) == 0)
+    )
+
+
+def _check_kinds(kinds: Mapping[str, str], columns: list[str]) -> None:
+    for name, kind in kinds.items():
+        if name not in columns:
+            raise UserError(
+                f"no item or user column is called {name!r}; there are: {', '.join(columns)}", "fields"
+            )
+        if kind not in KINDS:
+            raise UserError(f"{name} cannot be {kind!r}: choose from {', '.join(KINDS)}", "fields")
+
+
+def _holds_vectors(column: pa.ChunkedArray) -> bool:
+    """Whether the cells are equally long lists of numbers, some with fractions. Whole numbers may be ids."""
+    first = field_values.known_text(column.drop_null()[:ENOUGH]).drop_null()
+    if not first or not all(VECTOR.match(cell) for cell in first.to_pylist()):
+        return False
+    vectors = field_values.as_vectors(first).drop_null()
+    return (
+        len(vectors) >= MOSTLY * len(first)
+        and len(vectors[0]) >= SHORTEST_VECTOR
+        and (pc.list_flatten(vectors).to_numpy() % 1).any()
+    )
+
+
+def _guess(name: str, cells: pa.ChunkedArray) -> str:
+    """A kind of field, or why the column is none."""
+    cells = cells.drop_null()
+    picked = cells.take(np.unique(np.linspace(0, len(cells) - 1, field_values.SAMPLE).astype(int)))
+    sample, words = picked.to_pylist(), re.sub(r"\W+", "_", name.lower())
+    numbers = field_values.as_numbers(picked).drop_null().to_numpy()
+    all_differ = len(cells) >= ENOUGH and len(cells.unique()) >= 0.98 * len(cells)
+    mostly_numbers = len(numbers) >= max(int(MOSTLY * len(sample)), len(sample) // 2 + 1)
+    if mostly_numbers and not CODE_NAME.search(words) and not any(map(CODE.fullmatch, sample)):
+        if RATING_NAME.search(words):
+            return "sums up ratings, so it would leak"
+        counts_rows = (
+            all_differ and numbers.min() in (0, 1) and numbers.max() == numbers.min() + len(cells) - 1
+        )
+        return "row number" if counts_rows else "numeric"
+    if np.mean([bool(LINK.search(cell)) for cell in sample]) > 0.5:
+        return "links"
+    if sample[0].startswith("{"):
+        return "nested records"
+    separator = field_values.find_separator(sample)
+    values = [value for cell in sample for value in field_values.split(cell, separator or "|")]
+    if values and np.mean([len(value.split()) + len(value) // 40 for value in values]) > LONG_TEXT:
+        return "text"
+    if PROSE_NAME.search(words) and len(set(sample)) > len(sample) / 4:  # however short, or without spaces
+        return "text"
+    if separator:
+        return "multi"
+    return "differs in every row" if all_differ else "single"
