@@ -35,7 +35,8 @@ def nightly(
     json: JsonFlag = False,
 ) -> None:
     """For cron: repeat a dataset's ETL and its models' training, and go live only if all looks sound."""
-    from recsys_cli.renewal import Night, Retention
+    from recsys_cli.renewal import Night
+    from recsys_store.retention import Retention
 
     night = Night(open_home(), dataset, models or [], with_stored, force, device)
     outcome = night.run(Retention(keep_versions, archive_after, forget_after))

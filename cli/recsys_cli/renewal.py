@@ -1,11 +1,10 @@
 """One run of `nightly`. Nothing that is served changes until the data and every model have passed."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import Literal, NamedTuple
+from datetime import timedelta
+from typing import Literal
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
@@ -17,16 +16,10 @@ from recsys_meta.data.soundness import breaks, shrinkage
 from recsys_meta.errors import UserError
 from recsys_meta.schema import Manifest
 from recsys_store.home import Home
+from recsys_store.retention import Retention
 from recsys_store.tables import ModelVersion, now
 
 STALE_AFTER = timedelta(days=3)  # without any new data
-EXPERIMENTS_OPEN = timedelta(days=30)  # after their end, for events that are posted late
-
-
-class Retention(NamedTuple):
-    versions: int
-    archive_after: int  # days
-    forget_after: int | None
 
 
 class Outcome(BaseModel):
@@ -62,7 +55,7 @@ class Night:
             }
             self.home.items.fold(self.dataset)
             taken_in = self.with_stored and outcome.status != "held back"
-            outcome.archived_events = self._archive(retention, started if taken_in else None)
+            outcome.archived_events = retention.apply(self.home, self.dataset, started if taken_in else None)
         return outcome
 
     def _live_versions(self) -> list[ModelVersion]:
@@ -113,14 +106,3 @@ class Night:
             yield from breaks(data, old)
         if (current := datasets.get(self.dataset)).hash not in [each.dataset_hash for each in live]:
             yield from shrinkage(data, Manifest.model_validate(current.manifest))
-
-    def _archive(self, retention: Retention, taken_in: datetime | None) -> int:
-        """Events leave the database once known users' lists and experiments can do without them there."""
-        needed = self.home.experiments.settle(self.dataset, now() - EXPERIMENTS_OPEN)
-        if taken_in is None:
-            return self.home.archives.update(self.dataset)
-        until = min(taken_in, needed or taken_in, now() - timedelta(retention.archive_after))
-        forget = (
-            (now() - timedelta(retention.forget_after)).timestamp() if retention.forget_after else -math.inf
-        )
-        return self.home.archives.update(self.dataset, until.timestamp(), forget)
