@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import gettempdir
 
+from recsys_etl.edits import Edits
 from recsys_etl.shards import Part, raw_rows, read_shards
 from recsys_etl.sources import Source
 from recsys_etl.stored import Stored
@@ -22,26 +23,37 @@ def publish(
     home: Home, source: Source, settings: Settings, with_stored: bool = False, ray_address: str | None = None
 ) -> Dataset:
     """Replace the dataset of this name. Its erased users are always left out."""
-    dataset = run(source, settings, Stored.of(home, settings.name, with_stored), home.folder, ray_address)
-    return home.datasets.publish(dataset, settings.name)
+    return home.datasets.publish(run_in(home, source, settings, with_stored, ray_address), settings.name)
+
+
+def run_in(
+    home: Home, source: Source, settings: Settings, with_stored: bool, ray_address: str | None = None
+) -> Dataset:
+    """With what the home holds under the dataset's name. The stored dataset stays as it is."""
+    stored = Stored.of(home, settings.name, with_stored)
+    edits = Edits.of(home, settings.name, with_stored)
+    return run(source, settings, stored, edits, home.folder, ray_address)
 
 
 def run(
     source: Source,
     settings: Settings,
     stored: Stored | None = None,
+    edits: Edits | None = None,
     scratch: Path | None = None,
     ray_address: str | None = None,
 ) -> Dataset:
     """With Ray, every worker must see the source's files and `scratch` at the same paths."""
-    stored = (stored or Stored()).after(source.items_as_of)
+    stored = stored or Stored()
+    edits = (edits or Edits()).after(source.items_as_of)
     settings = replace(settings, own_data=source.own_files)
     with storage.scratch((scratch or Path(gettempdir())) / "etl") as folder, connect(folder) as database:
         parts = read_shards(source.ratings, source.pick, source.encoding, folder.absolute(), ray_address)
         notes = [*(_columns_read(parts) if source.own_files else ()), *source.notes, *stored.notes()]
+        notes += edits.notes()
         with progress_bar("Cleaning and splitting", None):
             raw, sources = raw_rows(database, parts), [part.source for part in parts]
-            items = stored.apply_to_items(source.items)
+            items = edits.apply_to_items(source.items)
             additions = Additions(stored.erased, stored.events)
             tables = build(database, raw, sources, items, source.users, settings, notes, additions)
             manifest = tables[0].model_copy(update={"items_as_of": source.items_as_of})

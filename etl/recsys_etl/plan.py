@@ -9,7 +9,6 @@ from pydantic import validate_call
 
 from recsys_etl import job, sql
 from recsys_etl.sources import Source
-from recsys_etl.stored import Stored
 from recsys_meta import storage
 from recsys_meta.data.dataset import Dataset, read_plan
 from recsys_meta.errors import UserError
@@ -47,10 +46,7 @@ class Plan(Record):
     def build(self, home: Home) -> Dataset:
         """Read the sources, and leave the stored dataset as it is."""
         with storage.scratch(home.folder / "queries") as folder:
-            source = self.read(folder)
-            return job.run(
-                source, self.settings, Stored.of(home, self.settings.name, self.with_stored), home.folder
-            )
+            return job.run_in(home, self.read(folder), self.settings, self.with_stored)
 
     def read(self, folder: Path) -> Source:
         """The rows of queries go into `folder`, which must last until the job has run."""

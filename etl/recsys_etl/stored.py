@@ -1,21 +1,14 @@
-"""What the service has learnt since the last dataset: events, items, and who asked to be erased."""
+"""What the service has learnt since the last dataset: events, and who asked to be erased."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
 import pyarrow as pa
 
-from recsys_meta.errors import UserError
-from recsys_meta.ids import read_id
-from recsys_meta.ingest.items.field_values import as_cells
-from recsys_meta.ingest.items.fields import SideTable, describe
-from recsys_meta.schema import ITEM_ID, TITLE, Scale
+from recsys_meta.schema import Scale
 from recsys_store.home import Home
-from recsys_store.items import StoredItem
 
 
 @dataclass(frozen=True)
@@ -23,7 +16,6 @@ class Stored:
     erased: Sequence[str] = ()
     events: Callable[[Scale | None], pa.Table | None] = lambda _scale: None  # as ratings on a scale
     event_count: int | None = None  # None if only the erased users were asked for
-    items: Sequence[StoredItem] = ()
 
     @classmethod
     def of(cls, home: Home, dataset: str, with_stored: bool) -> Self:
@@ -31,51 +23,8 @@ class Stored:
         if not with_stored:
             return cls(erased)
         events = partial(home.users.export, dataset)
-        return cls(erased, events, home.users.count(dataset), home.items.all(dataset))
-
-    def after(self, as_of: datetime | None) -> Self:
-        """Without the changes that an item table of that time outdates."""
-        newer = (item.after(as_of) for item in self.items)
-        return replace(self, items=[item for item in newer if item.content])
+        return cls(erased, events, home.users.count(dataset))
 
     def notes(self) -> Iterator[str]:
-        others = [item.item_id for item in self.items if not _follows_rule(item.item_id)]
         if self.event_count is not None:
-            count = len(self.items) - len(others)
-            yield f"Taken from the service: {self.event_count:,} events and {count:,} items."
-        if others:
-            yield f"Stored items whose id a dataset cannot hold, such as {others[0]!r}: {len(others):,}."
-
-    def apply_to_items(self, side: SideTable) -> SideTable:
-        """A stored cell replaces that of the files, and is read as the kind that they gave."""
-        if not self.items:
-            return side
-        kinds = {field.name: field.kind for field in side.fields}
-        filed = {item_id: row for row, item_id in enumerate(side.table[ITEM_ID].to_pylist())}
-        items = [
-            item
-            for item in self.items
-            if _follows_rule(item.item_id) and (item.listed_at or item.item_id in filed)
-        ]
-        ids = pa.array([item.item_id for item in items], pa.string())
-        texts = {name: as_cells([item.content.get(name) for item in items]) for name in (TITLE, *kinds)}
-        stored = describe(pa.table({ITEM_ID: ids} | texts), ITEM_ID, kinds).table
-        both = pa.concat_tables([side.table, stored], promote_options="default")
-
-        def sources(name: str) -> pa.Array:
-            rows = (
-                row if name in (ITEM_ID, *item.content) else filed.get(item.item_id)
-                for row, item in enumerate(items, len(side.table))
-            )
-            return pa.array([*range(len(side.table)), *rows], pa.int64())
-
-        return side._replace(
-            table=pa.table({name: both[name].take(sources(name)) for name in both.column_names})
-        )
-
-
-def _follows_rule(item_id: str) -> bool:
-    """An earlier release stored " 5" as an item of its own, which must not take the place of item 5."""
-    with suppress(UserError):
-        return read_id(item_id) == item_id
-    return False
+            yield f"Taken from the service: {self.event_count:,} events."
