@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-from sqlalchemy import Select, delete, func, select, update
+from sqlalchemy import Select, delete, func, select
 from sqlalchemy.orm import Session
 
 from recsys_meta.errors import NotFoundError
@@ -17,9 +17,8 @@ from recsys_store.archives import Archives
 from recsys_store.database import Database
 from recsys_store.events import Checker, Events
 from recsys_store.exposures import shard_of
+from recsys_store.scrubbing import scrub
 from recsys_store.tables import Deletion, Exposure, StoredDataset, StoredEvent, StoredExperiment
-
-CHECKPOINT_PATIENCE = 50  # milliseconds for which emptying SQLite's log may hold up writers
 
 
 def erased_users(dataset: str) -> Select[str]:
@@ -98,7 +97,7 @@ class Users:
                 delete(Exposure).filter_by(user_id=user_id, shard=shard_of(user_id)).where(experiments)
             )
             deletion.in_log = self.database.is_sqlite
-        return self.scrub(tries=10)
+        return scrub(self.database, tries=10)
 
     @contextmanager
     def _deleting(self, dataset: str, user_id: str, **chosen: Any) -> Iterator[tuple[Session, Deletion]]:
@@ -107,32 +106,6 @@ class Users:
             yield session, deletion
             session.execute(delete(StoredEvent).filter_by(dataset=dataset, user_id=user_id, **chosen))
             session.add(deletion)
-
-    def scrub(self, tries: int = 1) -> bool:
-        """Empty SQLite's log if it holds erased events. That cannot be done while a read of it is open."""
-        with self.database.session() as session:
-            latest = session.scalar(select(func.max(Deletion.id)).filter_by(in_log=True))
-        if latest is None:
-            return True
-        if self.database.is_sqlite and not any(self._empty_log(attempt) for attempt in range(tries)):
-            return False
-        with self.database.session() as session:
-            session.execute(
-                update(Deletion).filter_by(in_log=True).where(Deletion.id <= latest).values(in_log=False)
-            )
-        return True
-
-    def _empty_log(self, attempt: int) -> bool:
-        time.sleep(0.05 if attempt else 0)  # a turn for the writers
-        with self.database.session() as session:
-            run = session.connection().exec_driver_sql
-            usual = run("PRAGMA busy_timeout").scalar()
-            run(f"PRAGMA busy_timeout = {CHECKPOINT_PATIENCE}")
-            try:
-                run("PRAGMA wal_checkpoint(PASSIVE)").all()  # the bulk of the copying, which blocks nobody
-                return not run("PRAGMA wal_checkpoint(TRUNCATE)").scalar()  # its first column is "busy"
-            finally:
-                run(f"PRAGMA busy_timeout = {usual}")
 
     def erased(self, dataset: str) -> list[str]:
         with self.database.session() as session:

@@ -17,6 +17,7 @@ from recsys_meta.inference.known_users import KnownUsers
 from recsys_meta.ingest.settings import Settings
 from recsys_store.events import Events
 from recsys_store.home import Home
+from recsys_store.scrubbing import scrub
 from tests.servers import eventually
 
 START = 1_600_000_000
@@ -165,7 +166,7 @@ def test_erasing_beside_an_open_read_blocks_nobody_and_says_what_is_left(client,
         send(client, "bob", [{"item_id": "1"}])
         assert client.get("/v1/users/ann/events").json()["events"] == []
         assert backup.execute("SELECT item_id FROM events").fetchall() == [("telltale",)]
-    eventually(lambda: home.users.scrub(tries=0))  # which only looks: the server does the work
+    eventually(lambda: scrub(home.database, tries=0))  # which only looks: the server does the work
     assert not is_on_disk()
 
 

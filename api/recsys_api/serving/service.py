@@ -19,6 +19,7 @@ from recsys_api.settings import Settings
 from recsys_store.database import DatabaseError
 from recsys_store.exposures import Recorder
 from recsys_store.home import Home
+from recsys_store.scrubbing import scrub
 from recsys_store.workers import BEAT
 
 log = logging.getLogger(__name__)
@@ -112,7 +113,7 @@ class Service:
     def _beat(self) -> None:
         self.home.workers.beat(self.worker, self.revision)
         self.home.reports.fail_abandoned()
-        self.home.users.scrub()
+        scrub(self.home.database)
         if not self.database_up:
             log.info("the database is back")
             self.database_up = True
