@@ -1,8 +1,9 @@
 """Connections to SQLite or PostgreSQL, with the schema brought up to date."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from importlib.resources import files
 from json import JSONDecodeError
 from typing import Any
@@ -12,35 +13,45 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
-from filelock import FileLock
 from pydantic_core import to_json
-from sqlalchemy import URL, ColumnElement, Engine, create_engine, delete, exc, inspect, make_url, select, text
+from sqlalchemy import URL, ColumnElement, Engine, delete, exc, inspect, make_url, select, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from recsys_meta.errors import UserError
+from recsys_store.patience import IN_COMMAND, IN_MIGRATION, Patience
 from recsys_store.sqlite import sqlite_engine
 from recsys_store.tables import Base, State
 
 LOCK_ID = 0x72656373  # of PostgreSQL's advisory lock
-CONNECTIONS = 5  # to PostgreSQL, from one process: 16 workers then fit within its default of 100
+LOCK_TIMEOUT = "55P03"  # PostgreSQL's code for that error
+# PostgreSQL itself ends the transaction of a silent client, unless that stopped in the middle of a batch.
+END_STOPPED_WRITER = f"""
+    SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND classid = 0 AND objid = {LOCK_ID} AND granted
+        AND datname = current_database() AND wait_event_type = 'Client'
+        AND state_change < now() - make_interval(secs => %s)"""
 VARIABLES = 900  # in one statement; SQLite before 3.32 takes 999
 DELETED_AT_ONCE = 2_000  # rows
+FAILURES = exc.DBAPIError, exc.TimeoutError, JSONDecodeError  # beside the driver's own
 
 Execute = Callable[[str, Sequence[Any]], Any]
 
 
 class DatabaseError(OSError):
-    """The database is down, full or damaged."""
+    """The database is down, full, damaged or held up by another process."""
 
 
 class Database:
     def __init__(self, url: str | URL) -> None:
-        self.engine = _engine(url)
+        self.patience = Patience()
+        self.engine = _engine(url, self.patience)
         self.is_sqlite = self.engine.dialect.name == "sqlite"
         # Without the password, which may also stand in the query.
         self.name = self.engine.url.database if self.is_sqlite else self.engine.url.set(query={})
         self.lock = "BEGIN IMMEDIATE" if self.is_sqlite else f"SELECT pg_advisory_xact_lock({LOCK_ID})"
+        self._errors = self.engine.dialect.loaded_dbapi.Error, *FAILURES
+        self._next_writer = threading.Lock()
         self._migrate()
 
     @contextmanager
@@ -49,8 +60,8 @@ class Database:
         try:
             with Session(self.engine, expire_on_commit=False) as session, session.begin():
                 yield session
-        except (exc.DBAPIError, exc.TimeoutError, JSONDecodeError) as error:
-            raise self.failure(error) from None
+        except self._errors as error:
+            raise self._failure(error) from None
 
     @contextmanager
     def raw(self) -> Iterator[tuple[Any, Execute]]:
@@ -60,18 +71,21 @@ class Database:
             with closing(self.engine.raw_connection()) as connection:
                 cursor = connection.cursor()
                 yield connection, lambda sql, values: cursor.execute(sql.replace("?", place), values)
-        except (self.engine.dialect.loaded_dbapi.Error, exc.TimeoutError) as error:
-            raise self.failure(error) from None
-
-    def failure(self, error: Exception) -> DatabaseError:
-        return DatabaseError(f"the database {self.name} cannot be used: {_cause(error)}")
+        except self._errors as error:
+            raise self._failure(error) from None
 
     @contextmanager
     def locked(self) -> Iterator[Session]:
         """A transaction that no other locked one overlaps, in any process."""
-        with self.session() as session:
-            session.execute(text(self.lock))
-            yield session
+        # Threads queue here, and not each on a connection, so that the pool has some left for readers.
+        if not self._next_writer.acquire(timeout=self.patience.lock):
+            raise self._failure(TimeoutError("other writers hold it up"))
+        try:
+            with self.session() as session:
+                session.execute(text(self.lock))
+                yield session
+        finally:
+            self._next_writer.release()
 
     @contextmanager
     def revising(self) -> Iterator[tuple[Session, State]]:
@@ -98,24 +112,31 @@ class Database:
                     return
             time.sleep(time.monotonic() - started)
 
+    def _failure(self, error: Exception) -> DatabaseError:
+        """What to raise. If a stopped process is the cause, the next try goes on without it."""
+        original = getattr(error, "orig", error)
+        if getattr(original, "sqlstate", None) == LOCK_TIMEOUT:
+            with suppress(*self._errors), self.engine.begin() as connection:
+                connection.exec_driver_sql(END_STOPPED_WRITER, (self.patience.silence,))
+        return DatabaseError(f"the database {self.name} cannot be used: {_cause(original)}")
+
     def _migrate(self) -> None:
-        """It writes nothing to a database that is up to date, so one that is read-only or full opens too."""
+        """A database that is up to date is only read, so a writer that holds it delays no start."""
         config = Config()
         config.set_main_option("script_location", str(files("recsys_migrations")).replace("%", "%%"))
-        with ExitStack() as stack:
-            if self.is_sqlite:  # it does not wait for others while it first turns to WAL, so they take turns
-                with suppress(OSError):
-                    stack.enter_context(FileLock(f"{self.engine.url.database}.lock"))
-            with self.session() as session:
-                current = MigrationContext.configure(session.connection()).get_current_revision()
-            if current == ScriptDirectory.from_config(config).get_current_head():
-                return
-            config.attributes["connection"] = stack.enter_context(self.locked()).connection()
+        with self.session() as session:
+            current = MigrationContext.configure(session.connection()).get_current_revision()
+        if current == ScriptDirectory.from_config(config).get_current_head():
+            return
+        self.patience.lock = IN_MIGRATION
+        with self.locked() as session:
+            config.attributes["connection"] = session.connection()
             try:
                 command.upgrade(config, "head")
             except CommandError as error:
                 message = f"the database {self.name} is from a newer release ({error})"
                 raise UserError(f"{message}: upgrade recsys-meta") from None
+        self.patience.lock = IN_COMMAND
 
 
 def chunks(rows: Sequence[Sequence[Any]], place: str = "?") -> Iterator[tuple[str, list[Any]]]:
@@ -126,19 +147,18 @@ def chunks(rows: Sequence[Sequence[Any]], place: str = "?") -> Iterator[tuple[st
         yield ", ".join([place] * len(chunk)), [value for row in chunk for value in row]
 
 
-def _cause(error: Exception) -> str:
-    original = getattr(error, "orig", error)
+def _cause(original: Exception) -> str:
     code = getattr(original, "sqlite_errorname", None)
     if code in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"):
         return "its disk is full"
-    if code == "SQLITE_READONLY":
-        return "it is read-only, or its disk is full"
+    if code in ("SQLITE_READONLY", "SQLITE_READONLY_DIRECTORY", "SQLITE_CANTOPEN"):
+        return "its folder is missing or read-only, or its disk is full"
     if isinstance(original, JSONDecodeError) or code in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
         return "it is damaged, so restore it from a backup"
     return str(original).partition("\n")[0]
 
 
-def _engine(url: str | URL) -> Engine:
+def _engine(url: str | URL, patience: Patience) -> Engine:
     try:
         url = make_url(url)
     except (exc.ArgumentError, ValueError):
@@ -148,14 +168,11 @@ def _engine(url: str | URL) -> Engine:
         "json_serializer": lambda value: to_json(value, inf_nan_mode="null").decode(),
     }
     if url.get_backend_name() == "sqlite" and url.database:
-        return sqlite_engine(url, **options)
+        return sqlite_engine(url, patience, **options)
     if url.get_backend_name() not in ("postgresql", "postgres"):
         raise UserError("RECSYS_DATABASE_URL must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE")
-    timeouts = {"connect_timeout": "3", "tcp_user_timeout": "10000"}
-    url = url.set(drivername="postgresql+psycopg", query=timeouts | dict(url.query))
-    options |= {"pool_size": CONNECTIONS, "max_overflow": 0, "pool_timeout": 10, "pool_pre_ping": True}
     try:
-        # Behind PgBouncer, the next transaction may run in a session that lacks a prepared statement.
-        return create_engine(url, connect_args={"prepare_threshold": None}, **options)
+        from recsys_store.postgresql import postgresql_engine
     except ModuleNotFoundError:
         raise UserError("PostgreSQL needs its driver: pip install '.[postgres]' in the source") from None
+    return postgresql_engine(url, patience, **options)

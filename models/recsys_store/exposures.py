@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 
 from recsys_meta.metrics.experiments import Counts
 from recsys_meta.schema import kind_name
-from recsys_store.database import Database, chunks
+from recsys_store.database import Database, DatabaseError, chunks
 from recsys_store.tables import IS_LIKED, Exposure, StoredEvent, StoredExperiment
 
 SEPARATOR = "\x1f"  # between the ids of a list
@@ -39,7 +39,9 @@ class Recorder:
         self._last_deletion = 0
 
     def flush(self) -> None:
-        with self._flushing:
+        if not self._flushing.acquire(timeout=self._database.patience.silence):
+            raise DatabaseError("the database holds up the records of experiments")
+        try:
             for _ in range(math.ceil(len(self.waiting) / AT_ONCE)):
                 rows = [self.waiting.popleft() for _ in range(min(len(self.waiting), AT_ONCE))]
                 try:
@@ -47,6 +49,8 @@ class Recorder:
                 except OSError:
                     self.waiting.extendleft(reversed(rows))
                     raise
+        finally:
+            self._flushing.release()
 
     def _write(self, rows: list[Row]) -> None:
         """Under the lock that erasure takes, so that no row of an erased user can follow it."""

@@ -1,21 +1,28 @@
-"""Connections to a SQLite file: on a local disk only, and for reading also when that is full or read-only."""
+"""Connections to a SQLite file on a local disk.
+
+Before 3.51.3, a commit that overlaps another connection's checkpoint can be lost (the WAL-reset bug, in
+sqlite.org/wal.html). SQLite's own lock does not prevent that: the automatic checkpoint at the end of a commit
+runs without it, and so does an explicit one that fails to get it. So writes and checkpoints take turns under
+a file lock, which is held until the commit has returned.
+"""
 
 import re
 import sqlite3
-from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import psutil
-from sqlalchemy import URL, Engine, create_engine, event
+from filelock import FileLock, Timeout
+from sqlalchemy import URL, Engine, create_engine
 
 from recsys_meta.errors import UserError
+from recsys_store.patience import Patience
 
-PATIENCE = 30  # seconds to wait for another writer
 # FULL: a commit survives a power cut. secure_delete: erased ratings are overwritten.
 PRAGMAS = "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"
-UNWRITABLE = "SQLITE_CANTOPEN", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY"  # how the codes begin
+# The statements that begin a write, or a checkpoint.
+WRITING = re.compile(r"\s*(BEGIN|INSERT|UPDATE|DELETE|REPLACE|PRAGMA wal_checkpoint)", re.IGNORECASE)
+POLL = 0.002  # seconds between tries of the file lock
 # File systems that several machines share. SQLite's locks and shared memory do not reach across them.
 SHARED = re.compile(
     r"(fuse\.)?(afpfs|afs|beegfs|blobfuse2?|ceph(-fuse)?|cifs|davfs|gcsfuse|gfs2|glusterfs|gpfs|juicefs|lustre"
@@ -23,11 +30,73 @@ SHARED = re.compile(
 )
 
 
-class ReadOnly(sqlite3.Connection):
-    """Stands in for one transaction, so that the next finds out if the file can be written again."""
+class Cursor(sqlite3.Cursor):
+    connection: "Connection"
+
+    def execute(self, sql: str, values: Any = (), /) -> Self:
+        if WRITING.match(sql):
+            self.connection.take_turn()
+        return super().execute(sql, values)
+
+    def executemany(self, sql: str, rows: Any, /) -> Self:
+        self.connection.take_turn()
+        return super().executemany(sql, rows)
 
 
-def sqlite_engine(url: URL, **options: Any) -> Engine:
+class Connection(sqlite3.Connection):
+    """Holds the file lock from a transaction's first write to its end."""
+
+    def __init__(self, path: Path, patience: Patience) -> None:
+        super().__init__(path, patience.lock, check_same_thread=False)
+        self._turn = FileLock(f"{path}.lock", thread_local=False)
+        self._patience = patience
+        try:
+            if self.execute("PRAGMA journal_mode").fetchone() != ("wal",):
+                self.take_turn()  # SQLite does not wait for others while it first turns to WAL
+            for pragma in PRAGMAS:
+                self.execute(f"PRAGMA {pragma}")
+        except sqlite3.Error:
+            self.close()
+            raise
+        self._end_turn()
+
+    def cursor(self, factory: Any = Cursor) -> Any:
+        return super().cursor(factory)
+
+    def take_turn(self) -> None:
+        if self._turn.is_locked:
+            return
+        try:
+            self._turn.acquire(self._patience.lock, POLL)
+        except Timeout:
+            raise sqlite3.OperationalError(
+                f"another writer has held it for {self._patience.lock} s"
+            ) from None
+        except OSError as error:
+            raise sqlite3.OperationalError(str(error)) from None
+
+    def commit(self) -> None:
+        super().commit()  # if it fails, a rollback follows
+        self._end_turn()
+
+    def rollback(self) -> None:
+        try:
+            super().rollback()
+        finally:
+            self._end_turn()
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            self._end_turn()
+
+    def _end_turn(self) -> None:
+        if self._turn.is_locked:
+            self._turn.release()
+
+
+def sqlite_engine(url: URL, patience: Patience, **options: Any) -> Engine:
     path = Path(str(url.database)).resolve()
     if _is_shared(path):
         raise UserError(
@@ -35,14 +104,7 @@ def sqlite_engine(url: URL, **options: Any) -> Engine:
             "postgresql://USER:PASSWORD@HOST/NAME or, for one machine, keep the home on a local disk"
         )
     # With no limit on connections, readers never queue behind writers that wait for the lock.
-    engine = create_engine(url, creator=lambda: _connect(path), max_overflow=-1, **options)
-
-    @event.listens_for(engine, "checkin")
-    def _discard_stand_in(connection: Any, record: Any) -> None:
-        if isinstance(connection, ReadOnly):
-            record.invalidate()
-
-    return engine
+    return create_engine(url, creator=lambda: Connection(path, patience), max_overflow=-1, **options)
 
 
 def _is_shared(path: Path) -> bool:
@@ -51,36 +113,3 @@ def _is_shared(path: Path) -> bool:
         return path.drive.startswith("\\\\")  # a share on Windows
     mount = max(reversed(mounts), key=lambda mount: len(mount.mountpoint))  # a later one hides an earlier
     return bool(SHARED.fullmatch(mount.fstype))
-
-
-def _connect(path: Path) -> sqlite3.Connection:
-    try:
-        return _opened(path, "mode=rwc", PRAGMAS, sqlite3.Connection)
-    except sqlite3.OperationalError as error:
-        if error.sqlite_errorname.startswith(UNWRITABLE) and _size(path):
-            # Even a reader writes an index of the log. Without a log there is only the file to read;
-            # with one, SQLite can keep the index in memory.
-            way = "readonly_shm=1" if _size(path.with_name(f"{path.name}-wal")) else "immutable=1"
-            with suppress(sqlite3.OperationalError):
-                return _opened(path, f"mode=ro&{way}", ["schema_version"], ReadOnly)
-        raise
-
-
-def _opened(
-    path: Path, query: str, pragmas: Sequence[str], kind: type[sqlite3.Connection]
-) -> sqlite3.Connection:
-    address = f"{path.as_uri()}?{query}"
-    connection = sqlite3.connect(address, PATIENCE, check_same_thread=False, factory=kind, uri=True)
-    try:
-        for pragma in pragmas:
-            connection.execute(f"PRAGMA {pragma}")
-    except sqlite3.Error:
-        connection.close()
-        raise
-    return connection
-
-
-def _size(path: Path) -> int:
-    with suppress(FileNotFoundError):
-        return path.stat().st_size
-    return 0

@@ -14,6 +14,10 @@ SILENCE = timedelta(seconds=8)  # after which a worker counts as dead
 PATIENCE = 60  # seconds to wait for the workers to follow a change
 
 
+class WorkersBehindError(TimeoutError):
+    """A change is stored, but not served everywhere yet."""
+
+
 def alive() -> Select[str]:
     return select(Worker.id).where(Worker.seen_at > now() - SILENCE)
 
@@ -31,14 +35,21 @@ class Workers:
         self.database.upsert(Worker, [{"id": worker, "revision": revision, "seen_at": now()}])
 
     def wait(self) -> None:
-        """Until every worker serves all the changes made so far, or patience runs out."""
-        revision, deadline = self.revision(), time.monotonic() + PATIENCE
-        while time.monotonic() < deadline:
-            with self.database.session() as session:
-                if session.scalar(alive().where(Worker.revision < revision)) is None:
-                    return
+        """Until every worker serves all the changes made so far."""
+        revision = self.revision()
+        deadline = time.monotonic() + PATIENCE
+        while behind := self._behind(revision):
+            if time.monotonic() > deadline:
+                raise WorkersBehindError(
+                    f"the change is stored, so do not repeat it, but after {PATIENCE} s these server workers "
+                    f"do not serve it yet: {', '.join(behind)}. See their logs"
+                )
             time.sleep(0.02)
 
     def leave(self, worker: str) -> None:
         with self.database.session() as session:
             session.execute(delete(Worker).where((Worker.id == worker) | Worker.id.not_in(alive())))
+
+    def _behind(self, revision: int) -> list[str]:
+        with self.database.session() as session:
+            return list(session.scalars(alive().where(Worker.revision < revision)))

@@ -17,6 +17,8 @@ from recsys_meta.training.fitting import Fitted, fit, run_name
 
 Result = TypeVar("Result", bound=storage.Record)
 
+PATIENCE = 3_600  # seconds to wait for a run that another process has begun, before making it here too
+
 
 class RunSpec(NamedTuple):
     label: str
@@ -52,12 +54,12 @@ class Runner(Generic[Result]):
         if not (place := self._place(job)):
             return self._fit(job)
         try:
-            with FileLock(place.with_suffix(".lock"), blocking=wait):
+            with FileLock(place.with_suffix(".lock"), timeout=PATIENCE if wait else 0):
                 result = self._kept(job) or self._fit(job)
                 self._keep(job, result)
                 return result
         except Timeout:
-            return None
+            return self._fit(job) if wait else None
 
     def _keep(self, job: RunSpec, result: Result | DivergedError | None) -> None:
         if isinstance(result, self.shape) and (place := self._place(job)) and not place.exists():

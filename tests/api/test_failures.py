@@ -1,6 +1,5 @@
 """Real servers whose workers die, and whose database cannot be written to."""
 
-import shutil
 import socket
 import subprocess
 
@@ -25,21 +24,15 @@ def answers_but_stores_nothing(server):
     assert server.post("/v1/users/ann/ratings", json=BODY).status_code == 503
 
 
-@pytest.mark.parametrize("closed", [True, False], ids=["closed", "with its log"])
 @pytest.mark.parametrize("disk", DISKS)
-def test_a_server_starts_on_a_disk_that_takes_no_writes(home, tmp_path, disk, closed):
-    if closed:
-        home.database.engine.dispose()
-    copy, mounted = shutil.copytree(home.folder, tmp_path / "copy"), tmp_path / "disk"
-    mounted.mkdir()
-    if disk == "full" and not closed:
-        (copy / "recsys.db-shm").unlink()  # or a write could reuse its room
-    wrapper = in_namespace("mount", DISKS[disk], copy, mounted)
-    with serving(home, wrapper=wrapper, RECSYS_HOME=str(mounted)) as server:
-        answers_but_stores_nothing(server)
-        if disk == "full":
-            subprocess.run(["rm", f"/proc/{server.process.pid}/root{mounted}/filler"], check=True)
-            assert server.post("/v1/users/ann/ratings", json=BODY).is_success
+def test_a_disk_that_takes_no_writes_is_named_at_the_start(home, tmp_path, disk):
+    home.database.engine.dispose()
+    (mounted := tmp_path / "disk").mkdir()
+    command = [*in_namespace("mount", DISKS[disk], home.folder, mounted), PROGRAM, "serve"]
+    command += ["--port", str(free_port())]
+    variables = environment(home, RECSYS_HOME=str(mounted))
+    ended = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=60)
+    assert ended.returncode == 1 and "recsys.db cannot be used" in ended.stderr and disk in ended.stderr
 
 
 def test_a_dead_worker_is_logged_and_replaced_whatever_the_database_does(tmp_path, postgres, stock):

@@ -12,10 +12,18 @@ from starlette.exceptions import HTTPException
 from recsys_meta.errors import NotFoundError, UserError
 from recsys_store.database import DatabaseError
 from recsys_store.reports import QueueFullError
+from recsys_store.workers import WorkersBehindError
 
 log = logging.getLogger(__name__)
 
-REFUSALS = HTTPException, RequestValidationError, ValidationError, UserError, DatabaseError
+REFUSALS = (
+    HTTPException,
+    RequestValidationError,
+    ValidationError,
+    UserError,
+    DatabaseError,
+    WorkersBehindError,
+)
 LONGEST_DETAIL = 1_000  # a message may quote what was sent
 
 
@@ -48,6 +56,8 @@ def refusal(error: Exception) -> Response:
             return problem(429, str(error), headers={"Retry-After": "10"})
         case UserError():
             return problem(422, str(error), error.field)
+        case WorkersBehindError():
+            return problem(504, str(error))
         case DatabaseError():
             log.error("%s", error)
             return problem(503, "the database cannot be used: try again soon", headers={"Retry-After": "5"})

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -56,10 +57,11 @@ class Jobs:
         deadline = time.monotonic() + LONGEST
         # -P: no file in the working folder may hide a package.
         command = [sys.executable, "-P", "-m", "recsys_api.serving.evaluator"]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as process:
-            assert process.stdin
-            with process.stdin:
-                process.stdin.write(job)
+        with tempfile.TemporaryFile() as file:  # writing to a pipe would wait for the process, without limit
+            file.write(job)
+            file.seek(0)
+            process = subprocess.Popen(command, stdin=file, start_new_session=True)
+        with process:
             while process.poll() is None:
                 if (stopping := self._stopping.wait(0.1)) or time.monotonic() > deadline:
                     process.kill()

@@ -19,6 +19,7 @@ from recsys_api.settings import Settings
 from recsys_store.database import DatabaseError
 from recsys_store.exposures import Recorder
 from recsys_store.home import Home
+from recsys_store.patience import IN_SERVER
 from recsys_store.scrubbing import scrub
 from recsys_store.workers import BEAT
 
@@ -32,6 +33,7 @@ RETRY = 10  # seconds between tries of a version that does not load
 class Service:
     def __init__(self, home: Home, settings: Settings) -> None:
         self.home, self.settings = home, settings
+        home.database.patience.lock = IN_SERVER
         self.worker = uuid.uuid4().hex[:12]
         self.metrics = Metrics()
         self.models = ModelRegistry(home, self.metrics)
@@ -39,9 +41,13 @@ class Service:
         self.writer = EventWriter(home.events)
         self.recorder = Recorder(home.database)
         self.experiments: dict[str, RunningExperiment] = {}  # by the model whose requests they split
-        self.database_up = True
+        self._failing: set[Callable[[], None]] = set()  # the chores whose last try the database failed
         self.revision, self._refreshed_at = -1, 0.0
         self._following, self._stopping = threading.Lock(), threading.Event()
+
+    @property
+    def database_up(self) -> bool:
+        return not self._failing
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -52,6 +58,7 @@ class Service:
             for chore in [
                 (self._follow, POLL),
                 (self._beat, BEAT.total_seconds()),
+                (self._try_lock, BEAT.total_seconds()),
                 (self.recorder.flush, FLUSH),
             ]
         ]
@@ -114,18 +121,23 @@ class Service:
         self.home.workers.beat(self.worker, self.revision)
         self.home.reports.fail_abandoned()
         scrub(self.home.database)
-        if not self.database_up:
-            log.info("the database is back")
-            self.database_up = True
+
+    def _try_lock(self) -> None:
+        """Finds out whether writers get their turn. It may wait, so it is no part of the heartbeat."""
+        with self.home.database.locked():
+            pass
 
     def _repeat(self, chore: Callable[[], None], seconds: float) -> None:
         while not self._stopping.wait(seconds):
             try:
                 chore()
+                if self._failing == {chore}:
+                    log.info("the database is back")
+                self._failing.discard(chore)
             except DatabaseError as error:
                 if self.database_up:
                     log.error("%s", error)
-                self.database_up = False
+                self._failing.add(chore)
             except Exception:
                 log.exception("a background chore failed")
 
