@@ -12,6 +12,9 @@ from recsys_meta.storage import Record
 
 USER_ID, ITEM_ID, RATING, TIMESTAMP, TITLE = "user_id", "item_id", "rating", "timestamp", "title"
 EVENT, AMOUNT, SESSION = "event", "amount", "session"
+STORED_ID = "stored_id"  # the service's id of an event, in its database, its archive and a dataset
+NOT_STORED = 0  # that of an event which only the files hold
+CLAIMED_TIME = "claimed_time"  # a time in the future that a client gave, for which the arrival stands in
 PLAIN = 0  # the code of an event whose kind is not given, or not known
 NO_SESSION = -1
 NEGATIVE = re.compile(

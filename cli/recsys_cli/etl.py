@@ -14,6 +14,8 @@ from recsys_meta.ingest.settings import Settings
 
 app = typer.Typer(help="Clean and split ratings into a dataset.", no_args_is_help=True)
 
+STORED = "--with-stored/--without-stored"
+
 Sources = Annotated[list[str], typer.Argument(help="Files, folders, globs or archives.", show_default=False)]
 
 
@@ -48,9 +50,7 @@ def _job(
     drop_bad_rows: Annotated[
         bool, _option("Go on however many rows cannot be read.", "", "--drop-bad-rows")
     ] = False,
-    with_stored: Annotated[
-        bool, _option("Add the service's ratings and items.", "", "--with-stored")
-    ] = False,
+    with_stored: Annotated[bool, typer.Option(STORED, help="Add the service's events and items.")] = True,
     ray: Ray = None,
     json: JsonFlag = False,
 ) -> None:
@@ -184,12 +184,24 @@ publisher_command("amazon", "Amazon ratings or reviews and their meta_ file, of 
 
 
 @app.command()
-def again(name: Name, ray: Ray = None, json: JsonFlag = False) -> None:
+def again(
+    name: Name,
+    with_stored: Annotated[
+        bool | None,
+        typer.Option(STORED, help="Add the service's events and items.", show_default="as last time"),
+    ] = None,
+    ray: Ray = None,
+    json: JsonFlag = False,
+) -> None:
     """Repeat the job that made a dataset, on what its sources hold now."""
     from recsys_etl.plan import Plan
 
     home = open_home()
-    print_summary(Plan.last(home, name).publish(home, ray).manifest, json)
+    plan = Plan.last(home, name)
+    if with_stored is None:  # known users' lists get archived events only through the dataset
+        with_stored = plan.with_stored or home.archives.find(name).events > 0
+    plan = plan.model_copy(update={"with_stored": with_stored})
+    print_summary(plan.publish(home, ray).manifest, json)
 
 
 def _absolute(source: str) -> str:

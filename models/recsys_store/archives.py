@@ -1,39 +1,52 @@
 """Old events move from the database to one compressed file for each dataset name. ETL reads both."""
 
-from dataclasses import dataclass
+import math
+import time
+from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
-from sqlalchemy import ColumnElement, exists, func, select
+from sqlalchemy import ColumnElement, delete, func, select
+from sqlalchemy.dialects import postgresql, sqlite
 
-from recsys_meta import storage
 from recsys_meta.data.scales import converted
-from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, RATING, TIMESTAMP, USER_ID, Scale
+from recsys_meta.errors import UserError
+from recsys_meta.schema import (
+    AMOUNT,
+    CLAIMED_TIME,
+    EVENT,
+    ITEM_ID,
+    RATING,
+    STORED_ID,
+    TIMESTAMP,
+    USER_ID,
+    Scale,
+)
+from recsys_store.archive_file import COLUMNS, ID, RECEIVED_AT, ArchiveFile
 from recsys_store.database import Database
+from recsys_store.events import RETRY_WINDOW
 from recsys_store.folders import Folders, discard
-from recsys_store.tables import Deletion, StoredArchive, StoredEvent
+from recsys_store.tables import Deletion, Receipt, StoredArchive, StoredEvent
 
 SCALE = "scale_low", "scale_high", "liked_from"
-COLUMNS = pa.schema(
-    dict.fromkeys([USER_ID, ITEM_ID, EVENT], pa.string())
-    | dict.fromkeys([RATING, TIMESTAMP, AMOUNT, *SCALE], pa.float64())
+DELETIONS = pa.schema(
+    {USER_ID: pa.string(), "deleted_item": pa.string(), "first_id": pa.int64(), "last_id": pa.int64()}
 )
-FILE, PLACE = "events.parquet", "place"
-ERASED = exists().where(
-    Deletion.dataset == StoredEvent.dataset,
-    Deletion.user_id == StoredEvent.user_id,
-    Deletion.item_id.is_(None),
-)
+AT_ONCE = 900  # rows in one transaction, for which other writers wait
+
+
+def moved_by(last_event: int) -> ColumnElement[bool]:
+    """The rows that an archive holds once it has come to this id."""
+    return StoredEvent.timed & (StoredEvent.id <= last_event)
 
 
 @dataclass(frozen=True)
 class Archives:
     database: Database
     folders: Folders
+    _opened: dict[str, ArchiveFile] = field(default_factory=dict)  # by key, so that each is verified once
 
     def find(self, dataset: str) -> StoredArchive:
         """One without a key if nothing has moved yet."""
@@ -41,63 +54,107 @@ class Archives:
             found = session.get(StoredArchive, dataset)
         return found or StoredArchive(dataset=dataset, events=0, last_event=0, last_deletion=0)
 
+    def of_user(
+        self, dataset: str, user_id: str, before: int | None = None, limit: int | None = None
+    ) -> list[StoredEvent]:
+        """In the order of their ids: all, or the last so many before an id."""
+        archive, events = self._read(dataset, user_id)
+        events = _without(events, _covered(events, self._pending(archive, user_id=user_id)))
+        if before is not None:
+            events = events.filter(pc.field(ID) < before)
+        if limit is not None:
+            events = events[-limit:]
+        return [StoredEvent(dataset=dataset, timed=True, **row) for row in events.to_pylist()]
+
     def export(self, dataset: str, scale: Scale | None) -> pa.Table:
         """The events of all who were never erased, oldest first, as ratings on this scale.
 
         A view or the like has no stars, so it has no rating on a scale unless it is negative.
         """
-        archive = self.find(dataset)
-        events = _joined(self._archived(archive), self._stored(dataset, ~_moved_by(archive.last_event)))
+        archive, archived = self._read(dataset)
+        archived = _without(archived, _covered(archived, self._pending(archive)))
+        events = _joined(archived, self._stored(dataset, ~moved_by(archive.last_event)))
         if self.find(dataset).key != archive.key:  # some moved between the two reads
             return self.export(dataset, scale)
-        given_on, given = np.array([events[name].to_numpy() for name in SCALE]), events[RATING].to_numpy()
-        described = pc.or_(events[EVENT].is_valid(), events[AMOUNT].is_valid()).to_numpy()
-        starless = np.isnan(given_on[0]) & described & (given > 0) & (scale is not None)
-        micros = (events[TIMESTAMP].to_numpy() * 1e6).round().astype(np.int64)
-        return pa.table(
-            {name: events[name] for name in (USER_ID, ITEM_ID)}
-            | {RATING: pa.array(converted(given, given_on, scale), pa.float32(), mask=starless)}
-            | {TIMESTAMP: pa.array(micros, pa.timestamp("us", "UTC"))}
-            | {name: events[name] for name in (EVENT, AMOUNT)}
-        )
+        with self.database.session() as session:
+            erased = session.scalars(select(Deletion.user_id).filter_by(dataset=dataset, item_id=None)).all()
+        events = events.filter(~pc.field(USER_ID).isin(pa.array(erased, pa.string())))
+        return _as_ratings(events.sort_by([(TIMESTAMP, "ascending"), (ID, "ascending")]), scale)
 
-    def update(self, dataset: str, received_before: float = 0, forget_before: float = -np.inf) -> int:
+    def update(self, dataset: str, received_before: float = 0, forget_before: float = -math.inf) -> int:
         """Move the events that came before a time, and drop deleted ones. Returns how many moved.
 
         Bare ratings stay in the database, which has one at most for each user and item. Archived events
-        from before `forget_before` are dropped too. Both times are seconds since 1970.
+        that came before `forget_before` are dropped too. Both times are seconds since 1970.
         """
-        archive = self.find(dataset)
+        archive, archived = self._read(dataset)
         old = select(func.max(StoredEvent.id)).filter_by(dataset=dataset)
         with self.database.session() as session:
             last_deletion = session.scalar(select(func.max(Deletion.id))) or 0
             last_event = session.scalar(old.where(StoredEvent.received_at < received_before)) or 0
         last_event = max(last_event, archive.last_event)
-        kept = self._archived(archive).filter(pc.field(TIMESTAMP) >= forget_before)
-        moved = self._stored(dataset, _moved_by(last_event), ~_moved_by(archive.last_event))
-        if len(moved) or len(kept) < archive.events:
-            events = _joined(kept, moved)
-            with (
-                self.folders.adding("archive", dataset, partial(_write, events)) as key,
-                self.database.locked() as session,
-            ):
-                current = session.get(StoredArchive, dataset)
-                if (current and current.key) != archive.key:  # another process was quicker
-                    return 0
-                self.folders.keep(session, key)
-                discard(session, filter(None, [archive.key]))
-                archive.key, archive.events = key, len(events)
-                archive.last_event, archive.last_deletion = last_event, last_deletion
-                session.merge(archive)
-        own = StoredEvent.dataset == dataset
-        self.database.delete_gradually(StoredEvent.id, own, _moved_by(archive.last_event), ~ERASED)
+        deleted = _covered(archived, self._pending(archive))
+        moved = self._stored(dataset, moved_by(last_event), ~moved_by(archive.last_event))
+        events = _joined(_without(archived, deleted), moved).filter(pc.field(RECEIVED_AT) >= forget_before)
+        if len(moved) or len(events) < len(archived) or archive.received_by is not None:
+            self._drop_receipts(_without(archived, events[ID]))
+            renewed = StoredArchive(
+                dataset=dataset,
+                events=len(events),
+                last_event=last_event,
+                last_deletion=last_deletion,
+                received_by=None,
+            )
+            if not self._replace(archive, renewed, events):
+                return 0
+        self._leave_receipts(dataset, last_event, forget_before)
         return len(moved)
+
+    def drop_receipts(self, deletion: Deletion) -> None:
+        """Once it is committed: an archived event that it covers is a new one if it is posted again."""
+        archive, events = self._read(deletion.dataset, deletion.user_id)
+        deleted = _covered(events, self._pending(archive, id=deletion.id))
+        self._drop_receipts(events.filter(pc.field(ID).isin(deleted)))
+
+    def close_replaced(self) -> None:
+        """Let go of files that are no archive any more. With a bucket, that removes their local copies."""
+        with self.database.session() as session:
+            current = set(session.scalars(select(StoredArchive.key)))
+        for key in set(self._opened) - current:
+            self._opened.pop(key, None)
+
+    def _read(self, dataset: str, user_id: str | None = None) -> tuple[StoredArchive, pa.Table]:
+        """As written: with the events that were deleted since."""
+        archive = self.find(dataset)
+        if not archive.key:
+            return archive, COLUMNS.empty_table()
+        try:
+            if not (file := self._opened.get(archive.key)):
+                self.close_replaced()
+                open_file = partial(ArchiveFile, received_by=archive.received_by)
+                file = self._opened[archive.key] = self.folders.store.load(archive.key, open_file)
+            return archive, file.read(user_id)
+        except (UserError, OSError):
+            if self.find(dataset).key == archive.key:
+                raise
+        return self._read(dataset, user_id)  # it was replaced meanwhile
+
+    def _pending(self, archive: StoredArchive, **chosen: object) -> pa.Table:
+        """The deletions that have not reached the file."""
+        query = (
+            select(
+                Deletion.user_id, Deletion.item_id.label("deleted_item"), Deletion.first_id, Deletion.last_id
+            )
+            .filter_by(dataset=archive.dataset, **chosen)
+            .where(Deletion.id > archive.last_deletion)
+        )
+        with self.database.session() as session:
+            return pa.Table.from_pylist([row._asdict() for row in session.execute(query)], DELETIONS)
 
     def _stored(self, dataset: str, *chosen: ColumnElement[bool]) -> pa.Table:
         query = (
             select(*(getattr(StoredEvent, name) for name in COLUMNS.names))
-            .where(StoredEvent.dataset == dataset, ~ERASED, *chosen)
-            .order_by(StoredEvent.id)
+            .where(StoredEvent.dataset == dataset, *chosen)
             .execution_options(yield_per=65_536)
         )
         with self.database.session() as session:
@@ -105,52 +162,103 @@ class Archives:
             batches = [pa.record_batch(list(zip(*rows, strict=True)), schema=COLUMNS) for rows in parts]
         return pa.Table.from_batches(batches, COLUMNS)
 
-    def _archived(self, archive: StoredArchive) -> pa.Table:
-        """Without what has been deleted since it was written."""
-        if not archive.key:
-            return COLUMNS.empty_table()
-        events = self.folders.store.load(archive.key, _read)
-        query = select(Deletion.user_id, Deletion.item_id, Deletion.since, Deletion.until)
-        with self.database.session() as session:
-            new = query.filter_by(dataset=archive.dataset).where(Deletion.id > archive.last_deletion)
-            found = [row._asdict() for row in session.execute(new)]
-        kinds = {USER_ID: pa.string(), ITEM_ID: pa.string(), "since": pa.float64(), "until": pa.float64()}
-        deletions, time = pa.Table.from_pylist(found, pa.schema(kinds)), pc.field(TIMESTAMP)
-        erased = deletions.filter(pc.field(ITEM_ID).is_null())[USER_ID].combine_chunks()
-        events = events.filter(~pc.field(USER_ID).isin(erased))
-        hits = _numbered(events).join(deletions, [USER_ID, ITEM_ID], join_type="inner")
-        return _without(events, hits.filter((pc.field("since") <= time) & (time < pc.field("until"))))
+    def _replace(self, old: StoredArchive, new: StoredArchive, events: pa.Table) -> bool:
+        """False if another process was quicker."""
+        with (
+            self.folders.adding("archive", old.dataset, partial(ArchiveFile.write, events)) as key,
+            self.database.revising() as (session, _),
+        ):
+            current = session.get(StoredArchive, old.dataset)
+            if (current and current.key) != old.key:
+                return False
+            self.folders.keep(session, key)
+            new.key = key
+            discard(session, filter(None, [old.key]))
+            session.merge(new)
+        return True
+
+    def _leave_receipts(self, dataset: str, last_event: int, forget_before: float) -> None:
+        """Put receipts in place of the archived rows, and leave other writers half of the time."""
+        # Only the row itself tells a retry of an event without a time from a new one that says the same.
+        may_be_retried = (StoredEvent.timestamp == StoredEvent.received_at) & (
+            StoredEvent.received_at > time.time() - RETRY_WINDOW
+        )
+        archived = (
+            select(StoredEvent.id).filter_by(dataset=dataset).where(moved_by(last_event), ~may_be_retried)
+        )
+        insert = (sqlite if self.database.is_sqlite else postgresql).insert(Receipt).on_conflict_do_nothing()
+        while True:
+            started = time.monotonic()
+            with self.database.locked() as session:
+                ids = session.scalars(archived.limit(AT_ONCE)).all()
+                kept = select(StoredEvent.identity).where(StoredEvent.id.in_(ids))
+                session.execute(
+                    insert.from_select(["identity"], kept.where(StoredEvent.received_at >= forget_before))
+                )
+                session.execute(delete(StoredEvent).where(StoredEvent.id.in_(ids)))
+            if len(ids) < AT_ONCE:
+                return
+            time.sleep(time.monotonic() - started)
+
+    def _drop_receipts(self, events: pa.Table) -> None:
+        identities = events["identity"].drop_null()
+        for start in range(0, len(identities), AT_ONCE):
+            with self.database.session() as session:
+                some = identities[start : start + AT_ONCE].to_pylist()
+                session.execute(delete(Receipt).where(Receipt.identity.in_(some)))
 
 
-def _moved_by(last_event: int) -> ColumnElement[bool]:
-    return StoredEvent.timed & (StoredEvent.id <= last_event)
+def _covered(events: pa.Table, deletions: pa.Table) -> pa.ChunkedArray:
+    """The ids of the events that these deletions name."""
+    own = events.select([ID, USER_ID, ITEM_ID])
+    erasures = deletions.filter(pc.field("deleted_item").is_null())
+    hits = [
+        own.join(erasures, USER_ID, join_type="inner"),
+        own.join(deletions, [USER_ID, ITEM_ID], [USER_ID, "deleted_item"], join_type="inner"),
+    ]
+    in_range = (pc.field("first_id") <= pc.field(ID)) & (pc.field(ID) <= pc.field("last_id"))
+    return pa.concat_tables(each.filter(in_range).select([ID]) for each in hits)[ID]
 
 
 def _joined(archived: pa.Table, stored: pa.Table) -> pa.Table:
-    """In the order of time. An archived event that was posted again counts once."""
-    if len(archived) and len(stored):
-        keys = [USER_ID, ITEM_ID, EVENT, TIMESTAMP]
-        archived = _without(
-            archived, _numbered(archived).join(_numbered(stored), keys, join_type="left semi")
-        )
-    return pa.concat_tables([archived, stored]).sort_by(TIMESTAMP)
+    """An event that was archived without its identity has no receipt, so its retry takes its place."""
+
+    def content(events: pa.Table) -> pa.Table:
+        columns = {name: events[name] for name in (ID, USER_ID, ITEM_ID, RATING)}
+        columns[TIMESTAMP] = pc.coalesce(events[CLAIMED_TIME], events[TIMESTAMP])
+        return pa.table(columns | {EVENT: events[EVENT].fill_null(""), AMOUNT: events[AMOUNT].fill_null(0)})
+
+    unknown = content(archived.filter(pc.field("identity").is_null()))
+    if len(unknown):
+        retried = unknown.join(content(stored), unknown.drop(ID).column_names, join_type="left semi")
+        archived = _without(archived, retried[ID])
+    return pa.concat_tables([archived, stored])
 
 
-def _numbered(events: pa.Table) -> pa.Table:
-    """What identifies each event, in a form that joins, and its place."""
-    columns = {name: events[name] for name in (USER_ID, ITEM_ID, TIMESTAMP)}
-    return pa.table(columns | {EVENT: events[EVENT].fill_null(""), PLACE: np.arange(len(events))})
+def _without(events: pa.Table, ids: pa.ChunkedArray) -> pa.Table:
+    return events.filter(~pc.field(ID).isin(ids)) if len(ids) else events
 
 
-def _without(events: pa.Table, numbered: pa.Table) -> pa.Table:
-    return events.filter(~np.isin(np.arange(len(events)), numbered[PLACE].to_numpy()))
+def _as_ratings(events: pa.Table, scale: Scale | None) -> pa.Table:
+    given = events[RATING].to_numpy()
+    given_on = np.array([events[name].to_numpy() for name in SCALE])
+    has_stars = events["scale_low"].is_valid().to_numpy()
+    described = pc.or_(events[EVENT].is_valid(), events[AMOUNT].is_valid()).to_numpy()
+    unrated = ~has_stars & described & (given > 0) & (scale is not None)
+    return pa.table(
+        {
+            STORED_ID: events[ID],
+            USER_ID: events[USER_ID],
+            ITEM_ID: events[ITEM_ID],
+            RATING: pa.array(converted(given, given_on, scale), pa.float32(), mask=unrated),
+            TIMESTAMP: _as_times(events[TIMESTAMP]),
+            CLAIMED_TIME: _as_times(events[CLAIMED_TIME]),
+            EVENT: events[EVENT],
+            AMOUNT: events[AMOUNT],
+        }
+    )
 
 
-def _write(events: pa.Table, folder: Path) -> None:
-    with storage.writing(folder, "archive") as draft:
-        pq.write_table(events, draft / FILE, compression="zstd")
-
-
-def _read(folder: Path) -> pa.Table:
-    storage.verify(folder, "archive")
-    return pq.read_table(folder / FILE)
+def _as_times(seconds: pa.ChunkedArray) -> pa.ChunkedArray:
+    micros = pc.round(pc.multiply(seconds, 1e6)).cast(pa.int64(), safe=False)
+    return micros.cast(pa.timestamp("us", "UTC"))

@@ -65,6 +65,36 @@ class Datasets:
             drop_unused(session)
         return []
 
+    def remove_erased(self, name: str) -> None:
+        """Write the current dataset and the earlier ones anew, where they hold a user who was erased."""
+        with self.database.session() as session:
+            erased = pa.array(session.scalars(erased_users(name)), pa.string())
+            copies = session.scalars(select(StoredDataset).filter_by(name=name)).all()
+        for stored in copies if len(erased) else ():
+            user_ids = self.folders.store.load(stored.key, read_user_ids)
+            held = user_ids.filter(pc.is_in(user_ids, erased))
+            if len(held) == len(user_ids):
+                with self.database.revising() as (session, _):
+                    _drop(session, StoredDataset.key == stored.key)
+            elif len(held):
+                self._rewrite(stored, held.to_pylist())
+        self.folders.sweep()
+        self.sweep_indexes()
+
+    def _rewrite(self, stored: StoredDataset, erased: list[str]) -> None:
+        """It keeps its hash, by which the models that learned from it know it."""
+        dataset = without_users(self.folders.store.load(stored.key, Dataset.load), erased)
+        dataset = replace(dataset, manifest=dataset.manifest.model_copy(update={"hash": stored.hash}))
+        with (
+            self.folders.adding("dataset", stored.name, dataset.save) as key,
+            self.database.revising() as (session, _),
+        ):
+            if record := session.get(StoredDataset, stored.key):  # unless it was deleted meanwhile
+                self.folders.keep(session, key)
+                discard(session, [stored.key])
+                record.key = key
+                record.manifest = dataset.manifest.model_dump(mode="json")
+
     def all(self) -> list[StoredDataset]:
         with self.database.session() as session:
             current = select(StoredDataset).where(StoredDataset.current)

@@ -19,6 +19,8 @@ from recsys_store.database import Database, Execute, chunks
 
 RETRY_WINDOW = 600  # seconds in which an event with neither a time nor an id is known again by its content
 EARLIEST = -62_135_596_800  # the year 1
+STARRED = b"*"  # ends the identity of 0 or 1 stars, which are also the ratings of events without any
+NO_STARS = None, None, None  # the ends of the scale, for such an event
 CONTENT = "item_id, rating, scale_low, scale_high, liked_from, event, amount, timestamp, timed"
 
 
@@ -36,24 +38,49 @@ class Event(NamedTuple):
     event: str | None
     amount: float | None
     timestamp: float
+    claimed_time: float | None
     timed: bool
     received_at: float
-    by_content: bool  # only its content tells a retry; this is not stored
+    by_content: bool  # only its content tells a retry; the last field, and the only one that is not stored
 
     @property
     def pair(self) -> tuple[str, str, str]:
         return self.dataset, self.user_id, self.item_id
 
 
-INSERT = f"INSERT INTO events ({', '.join(Event._fields[:-1])}) VALUES "
-ROW = f"({', '.join('?' * (len(Event._fields) - 1))})"
+STORED_FIELDS = Event._fields[:-1]
+INSERT = f"INSERT INTO events ({', '.join(STORED_FIELDS)}) VALUES "
+ROW = f"({', '.join('?' * len(STORED_FIELDS))})"
+
+
+class Arrival:
+    """One request: when it came, and what tells its events from others that say the same."""
+
+    def __init__(self, request_key: str | None) -> None:
+        self.time = time.time()
+        self._key = request_key or ""
+        self._occurrences = Counter[tuple[str, ...]]()
+        if request_key:
+            read_id(request_key, "Idempotency-Key")
+
+    def marks(self, content: tuple[str, ...], event_id: Any, moment: float) -> tuple[tuple[str, ...], bool]:
+        """What a retry of this event shares besides its content, and whether a new event might too."""
+        if event_id is not None:
+            read_id(event_id, "events.event_id")  # a placeholder would merge all the events that have it
+            return ("id", str(event_id)), False
+        if not math.isnan(moment):
+            return (f"{moment:.6f}",), False
+        self._occurrences[content] += 1
+        return (str(self._occurrences[content]), self._key), not self._key
 
 
 class Checker:
     """Turns what a client sent into rows, for one dataset."""
 
     def __init__(self, dataset: Manifest) -> None:
-        self.dataset, self._scale, self._reader = dataset.name, dataset.scale, EventReader(dataset)
+        self.dataset = dataset.name
+        self._scale = dataset.scale
+        self._reader = EventReader(dataset)
 
     def check(
         self, entries: Sequence[Mapping[str, Any]], field: str = "events", request_key: str | None = None
@@ -66,36 +93,56 @@ class Checker:
             read, unseen = self._reader.read(entries)
         except UserError as error:
             raise UserError(str(error), field) from None
-        events, received, scale, occurrences = [], time.time(), self._scale, Counter[Any]()
-        for entry, (item_id, rating, moment, _, amount) in zip(entries, read, strict=True):
-            user_id, item_id, kind = read_id(entry[USER_ID], field), read_id(item_id, field), entry.get(EVENT)
-            dated = not math.isnan(moment)
-            ends: tuple[float | None, float | None, float | None] = None, None, None
-            if moment < EARLIEST:
-                raise UserError(f"{entry[TIMESTAMP]!r} is no time: it is before the year 1", field)
-            if scale and entry.get(RATING) is not None:
-                ends = scale.low, scale.high, scale.liked_from
-            elif scale:
-                rating = rating == scale.high
-            content = item_id, repr(float(rating)), kind_name(kind) if kind else "", repr(amount)
-            timed = field != "ratings" or dated or bool(kind) or entry.get(AMOUNT) is not None
-            by_content = False
-            if (event_id := entry.get("event_id")) is not None:
-                marks: tuple[str, ...] = *content, "id", str(event_id)
-            elif dated:
-                marks = *content, f"{moment:.6f}"
-            elif timed:
-                occurrences[user_id, content] += 1
-                marks = *content, str(occurrences[user_id, content]), request_key or ""
-                by_content = not request_key
-            else:
-                marks = item_id, "rating"
-            identity = hashlib.blake2b("\0".join([self.dataset, user_id, *marks]).encode(), digest_size=16)
-            given = float(rating), *ends, kind or None, entry.get(AMOUNT), moment if dated else received
-            events.append(
-                Event(identity.digest(), self.dataset, user_id, item_id, *given, timed, received, by_content)
-            )
-        return events, unseen
+        arrival = Arrival(request_key)
+        rows = [self._row(entry, values, field, arrival) for entry, values in zip(entries, read, strict=True)]
+        return rows, unseen
+
+    def _row(self, entry: Mapping[str, Any], values: Any, field: str, arrival: Arrival) -> Event:
+        """`values` are what the reader made of the entry, with NaN for a time or amount that it lacks."""
+        item_id, rating, moment, _, amount = values
+        if moment < EARLIEST:
+            raise UserError(f"{entry[TIMESTAMP]!r} is no time: it is before the year 1", field)
+        user_id = read_id(entry[USER_ID], field)
+        item_id = read_id(item_id, field)
+        kind = entry.get(EVENT) or None
+
+        scale = self._scale
+        has_stars = scale is not None and entry.get(RATING) is not None
+        if scale and not has_stars:
+            rating = rating == scale.high
+        rating = float(rating)
+        low, high, liked_from = (scale.low, scale.high, scale.liked_from) if scale and has_stars else NO_STARS
+
+        is_bare = field == "ratings" and kind is None and math.isnan(moment) and math.isnan(amount)
+        if is_bare:
+            identity, by_content = self._identity(user_id, item_id, "rating"), False
+        else:
+            content = user_id, item_id, repr(rating), kind_name(kind) if kind else "", repr(amount)
+            marks, by_content = arrival.marks(content, entry.get("event_id"), moment)
+            identity = self._identity(*content, *marks)
+            if has_stars and rating in (0, 1):
+                identity += STARRED
+
+        return Event(
+            identity=identity,
+            dataset=self.dataset,
+            user_id=user_id,
+            item_id=item_id,
+            rating=rating,
+            scale_low=low,
+            scale_high=high,
+            liked_from=liked_from,
+            event=kind,
+            amount=entry.get(AMOUNT),
+            timestamp=moment if moment <= arrival.time else arrival.time,
+            claimed_time=moment if moment > arrival.time else None,
+            timed=not is_bare,
+            received_at=arrival.time,
+            by_content=by_content,
+        )
+
+    def _identity(self, *parts: str) -> bytes:
+        return hashlib.blake2b("\0".join((self.dataset, *parts)).encode(), digest_size=16).digest()
 
 
 @dataclass(frozen=True)
@@ -164,6 +211,11 @@ class Retries:
         for places, identities in chunks([[event.identity] for event in events]):
             query = f"SELECT identity, received_at FROM events WHERE identity IN ({places}) ORDER BY id"
             self.received.update(execute(query, identities).fetchall())
+        self._archived: set[bytes] = set()
+        lasting = [[event.identity] for event in events if event.timed and not event.by_content]
+        for places, identities in chunks(lasting):
+            found = execute(f"SELECT identity FROM receipts WHERE identity IN ({places})", identities)
+            self._archived.update(identity for (identity,) in found.fetchall())
 
     def without(self, request: Sequence[Event]) -> list[Event]:
         """The new events of a request, which count as stored from then on."""
@@ -174,6 +226,8 @@ class Retries:
         return new
 
     def _is_retry(self, event: Event, sent: Container[bytes | None]) -> bool:
+        if event.identity in self._archived:
+            return True
         if not event.timed or event.identity not in self.received:
             return False
         if not event.by_content:

@@ -137,7 +137,10 @@ class StoredReport(Base):
 
 
 class StoredEvent(Base):
-    """A rating or other event. Writers take turns, so no id is committed before a lower one."""
+    """A rating or other event. Writers take turns, so no id is committed before a lower one.
+
+    It keeps its id in the archive and in a dataset. A new column needs only a field in `events.Event` too.
+    """
 
     __tablename__ = "events"
     __table_args__ = (
@@ -155,7 +158,8 @@ class StoredEvent(Base):
     liked_from: Mapped[float | None]
     event: Mapped[str | None]  # its kind
     amount: Mapped[float | None]
-    timestamp: Mapped[float]  # seconds since 1970: the client's, or else `received_at`
+    timestamp: Mapped[float]  # seconds since 1970: the client's or else `received_at`, and never after that
+    claimed_time: Mapped[float | None]  # the client's, if that lay in the future
     timed: Mapped[bool]  # False for a bare rating, which tells of lasting taste and not of a moment
     received_at: Mapped[float]
     identity: Mapped[bytes] = mapped_column(index=True)  # a hash that a retry shares
@@ -165,7 +169,11 @@ IS_LIKED = StoredEvent.rating >= func.coalesce(StoredEvent.liked_from, 1)
 
 
 class Deletion(Base):
-    """Stored events were deleted, and those that the dataset holds of the same span are hidden."""
+    """A user's stored events with ids from `first_id` to `last_id` are gone, wherever they are.
+
+    A dataset's rows that lack an id are hidden by what they say: their item, and a time from `since` to
+    before `until`. A deletion of one event hides one such row at most, of its kind and amount.
+    """
 
     __tablename__ = "deletions"
     __table_args__ = (Index("ix_deletions_user", "dataset", "user_id", "id"), {"sqlite_autoincrement": True})
@@ -173,8 +181,13 @@ class Deletion(Base):
     dataset: Mapped[str]
     user_id: Mapped[str]
     item_id: Mapped[str | None]  # None: the user is erased
+    first_id: Mapped[int] = mapped_column(BigInteger, server_default="0")
+    last_id: Mapped[int] = mapped_column(BigInteger, server_default="0")
     since: Mapped[float | None]  # seconds since 1970
     until: Mapped[float | None]
+    event: Mapped[str | None]
+    amount: Mapped[float | None]
+    made_at: Mapped[float] = mapped_column(server_default="0")
     in_log: Mapped[bool] = mapped_column(index=True)  # SQLite's write-ahead log may still hold the events
 
 
@@ -209,6 +222,15 @@ class StoredArchive(Base):
     events: Mapped[int] = mapped_column(BigInteger)
     last_event: Mapped[int] = mapped_column(BigInteger)  # the timed events up to this id have moved there
     last_deletion: Mapped[int] = mapped_column(BigInteger)  # later ones are yet to be applied to it
+    received_by: Mapped[float | None]  # if its file has no ids and arrivals yet: when all its events had come
+
+
+class Receipt(Base):
+    """All that the database keeps of an archived event: enough to know a retry of it."""
+
+    __tablename__ = "receipts"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+    identity: Mapped[bytes] = mapped_column(primary_key=True)
 
 
 class StoredExperiment(Base):

@@ -13,12 +13,21 @@ from sqlalchemy.orm import Session
 
 from recsys_meta.errors import NotFoundError
 from recsys_meta.schema import ITEM_ID, RATING, USER_ID, Manifest, Scale
-from recsys_store.archives import Archives
+from recsys_store.archives import Archives, moved_by
 from recsys_store.database import Database
 from recsys_store.events import Checker, Events
 from recsys_store.exposures import shard_of
 from recsys_store.scrubbing import scrub
-from recsys_store.tables import Deletion, Exposure, StoredDataset, StoredEvent, StoredExperiment
+from recsys_store.tables import (
+    Deletion,
+    Exposure,
+    StoredArchive,
+    StoredDataset,
+    StoredEvent,
+    StoredExperiment,
+)
+
+LOWEST_ID = -(2**62)  # events that were archived without their ids have negative ones
 
 
 def erased_users(dataset: str) -> Select[str]:
@@ -52,21 +61,32 @@ class Users:
         )
         query = select(StoredEvent).join(ranked, ranked.c.id == StoredEvent.id).where(ranked.c.place == 1)
         with self.database.session() as session:
-            return list(session.scalars(query.order_by(StoredEvent.timestamp, StoredEvent.id)))
+            recent = list(session.scalars(query))
+        events = recent + self.archives.of_user(dataset, user_id)
+        events.sort(key=lambda event: (event.scale_low is not None, event.timestamp, event.id))
+        standing = {event.item_id: event for event in events}
+        return sorted(standing.values(), key=lambda event: (event.timestamp, event.id))
 
     def events(self, dataset: str, user_id: str, limit: int, before: int | None = None) -> list[StoredEvent]:
         """The last so many to arrive, or to arrive before the one with this id, in that order."""
         query = select(StoredEvent).filter_by(dataset=dataset, user_id=user_id)
         if before is not None:
             query = query.where(StoredEvent.id < before)
+        # The database comes first, since an event enters the archive before it leaves there.
         with self.database.session() as session:
-            return list(session.scalars(query.order_by(StoredEvent.id.desc()).limit(limit)))[::-1]
+            recent = list(session.scalars(query.order_by(StoredEvent.id.desc()).limit(limit)))
+        archived = self.archives.of_user(dataset, user_id, before, limit)
+        by_id = {event.id: event for event in archived + recent}
+        return [by_id[each] for each in sorted(by_id)[-limit:]]
 
     def count(self, dataset: str) -> int:
         """Of the stored events, archived ones too."""
-        archived = self.archives.find(dataset).events
+        archive = self.archives.find(dataset)
         with self.database.session() as session:
-            return archived + session.query(StoredEvent).filter_by(dataset=dataset).count()
+            recent = (
+                session.query(StoredEvent).filter_by(dataset=dataset).where(~moved_by(archive.last_event))
+            )
+            return archive.events + recent.count()
 
     def with_events(self, dataset: str) -> list[str]:
         """The ids of all who have a stored event."""
@@ -74,19 +94,26 @@ class Users:
         with self.database.session() as session:
             return list(session.scalars(query.order_by(StoredEvent.user_id)))
 
-    def delete_event(self, dataset: str, user_id: str, event: int) -> None:
-        """It is also hidden in a dataset that has taken it in."""
-        with self._deleting(dataset, user_id, id=event) as (session, deletion):
-            found = session.get(StoredEvent, event)
-            if found is None or (found.dataset, found.user_id) != (dataset, user_id):
-                raise NotFoundError(f"user {user_id!r} has no stored event {event}", "id")
-            deletion.item_id, deletion.since = found.item_id, math.floor(found.timestamp)
+    def delete_event(self, dataset: str, user_id: str, event_id: int) -> None:
+        """Wherever it is. A dataset that has taken it in, or holds a copy from the files, hides it."""
+        found = self.events(dataset, user_id, limit=1, before=event_id + 1)
+        if not found or found[0].id != event_id:
+            raise NotFoundError(f"user {user_id!r} has no stored event {event_id}", "id")
+        [event] = found
+        with self._deleting(dataset, user_id, id=event_id) as (_, deletion):
+            deletion.item_id = event.item_id
+            deletion.first_id = deletion.last_id = event_id
+            deletion.since = math.floor(event.claimed_time or event.timestamp)
             deletion.until = deletion.since + 1
+            deletion.event = event.event
+            deletion.amount = event.amount
 
     def delete_item(self, dataset: str, user_id: str, item_id: str) -> None:
         """The user's stored events of this item are deleted, and those in the dataset hidden."""
         with self._deleting(dataset, user_id, item_id=item_id) as (_, deletion):
-            deletion.item_id, deletion.since, deletion.until = item_id, -math.inf, time.time()
+            deletion.item_id = item_id
+            deletion.since = -math.inf
+            deletion.until = deletion.made_at
 
     def erase(self, dataset: str, user_id: str) -> bool:
         """Only the bare id is kept. Returns False while SQLite's log still holds the rest: see `scrub`."""
@@ -101,15 +128,32 @@ class Users:
 
     @contextmanager
     def _deleting(self, dataset: str, user_id: str, **chosen: Any) -> Iterator[tuple[Session, Deletion]]:
+        """Delete the chosen rows. The block narrows a record that covers all the user's events so far."""
         with self.database.locked() as session:
-            deletion = Deletion(dataset=dataset, user_id=user_id, in_log=False)
+            latest = (
+                session.scalar(select(func.max(ids))) for ids in (StoredEvent.id, StoredArchive.last_event)
+            )
+            deletion = Deletion(
+                dataset=dataset,
+                user_id=user_id,
+                first_id=LOWEST_ID,
+                last_id=max(each or 0 for each in latest),
+                made_at=time.time(),
+                in_log=False,
+            )
             yield session, deletion
             session.execute(delete(StoredEvent).filter_by(dataset=dataset, user_id=user_id, **chosen))
             session.add(deletion)
+        self.archives.drop_receipts(deletion)
 
     def erased(self, dataset: str) -> list[str]:
         with self.database.session() as session:
             return list(session.scalars(erased_users(dataset).order_by(Deletion.id)))
+
+    def latest_erasure(self, dataset: str, before: float) -> float | None:
+        query = select(func.max(Deletion.made_at)).filter_by(dataset=dataset, item_id=None)
+        with self.database.session() as session:
+            return session.scalar(query.where(Deletion.made_at <= before))
 
     def export(self, dataset: str, scale: Scale | None) -> pa.Table:
         """All stored events, archived ones too: see `Archives.export`."""

@@ -1,6 +1,7 @@
 """Models by name: their versions, which one is live, and which model is the default."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Select, delete, func, select
@@ -11,7 +12,7 @@ from recsys_meta.inference.recommender import Recommender
 from recsys_store.database import Database
 from recsys_store.datasets import drop_unused
 from recsys_store.folders import Folders, discard, discard_unrecorded
-from recsys_store.tables import Model, ModelVersion, State, StoredExperiment, StoredReport, now
+from recsys_store.tables import Model, ModelVersion, State, StoredDataset, StoredExperiment, StoredReport, now
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,16 @@ class Models:
         for version in unused:
             self.delete(name, version)
         return unused
+
+    def retire(self, dataset: str, before: datetime) -> None:
+        """Delete the versions that learned from data older than this, unless live or in an experiment."""
+        made = select(StoredDataset.created_at).filter_by(name=dataset, hash=ModelVersion.dataset_hash)
+        is_older = func.coalesce(made.scalar_subquery(), ModelVersion.created_at) < before
+        with self.database.session() as session:
+            pinned = _in_experiments(session)
+        for each in self._listed(select(ModelVersion).filter_by(dataset=dataset).where(is_older)):
+            if not each.live and (each.name, each.version) not in pinned:
+                self.delete(each.name, each.version)
 
     def delete(self, name: str, version: int | None = None) -> None:
         """One version that is not live, or the whole model; their reports go with them."""

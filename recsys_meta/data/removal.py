@@ -12,7 +12,7 @@ from recsys_meta.data.dataset import Dataset
 from recsys_meta.errors import UserError
 from recsys_meta.schema import USER_ID, Dropped, Period
 
-ERASED = "user erased during the job"
+ERASED = "user erased later"
 
 
 def without_users(dataset: Dataset, user_ids: Sequence[str]) -> Dataset:

@@ -81,6 +81,24 @@ def test_a_retry_counts_once_and_separate_events_each_count(client, monkeypatch)
     assert stored(client, {"item_id": "3"}, {"event_id": "a"}, {"timestamp": NOON}) == 1
 
 
+def test_a_placeholder_cannot_tell_events_apart(client):
+    for placeholder in ["", " ", "undefined", "null", "NaN", "[object Object]"]:
+        reply = post(client, {"event_id": placeholder})
+        assert (reply.status_code, reply.json().get("field")) == (422, "events.event_id"), placeholder
+    assert post(client, {}, headers={"Idempotency-Key": "undefined"}).json()["field"] == "Idempotency-Key"
+
+
+def test_an_event_without_stars_is_no_duplicate_of_one_star(client):
+    for watch in {"event": "watch"}, {"event": "watch", "timestamp": NOON}:
+        assert [stored(client, watch | {"rating": rating}) for rating in (None, 1, 1)] == [1, 1, 0]
+
+
+def test_a_star_dated_in_the_future_yields_to_a_later_rating(client):
+    stored(client, {"timestamp": "2137-01-01T00:00:00Z"})
+    stored(client, {"rating": 2})
+    assert [each["rating"] for each in client.get("/v1/users/ann/ratings").json()["ratings"]] == [2]
+
+
 def test_a_request_and_its_retry_can_share_a_commit(home, films):
     entries = [{"user_id": "ann", "item_id": "1", "rating": 5}]
     checker = events.Checker(films.manifest)

@@ -77,7 +77,7 @@ def test_a_failed_rerun_leaves_the_dataset_and_nothing_else(home, options, cause
 
 
 @pytest.mark.parametrize("options", ["", "--time-col none --rating-col none"])
-def test_stored_ratings_and_items_join_on_request_and_erased_users_never_do(home, frames, options):
+def test_stored_ratings_and_items_join_unless_refused_and_erased_users_never_do(home, frames, options):
     first = frames.ratings.to_pylist()[0]
     etl("")  # whose scale the ratings are given on
     home.users.rate("shop", "newcomer", {"fresh": 5, "1": 2})
@@ -86,10 +86,10 @@ def test_stored_ratings_and_items_join_on_request_and_erased_users_never_do(home
     home.users.erase("shop", "2")
     erased = frames.ratings["user_id"].to_pylist().count("2")
 
-    assert etl(options)["dropped"] == {"erased user": erased}
+    assert etl(f"{options} --without-stored")["dropped"] == {"erased user": erased}
     assert "newcomer" not in home.datasets.load("shop").users["user_id"].to_pylist()
 
-    summary = etl(f"{options} --with-stored")
+    summary = etl(options)
     assert summary["dropped"] == {"erased user": erased}
     dataset = home.datasets.load("shop")
     assert "2" not in dataset.users["user_id"].to_pylist()

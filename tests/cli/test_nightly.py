@@ -131,7 +131,7 @@ def test_thirty_nights(tmp_path, postgres, log):  # noqa: F811
     assert {status[:2] for status in statuses} == {(200, 10)}
     assert {status[2] for status in statuses} <= sound and len(sound) == 26
     assert home.models.get("main").card["config"]["penalty"] == 0.5
-    assert home.users.events("shop", "app", 100) == []
+    assert home.archives.find("shop").events == len(home.users.events("shop", "app", 100)) == 30
     kept = [len(list(tmp_path.glob(f"{kind}/[!.]*"))) for kind in ("models", "datasets", "archives")]
     assert kept == [3, 3, 1]
 
@@ -194,4 +194,4 @@ def test_retention_spares_what_an_experiment_needs(shop):
         shop.export(day)
         shop.night("--archive-after", 0, "--keep-versions", 1)
     assert [each.version for each in shop.home.models.all()] == [1, 3, 4]
-    assert [event.item_id for event in shop.home.users.events("shop", "ann", 9)] == ["p2"]
+    assert [event.item_id for event in shop.home.archives.of_user("shop", "ann")] == ["p1"]

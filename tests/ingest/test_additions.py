@@ -18,6 +18,7 @@ FILES = {"user_id": ["a", "a"], "item_id": ["1", "2"], "timestamp": DAYS[:2]}
 
 
 def joined(files, stored, erased=()):
+    stored = stored | {"stored_id": np.arange(len(stored["user_id"])) + 1}
     additions, sides = (
         Additions(erased, lambda _: pa.table(stored)),
         map(SideTable.nothing, ("item_id", "user_id")),

@@ -6,7 +6,7 @@ import time
 import pyarrow.parquet as pq
 import pytest
 
-from recsys_store.database import Database
+from recsys_store.archives import Archives
 from recsys_store.events import Checker
 from recsys_store.home import Home
 
@@ -25,7 +25,7 @@ def exported(home, films):
 
 
 def test_posts_retries_and_deletions_give_the_same_export(tmp_path, database_url, films, monkeypatch):
-    monkeypatch.setattr("recsys_store.database.DELETED_AT_ONCE", 3)
+    monkeypatch.setattr("recsys_store.archives.AT_ONCE", 3)
     homes, draw = (Home(tmp_path / "a", database_url), Home(tmp_path / "b")), random.Random(0)
     for step in range(160):
         user, item, chance = draw.choice("abcd"), draw.choice("123"), draw.random()
@@ -34,6 +34,8 @@ def test_posts_retries_and_deletions_give_the_same_export(tmp_path, database_url
         for home in homes:
             if step == 100:
                 home.users.erase("films", "a")
+            elif chance > 0.9 and (own := home.users.events("films", user, 9)):
+                home.users.delete_event("films", user, own[0].id)
             elif chance < 0.1:
                 home.users.delete_item("films", user, item)
             else:
@@ -42,12 +44,12 @@ def test_posts_retries_and_deletions_give_the_same_export(tmp_path, database_url
             assert homes[0].archives.update("films", time.time())
         if step % 10 == 0:
             assert exported(homes[0], films) == exported(homes[1], films)
+            ids = [[event.id for event in home.users.events("films", user, 99)] for home in homes]
+            assert ids[0] == ids[1]
     assert len(exported(homes[0], films)) > 15
     [file] = (tmp_path / "a").glob("archives/*/events.parquet")
-    assert set(pq.read_table(file)["user_id"].to_pylist()) == set("bcd")
-    assert homes[0].users.events(
-        "films", "a", 1
-    )  # what an erased user stores later enters no dataset, so it stays
+    erased = pq.read_table(file, filters=[("user_id", "=", "a")])
+    assert min(erased["received_at"].to_pylist()) > homes[0].users.latest_erasure("films", time.time())
 
 
 def test_a_kill_before_the_rows_are_deleted_doubles_nothing(tmp_path, films, bucket, monkeypatch):
@@ -58,11 +60,11 @@ def test_a_kill_before_the_rows_are_deleted_doubles_nothing(tmp_path, films, buc
     post(home, films, item_id="3", timestamp=NOON + 1)
     expected = exported(home, films)
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(Database, "delete_gradually", lambda *_: exit())
+        patch.setattr(Archives, "_leave_receipts", lambda *_: exit())
         home.archives.update("films", old)
     assert exported(home, films) == expected
     home.archives.update("films")
-    assert [event.item_id for event in home.users.events("films", "ann", 9)] == ["2", "3"]
+    assert home.events.latest_ids()[0] == 3 and len(home.events.between_ids("films", 0, 3)) == 2
     assert (exported(home, films), home.users.count("films")) == (expected, 3)
-    home.archives.update("films", forget_before=NOON + 5)
+    home.archives.update("films", forget_before=old)
     assert exported(home, films) == expected[1:]

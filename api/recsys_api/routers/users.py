@@ -28,7 +28,7 @@ STILL_IN_LOG = (
     "write-ahead log, which the server empties when that read ends."
 )
 
-Serial = Annotated[int, Field(ge=1, lt=2**63)]
+EventId = Annotated[int, Field(gt=-(2**62), lt=2**62)]
 
 
 class Stored(BaseModel):
@@ -100,9 +100,9 @@ def read_stored_events(
     service: TheService,
     dataset: DatasetQuery = None,
     limit: Annotated[int, Query(ge=1, le=MOST_EVENTS)] = 1_000,
-    before: Annotated[Serial | None, Query(description="An `id`, for the page before it.")] = None,
+    before: Annotated[EventId | None, Query(description="An `id`, for the page before it.")] = None,
 ) -> Any:
-    """The latest stored ratings and events, in the order in which they came."""
+    """The latest stored ratings and events, archived ones too, in the order in which they came."""
     name = _dataset_of(user_id, service, dataset)
     return {
         "user_id": user_id,
@@ -132,9 +132,9 @@ async def recommend_to_user_with_options(
 @router.delete("/events/{id}", status_code=204)
 @Policy(Level.API)
 def delete_event(
-    user_id: StoredId, id: Annotated[Serial, Path()], service: TheService, dataset: DatasetQuery = None
+    user_id: StoredId, id: Annotated[EventId, Path()], service: TheService, dataset: DatasetQuery = None
 ) -> None:
-    """Delete one stored event."""
+    """Delete one stored event, also from the archive, and hide it in the dataset."""
     service.home.users.delete_event(_dataset_of(user_id, service, dataset), user_id, id)
 
 

@@ -5,30 +5,35 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from recsys_meta.ids import ROUNDED
 from recsys_meta.ingest.events import cleaning
+from recsys_meta.ingest.events.copies import find_copies, is_against
 from recsys_meta.ingest.items.field_values import as_ids
 from recsys_meta.schema import (
     AMOUNT,
+    CLAIMED_TIME,
     EVENT,
     ITEM_ID,
+    NOT_STORED,
     RATING,
+    STORED_ID,
     TIMESTAMP,
     USER_ID,
     Scale,
-    is_negative,
     kind_name,
 )
 
 SOURCE = "stored event"
+IN_FILES = "already in the files"
 
 
 class Additions(NamedTuple):
     erased: Sequence[str] = ()  # users
-    # For the files' scale, oldest first: user_id, item_id, and any of rating, timestamp, event and amount.
-    # Without a scale, a rating of 0 marks a negative event.
+    # For the files' scale, oldest first: stored_id, user_id, item_id, and any of rating, timestamp,
+    # claimed_time, event and amount. Without a scale, a rating of 0 marks a negative event.
     events: Callable[[Scale | None], pa.Table | None] = lambda _scale: None
 
 
@@ -51,48 +56,51 @@ def with_stored(
     source: int,
 ) -> DuckDBPyRelation:
     """The files' typed rows and then the stored events. `described` are the ids in the item table."""
-    given = [name for name in events.column_names if events[name].null_count < len(events)]
-    wanted = [name for name in (USER_ID, ITEM_ID, RATING, TIMESTAMP, EVENT, AMOUNT) if name in given]
-    raw = cleaning.positioned(events.select(wanted), np.arange(len(events)) + 1, source)
-    without_erased(database, cleaning.typed(database.from_arrow(raw), None), erased).to_table("stored")
+    _create_stored(database, events, erased, source)
     rows.to_view("filed")
     database.register("listed", pa.table({ITEM_ID: described}))
     [(timed,)] = rows.aggregate("count(timestamp) > 0 OR count(*) = 0").fetchall()
-    kinds = _with_kind_names(database) if EVENT in wanted else []
-    if scale:
-        against = [f"event = '{kind}'" for kind in kinds if is_negative(kind, ())]
-        against += ["amount < 0"] if AMOUNT in wanted else []
-        database.execute(f"""UPDATE stored SET rating = '{scale.low}'::FLOAT
-            WHERE rating IS NULL AND ({" OR ".join([*against, "false"])})""")
     database.execute(f"""UPDATE stored SET problem = CASE
         WHEN regexp_matches(user_id, '{ROUNDED}') OR regexp_matches(item_id, '{ROUNDED}') THEN 'rounded id'
         WHEN item_id NOT IN (FROM (SELECT item_id FROM filed UNION FROM listed) WHERE item_id NOTNULL)
             THEN 'unknown item'
         WHEN {timed} AND timestamp IS NULL THEN '{cleaning.NO_TIME}'
         END WHERE problem IS NULL""")
-    _mark_filed(database, scale, EVENT in wanted and EVENT in rows.columns)
-    stored = database.table("stored").select(f"* REPLACE (if({timed}, timestamp, NULL) AS timestamp)")
-    cleaning.on_scale(stored, scale).to_view("added")
-    return database.sql("FROM filed UNION ALL BY NAME FROM added")
-
-
-def _with_kind_names(database: DuckDBPyConnection) -> list[str]:
-    """Write the stored kinds as their names, and return those."""
-    spellings = [text for (text,) in database.sql("SELECT DISTINCT event FROM stored").fetchall() if text]
-    names = [kind_name(text) for text in spellings]
-    database.register(
-        "names", pa.table([pa.array(spellings, "str"), pa.array(names, "str")], ["text", "name"])
+    if scale:
+        database.execute(f"""UPDATE stored SET rating = '{scale.low}'::FLOAT
+            WHERE rating IS NULL AND ({is_against(database.table("stored"))})""")
+    find_copies(database, scale)
+    database.execute(f"UPDATE stored SET problem = '{IN_FILES}' FROM copies WHERE position = stored_position")
+    stored = database.table("stored").select(
+        f"* EXCLUDE ({CLAIMED_TIME}) REPLACE (if({timed}, timestamp, NULL) AS timestamp)"
     )
-    database.execute("UPDATE stored SET event = name FROM names WHERE event = text")
-    return names
+    cleaning.on_scale(stored, scale).to_view("added")
+    # A row that stands for a stored event takes its id, and its arrival in place of a time in the future.
+    return database.sql(f"""
+        SELECT filed.* REPLACE (coalesce(arrival, timestamp) AS timestamp),
+            coalesce({STORED_ID}, {NOT_STORED}) AS {STORED_ID}
+        FROM filed LEFT JOIN copies ON position = filed_position
+        UNION ALL BY NAME FROM added""")
 
 
-def _mark_filed(database: DuckDBPyConnection, scale: Scale | None, by_kind: bool) -> None:
-    """A team that posts its events also exports them, and each counts once."""
-    letters = r"lower(regexp_replace({}.event, '[^\pL\pN]', '', 'g'))"
-    same_kind = f"coalesce({letters.format('stored')} = {letters.format('filed')}, true)"
-    database.execute(f"""UPDATE stored SET problem = 'already in the files' FROM filed
-        WHERE stored.problem IS NULL AND filed.problem IS NULL
-        AND stored.user_id = filed.user_id AND stored.item_id = filed.item_id
-        AND date_trunc('second', stored.timestamp) = date_trunc('second', filed.timestamp)
-        AND {"stored.rating = filed.rating" if scale else "true"} AND {same_kind if by_kind else "true"}""")
+def _create_stored(
+    database: DuckDBPyConnection, events: pa.Table, erased: Sequence[str], source: int
+) -> None:
+    """The table `stored`: typed rows with their ids and claimed times, and names for kinds."""
+    given = [name for name in events.column_names if events[name].null_count < len(events)]
+    wanted = [name for name in (USER_ID, ITEM_ID, RATING, TIMESTAMP, EVENT, AMOUNT) if name in given]
+    raw = cleaning.positioned(events.select(wanted), np.arange(len(events)) + 1, source)
+    without_erased(database, cleaning.typed(database.from_arrow(raw), None), erased).to_view("typed_events")
+    claimed = events[CLAIMED_TIME] if CLAIMED_TIME in given else pa.nulls(len(events))
+    origins = {
+        "position": raw["position"],
+        STORED_ID: events[STORED_ID],
+        CLAIMED_TIME: claimed.cast(pa.timestamp("us")),
+    }
+    database.register("origins", pa.table(origins))
+    database.execute("CREATE TABLE stored AS FROM typed_events JOIN origins USING (position)")
+    if EVENT in wanted:
+        spellings = pc.unique(events[EVENT]).drop_null()
+        names = pa.array(map(kind_name, spellings.to_pylist()), pa.string())
+        database.register("names", pa.table({"spelling": spellings, "name": names}))
+        database.execute("UPDATE stored SET event = name FROM names WHERE event = spelling")

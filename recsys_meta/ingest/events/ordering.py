@@ -7,7 +7,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from recsys_meta.ingest.events.pairs import by_pair
-from recsys_meta.schema import AMOUNT, EVENT, NO_SESSION, RATING, SESSION, TIMESTAMP
+from recsys_meta.schema import AMOUNT, EVENT, NO_SESSION, NOT_STORED, RATING, SESSION, STORED_ID, TIMESTAMP
 
 BATCH = 1 << 19
 
@@ -21,6 +21,7 @@ def in_order(database: DuckDBPyConnection, rated: bool, seed: int) -> tuple[list
     [(timed,)] = usable.aggregate("min(timestamp) < max(timestamp)").fetchall()
     moment = TIMESTAMP if timed else f"md5_number_upper(concat_ws(' ', {seed}, user_id, item_id))"
     optional = {EVENT: EVENT, AMOUNT: "coalesce(amount, 'NaN'::FLOAT) AS amount", SESSION: SESSION}
+    optional[STORED_ID] = STORED_ID
     rows = database.sql(f"""
         SELECT user_ids.number AS user, item_ids.number AS item, rating, timestamp, position,
             {", ".join(column for name, column in optional.items() if name in usable.columns)}
@@ -61,6 +62,8 @@ def _is_copied(batch: pa.RecordBatch) -> np.ndarray:
     for name in {RATING, TIMESTAMP, EVENT} & set(batch.column_names):
         if not batch[name].null_count:
             same &= batch[name].to_numpy()[rows] == batch[name].to_numpy()[following]
+    if STORED_ID in batch.column_names:  # the service has told its events from their retries
+        same &= batch[STORED_ID].to_numpy()[rows] == NOT_STORED
     copied = np.zeros(len(batch), bool)
     copied[rows[same]] = True
     return copied
