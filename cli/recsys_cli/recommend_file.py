@@ -81,7 +81,7 @@ def write_lists(
     """Returns what was read and written."""
     job = partial(_score, model, options)
     if ray_address:
-        state = stored.key, home.items.revisions().get(stored.dataset), home.events.latest_ids()
+        state = stored.key, home.items.revisions().get(stored.dataset), home.events.position()
         job = partial(_score_on_worker, (home.arguments, stored.name, stored.version, state), options)
     totals = Counter(users=0, rows=0, unknown_ratings=0, unknown_users=0)
 

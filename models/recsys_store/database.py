@@ -21,7 +21,7 @@ from sqlalchemy.orm import InstrumentedAttribute, Session
 from recsys_meta.errors import UserError
 from recsys_store.patience import IN_COMMAND, IN_MIGRATION, Patience
 from recsys_store.sqlite import sqlite_engine
-from recsys_store.tables import Base, State
+from recsys_store.tables import Base, Revision, State
 
 LOCK_ID = 0x72656373  # of PostgreSQL's advisory lock
 LOCK_TIMEOUT = "55P03"  # PostgreSQL's code for that error
@@ -33,6 +33,7 @@ END_STOPPED_WRITER = f"""
         AND state_change < now() - make_interval(secs => %s)"""
 VARIABLES = 900  # in one statement; SQLite before 3.32 takes 999
 DELETED_AT_ONCE = 2_000  # rows
+REVISIONS_KEPT = 100_000
 FAILURES = exc.DBAPIError, exc.TimeoutError, JSONDecodeError  # beside the driver's own
 
 Execute = Callable[[str, Sequence[Any]], Any]
@@ -93,6 +94,8 @@ class Database:
         with self.locked() as session:
             state = session.get_one(State, 1)
             state.revision += 1
+            session.add(Revision(id=state.revision, made_at=time.time()))
+            session.execute(delete(Revision).where(Revision.id <= state.revision - REVISIONS_KEPT))
             yield session, state
 
     def upsert(self, table: type[Base], rows: Sequence[dict[str, Any]]) -> None:

@@ -16,6 +16,7 @@ from recsys_meta.ids import read_id
 from recsys_meta.inference.history.events import EventReader
 from recsys_meta.schema import AMOUNT, EVENT, RATING, TIMESTAMP, USER_ID, Manifest, kind_name
 from recsys_store.database import Database, Execute, chunks
+from recsys_store.tables import Bookmark
 
 RETRY_WINDOW = 600  # seconds in which an event with neither a time nor an id is known again by its content
 EARLIEST = -62_135_596_800  # the year 1
@@ -51,6 +52,13 @@ class Event(NamedTuple):
 STORED_FIELDS = Event._fields[:-1]
 INSERT = f"INSERT INTO events ({', '.join(STORED_FIELDS)}) VALUES "
 ROW = f"({', '.join('?' * len(STORED_FIELDS))})"
+
+
+class Position(NamedTuple):
+    """How far a reader has come."""
+
+    event: Bookmark = Bookmark()
+    deletion: Bookmark = Bookmark()
 
 
 class Arrival:
@@ -175,12 +183,19 @@ class Events:
             LIMIT ?"""
         return self._read(query, dataset, user_id, after[0], dataset, user_id, after[1], limit)
 
-    def latest_ids(self) -> tuple[int, int]:
-        """Of all events, and of all deletions."""
-        [(event, deletion)] = self._read(
-            "SELECT (SELECT max(id) FROM events), (SELECT max(id) FROM deletions)"
-        )
-        return event or 0, deletion or 0
+    def position(self) -> Position:
+        """Of the whole log."""
+        query = """SELECT 'event', id, received_at FROM events WHERE id = (SELECT max(id) FROM events)
+            UNION ALL
+            SELECT 'deletion', id, made_at FROM deletions WHERE id = (SELECT max(id) FROM deletions)"""
+        return Position(**{table: Bookmark(*row) for table, *row in self._read(query)})
+
+    def still_holds(self, position: Position) -> bool:
+        """False if one of its rows has gone, so that what was read up to there may no longer be true."""
+        query = """SELECT (SELECT count(*) FROM events WHERE id = ? AND received_at = ?)
+            + (SELECT count(*) FROM deletions WHERE id = ? AND made_at = ?)"""
+        [(found,)] = self._read(query, *position.event, *position.deletion)
+        return found == sum(bookmark != Bookmark() for bookmark in position)
 
     def between_ids(self, dataset: str, after: int, through: int) -> list[Any]:
         """Each event's user and `CONTENT`."""

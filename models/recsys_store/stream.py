@@ -1,5 +1,6 @@
 """Keeps a model's trends up with the stored events, and its catalogue with the stored changes."""
 
+import math
 import time
 from typing import Any
 
@@ -9,6 +10,7 @@ from recsys_meta.inference.history.histories import ITEM, TIME, VALUE
 from recsys_meta.inference.known_users import KnownUsers
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.inference.signals.trends import CLOCK_SKEW
+from recsys_store.events import Position
 from recsys_store.home import Home
 
 REPLAYED = 300_000  # the latest events, when starting over; far older ones have faded
@@ -21,9 +23,10 @@ class Follower:
     def __init__(self, home: Home, model: Recommender) -> None:
         self._events, self._items, self._trained = home.events, home.items, model.scorer.trends
         self._model, self.revision = home.items.update(model, 0)  # of the catalogue
-        self._event, self._deletion, self._next_replay = -REPLAYED - 1, 0, 0.0
+        self._position = Position()  # of the events that are counted
+        self._next_replay = -math.inf
         self._unknown: set[str] = set()  # items of events that could not be counted
-        self._miscounted = False
+        self._miscounted = True  # the first step is a replay
 
     def follow_items(self) -> Recommender:
         """The model with the changes to its catalogue by now."""
@@ -36,22 +39,29 @@ class Follower:
     def catch_up(self) -> Recommender:
         """The model with the events stored by now.
 
-        Counts cannot be mended, so they start over after a deletion, or an item that came after its events.
+        Counts cannot be mended, so they start over after a deletion, a restored backup, or an item that
+        came after its events.
         """
         if self._trained is None:
             return self._model
-        dataset, (event, deletion) = self._model.card.dataset.name, self._events.latest_ids()
-        started, miscounted = time.monotonic(), self._miscounted or deletion != self._deletion
-        if event - self._event > REPLAYED or (miscounted and started > self._next_replay):
-            span = float(self._trained.settled_at[0]), time.time() + CLOCK_SKEW
-            rows = self._events.between_times(dataset, *span, event, REPLAYED)
-            self._unknown, self._miscounted = set(), False
+        dataset = self._model.card.dataset.name
+        started = time.monotonic()
+        counted, latest = self._position, self._events.position()
+        if latest != counted:
+            self._miscounted |= latest.deletion != counted.deletion or not self._events.still_holds(counted)
+        if latest.event.id - counted.event.id > REPLAYED or (
+            self._miscounted and started > self._next_replay
+        ):
+            since, until = float(self._trained.settled_at[0]), time.time() + CLOCK_SKEW
+            rows = self._events.between_times(dataset, since, until, latest.event.id, REPLAYED)
+            self._unknown = set()
+            self._miscounted = False
             self._model = self._with(self._model.with_trends(self._trained), rows)
-            self._event, self._deletion = event, deletion
             self._next_replay = started + (time.monotonic() - started) / REPLAY_SHARE
-        elif event > self._event:
-            self._model = self._with(self._model, self._events.between_ids(dataset, self._event, event))
-            self._event = event
+        elif latest.event.id > counted.event.id:
+            rows = self._events.between_ids(dataset, counted.event.id, latest.event.id)
+            self._model = self._with(self._model, rows)
+        self._position = latest
         return self._model
 
     def _with(self, model: Recommender, rows: list[Any]) -> Recommender:

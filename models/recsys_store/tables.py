@@ -1,7 +1,7 @@
 """The tables. A change here needs a migration in `recsys_migrations/versions`."""
 
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import (
     JSON,
@@ -25,6 +25,13 @@ SERIAL = BigInteger().with_variant(Integer, "sqlite")  # which numbers only an I
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+class Bookmark(NamedTuple):
+    """The last row that a reader has seen. A restored backup gives ids out again, so its time counts too."""
+
+    id: int = 0
+    written_at: float = 0
 
 
 class UtcTime(TypeDecorator[datetime]):
@@ -58,6 +65,14 @@ class State(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     revision: Mapped[int]
     default_model: Mapped[str | None]
+
+
+class Revision(Base):
+    """The latest revisions. A server whose own is not among them must start over, as after a restore."""
+
+    __tablename__ = "revisions"
+    id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    made_at: Mapped[float]
 
 
 class StoredDataset(Base):

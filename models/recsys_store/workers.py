@@ -7,7 +7,7 @@ from datetime import timedelta
 from sqlalchemy import Select, delete, select
 
 from recsys_store.database import Database
-from recsys_store.tables import State, Worker, now
+from recsys_store.tables import Bookmark, Revision, State, Worker, now
 
 BEAT = timedelta(seconds=2)
 SILENCE = timedelta(seconds=8)  # after which a worker counts as dead
@@ -30,6 +30,17 @@ class Workers:
         """The latest, which all should reach."""
         with self.database.session() as session:
             return session.get_one(State, 1).revision
+
+    def latest(self) -> Bookmark:
+        """The latest revision, as a server remembers it."""
+        with self.database.session() as session:
+            query = select(Revision.id, Revision.made_at).order_by(Revision.id.desc()).limit(1)
+            return Bookmark(*session.execute(query).one())
+
+    def still_holds(self, revision: Bookmark) -> bool:
+        """False if a backup from before it was restored."""
+        with self.database.session() as session:
+            return session.scalar(select(Revision.made_at).filter_by(id=revision.id)) == revision.written_at
 
     def beat(self, worker: str, revision: int) -> None:
         self.database.upsert(Worker, [{"id": worker, "revision": revision, "seen_at": now()}])

@@ -13,9 +13,10 @@ from recsys_meta import storage
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.errors import UserError
 from recsys_meta.ids import read_id
-from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, PLAIN, RATING, TIMESTAMP, USER_ID, Manifest
+from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, PLAIN, RATING, STORED_ID, TIMESTAMP, USER_ID, Manifest
 
 RECORD = np.dtype([("item", "<i4"), (RATING, "<f4"), (TIMESTAMP, "<f8"), (EVENT, "<i2"), (AMOUNT, "<f4")])
+WITH_STORED_ID = np.dtype([*RECORD.descr, (STORED_ID, "<i8")])  # for a dataset that took stored events in
 ABSENT = {TIMESTAMP: np.nan, EVENT: PLAIN, AMOUNT: np.nan}
 EVENTS_AT_ONCE = 2**20
 
@@ -28,7 +29,7 @@ class UserIndex:
     item_ids: pa.ChunkedArray
     digests: np.ndarray  # [users]: of the ids, ascending
     spans: np.ndarray  # [users, 2]: where the events of each start and stop
-    records: np.ndarray  # RECORD [events]: by user, then time
+    records: np.ndarray  # RECORD, or with a stored id too, [events]: by user, then time
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
@@ -61,7 +62,9 @@ class UserIndex:
     def open(cls, folder: Path) -> Self:
         manifest = storage.read_json(folder / "manifest.json", Manifest)
         arrays = [np.load(folder / f"{name}.npy", "r") for name in ("digests", "spans")]
-        arrays.append(np.memmap(folder / "records", RECORD, "r", shape=manifest.ratings))
+        is_plain = (folder / "records").stat().st_size == manifest.ratings * RECORD.itemsize
+        record = RECORD if is_plain else WITH_STORED_ID
+        arrays.append(np.memmap(folder / "records", record, "r", shape=manifest.ratings))
         return cls(manifest, pq.read_table(folder / "items.parquet")[ITEM_ID], *map(np.asarray, arrays))
 
     def events(self, user_id: str) -> np.ndarray:
@@ -97,8 +100,8 @@ def _lookup(user_ids: pa.ChunkedArray, counts: np.ndarray) -> tuple[np.ndarray, 
 
 
 def _records(events: pa.Table) -> np.ndarray:
-    records = np.empty(len(events), RECORD)
-    for name in RECORD.names or ():
+    records = np.empty(len(events), WITH_STORED_ID if STORED_ID in events.column_names else RECORD)
+    for name in records.dtype.names or ():
         if name not in events.column_names or events[name].null_count == len(events):
             records[name] = ABSENT.get(name, 0)
         else:

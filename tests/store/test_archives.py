@@ -64,7 +64,7 @@ def test_a_kill_before_the_rows_are_deleted_doubles_nothing(tmp_path, films, buc
         home.archives.update("films", old)
     assert exported(home, films) == expected
     home.archives.update("films")
-    assert home.events.latest_ids()[0] == 3 and len(home.events.between_ids("films", 0, 3)) == 2
+    assert len(home.events.between_ids("films", 0, 3)) == 2
     assert (exported(home, films), home.users.count("films")) == (expected, 3)
     home.archives.update("films", forget_before=old)
     assert exported(home, films) == expected[1:]

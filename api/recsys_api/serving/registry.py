@@ -103,13 +103,16 @@ class ModelRegistry:
                 written = self._user_values(users.dataset_key)[codes.field.name]
         return [written.get(folded(value), value) for value in codes.values]
 
-    def refresh(self, pinned: Sequence[ModelVersion] = ()) -> None:
-        """Load what has changed, then switch to it in one step. Pinned versions are served, live or not."""
+    def refresh(self, pinned: Sequence[ModelVersion] = (), anew: bool = False) -> None:
+        """Load what has changed, or all `anew`, then switch to it in one step.
+
+        Pinned versions are served, live or not.
+        """
         default, versions = self._home.models.default(), self._home.models.servable()
         revisions = self._home.items.revisions()
         live = {version.name: version for version in versions if version.live}
         live |= {f"{version.name}:{version.version}": version for version in pinned}
-        best = {name: self._best(name, version, versions, revisions) for name, version in live.items()}
+        best = {name: self._best(name, version, versions, revisions, anew) for name, version in live.items()}
         loaded = {name: found and self._with_users(found) for name, found in best.items()}
         self.complete = all(
             found and found.users and found.stored.key == live[name].key for name, found in loaded.items()
@@ -120,6 +123,7 @@ class ModelRegistry:
         if replaces:
             gc.collect()  # the tracebacks of refused requests hold on to the old models
         self._home.datasets.sweep_indexes()
+        self._home.archives.close_replaced()
 
     def catch_up(self) -> None:
         """Bring the models' trends up to the stored events."""
@@ -141,7 +145,12 @@ class ModelRegistry:
             return loaded._replace(users=None)
 
     def _best(
-        self, name: str, live: ModelVersion, versions: list[ModelVersion], revisions: dict[str, int]
+        self,
+        name: str,
+        live: ModelVersion,
+        versions: list[ModelVersion],
+        revisions: dict[str, int],
+        anew: bool,
     ) -> Loaded | None:
         """The live version; if it does not load, the one being served, or else the one live before.
 
@@ -151,7 +160,7 @@ class ModelRegistry:
         before = [old for old in versions if old.name == name and old.version == live.model.previous_version]
         for stored in [live, current.stored] if current else [live, *before]:
             try:
-                return self._load(stored, revisions.get(stored.dataset, 0), current)
+                return self._load(stored, revisions.get(stored.dataset, 0), None if anew else current)
             except DatabaseError:
                 raise
             except Exception as error:

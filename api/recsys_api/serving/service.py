@@ -21,6 +21,7 @@ from recsys_store.exposures import Recorder
 from recsys_store.home import Home
 from recsys_store.patience import IN_SERVER
 from recsys_store.scrubbing import scrub
+from recsys_store.tables import Bookmark
 from recsys_store.workers import BEAT
 
 log = logging.getLogger(__name__)
@@ -42,12 +43,17 @@ class Service:
         self.recorder = Recorder(home.database)
         self.experiments: dict[str, RunningExperiment] = {}  # by the model whose requests they split
         self._failing: set[Callable[[], None]] = set()  # the chores whose last try the database failed
-        self.revision, self._refreshed_at = -1, 0.0
+        self._revision = Bookmark(-1)  # the one that is served
+        self._refreshed_at = 0.0
         self._following, self._stopping = threading.Lock(), threading.Event()
 
     @property
     def database_up(self) -> bool:
         return not self._failing
+
+    @property
+    def revision(self) -> int:
+        return self._revision.id
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -95,25 +101,26 @@ class Service:
 
     def _follow(self) -> None:
         with self._following:
-            revision = self.home.workers.revision()
+            revision = self.home.workers.latest()
             retry = not self.models.complete and time.monotonic() > self._refreshed_at + RETRY
-            if revision != self.revision or retry:
-                self._refresh()
+            if revision != self._revision or retry:
+                self._refresh(anew=not self.home.workers.still_holds(self._revision))
                 self.models.catch_up()
-                self.revision, self._refreshed_at = revision, time.monotonic()
+                self._revision = revision
+                self._refreshed_at = time.monotonic()
                 with suppress(DatabaseError):  # it is read-only or full, which `_beat` reports
-                    self.home.workers.beat(self.worker, revision)
+                    self.home.workers.beat(self.worker, revision.id)
             else:
                 self.models.catch_up()
 
-    def _refresh(self) -> None:
+    def _refresh(self, anew: bool) -> None:
         """An experiment ends before its versions are unloaded, and begins once they are loaded."""
         found = [each for each in self.home.experiments.all() if each.running]
         running = {each.model: RunningExperiment(each, self.recorder) for each in found}
         ids = [each.id for each in found]
         self.experiments = {model: old for model, old in self.experiments.items() if old.id in ids}
         pinned = (arm for each in found for arm in each.arms if arm.version)
-        self.models.refresh([self.home.models.get(arm.model, arm.version) for arm in pinned])
+        self.models.refresh([self.home.models.get(arm.model, arm.version) for arm in pinned], anew)
         self.experiments = running
         self.flush_exposures()  # so that the result is whole when `stop` returns
 

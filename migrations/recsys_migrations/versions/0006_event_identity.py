@@ -1,4 +1,7 @@
-"""Deletions name events by id, archived events leave receipts, and no event is dated after its arrival."""
+"""Deletions name events by id, archived events leave receipts, and no event is dated after its arrival.
+
+Revisions get their times, by which a server knows that a backup was restored.
+"""
 
 import math
 import time
@@ -16,6 +19,12 @@ def upgrade() -> None:
     op.create_table(
         "receipts", sa.Column("identity", sa.LargeBinary, primary_key=True), sqlite_with_rowid=False
     )
+    op.create_table(
+        "revisions",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("made_at", sa.Double, nullable=False),
+    )
+    op.execute("INSERT INTO revisions SELECT revision, 0 FROM state")
     _upgrade_events()
     _upgrade_archives()
     _upgrade_deletions()
