@@ -1,6 +1,6 @@
 """The settings of the training loop."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
 
@@ -13,10 +13,13 @@ class Config(Record):
 
     model_config = ConfigDict(allow_inf_nan=False)
 
+    renamed: ClassVar[dict[str, str]] = {}  # a setting's name in models that a release stored -> its name now
+
     seed: int = Field(0, ge=0, lt=2**32)
 
     @classmethod
     def of(cls, settings: dict[str, Any]) -> Self:
+        settings = cls._with_current_names(settings)
         if unknown := sorted(set(settings) - set(cls.model_fields)):
             known = ", ".join(cls.model_fields)
             raise UserError(f"this method has no setting {', '.join(unknown)}; it has: {known}")
@@ -24,6 +27,16 @@ class Config(Record):
             return cls(**settings)
         except ValidationError as error:
             raise UserError(f"bad setting: {describe(error)}") from None
+
+    @classmethod
+    def still_known(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Those of a stored model's settings that the method still has."""
+        settings = cls._with_current_names(stored)
+        return {name: value for name, value in settings.items() if name in cls.model_fields}
+
+    @classmethod
+    def _with_current_names(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        return {cls.renamed.get(name, name): value for name, value in settings.items()}
 
 
 class LoopConfig(Config):

@@ -14,7 +14,7 @@ from recsys_meta.data.generated import generate
 from recsys_store.home import Home
 from tests.formats.answers import answers
 
-SMALL = {"taste_rank": 4, "audience_rank": 4, "links": 4, "key_width": 8, "user_width": 8, "task_width": 4}
+SMALL = {"taste_rank": 4, "audience_rank": 4, "links": 4, "key_width": 8, "user_width": 8}
 
 
 def fill(home):

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from recsys_meta.inference.signals import trends
 from recsys_meta.inference.signals.trends import Stream, Trends
-from recsys_meta.methods.ctml_plus.episodes import RunningCounts
-from recsys_meta.methods.ctml_plus.folds import Fold
+from recsys_meta.methods.ctml_plus.running_counts import RunningCounts
 
 
 def stream(count, start=0, seed=0):
@@ -48,7 +47,7 @@ def test_old_events_are_folded_away_without_changing_the_counts(monkeypatch):
 def test_training_sees_the_counts_that_serving_would_have_had():
     before, after = stream(300), stream(500, 300, 1)
     trained = Trends.count(before, 7)
-    running = RunningCounts(Fold(None, None, None, None, trained, None), after)
+    running = RunningCounts(trained, after)
     clocks = np.array([0, 1, 77, 500])
     for clock, found in zip(clocks, running.at(clocks, np.r_[np.arange(7), -1]), strict=True):
         served = trained.with_events(Stream(*(column[:clock] for column in after)))

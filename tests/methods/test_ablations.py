@@ -31,6 +31,16 @@ def test_every_weight_of_an_ablation_learns(fresh, settings):
     assert [name for name, weights in network.named_parameters() if not weights.grad.any()] == []
 
 
+def test_no_two_ablations_are_the_same_model(fresh):
+    """With one seed, a setting that was ignored would give the very loss of the default or of another."""
+    losses = {}
+    for settings in [{}, *ABLATIONS]:
+        network, batch = fresh("ctml", **settings)
+        loss = network(batch).item()
+        assert loss not in losses, f"{settings} gives the same model as {losses[loss]}"
+        losses[loss] = settings
+
+
 @pytest.mark.parametrize("removed", range(len(PATH_INPUTS)))
 def test_a_removed_input_is_missing_from_the_path(fresh, removed):
     def path(inputs):

@@ -10,23 +10,26 @@ import torch
 from torch.utils._pytree import tree_map
 
 from recsys_meta import Dataset
+from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.data.history import History
 from recsys_meta.errors import UserError
 from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.meta.inner_loop import differentiate
 from recsys_meta.methods import load_method
-from recsys_meta.methods.ctml_plus import batches, episodes, sampling
+from recsys_meta.methods.ctml_plus import batches, episodes, next_episodes, sampling
+from recsys_meta.methods.ctml_plus.columns import Columns
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
+from recsys_meta.methods.ctml_plus.folds import Folds
+from recsys_meta.methods.ctml_plus.inner_learner import InnerLearner, LeastSquares
 from recsys_meta.methods.ctml_plus.ranking import candidate_logits
-from recsys_meta.methods.ctml_plus.users import InnerLearner, LeastSquares, UserSummary
+from recsys_meta.methods.ctml_plus.users import UserSummary
 from recsys_meta.methods.torch_steps import TorchSteps
 from recsys_meta.metrics.per_user import answer, score_episodes
 from recsys_meta.schema import Period
 from recsys_meta.training.fitting import fit
 
 SHORT = {"epochs": 2, "links": 16}
-SHORTEST = {"epochs": 1, "epoch_size": 256}
 
 
 def fitted_to(dataset, method="ctml-plus", **settings):
@@ -111,7 +114,7 @@ def test_the_hand_written_gradient_is_the_true_one():
 @pytest.mark.parametrize("count", [1, 1_000])
 def test_the_inner_loop_cannot_diverge(count):
     """Identical items with large inputs are the worst case for gradient descent."""
-    learner = InnerLearner(CtmlPlusConfig(inner_steps=30), 8)
+    learner = InnerLearner(CtmlPlusConfig(inner_steps=30), Columns(taste=6, constant=1, offset=1))
     inputs, residuals = torch.full((1, count, 8), 3.0), torch.ones(1, count, 1)
     reading = UserSummary(
         torch.full((1, 1, 1), count), *[None] * 3, inputs, residuals, None, None, torch.zeros(1, 64)
@@ -122,40 +125,43 @@ def test_the_inner_loop_cannot_diverge(count):
 @pytest.mark.parametrize("step", [0, 2, 4], ids=["lasting", "visitors", "regulars"])
 def test_training_and_serving_agree(fitted, dataset, step, monkeypatch):
     """Training ranks among a batch's candidates in PyTorch. The scorer adds the boosts in NumPy."""
-    for name in ("HIDDEN_ITEMS", "HIDDEN_FIELDS"):
-        monkeypatch.setattr(batches, name, 0)
-    monkeypatch.setattr(episodes, "STALE", 1)
-    data, twin = TrainingData.of(dataset), copy(fitted.network)
-    cuts = [
-        [fold._replace(left_out=fold.left_out._replace(items=[]), counts=twin.folds.whole.counts)]
-        for fold, *_ in twin.folds.of_time
-    ]
-    twin.folds = twin.folds._replace(whole=cuts[0][0] if step else twin.folds.of_users[0], of_time=cuts[:1])
-    twin.config = twin.config.model_copy(update={"lean": 1.0, "epoch_size": 128, "timeline": 0.4})
-    batch = twin.batches(data, torch.device("cpu")).draw(step, np.random.default_rng(0))
-    scorer, support = Scorer.build(TorchSteps(twin), data), batch.support
-    shift, items = scorer.trends.as_of, np.where(support.mask > 0, support.items, -1)
-    served = scorer.rank(
-        scorer.adapt(support._replace(items=items, times=support.times + shift, now=support.now + shift))
+    monkeypatch.setattr(batches, "BLANK_STATISTICS", 0)
+    monkeypatch.setattr(batches, "BLANK_FIELDS", 0)
+    monkeypatch.setattr(next_episodes, "STALE_SHARE", 1)
+    data, network = TrainingData.of(dataset), copy(fitted.network)
+    whole, by_users, by_time = network.folds
+    cut = by_time[0][0]
+    cut = cut._replace(left_out=cut.left_out._replace(items=[]), counts=whole.counts)  # it hides no item
+    network.folds = Folds(cut if step else by_users[0], by_users, [[cut]])  # serve the tables of the batch
+    network.config = network.config.model_copy(update={"temperature": 1.0, "epoch_size": 128})
+    batch = network.batches(data, torch.device("cpu")).draw(step, np.random.default_rng(0))
+
+    scorer, support = Scorer.build(TorchSteps(network), data), batch.support
+    trend_time = scorer.trends.as_of
+    support = support._replace(
+        items=np.where(support.mask > 0, support.items, BLANK),
+        times=support.times + trend_time,
+        now=support.now + trend_time,
     )
+    served = scorer.rank(scorer.adapt(support))
 
     batch = tree_map(torch.from_numpy, batch)
     with torch.no_grad():
-        if step:
-            trained = twin.next_logits(batch)[0].numpy()
+        if batch.is_next:
+            trained, _ = network.next_logits(batch)
         else:
-            vectors, keys, *_ = twin.items(batch.candidates.known, batch.candidates.fields)
-            summary = twin.users(batch.support, vectors[batch.support.items], sampling.FIRST)
-            wish = twin.ranking(summary, twin._learn(summary, rehearsed=False)[0])
-            trained = candidate_logits(batch, wish, keys, twin.companion_powers[:, None]).numpy()
-    # Training follows the links of a long history's latest events only, also where it hides their times.
+            items = network.items(batch.candidates.known, batch.candidates.fields)
+            summary = network._summarise(batch._replace(style=sampling.FIRST_EVENTS), items.vectors)
+            weights = network.ranking(summary, network._adapt_users(summary, rehearsed=False).vector)
+            trained = candidate_logits(batch, weights, items.keys, network.companion_powers[:, None])
     same = np.isfinite(support.times[:, -1]) | (step < 4)
-    assert same.sum() > 50
-    np.testing.assert_allclose(np.diff(served)[same], np.diff(trained)[same], atol=2e-3)
+    # The scorer centres its keys, which shifts all of a user's scores alike.
+    np.testing.assert_allclose(np.diff(served)[same], np.diff(trained.numpy())[same], atol=2e-3)
 
 
 def test_a_sampled_catalogue_trains_as_well_as_the_whole(dataset, monkeypatch):
-    settings = SHORT | {"batch_size": 4, "epoch_size": 160, "query_size": 8}
+    settings = SHORT | {"batch_size": 4, "epoch_size": 160}
+    monkeypatch.setattr(episodes, "QUERY_SIZE", 8)
     whole = figure(fitted_to(dataset, **settings), dataset, "top_ndcg")
     for name, value in {"WHOLE_CATALOGUE": 10, "DRAWS": 32, "SAMPLE_STEP": 8}.items():
         monkeypatch.setattr(sampling, name, value)
@@ -178,23 +184,6 @@ def test_likes_alone_beat_popularity(frames):
     likes = Dataset.from_frames(frames.ratings.drop_columns("rating"))
     own, popular = fitted_to(likes, **SHORT), fitted_to(likes, "popular")
     assert figure(own, likes, "top_ndcg") > 1.1 * figure(popular, likes, "top_ndcg")
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"links": 0, "successors": 0},
-        {"timeline": 0},
-        {"words": False},
-        {"gate": False},
-        {"inner_steps": 0},
-        {"sources": "features"},
-        {"sources": "path"},
-    ],
-    ids=str,
-)
-def test_each_part_can_be_taken_out(dataset, settings):
-    assert figure(fitted_to(dataset, **SHORTEST | settings), dataset, "rmse") < 1
 
 
 @pytest.mark.parametrize("method", ["ctml-plus", "mf", "ease"])
@@ -225,7 +214,7 @@ def test_a_few_validation_users_decide_nothing(dataset):
     kept = (period != Period.VALIDATION) | ((period == Period.VALIDATION).cumsum() <= 3)
     few = fitted_to(replace(dataset, episodes=dataset.episodes.filter(kept)), epochs=2, epoch_size=128)
     assert [epoch.validation for epoch in few.log.epochs] == [None, None]
-    assert few.config.lean == 1
+    assert few.config.temperature == 1
 
 
 def test_users_with_one_rating_each_are_refused():

@@ -42,7 +42,7 @@ def changed(data, tables, own):
     data = replace(data, log=data.log._replace(items=items, ratings=ratings, liked=ratings >= 4))
     after = cross_fit(data, Interactions.of(data), CONFIG)
     for old, new in zip(
-        *([each.whole, *each.of_users, *(cut[0] for cut in each.of_time)] for each in (tables, after)),
+        *([each.whole, *each.by_users, *(cut[0] for cut in each.by_time)] for each in (tables, after)),
         strict=True,
     ):
         same = {
@@ -53,19 +53,19 @@ def changed(data, tables, own):
                 for a, b in zip(old.statistics[2:], new.statistics[2:], strict=True)
             ),
             np.array_equal(old.links.targets, new.links.targets),
-            np.array_equal(old.links.measures, new.links.measures),
+            np.array_equal(old.links.log_measures, new.links.log_measures),
             np.array_equal(old.trends.settled[:, 0], new.trends.settled[:, 0]),
         }
         yield {frozenset([True]): False, frozenset([False]): True}.get(frozenset(same), "in part")
 
 
 def test_no_statistic_carries_the_ratings_of_a_folds_users(data, tables):
-    own = np.isin(data.log.users, tables.of_users[3].left_out.users)
+    own = np.isin(data.log.users, tables.by_users[3].left_out.users)
     assert list(changed(data, tables, own)) == [at != 4 for at in range(9)]
 
 
 def test_no_statistic_carries_an_event_after_a_folds_cut(data, tables):
-    own = data.log.times > tables.of_time[1][0].left_out.after
+    own = data.log.times > tables.by_time[1][0].left_out.after
     assert list(changed(data, tables, own)) == [True] * 7 + [False] * 2
 
 
@@ -75,7 +75,7 @@ def test_a_batch_reads_the_tables_of_its_fold_and_asks_only_what_that_left_out(d
     monkeypatch.setattr(batches, "_batch", lambda *given: drawn.append(given[:2]) or build(*given))
     for batch in batches.epoch(0):
         fold, episodes = drawn[-1]
-        asked = np.c_[episodes.query, episodes.new]
+        asked = np.c_[episodes.query, episodes.new_item_query]
         left_out = np.isin(data.log.users[asked], fold.left_out.users) | (
             data.log.times[asked] > fold.left_out.after
         )
@@ -93,7 +93,7 @@ def test_the_folds_factors_line_up_with_those_served(tables):
         assert np.corrcoef(fold.statistics.audience.ravel(), whole.statistics.audience.ravel())[0, 1] > 0.8
 
 
-def test_plenty_of_users_need_fewer_folds(data, monkeypatch):
+def test_plenty_by_users_need_fewer_folds(data, monkeypatch):
     monkeypatch.setattr(folds, "ENOUGH_USERS", 10)
     assert len(cross_fit(data, Interactions.of(data), CONFIG)[1]) == 1
 
@@ -105,21 +105,21 @@ def test_links_reach_two_steps_and_never_the_item_itself(data):
     events = replace(
         Interactions.of(data), users=users, items=items, scores=np.ones(5), times=np.arange(5.0), **flags
     )
-    links = find_links(events, CtmlPlusConfig(links=3, successors=1), in_order=True)
+    links = find_links(events, CtmlPlusConfig(links=3, successors=1), with_successors=True)
     lists = links.targets[links.rows[[0, 2, 3, 4, BLANK]]].tolist()
     assert lists == [[1, 2, BLANK, 1], [1, 0, BLANK, 1], *[[BLANK] * 4] * 3]
 
 
 @given(
     lengths=st.lists(st.integers(2, 3_000), min_size=1, max_size=20),
-    kind=st.sampled_from([sampling.FIRST, sampling.RUN, sampling.SPREAD]),
-    width=st.sampled_from([sampling.SHORT, sampling.LONG]),
+    style=st.sampled_from([sampling.FIRST_EVENTS, sampling.LATER_RUN, sampling.SPREAD_OUT]),
+    width=st.sampled_from([sampling.SHORT_SUPPORT, sampling.LONG_SUPPORT]),
     seed=st.integers(0, 1_000),
 )
-def test_support_and_query_share_no_rating(lengths, kind, width, seed):
+def test_support_and_query_share_no_rating(lengths, style, width, seed):
     column = np.array(lengths)[:, None]
     support, query = sampling.split_histories(
-        column, 0 * column + kind, width, 16, np.random.default_rng(seed)
+        column, 0 * column + style, width, 16, np.random.default_rng(seed)
     )
     for user, length in enumerate(lengths):
         used = [*support.places[user, support.mask[user]], *query.places[user, query.mask[user]]]

@@ -1,1 +1,31 @@
-"""The default model: CTML's meta-learning on cross-fitted item statistics. See docs/ctml-plus.md."""
+"""The default model: CTML's meta-learning on cross-fitted item statistics. See docs/ctml-plus.md.
+
+The network has no item ids. It reads tables that are counted from the events, and it learns two things: a
+user's *lasting taste*, from their events without times, and what they take *next*, from the times too.
+A user's *support* is the events that the network is shown, and their *query* those that it must predict.
+
+Counted before training, in NumPy:
+
+    interactions    the events, with ratings on a standard scale
+    statistics      each item's counts, means and factors
+    guesses         a regression from an item's words to its statistics, for items with few events
+    links           each item's neighbours
+    folds           all those tables again, without the events that training will ask about
+
+Drawn for each training step, in NumPy:
+
+    episodes        a support and a query of lasting taste, for each of some users
+    next_episodes   the same for what users did next, with the trends of `running_counts`
+    sampling        which events are shown and asked, and which items compete
+    batches         episodes and their fold's tables, as one batch
+
+The network, in PyTorch. Start at `model`, which joins these and gives the three steps of a method:
+
+    items           statistics and fields -> an item's vector and key
+    users           a support -> the user's features
+    inner_learner   those -> the user's own weights, by a few gradient steps
+    rating          the user's weights and an item's vector -> the chance of each rating
+    ranking         the user -> weights for the items' keys and links, by lasting taste
+    timeline        corrects those for what comes next, with the events weighed by `attention`
+    columns         names for the parts of a vector
+"""

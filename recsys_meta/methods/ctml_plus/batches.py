@@ -1,4 +1,7 @@
-"""Training batches. A batch's episodes come from one fold, and it holds that fold's tables."""
+"""Training batches. A batch's episodes come from one fold, and it holds what that fold knows of its items.
+
+Those items are the batch's *candidates*: the whole catalogue, or a sample of a large one.
+"""
 
 import math
 from collections.abc import Iterator
@@ -15,184 +18,250 @@ from recsys_meta.data.history import History
 from recsys_meta.devices import own_share, process_count
 from recsys_meta.inference.signals.links import Links, by_channel
 from recsys_meta.inference.signals.trends import FEATURES, trend_features
-from recsys_meta.methods.ctml_plus.episodes import NONE, Episodes, LastingEpisodes, NextEpisodes
-from recsys_meta.methods.ctml_plus.folds import Fold, Folds, fullness
+from recsys_meta.methods.ctml_plus.attention import LINKING_EVENTS
+from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
+from recsys_meta.methods.ctml_plus.episodes import NO_EVENT, LastingEpisodes, TrainingEpisodes
+from recsys_meta.methods.ctml_plus.folds import Fold, Folds, episode_worth
 from recsys_meta.methods.ctml_plus.interactions import Interactions, nearest
 from recsys_meta.methods.ctml_plus.links import MeasuredLinks
-from recsys_meta.methods.ctml_plus.memory import LINKING_EVENTS
-from recsys_meta.methods.ctml_plus.sampling import LONG, SAMPLE_STEP, SHORT, CatalogueSampler
+from recsys_meta.methods.ctml_plus.next_episodes import NextEpisodes
+from recsys_meta.methods.ctml_plus.running_counts import RunningCounts
+from recsys_meta.methods.ctml_plus.sampling import LONG_SUPPORT, SHORT_SUPPORT, CatalogueSampler, up_to_step
 
-RECENT = 128  # the wider of the two supports of what users did next
-LONG_EVERY = 7  # batches of lasting taste; such a batch has half the users
+LONG_NEXT_SUPPORT = 128
+LONG_EVERY = 7  # one in so many batches of lasting taste has long supports, and half the users to save time
+# An epoch's episodes of lasting taste: this many times the root of the number of users, within these limits.
 EPISODES_PER_ROOT = 200
-EPOCH_SIZES = 2_048, 40_000
-EVENTS_PER_EPISODE, NEXT_EPISODES = 6, 6_000  # few users with many events still give the timeline this many
-HIDDEN_ITEMS, HIDDEN_FIELDS, HIDDEN_PROFILES = 0.02, 0.1, 0.2  # so that the model can do without each
+EPOCH_LIMITS = 2_048, 40_000
+# Even with few users, the timeline gets an episode for every so many events, until it has enough.
+EVENTS_PER_NEXT_EPISODE = 6
+ENOUGH_NEXT_EPISODES = 6_000
+# These shares are blanked out at random, so that the model learns to do without each.
+BLANK_STATISTICS = 0.02  # of the candidates, in lasting taste; a fold by time hides items of its own
+BLANK_FIELDS = 0.1  # of the candidates
+BLANK_PROFILES = 0.2  # of the users
 
 
 class Candidates(NamedTuple):
-    """The items that a batch knows. Each is [candidates, ...], except the last."""
+    """Each is [candidates, ...], except the last."""
 
-    known: Any  # its statistics, and the guesses at them
+    known: Any  # in `ItemEncoder.known_columns`: its statistics, and the guesses at them
     fields: Any
     log_chances: Any  # of being a candidate
     is_new: Any  # it has no event in the fold
-    is_hidden: Any  # only because the fold left its events out
-    trends: Any  # [moments, features, candidates]; there are no moments of lasting taste
+    is_hidden: Any  # it is new only because the fold hides it
+    trends: Any  # [snapshots, features, candidates]; a batch of lasting taste has no snapshots
 
 
-class Followed(NamedTuple):
-    """One table's links from a batch's events. They are held once for each source, an item among those."""
+class BatchLinks(NamedTuple):
+    """One table's links from the supports' items. They are held once for each distinct item, or *source*."""
 
-    sources: Any  # [users, latest events]
-    targets: Any  # [sources, links]; one past the last candidate stands for an item that is none
+    sources: Any  # [users, latest events]: each event's row in the next two
+    targets: Any  # [sources, links]: candidates, or one past the last for any other item
     values: Any  # [sources, links] of strengths, or [sources, measures, links] from which those are learned
-    channels: Any  # [link channels, links]: which channel each link is in
+    channels: Any  # [link channels, links], one-hot
 
 
 class FoldBatch(NamedTuple):
-    """Arrays when drawn, then tensors. Items are named by their place among the candidates."""
+    """Arrays when drawn, then tensors. An item is given by its place among the candidates; padding by 0."""
 
     candidates: Candidates
-    links: list[Followed]  # by co-occurrence, and then any by words
+    links: list[BatchLinks]  # by co-occurrence, and then any by words
     support: History[Any]
-    kind: Any  # [users]
-    moment: Any  # [users]
-    may_list: Any  # [users, candidates]
+    style: Any  # [users]: how the support was picked
+    snapshot: Any  # [users]: which of the candidates' trends the user reads
+    may_list: Any  # bool [users, candidates]
     query_items: Any  # [users, query], as are the next three
-    query_levels: Any
-    query_mask: Any
-    query_weights: Any
-    new_items: Any  # [users, any number], as is the last
+    query_levels: Any  # the places of their ratings on the scale
+    query_mask: Any  # 1 where the rating loss counts
+    query_weights: Any  # in the ranking loss
+    new_items: Any  # [users, any number]: new items that the user took later
     new_weights: Any
 
     @property
-    def follows_cut(self) -> bool:
-        """Whether it is of what users did next."""
+    def is_next(self) -> bool:
+        """Whether it is of what users did next, and not of their lasting taste."""
         return self.new_items.shape[1] > 0
 
 
 class CrossFittedBatches:
     def __init__(
-        self, data: TrainingData, events: Interactions, folds: Folds, config: Any, device: torch.device
+        self,
+        data: TrainingData,
+        events: Interactions,
+        folds: Folds,
+        config: CtmlPlusConfig,
+        device: torch.device,
     ) -> None:
-        self.data, self.events, self.folds = data, events, folds
-        self.config, self.device = config, device
-        self.lasting = LastingEpisodes(data.log, events, config.query_size)
-        repeats = config.repeats and events.repeat_often
-        self.next = [NextEpisodes(data.log, events, fold, repeats) for fold in folds.of_time]
+        self.data = data
+        self.events = events
+        self.folds = folds
+        self.config = config
+        self.device = device
+        self.lasting = LastingEpisodes(data.log, events)
+        learns_repeats = config.repeats and events.has_repeats
+        self.next_by_cut = [NextEpisodes(data.log, events, cut, learns_repeats) for cut in folds.by_time]
         self.catalogue = CatalogueSampler(events.pairs.item_counts[:BLANK])
-        self.share = config.timeline * bool(self.next)  # of the steps, that are of what users did next
-        size = config.epoch_size
-        if size is None:
-            lasting = np.clip(EPISODES_PER_ROOT * fullness(events).sum() ** 0.5, *EPOCH_SIZES)
-            least = min(len(events.users) // EVENTS_PER_EPISODE, NEXT_EPISODES) * bool(self.next)
-            size = max(lasting / (1 - self.share), lasting + least)
-            self.share = 1 - lasting / size
-        self.steps = max(1, int(size) // config.batch_size)
-        self._places = np.full(data.item_count + 1, BLANK)
-        self._whole: dict[int, np.ndarray] = {}  # by fold: what it knows of a catalogue that is not sampled
+        episodes, self.next_share = self._plan_epoch()
+        self.steps = max(1, int(episodes) // config.batch_size)
+        self._places = np.full(data.item_count + 1, BLANK)  # scratch space for `_places_among`
+        self._known_by_fold: dict[int, np.ndarray] = {}  # kept where the candidates are always the same
+
+    def _plan_epoch(self) -> tuple[float, float]:
+        """Its number of episodes, and the share of them that are of what users did next."""
+        share = self.config.timeline if self.next_by_cut else 0
+        if self.config.epoch_size:
+            return self.config.epoch_size, share
+        lasting = np.clip(EPISODES_PER_ROOT * episode_worth(self.events).sum() ** 0.5, *EPOCH_LIMITS)
+        if not self.next_by_cut:
+            return lasting, 0
+        fewest_next = min(len(self.events.users) // EVENTS_PER_NEXT_EPISODE, ENOUGH_NEXT_EPISODES)
+        episodes = max(lasting / (1 - share), lasting + fewest_next)
+        return episodes, 1 - lasting / episodes
 
     def epoch(self, number: int) -> Iterator[FoldBatch]:
         random = np.random.default_rng([self.config.seed, number])
         for step in range(number * self.steps, (number + 1) * self.steps):
-            drawn = self.draw(step, random)
-            candidates, links, *rest = tree_map(lambda array: torch.from_numpy(array).to(self.device), drawn)
-            links = [each._replace(sources=own_share(each.sources)) for each in links]
-            yield FoldBatch(candidates, links, *tree_map(own_share, rest))
+            batch = tree_map(lambda array: torch.from_numpy(array).to(self.device), self.draw(step, random))
+            yield _own_users(batch)
 
     def draw(self, step: int, random: np.random.Generator) -> FoldBatch:
-        """The two kinds of episode take turns, and so do the folds and widths of each."""
-        share, size = self.share, self.config.batch_size
-        if (turn := int(step * share)) < int((step + 1) * share):
-            turn, is_long = divmod(turn, 2)
-            part, number = divmod(turn, len(self.next))
-            source, part = self.next[number], part % len(self.next[number].folds)
-            episodes = source.draw(part, size, RECENT if is_long else SHORT, random)
-            return self._batch(source.folds[part], episodes, source, random)
-        turn = step - turn
-        fold = self.folds.of_users[turn % len(self.folds.of_users)]
-        half = process_count() * math.ceil(size / 2 / process_count())
-        size, width = (size, SHORT) if (turn + 1) % LONG_EVERY else (half, LONG)
-        episodes = self.lasting.draw(fold, size, width, random)
+        """The two kinds of batch are interleaved evenly, in the ratio of `next_share`."""
+        next_so_far = int(step * self.next_share)
+        if int((step + 1) * self.next_share) > next_so_far:
+            return self._draw_next(next_so_far, random)
+        return self._draw_lasting(step - next_so_far, random)
+
+    def _draw_lasting(self, turn: int, random: np.random.Generator) -> FoldBatch:
+        fold = self.folds.by_users[turn % len(self.folds.by_users)]
+        if (turn + 1) % LONG_EVERY:
+            episodes = self.lasting.draw(fold, self.config.batch_size, SHORT_SUPPORT, random)
+        else:
+            half = process_count() * math.ceil(self.config.batch_size / 2 / process_count())
+            episodes = self.lasting.draw(fold, half, LONG_SUPPORT, random)
         return self._batch(fold, episodes, None, random)
 
-    def _batch(
-        self, fold: Fold, episodes: Episodes, source: NextEpisodes | None, random: np.random.Generator
-    ) -> FoldBatch:
-        data, log, shown = self.data, self.data.log, episodes.support
-        own, queried, new, seen = (
-            np.where(events == NONE, BLANK, log.items[events])
-            for events in (shown, episodes.query, episodes.new, episodes.seen)
-        )
-        rows, log_chances = self.catalogue.sample(np.c_[own, queried, new], random)
-        is_hidden = np.isin(rows, fold.left_out.items)
-        unknown = is_hidden | (random.random(len(rows)) < HIDDEN_ITEMS * (not source))
-        counted = np.where(fold.counts[own] > 0, own, BLANK)[:, -LINKING_EVENTS if source else 0 :]
-        links = [self._followed(fold.links, counted, np.where(is_hidden, BLANK, rows))]
-        if fold.content:
-            links.append(self._followed(fold.content.links, own, rows))
-        own, queried, new, seen = self._places_among(rows, own, queried, new, seen)
-        may_list = np.ones((len(shown), len(rows) + 1), bool)
-        may_list[np.arange(len(shown))[:, None], seen] = may_list[:, BLANK] = False
-        weights = episodes.weights * np.take_along_axis(may_list, queried, 1) * ~is_hidden[queried]
+    def _draw_next(self, turn: int, random: np.random.Generator) -> FoldBatch:
+        """The two widths take turns, then the cuts, and then the folds of each cut."""
+        turn, is_long = divmod(turn, 2)
+        turn, cut_number = divmod(turn, len(self.next_by_cut))
+        cut = self.next_by_cut[cut_number]
+        fold_number = turn % len(cut.folds)
+        width = LONG_NEXT_SUPPORT if is_long else SHORT_SUPPORT
+        episodes = cut.draw(fold_number, self.config.batch_size, width, random)
+        return self._batch(cut.folds[fold_number], episodes, cut.counts, random)
 
+    def _batch(
+        self,
+        fold: Fold,
+        episodes: TrainingEpisodes,
+        counts: RunningCounts | None,
+        random: np.random.Generator,
+    ) -> FoldBatch:
+        """`counts` are given for episodes of what users did next."""
+        events = episodes.support, episodes.query, episodes.new_item_query, episodes.excluded
+        shown, asked, new, excluded = (self._items_of(each) for each in events)
+        rows, log_chances = self.catalogue.sample(np.c_[shown, asked, new], random)
+        candidates = self._candidates(fold, rows, log_chances, episodes, counts, random)
+
+        # A hidden item stands for a new one, so it has no links by co-occurrence, nor do any lead to it.
+        sources = np.where(fold.counts[shown] > 0, shown, BLANK)[:, -LINKING_EVENTS if counts else 0 :]
+        links = [self._links(fold.links, sources, np.where(candidates.is_hidden, BLANK, rows))]
+        if fold.content:
+            links.append(self._links(fold.content.links, shown, rows))
+
+        # From here on, an item is its place among the candidates. BLANK stays, and indexes an extra column.
+        shown, asked, new, excluded = self._places_among(rows, shown, asked, new, excluded)
+        may_list = np.ones((len(shown), len(rows) + 1), bool)
+        may_list[:, BLANK] = False
+        np.put_along_axis(may_list, excluded, False, 1)
+        query_mask = np.take_along_axis(may_list, asked, 1)
+        query_weights = episodes.query_weights * query_mask * ~candidates.is_hidden[asked]
+        return FoldBatch(
+            candidates=candidates,
+            links=links,
+            support=self._support(episodes, shown, random),
+            style=episodes.style,
+            snapshot=episodes.snapshot,
+            may_list=may_list[:, :BLANK],
+            query_items=asked.clip(min=0),
+            query_levels=nearest(self.events.levels, self.events.scores[episodes.query]),
+            query_mask=query_mask.astype(np.float32),
+            query_weights=query_weights.astype(np.float32),
+            new_items=new.clip(min=0),
+            new_weights=np.take_along_axis(may_list, new, 1).astype(np.float32),
+        )
+
+    def _items_of(self, events: np.ndarray) -> np.ndarray:
+        return np.where(events == NO_EVENT, BLANK, self.data.log.items[events])
+
+    def _support(
+        self, episodes: TrainingEpisodes, places: np.ndarray, random: np.random.Generator
+    ) -> History:
+        """`places` are those of the support's items among the candidates."""
+        log, events = self.data.log, episodes.support
+        has_no_profile = random.random((len(events), 1)) < BLANK_PROFILES
+        support = History.of(
+            items=places,
+            ratings=log.ratings[events],
+            profile=np.where(has_no_profile, MISSING, self.data.profiles[episodes.users]),
+            user=episodes.users.astype(int),
+            # As in serving, times count from the trends' newest event.
+            times=np.where(events == NO_EVENT, np.nan, log.times[events] - episodes.trend_time[:, None]),
+            kinds=log.kinds[events],
+            amounts=log.amounts[events],
+            now=episodes.trend_age,
+            repeats=episodes.repeats.astype(np.float32),
+        )
+        return support._replace(items=places.clip(min=0))
+
+    def _candidates(
+        self,
+        fold: Fold,
+        rows: np.ndarray,
+        log_chances: np.ndarray,
+        episodes: TrainingEpisodes,
+        counts: RunningCounts | None,
+        random: np.random.Generator,
+    ) -> Candidates:
+        is_hidden = np.isin(rows, fold.left_out.items)
+        has_no_statistics = is_hidden | (random.random(len(rows)) < (0 if counts else BLANK_STATISTICS))
+        has_no_fields = random.random(len(rows)) < BLANK_FIELDS
         trends = np.empty((0, FEATURES, len(rows)), np.float32)
-        if source:
-            counts = source.counts.at(episodes.clocks, np.where(unknown, BLANK, rows))
-            trends = np.ascontiguousarray(trend_features(counts, fold.trends.spans).mT)
-        candidates = Candidates(
-            known=self._known(fold, rows, unknown),
-            fields=data.item_fields[np.where(random.random(len(rows)) < HIDDEN_FIELDS, BLANK, rows)],
+        if counts:
+            snapshots = counts.at(episodes.snapshot_sizes, np.where(is_hidden, BLANK, rows))
+            trends = np.ascontiguousarray(trend_features(snapshots, fold.trends.spans).mT)
+        return Candidates(
+            known=self._known(fold, rows, has_no_statistics),
+            fields=self.data.item_fields[np.where(has_no_fields, BLANK, rows)],
             log_chances=log_chances,
             is_new=fold.counts[rows] == 0,
             is_hidden=is_hidden,
             trends=trends,
         )
-        hidden = random.random((len(shown), 1)) < HIDDEN_PROFILES
-        support = History.of(
-            own,
-            log.ratings[shown],
-            np.where(hidden, MISSING, data.profiles[episodes.users]),
-            episodes.users.astype(int),
-            times=np.where(shown == NONE, np.nan, log.times[shown] - episodes.origin[:, None]),
-            kinds=log.kinds[shown],
-            amounts=log.amounts[shown],
-            now=episodes.now,
-            repeats=episodes.repeats.astype(np.float32),
-        )
-        return FoldBatch(
-            candidates=candidates,
-            links=links,
-            support=support._replace(items=own.clip(min=0)),
-            kind=episodes.kind,
-            moment=episodes.moment,
-            may_list=may_list[:, :BLANK],
-            query_items=queried.clip(min=0),
-            query_levels=nearest(self.events.levels, self.events.scores[episodes.query]),
-            query_mask=np.take_along_axis(may_list, queried, 1).astype(np.float32),
-            query_weights=weights.astype(np.float32),
-            new_items=new.clip(min=0),
-            new_weights=np.take_along_axis(may_list, new, 1).astype(np.float32),
-        )
 
-    def _known(self, fold: Fold, rows: np.ndarray, unknown: np.ndarray) -> np.ndarray:
-        if (known := self._whole.get(id(fold))) is None:
+    def _known(self, fold: Fold, rows: np.ndarray, has_no_statistics: np.ndarray) -> np.ndarray:
+        """[rows, columns]: the statistics, or those of an item without events, and then the guesses."""
+        known = self._known_by_fold.get(id(fold))
+        if known is None:
             guesses = [fold.content.guess(rows)] if fold.content else []
             known = np.hstack([*(table[rows] for table in fold.statistics), *guesses], dtype=np.float32)
             if self.catalogue.is_whole:
-                self._whole[id(fold)] = known
-        known, blank = known.copy(), np.hstack([table[BLANK] for table in fold.statistics])
-        known[unknown, : len(blank)] = blank
+                self._known_by_fold[id(fold)] = known
+        known = known.copy()
+        blank_statistics = np.hstack([table[BLANK] for table in fold.statistics])
+        known[has_no_statistics, : len(blank_statistics)] = blank_statistics
         return known
 
-    def _followed(self, links: MeasuredLinks | Links, items: np.ndarray, rows: np.ndarray) -> Followed:
-        distinct, sources = np.unique(links.rows[items], return_inverse=True)
-        distinct = np.pad(distinct, (0, -len(distinct) % SAMPLE_STEP), constant_values=BLANK)
-        [targets] = self._places_among(rows, links.targets[distinct])
+    def _links(self, table: MeasuredLinks | Links, items: np.ndarray, rows: np.ndarray) -> BatchLinks:
+        """The links from these items [users, events] to these catalogue rows [candidates]."""
+        distinct, sources = np.unique(table.rows[items], return_inverse=True)
+        distinct = np.pad(distinct, (0, up_to_step(len(distinct))), constant_values=BLANK)
+        [targets] = self._places_among(rows, table.targets[distinct])
         targets[targets == BLANK] = len(rows)
-        values = links.strengths if isinstance(links, Links) else links.measures
-        return Followed(sources, targets, values[distinct], by_channel(links.channels)[0])
+        values = table.strengths if isinstance(table, Links) else table.log_measures
+        channels, _ = by_channel(table.channels)
+        return BatchLinks(sources, targets, values[distinct], channels)
 
     def _places_among(self, rows: np.ndarray, *items: np.ndarray) -> list[np.ndarray]:
         """Where each item stands in `rows`, or BLANK. Reusing one table keeps this cheap."""
@@ -200,3 +269,11 @@ class CrossFittedBatches:
         places = [self._places.take(some) for some in items]
         self._places[rows] = BLANK
         return places
+
+
+def _own_users(batch: FoldBatch) -> FoldBatch:
+    """Several processes all draw the same batch. Each keeps all its candidates, and a share of its users."""
+    by_user = batch._asdict()
+    candidates = by_user.pop("candidates")
+    links = [table._replace(sources=own_share(table.sources)) for table in by_user.pop("links")]
+    return FoldBatch(candidates, links, **tree_map(own_share, by_user))

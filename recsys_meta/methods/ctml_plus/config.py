@@ -1,17 +1,19 @@
 """The settings of `ctml-plus`."""
 
+from typing import ClassVar
+
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from recsys_meta.meta.modulation import ModulationConfig
-from recsys_meta.meta.path_learners import PathLearnerName
 from recsys_meta.methods.config import LoopConfig
 
 
-class CtmlPlusConfig(LoopConfig, ModulationConfig):
+class CtmlPlusConfig(LoopConfig):
+    renamed: ClassVar[dict[str, str]] = {"lean": "temperature"}
+
+    # The training loop
     epochs: PositiveInt = 6
-    epoch_size: PositiveInt | None = None  # episodes an epoch; by default more with more users
+    epoch_size: PositiveInt | None = None  # episodes in an epoch; by default more with more users
     batch_size: PositiveInt = 128
-    query_size: PositiveInt = 96  # query ratings sampled per episode
     learning_rate: PositiveFloat = 5e-3
     weight_decay: NonNegativeFloat = 0.5
     field_decay: NonNegativeFloat = 3.0  # the weight decay of field and profile embeddings
@@ -19,28 +21,29 @@ class CtmlPlusConfig(LoopConfig, ModulationConfig):
     dropout: float = Field(0.2, ge=0, lt=1)
     patience: PositiveInt | None = None
 
-    taste_rank: PositiveInt = 20  # factors of how items are rated
-    audience_rank: PositiveInt = 48  # factors of who rates them
-    context_rank: PositiveInt = 15  # factors of what is taken just before and after them
-    successors: NonNegativeInt = 48  # items that often follow, which each event boosts
-    # The share of batches that learn what users did next. At 0, times, trends and repeats go unread.
-    timeline: float = Field(0.4, ge=0, lt=1)
-    repeats: bool = True  # learn how likely users are to take an item again
-    words: bool = True  # place items by their titles, texts and vectors
-    links: NonNegativeInt = 64  # neighbours that each rated item boosts
-    # Above 1, lists follow links more and embeddings less than in training. Validation users choose it.
-    lean: PositiveFloat | None = None
+    # What is counted of each item
+    taste_rank: PositiveInt = 20  # factors of how it is rated
+    audience_rank: PositiveInt = 48  # factors of who takes it
+    context_rank: PositiveInt = 15  # factors of what is taken just before and after it
+    links: NonNegativeInt = 64  # companions: items that the same users take
+    successors: NonNegativeInt = 48  # items that often follow it
+    words: bool = True  # also place items by their titles, texts and vectors
 
+    # The network
     key_width: int = Field(64, ge=2)
     user_width: PositiveInt = 64
     inner_steps: NonNegativeInt = 3
     gate: bool = True  # false switches CTML's gate off, so that its clusters change nothing
-    task_width: PositiveInt = 32
-    path_clusters: NonNegativeInt = 8
-    path_learner: PathLearnerName = "linear"
+    # The least share of batches that learn what users did next. At 0, the model reads no times.
+    timeline: float = Field(0.4, ge=0, lt=1)
+    repeats: bool = True  # learn how likely users are to take an item again
+    # Divides the query vector of lasting taste after training, so above 1 a list follows links more and
+    # embeddings less. By default validation users choose it.
+    temperature: PositiveFloat | None = None
 
+    # The weights of the losses, beside that of the ratings
     ranking_weight: NonNegativeFloat = 1.0
-    # Of the loss that keeps assignments sharp and clusters even. Below a quarter of `shortcut_weight`, paths
-    # fall into one cluster; far above, into clusters that no shortcut can predict.
+    # Keeps each user in one cluster and all clusters in use. Below a quarter of `shortcut_weight`, all
+    # learning paths fall into one cluster; far above, into clusters that the shortcut cannot predict.
     cluster_weight: NonNegativeFloat = 0.026
     shortcut_weight: NonNegativeFloat = 0.1

@@ -1,7 +1,8 @@
 """Cross-fitting: an episode trains the network on tables that were counted without its query.
 
-Otherwise the tables carry the very events to be predicted, and the network learns to overtrust them. A fold
-leaves out some users, whose lasting taste is then learned, or all that follows a cut in time, as in service.
+Otherwise the tables carry the very events to be predicted, and the network learns to trust them too much.
+A fold *by users* leaves out some users, whose lasting taste is then learned. A fold *by time* leaves out all
+that follows a cut, as tables in service do, and hides some items, which then stand for new ones.
 """
 
 import math
@@ -20,28 +21,28 @@ from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
 from recsys_meta.methods.ctml_plus.guesses import fit_ridge
 from recsys_meta.methods.ctml_plus.interactions import Interactions
 from recsys_meta.methods.ctml_plus.links import MeasuredLinks, find_links
-from recsys_meta.methods.ctml_plus.statistics import Statistics, count_statistics, lined_up
+from recsys_meta.methods.ctml_plus.statistics import Statistics, aligned, count_statistics
 
-FOLDS = 5
-FULL_HISTORY = 30  # ratings
-ENOUGH_USERS = 20_000  # with full histories. Where there are more, only some of the folds are used.
+USER_FOLDS = 5
+FULL_HISTORY = 30  # items: a user with this many makes as good an episode as any
+ENOUGH_USERS = 20_000  # with full histories. Where there are more, only some of the folds are counted.
 CUTS = 0.85, 0.7, 0.55  # the shares of all events that come before the cuts in time
-CUTS_AGAIN = 2  # of those, the latest are made when training goes on with more data
-FEWEST_LATER = 20  # events after a cut that have an earlier one of the same user
-PARTS = 12  # of the catalogue. Each in turn is hidden from a cut, and so stands for new items
-ENOUGH_HIDDEN = 6_000  # items, past which a cut hides no further part
+REFIT_CUTS = 2  # a refit makes only this many of them, the latest
+FEWEST_FOLLOWERS = 20  # a cut needs this many later likes that are not their user's first event
+CATALOGUE_PARTS = 12  # a fold by time hides one of them
+ENOUGH_HIDDEN = 6_000  # items: in a large catalogue, no more parts are hidden than add up to this
 EVENTS_AT_ONCE = 20_000_000  # being counted by all threads together, which bounds their memory
 
 
 class LeftOut(NamedTuple):
     users: np.ndarray = np.empty(0, int)
-    after: float = np.inf  # a time
-    items: np.ndarray = np.empty(0, int)
+    after: float = np.inf  # the time of a cut
+    items: np.ndarray = np.empty(0, int)  # they stay in the tables, and a batch blanks them out
 
 
 class Fold(NamedTuple):
     left_out: LeftOut
-    counts: np.ndarray  # [items + 1] of users
+    counts: np.ndarray  # [items + 1]: each item's number of users, or 0 if it is hidden
     statistics: Statistics
     links: MeasuredLinks
     trends: Trends
@@ -50,12 +51,12 @@ class Fold(NamedTuple):
 
 class Folds(NamedTuple):
     whole: Fold  # the tables to serve, which leave nothing out
-    of_users: list[Fold]
-    of_time: list[list[Fold]]  # by cut, and then by the part that is hidden
+    by_users: list[Fold]
+    by_time: list[list[Fold]]  # for each cut, one fold for each part of the catalogue that it hides
 
 
-def fullness(events: Interactions) -> np.ndarray:
-    """[users]: how much each is worth as an episode, from 0 to 1."""
+def episode_worth(events: Interactions) -> np.ndarray:
+    """[users]: from 0, for too few items to make a support and a query, to 1 for a full history."""
     lengths = events.pairs.user_counts
     return (lengths > 1) * lengths.clip(max=FULL_HISTORY) / FULL_HISTORY
 
@@ -63,68 +64,92 @@ def fullness(events: Interactions) -> np.ndarray:
 def cross_fit(
     data: TrainingData, events: Interactions, config: CtmlPlusConfig, earlier: Folds | None = None
 ) -> Folds:
-    """The tables are such that a network which was trained on the `earlier` folds can read them.
+    """For a refit, `earlier` are the folds that the network was trained on, so that it can read the new ones.
 
-    Where there are new cuts in time, the earlier folds of users still serve.
+    If those have cuts in time, their folds by users are used again and not counted anew.
     """
-    worth = fullness(events)
-    users = np.flatnonzero(worth)
-    if not len(users):
-        raise UserError("no user has two training ratings, so there is no taste to learn: add more ratings")
-    used = min(FOLDS, len(users), math.ceil(FOLDS * ENOUGH_USERS / worth.sum()))
-    groups = [] if earlier and earlier.of_time else [LeftOut(users[fold::FOLDS]) for fold in range(used)]
-    most_cuts = min(len(earlier.of_time), CUTS_AGAIN) if earlier else max(1, used - 2)
+    user_groups = _user_groups(events)
+    # Data that needs fewer folds by users is so large that it needs fewer cuts too.
+    most_cuts = max(1, len(CUTS) - (USER_FOLDS - len(user_groups)))
+    if earlier:
+        most_cuts = min(len(earlier.by_time), REFIT_CUTS)
     cuts = _cuts(events)[:most_cuts] if config.timeline else []
-    whole = count_tables(data, events, config, bool(cuts), earlier and earlier.whole)
-    parts = np.array_split(np.random.default_rng(config.seed).permutation(data.item_count), PARTS)
+    whole = count_tables(data, events, config, bool(cuts), reference=earlier.whole if earlier else None)
+
+    shuffled_items = np.random.default_rng(config.seed).permutation(data.item_count)
+    parts = np.array_split(shuffled_items, CATALOGUE_PARTS)
     parts = parts[: max(len(cuts), ENOUGH_HIDDEN // len(parts[0]))]
 
-    def count(left_out: LeftOut) -> Fold:
-        kept = ~np.isin(events.users, left_out.users) & (events.times <= left_out.after)
-        fold = count_tables(data, events.where(kept), config, left_out.after < np.inf, whole)
-        return fold._replace(left_out=left_out)
+    def without_users(users: np.ndarray) -> Fold:
+        kept = events.where(~np.isin(events.users, users))
+        fold = count_tables(data, kept, config, with_successors=False, reference=whole)
+        return fold._replace(left_out=LeftOut(users=users))
 
-    def count_cut(number: int) -> list[Fold]:
-        fold = count(cuts[number])
+    def before_cut(number: int) -> list[Fold]:
+        kept = events.where(events.times <= cuts[number])
+        fold = count_tables(data, kept, config, with_successors=True, reference=whole)
+        fold = fold._replace(left_out=LeftOut(after=cuts[number]))
         return [_hiding(fold, part) for part in parts[number :: len(cuts)]]
 
     workers = np.clip(EVENTS_AT_ONCE // len(events.users), 1, torch.get_num_threads())
     with ThreadPoolExecutor(workers) as threads:
-        of_users, of_time = threads.map(count, groups), threads.map(count_cut, range(len(cuts)))
-        return Folds(whole, list(of_users) or (earlier.of_users if earlier else []), list(of_time))
+        by_users = (
+            earlier.by_users if earlier and earlier.by_time else threads.map(without_users, user_groups)
+        )
+        by_time = threads.map(before_cut, range(len(cuts)))
+        return Folds(whole, list(by_users), list(by_time))
 
 
 def count_tables(
     data: TrainingData,
     events: Interactions,
     config: CtmlPlusConfig,
-    in_order: bool,
-    frame: Fold | None = None,
+    with_successors: bool,
+    reference: Fold | None = None,
 ) -> Fold:
-    """The factors line up with those of `frame`, which also lends its terms if it has any."""
-    counts, statistics = events.pairs.item_counts, count_statistics(events, config)
-    if frame:
-        statistics = lined_up(statistics, frame.statistics)
-    like, content = frame and frame.content, None
-    if like or (config.words and not frame):
-        terms, matrix = (like.terms, like.matrix) if like else Terms.of(data)
+    """One network reads all folds, so each takes the reference's terms, trend spans and factors' rotation."""
+    counts = events.pairs.item_counts
+    statistics = count_statistics(events, config)
+    content = None
+    if reference:
+        statistics = aligned(statistics, reference.statistics)
+        content = _recounted(reference.content, statistics, counts)
+    elif config.words:
+        terms, matrix = Terms.of(data)
         if matrix.nnz:
-            content = Content.build(terms, matrix, fit_ridge(terms, matrix, statistics, counts), counts, like)
-    trends = Trends.count(Stream.of(events), data.item_count, frame and frame.trends.spans)
-    return Fold(LeftOut(), counts, statistics, find_links(events, config, in_order), trends, content)
+            content = Content.build(terms, matrix, fit_ridge(terms, matrix, statistics, counts), counts, None)
+    trends = Trends.count(Stream.of(events), data.item_count, reference.trends.spans if reference else None)
+    return Fold(LeftOut(), counts, statistics, find_links(events, config, with_successors), trends, content)
 
 
-def _cuts(events: Interactions) -> list[LeftOut]:
+def _user_groups(events: Interactions) -> list[np.ndarray]:
+    """The users that each fold by users leaves out."""
+    worth = episode_worth(events)
+    users = np.flatnonzero(worth)
+    if not len(users):
+        raise UserError("no user has two training ratings, so there is no taste to learn: add more ratings")
+    needed = math.ceil(USER_FOLDS * ENOUGH_USERS / worth.sum())
+    return [users[fold::USER_FOLDS] for fold in range(min(USER_FOLDS, len(users), needed))]
+
+
+def _cuts(events: Interactions) -> list[float]:
+    """Their times, the latest first. Data without times has none."""
     followers = events.times[events.liked & (events.places > 0)]
     cuts = np.unique(np.quantile(events.times, CUTS, method="lower"))[::-1]
-    return [LeftOut(after=cut) for cut in cuts if np.count_nonzero(followers > cut) >= FEWEST_LATER]
+    return [cut for cut in cuts if np.count_nonzero(followers > cut) >= FEWEST_FOLLOWERS]
 
 
 def _hiding(fold: Fold, items: np.ndarray) -> Fold:
     """The same tables, with guesses and links by words as if these items had no events."""
-    counts, like = fold.counts.copy(), fold.content
+    counts = fold.counts.copy()
     counts[items] = 0
-    content = like and Content.build(
-        like.terms, like.matrix, fit_ridge(like.terms, like.matrix, fold.statistics, counts), counts, like
-    )
+    content = _recounted(fold.content, fold.statistics, counts)
     return fold._replace(left_out=fold.left_out._replace(items=items), counts=counts, content=content)
+
+
+def _recounted(content: Content | None, statistics: Statistics, counts: np.ndarray) -> Content | None:
+    """The same terms, with the guesses and links that follow from other statistics and counts."""
+    if not content:
+        return None
+    ridge = fit_ridge(content.terms, content.matrix, statistics, counts)
+    return Content.build(content.terms, content.matrix, ridge, counts, content)

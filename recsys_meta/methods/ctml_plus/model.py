@@ -1,9 +1,9 @@
-"""`ctml-plus`: CTML's clusters, gate and shortcut around a linear inner learner, with two heads."""
+"""`ctml-plus`: CTML's clusters, gate and shortcut around a linear inner learner, with its heads."""
 
 import math
 from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -13,33 +13,55 @@ from torch.nn import functional
 from recsys_meta.data.arrays import Items, Taste
 from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.data.history import History
-from recsys_meta.inference.signals.links import CHANNELS, Links
+from recsys_meta.inference.signals.links import CHANNELS, ITSELF, Links
 from recsys_meta.inference.signals.trends import SPANS
 from recsys_meta.meta.clusters import SharpClusters, vagueness
-from recsys_meta.meta.modulation import Modulation, Modulator
+from recsys_meta.meta.modulation import Modulation, ModulationConfig, Modulator
 from recsys_meta.methods.base import Abilities
+from recsys_meta.methods.ctml_plus.attention import FRESHNESS, TrendFreshness
 from recsys_meta.methods.ctml_plus.batches import CrossFittedBatches, FoldBatch
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
 from recsys_meta.methods.ctml_plus.folds import cross_fit
+from recsys_meta.methods.ctml_plus.inner_learner import NEUTRAL_GATE, InnerLearner
 from recsys_meta.methods.ctml_plus.interactions import Interactions
-from recsys_meta.methods.ctml_plus.items import Encoded, ItemEncoder
-from recsys_meta.methods.ctml_plus.links import FIRST_POWERS
-from recsys_meta.methods.ctml_plus.memory import CUE_WIDTH, Freshness
-from recsys_meta.methods.ctml_plus.ranking import RankingHead, Wish, candidate_logits, ranking_loss, strengths
+from recsys_meta.methods.ctml_plus.items import ItemEncoder
+from recsys_meta.methods.ctml_plus.links import START_COMPANION_POWERS, START_SUCCESSOR_POWERS
+from recsys_meta.methods.ctml_plus.ranking import (
+    RankingHead,
+    RankingWeights,
+    candidate_logits,
+    link_strengths,
+    ranking_loss,
+)
 from recsys_meta.methods.ctml_plus.rating import RatingHead
-from recsys_meta.methods.ctml_plus.sampling import FIRST
+from recsys_meta.methods.ctml_plus.sampling import FIRST_EVENTS
 from recsys_meta.methods.ctml_plus.timeline import TimelineHead
-from recsys_meta.methods.ctml_plus.users import InnerLearner, UserEncoder, UserSummary
+from recsys_meta.methods.ctml_plus.users import UserEncoder, UserSummary
 from recsys_meta.methods.network import Network
 from recsys_meta.methods.selection import FEWEST_USERS, ValidatedSetting
 from recsys_meta.methods.torch_steps import TorchSteps
 
-LEAN = ValidatedSetting("lean", (1.0, 0.7, 1.5, 2.2), "top_ndcg")
-FEATURE_SHARPENING = 0.2  # of `cluster_weight`: these clusters are to follow the paths, not set at once
-TIMELINE_EPOCHS = 5  # it needs these, however early the lasting taste of validation users is at its best
-REFIT = 1 / 6  # of the epochs are trained again, on all the data and from the weights so far
-UNTAUGHT_TREND, UNTAUGHT_REPEAT = 0.1, 50.0  # what fresh counts and own items weigh, where no times taught it
-HURRY = 3  # times the learning rate, for vectors and the modulator: they have far to go in a short run
+MODULATION = ModulationConfig(task_width=32, feature_clusters=8, path_clusters=8, path_learner="linear")
+TEMPERATURE = ValidatedSetting("temperature", (1.0, 0.7, 1.5, 2.2), "top_ndcg")
+# Feature clusters get this share of `cluster_weight`, so that they follow the paths and do not set at once.
+FEATURE_CLUSTER_SHARE = 0.2
+# Biases, gains and the modulators have far to go in a short run, so they learn this many times as fast.
+FAST_RATE_FACTOR = 3
+TIMELINE_EPOCHS = 5  # the timeline needs these, however early validation users' lasting taste is at its best
+NDCG_WEIGHT = 0.5  # of `top_ndcg` in the validation figure, beside the error of the ratings
+# A refit goes on from the weights so far, for this share of the epochs and at this share of the rate.
+REFIT_EPOCH_SHARE = 1 / 6
+REFIT_RATE_SHARE = 0.5
+# A model without a timeline cannot learn what trends and repeats are worth, so it has these fixed weights.
+FIXED_TREND_WEIGHT = 0.1
+FIXED_REPEAT_WEIGHT = 50.0
+DISLIKED_BELOW = 0.5  # the `p_like` under which a list takes an item as disliked, unless likes are rarer
+
+
+class AdaptedUsers(NamedTuple):
+    weights: Tensor  # [users, inputs]: the inner learner's, after its steps
+    vector: Tensor  # [users, user width + inputs]: their features and those weights, which the heads read
+    modulation: Modulation  # how the inner learner was gated
 
 
 class CtmlPlus(Network):
@@ -58,139 +80,145 @@ class CtmlPlus(Network):
 
     def __init__(self, config: CtmlPlusConfig, data: TrainingData) -> None:
         super().__init__(config, data)
-        self.events, self.has_ratings = Interactions.of(data), data.scale is not None
+        self.events = Interactions.of(data)
         self.folds = cross_fit(data, self.events, config)
-        whole = self.folds.whole
-        self.doubt_below = min(0.5, float(data.liked.mean())) if data.scale else 0
-        self.items = ItemEncoder(config, whole.statistics, data.item_vocabulary, bool(whole.content))
-        self.known_width = sum(self.items.columns)
-        self.users = UserEncoder(config, self.events, self.items, data)
-        # From the events alone, or clusters form around what training hides and how it draws a support.
-        self.task = nn.Linear(self.users.pooled_width, config.task_width, bias=False)
-        self.modulator = Modulator(config, self.items.inputs, config.inner_steps + 1, SharpClusters)
-        for name, weight in self.modulator.named_parameters():
-            if name.startswith("path") and name.endswith("bias"):
-                nn.init.zeros_(weight)  # or every path starts out pointing the same way, and stays so
-        self.learner = InnerLearner(config, self.items.inputs)
-        width = config.user_width + self.items.inputs
-        self.rating = RatingHead(self.events, self.items, width)
-        grades, repeats = len(self.events.grades), config.repeats and self.events.repeat_often
-        self.ranking = RankingHead(self.items, width, self.users.pooled_width, grades)
-        self.companion_powers, self.successor_powers = (
-            nn.Parameter(torch.tensor(each)) for each in FIRST_POWERS
-        )
-        self.freshness = Freshness(data)
-        self.timeline = (
-            TimelineHead(config, data, self.items, width, grades, repeats) if self.folds.of_time else None
-        )
+        self.disliked_below = min(DISLIKED_BELOW, float(data.liked.mean())) if data.scale else 0
 
-    @property
-    def fewest_epochs(self) -> int:
-        return TIMELINE_EPOCHS if self.timeline else 1
+        served = self.folds.whole
+        self.items = ItemEncoder(config, served.statistics, data.item_vocabulary, bool(served.content))
+        self.known_width = self.items.known_columns.width
+        self.users = UserEncoder(config, self.events, self.items.embedding_width, data)
+
+        # CTML's task embedding reads the pooled events alone. Given the user's features, its clusters form
+        # around which profiles training hides and how it picks a support, which tell nothing in serving.
+        self.task_embedding = nn.Linear(self.users.pooled_columns.width, MODULATION.task_width, bias=False)
+        self.modulator = _modulator(config, self.items.learner_columns.width)
+        self.learner = InnerLearner(config, self.items.learner_columns)
+
+        user_width = config.user_width + self.items.learner_columns.width
+        self.rating = RatingHead(self.events, self.items, user_width)
+        self.ranking = RankingHead(self.items.key_columns, user_width, self.users.pooled_columns)
+        self.companion_powers = nn.Parameter(torch.tensor(START_COMPANION_POWERS))
+        self.successor_powers = nn.Parameter(torch.tensor(START_SUCCESSOR_POWERS))
+        self.freshness = TrendFreshness(data)
+        self.vector_columns = self.items.vector_columns
+        self.timeline: TimelineHead | None = None
+        if self.folds.by_time:
+            grades = len(self.events.grades)
+            learns_repeats = config.repeats and self.events.has_repeats
+            self.timeline = TimelineHead(config, data, self.items, user_width, grades, learns_repeats)
+            self.vector_columns += self.timeline.items.vector_columns
+
+    # The three steps, which are exported.
 
     def encode_items(self, rows: Tensor, fields: Tensor, known: Tensor | None = None) -> Items[Tensor]:
         items = self.items(known, fields)
-        return self._with_timeline(items) if self.timeline else Items(items.vectors, items.keys)
+        if not self.timeline:
+            return Items(items.vectors, items.keys)
+        additions, keys = self.timeline.items(items)
+        return Items(torch.cat([items.vectors, additions], 1), keys)
 
     def adapt(self, support: History[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
-        vectors, added = self._parts(vectors)
-        summary, fresh = self.users(support, vectors, FIRST), self.freshness(support)
-        user, weights, _ = self._learn(summary, rehearsed)
-        trained = self.ranking(summary, user)
-        lasting = trained._replace(query=trained.query / LEAN.of(self.config))
+        items = self.vector_columns.split(vectors)
+        summary = self.users(support, items, FIRST_EVENTS)
+        freshness = self.freshness(support)
+        user = self._adapt_users(summary, rehearsed)
+        lasting = self.ranking(summary, user.vector)
+        tempered = lasting._replace(query=lasting.query / TEMPERATURE.of(self.config))
         if self.timeline:
-            wish = _with_surge(
-                self.timeline(support, summary, user, trained, added, fresh).of(lasting), fresh
-            )
+            timeline = self.timeline(support, items, summary, user.vector, lasting.query, freshness)
+            weights = timeline.blended_with(tempered)
         else:
-            wish = _untaught(lasting, support, summary, fresh)
-        return Taste(self.rating.state(user, weights), wish.query, event_weights=wish.weights)
+            weights = _with_fixed_trends_and_repeats(tempered, support, summary, freshness)
+        query, event_weights = _with_surge(weights, freshness)
+        return Taste(self.rating.state(user.vector, user.weights), query, event_weights=event_weights)
 
     def score(self, state: Tensor, vectors: Tensor) -> Tensor:
-        inputs, offsets, _, of_item, *_ = vectors.split(self._widths, -1)
-        return self.rating(state, inputs, offsets, of_item)[1].softmax(-1)
+        return self.rating(state, self.vector_columns.split(vectors)).logits.softmax(-1)
+
+    def _adapt_users(self, summary: UserSummary, rehearsed: bool) -> AdaptedUsers:
+        """Without a rehearsal, the shortcut predicts the clusters of the learning path."""
+        task = self.task_embedding(summary.pooled)
+        modulation = self.modulator(task, self.learner.path(summary) if rehearsed else None)
+        gate = modulation.gate if self.config.gate else torch.full_like(modulation.gate, NEUTRAL_GATE)
+        weights = self.learner(summary, gate)
+        return AdaptedUsers(weights, torch.cat([summary.features, weights], 1), modulation)
+
+    # Training
 
     def forward(self, batch: FoldBatch) -> Tensor:
-        return self._next_loss(batch) if batch.follows_cut else self._lasting_loss(batch)
+        if not batch.is_next:
+            return self._lasting_loss(batch)
+        logits, cluster_loss = self.next_logits(batch)
+        return ranking_loss(batch, logits) + FEATURE_CLUSTER_SHARE * self.config.cluster_weight * cluster_loss
 
     def _lasting_loss(self, batch: FoldBatch) -> Tensor:
-        vectors, keys, *_ = self.items(batch.candidates.known, batch.candidates.fields)
-        summary = self.users(batch.support, functional.embedding(batch.support.items, vectors), batch.kind)
-        user, weights, modulation = self._learn(summary, rehearsed=True)
-        logits = candidate_logits(batch, self.ranking(summary, user), keys, self.companion_powers[:, None])
-        loss = self.config.ranking_weight * ranking_loss(batch, logits) + self._cluster_loss(modulation)
-        return (
-            loss + self.rating.loss(batch, self.rating.state(user, weights), vectors)
-            if self.has_ratings
-            else loss
-        )
-
-    def _next_loss(self, batch: FoldBatch) -> Tensor:
-        logits, vague = self.next_logits(batch)
-        return ranking_loss(batch, logits) + FEATURE_SHARPENING * self.config.cluster_weight * vague
+        items = self.items(batch.candidates.known, batch.candidates.fields)
+        summary = self._summarise(batch, items.vectors)
+        user = self._adapt_users(summary, rehearsed=True)
+        weights = self.ranking(summary, user.vector)
+        logits = candidate_logits(batch, weights, items.keys, self.companion_powers[:, None])
+        loss = self.config.ranking_weight * ranking_loss(batch, logits) + self._cluster_loss(user.modulation)
+        if self.events.has_ratings:
+            state = self.rating.state(user.vector, user.weights)
+            loss = loss + self.rating.loss(batch, state, items.vectors)
+        return loss
 
     def next_logits(self, batch: FoldBatch) -> tuple[Tensor, Tensor]:
-        """Of a batch that follows a cut, with the loss of the timeline's clusters."""
+        """[users, candidates] for a batch of what users did next, and the loss of the timeline's clusters."""
         assert self.timeline
-        support, fresh = batch.support, self.freshness(batch.support)
-        with torch.no_grad():
+        freshness = self.freshness(batch.support)
+        with torch.no_grad():  # only the timeline learns from such a batch
             items = self.items(batch.candidates.known, batch.candidates.fields)
-            summary = self.users(support, functional.embedding(support.items, items.vectors), FIRST)
-            user = self._learn(summary, rehearsed=False)[0]
-            lasting = self.ranking(summary, user)
-        added = self.timeline.items(*items[2:])
-        revision = self.timeline(
-            support, summary, user, lasting, functional.embedding(support.items, added), fresh
-        )
-        keys = torch.cat([items.keys, added[:, : self.timeline.items.width]], 1)
-        wish = _with_surge(revision.of(lasting), fresh)
-        return candidate_logits(batch, wish, keys, self._powers()), revision.loss
+            summary = self._summarise(batch, items.vectors)
+            user = self._adapt_users(summary, rehearsed=False)
+            lasting = self.ranking(summary, user.vector)
+        additions, keys = self.timeline.items(items)
+        shown = self.timeline.items.vector_columns.split(functional.embedding(batch.support.items, additions))
+        timeline = self.timeline(batch.support, shown, summary, user.vector, lasting.query, freshness)
+        weights = _with_surge(timeline.blended_with(lasting), freshness)
+        return candidate_logits(batch, weights, keys, self._link_powers()), timeline.cluster_loss
 
-    def inspect(self, support: History[Tensor], vectors: Tensor) -> dict[str, Tensor]:
-        summary = self.users(support, self._parts(vectors)[0], FIRST)
-        return self.modulator.inspect(self.task(summary.pooled), self._path(summary, rehearsed=True))
+    def _summarise(self, batch: FoldBatch, vectors: Tensor) -> UserSummary:
+        """vectors [candidates, width]"""
+        shown = self.items.vector_columns.split(functional.embedding(batch.support.items, vectors))
+        return self.users(batch.support, shown, batch.style)
 
-    @torch.no_grad()
-    def tables(self) -> dict[str, Any]:
-        whole, powers = self.folds.whole, self._powers()
-        rows, targets, measures, channels = whole.links
-        learned = strengths(torch.from_numpy(measures).to(powers.device), powers[:, : len(channels)])
-        return {
-            "trends": whole.trends,
-            "statistics": np.hstack(whole.statistics),
-            "links": Links(rows, targets, learned.numpy(force=True), channels),
-            "content": whole.content,
-            "doubt_below": self.doubt_below,
-        }
+    def _cluster_loss(self, modulation: Modulation) -> Tensor:
+        assert modulation.feature_assignment is not None and modulation.path_assignment is not None
+        loss = FEATURE_CLUSTER_SHARE * vagueness(modulation.feature_assignment)
+        loss = loss + vagueness(modulation.path_assignment)
+        return self.config.cluster_weight * loss + self.modulator.shortcut_loss(modulation)
 
-    def continued(self, data: TrainingData) -> "CtmlPlus":
-        twin = deepcopy(self, {id(shared): shared for shared in (self.events, self.folds)})
-        twin.events = Interactions.of(data)
-        twin.folds = cross_fit(data, twin.events, self.config, self.folds)
-        brief = {
-            "epochs": math.ceil(self.config.epochs * REFIT),
-            "learning_rate": self.config.learning_rate / 2,
-        }
-        twin.config = self.config.model_copy(update=brief)
-        return twin
+    def _link_powers(self) -> Tensor:
+        """[measures, links]. The companions' are detached, since lasting taste alone trains those."""
+        companions = self.companion_powers.detach()[:, None].expand(-1, self.config.links)
+        successors = self.successor_powers[:, None].expand(-1, self.config.successors)
+        return torch.cat([companions, successors], 1)
+
+    # What the training loop asks of a network: see `Network` and `Loop`.
 
     def batches(self, data: TrainingData, device: torch.device) -> CrossFittedBatches:
         return CrossFittedBatches(data, self.events, self.folds, self.config, device)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        tables = [self.items.of_fields.table.weight, self.users.profile.weight]
+        embeddings = [self.items.from_fields.table.weight, self.users.profile.weight]
         modulators = [part for part in self.modules() if isinstance(part, Modulator)]
-        modulation = {weight for part in modulators for weight in part.parameters()}
-        hurried = [weight for weight in self.parameters() if weight.dim() == 1 or weight in modulation]
-        special = {*tables, *hurried}
+        in_modulators = {weight for part in modulators for weight in part.parameters()}
+        fast = [weight for weight in self.parameters() if weight.dim() == 1 or weight in in_modulators]
+        grouped = {*embeddings, *fast}
         return [
-            {"params": [weight for weight in self.parameters() if weight not in special]},
-            {"params": tables, "weight_decay": self.config.field_decay},
-            {"params": hurried, "weight_decay": 0.0, "lr": HURRY * self.config.learning_rate},
+            {"params": [weight for weight in self.parameters() if weight not in grouped]},
+            {"params": embeddings, "weight_decay": self.config.field_decay},
+            {"params": fast, "weight_decay": 0.0, "lr": FAST_RATE_FACTOR * self.config.learning_rate},
         ]
 
+    @property
+    def fewest_epochs(self) -> int:
+        return TIMELINE_EPOCHS if self.timeline else 1
+
     def validation_figure(self, metrics: Mapping[str, Any]) -> float:
-        return metrics.get("rmse", 0) / self.events.unit - (metrics["top_ndcg"] or 0) / 2
+        return metrics.get("rmse", 0) / self.events.unit - NDCG_WEIGHT * (metrics["top_ndcg"] or 0)
 
     def choose_settings(self, data: TrainingData, validation: Episodes) -> None:
         def steps_with(config: CtmlPlusConfig, _: TrainingData) -> TorchSteps:
@@ -198,57 +226,58 @@ class CtmlPlus(Network):
             return TorchSteps(self)
 
         if self.config.links:
-            self.config = LEAN.settle(self.config, steps_with, data, validation)
+            self.config = TEMPERATURE.settle(self.config, steps_with, data, validation)
 
-    def _learn(self, summary: UserSummary, rehearsed: bool) -> tuple[Tensor, Tensor, Modulation]:
-        """The user's features with their adapted weights, those weights, and how they were gated."""
-        modulation = self.modulator(self.task(summary.pooled), self._path(summary, rehearsed))
-        if not self.config.gate:
-            modulation = modulation._replace(gate=torch.full_like(modulation.gate, 0.5))
-        weights = self.learner(summary, modulation.gate)
-        return torch.cat([summary.features, weights], 1), weights, modulation
+    def continued(self, data: TrainingData) -> "CtmlPlus":
+        uncopied = {id(tables): tables for tables in (self.events, self.folds)}  # large, and replaced below
+        network = deepcopy(self, memo=uncopied)
+        network.events = Interactions.of(data)
+        network.folds = cross_fit(data, network.events, self.config, earlier=self.folds)
+        schedule = {
+            "epochs": math.ceil(self.config.epochs * REFIT_EPOCH_SHARE),
+            "learning_rate": self.config.learning_rate * REFIT_RATE_SHARE,
+        }
+        network.config = self.config.model_copy(update=schedule)
+        return network
 
-    @property
-    def _widths(self) -> list[int]:
-        return self.items.widths + ([self.timeline.items.width + CUE_WIDTH] if self.timeline else [])
+    def inspect(self, support: History[Tensor], vectors: Tensor) -> dict[str, Tensor]:
+        summary = self.users(support, self.vector_columns.split(vectors), FIRST_EVENTS)
+        return self.modulator.inspect(self.task_embedding(summary.pooled), self.learner.path(summary))
 
-    def _parts(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
-        """What `items` made, and what the timeline added."""
-        width = sum(self.items.widths)
-        return vectors[..., :width], vectors[..., width:]
-
-    def _with_timeline(self, items: Encoded) -> Items[Tensor]:
-        assert self.timeline
-        added = self.timeline.items(*items[2:])
-        keys = torch.cat([items.keys, added[:, : self.timeline.items.width]], 1)
-        return Items(torch.cat([items.vectors, added], 1), keys)
-
-    def _powers(self) -> Tensor:
-        """[measures, links]. The timeline teaches only those of successors."""
-        kinds = (
-            (self.companion_powers.detach(), self.config.links),
-            (self.successor_powers, self.config.successors),
-        )
-        return torch.cat([powers[:, None].expand(-1, count) for powers, count in kinds], 1)
-
-    def _cluster_loss(self, modulation: Modulation) -> Tensor | float:
-        weighted = (FEATURE_SHARPENING, modulation.feature_assignment), (1, modulation.path_assignment)
-        vague = sum(
-            weight * vagueness(assignment) for weight, assignment in weighted if assignment is not None
-        )
-        return self.config.cluster_weight * vague + self.modulator.shortcut_loss(modulation)
-
-    def _path(self, summary: UserSummary, rehearsed: bool) -> list[Tensor] | None:
-        return self.learner.path(summary) if self.config.needs_path(rehearsed) else None
+    @torch.no_grad()
+    def tables(self) -> dict[str, Any]:
+        served = self.folds.whole
+        links = served.links
+        powers = self._link_powers()[:, : len(links.channels)]  # without a timeline there are no successors
+        strengths = link_strengths(torch.from_numpy(links.log_measures).to(powers.device), powers)
+        return {
+            "trends": served.trends,
+            "statistics": np.hstack(served.statistics),
+            "links": Links(links.rows, links.targets, strengths.numpy(force=True), links.channels),
+            "content": served.content,
+            "doubt_below": self.disliked_below,
+        }
 
 
-def _with_surge(wish: Wish, fresh: Tensor) -> Wish:
-    """A surge is too rare to learn from. It counts in full for as long as the trends are fresh."""
-    return wish._replace(query=torch.cat([wish.query, fresh[:, 1:2]], 1))
+def _modulator(config: CtmlPlusConfig, gate_width: int) -> Modulator:
+    settings = MODULATION.model_copy(update={"shortcut_weight": config.shortcut_weight})
+    modulator = Modulator(settings, gate_width, points=config.inner_steps + 1, clusters=SharpClusters)
+    for name, weight in modulator.named_parameters():
+        if name.startswith("path") and name.endswith("bias"):
+            nn.init.zeros_(weight)  # or all paths' embeddings start out pointing the same way, and stay so
+    return modulator
 
 
-def _untaught(wish: Wish, support: History[Tensor], summary: UserSummary, fresh: Tensor) -> Wish:
-    """For a model that has no timeline, fixed weights let posted events and repeats count all the same."""
-    query = torch.cat([wish.query, UNTAUGHT_TREND * fresh[:, -1:].expand(-1, SPANS)], 1)
-    own = UNTAUGHT_REPEAT * support.repeats[:, None, None] * summary.shares
-    return _with_surge(Wish(query, wish.weights + functional.pad(own, (CHANNELS - 1, 0))), fresh)
+def _with_surge(weights: RankingWeights, freshness: Tensor) -> RankingWeights:
+    """Adds the query's last weight. Surges are too rare to learn from, so it is 1 while trends are fresh."""
+    return weights._replace(query=torch.cat([weights.query, freshness[:, FRESHNESS["medium"]]], 1))
+
+
+def _with_fixed_trends_and_repeats(
+    lasting: RankingWeights, support: History[Tensor], summary: UserSummary, freshness: Tensor
+) -> RankingWeights:
+    """Lets posted events and repeats count in a model that has no timeline."""
+    trend_weights = FIXED_TREND_WEIGHT * freshness[:, FRESHNESS["long"]].expand(-1, SPANS)
+    own_item = FIXED_REPEAT_WEIGHT * support.repeats[:, None, None] * summary.shares  # [users, events, 1]
+    in_channel = functional.pad(own_item, (ITSELF, CHANNELS - ITSELF - 1))
+    return RankingWeights(torch.cat([lasting.query, trend_weights], 1), lasting.event_weights + in_channel)

@@ -1,4 +1,6 @@
-"""The rating head, with its loss: the chance of each rating."""
+"""The rating head, which gives the chance of each rating, and its loss."""
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -6,51 +8,71 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from recsys_meta.methods.ctml_plus.batches import FoldBatch
+from recsys_meta.methods.ctml_plus.columns import Columns, Parts
 from recsys_meta.methods.ctml_plus.interactions import Interactions, nearest
-from recsys_meta.methods.ctml_plus.items import HEAD_WIDTH, ItemEncoder
+from recsys_meta.methods.ctml_plus.items import RATING_WIDTH, START_GAIN, ItemEncoder
 from recsys_meta.methods.layers import quiet_linear
 
-SCORE_WEIGHT = 0.5  # of the adapted score's squared error, beside the cross-entropy
+# Before training: the spreads of two random layers, and how much a higher score favours higher levels.
+START_SCORE_SPREAD = 0.5
+START_OUTPUT_SPREAD = 0.01
+START_TILT = 1.2
+LEVEL_SMOOTHING = 0.1  # added to each level's count, so that one that nobody gave has a finite logit
+SCORE_WEIGHT = 0.5  # of the score's squared error in the loss, beside the cross-entropy
+QUERY_DAMPING = 8  # a user with n query ratings weighs n / (n + this) in the loss
 TINY = 1e-6
 
 
-class RatingHead(nn.Module):
-    """Logits over the scale's levels: their usual shares, tilted by the adapted score and then corrected."""
+class Rated(NamedTuple):
+    scores: Tensor  # [users, items, 1]: the inner learner's prediction, in standard units
+    logits: Tensor  # [users, items, levels]
 
-    levels: Tensor
+
+class RatingHead(nn.Module):
+    """A level's logit is the user's habit of giving it, tilted by the score and corrected by a layer."""
+
+    levels: Tensor  # [levels]: the scale, in standard units
 
     def __init__(self, events: Interactions, items: ItemEncoder, user_width: int) -> None:
         super().__init__()
         levels = len(events.levels)
         self.register_buffer("levels", torch.from_numpy(events.levels), persistent=False)
-        self.item_widths, self.state_widths = items.widths, [items.inputs, HEAD_WIDTH, levels]
-        self.of_user = quiet_linear(user_width, HEAD_WIDTH + levels, 0.3)
-        self.of_score = nn.Parameter(0.5 * torch.randn(HEAD_WIDTH))
-        self.tilt = nn.Parameter(1.2 * self.levels)
-        self.output = nn.Parameter(0.01 * torch.randn(HEAD_WIDTH, levels))
-        counts = np.bincount(nearest(events.levels, events.scores), minlength=levels) + 0.1
-        self.of_user.bias.data[HEAD_WIDTH:] = torch.from_numpy(np.log(counts / counts.sum()))
+        self.vector_columns = items.vector_columns
+        user_columns = Columns(rating_hidden=RATING_WIDTH, habits=levels)
+        self.state_columns = Columns(weights=items.learner_columns.width) + user_columns
+
+        self.from_user = quiet_linear(user_width, user_columns.width, START_GAIN)
+        self.from_score = nn.Parameter(START_SCORE_SPREAD * torch.randn(RATING_WIDTH))
+        self.tilt = nn.Parameter(START_TILT * self.levels)
+        self.output = nn.Parameter(START_OUTPUT_SPREAD * torch.randn(RATING_WIDTH, levels))
+        # Everyone's habits start as the shares of the levels among all ratings.
+        counts = np.bincount(nearest(events.levels, events.scores), minlength=levels) + LEVEL_SMOOTHING
+        self.from_user.bias.data[user_columns["habits"]] = torch.from_numpy(np.log(counts / counts.sum()))
 
     def state(self, user: Tensor, weights: Tensor) -> Tensor:
-        return torch.cat([weights, self.of_user(user)], 1)
+        """[users, `state_columns`]: all that rating reads of a user. `weights` are the inner learner's."""
+        return torch.cat([weights, self.from_user(user)], 1)
 
-    def forward(
-        self, state: Tensor, inputs: Tensor, offsets: Tensor, of_item: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Standardised scores [users, items, 1] and logits [users, items, levels], from parts of vectors."""
-        weights, of_user, habits = state[:, None].split(self.state_widths, -1)
-        scores = inputs @ weights.mT + offsets
-        hidden = (of_item + of_user + scores * self.of_score).relu()
-        return scores, hidden @ self.output + scores * self.tilt + habits
+    def forward(self, state: Tensor, items: Parts) -> Rated:
+        """`items` are the parts of item vectors, each [users, items, ...]."""
+        user = self.state_columns.split(state[:, None])
+        scores = items.learner_inputs @ user.weights.mT + items.offset
+        hidden = (items.rating_hidden + user.rating_hidden + scores * self.from_score).relu()
+        return Rated(scores, hidden @ self.output + scores * self.tilt + user.habits)
 
     def loss(self, batch: FoldBatch, state: Tensor, vectors: Tensor) -> Tensor:
-        """vectors [candidates, width]. Users with few query ratings count less."""
-        inputs, offsets, _, of_item = vectors.split(self.item_widths, -1)
-        asked = (functional.embedding(batch.query_items, part) for part in (inputs, offsets, of_item))
-        scores, logits = self(state, *asked)
-        errors = functional.cross_entropy(logits.mT, batch.query_levels, reduction="none")
-        errors = errors + SCORE_WEIGHT * (scores[..., 0] - self.levels[batch.query_levels]).square()
-        return weighted_mean(errors, batch.query_mask / (batch.query_mask.sum(1, keepdim=True) + 8))
+        """vectors [candidates, `vector_columns`]"""
+        candidates = self.vector_columns.split(vectors)
+        asked = Parts(  # without the embedding, which is the widest part and which rating does not read
+            learner_inputs=functional.embedding(batch.query_items, candidates.learner_inputs),
+            offset=functional.embedding(batch.query_items, candidates.offset),
+            rating_hidden=functional.embedding(batch.query_items, candidates.rating_hidden),
+        )
+        rated = self(state, asked)
+        cross_entropy = functional.cross_entropy(rated.logits.mT, batch.query_levels, reduction="none")
+        squared_error = (rated.scores[..., 0] - self.levels[batch.query_levels]).square()
+        weights = batch.query_mask / (batch.query_mask.sum(1, keepdim=True) + QUERY_DAMPING)
+        return weighted_mean(cross_entropy + SCORE_WEIGHT * squared_error, weights)
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:

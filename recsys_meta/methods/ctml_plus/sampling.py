@@ -1,4 +1,4 @@
-"""The random choices of a training batch: which ratings are shown and asked, and which items compete."""
+"""The random choices of a training batch: which events are shown and asked, and which items compete."""
 
 from typing import NamedTuple
 
@@ -6,44 +6,58 @@ import numpy as np
 
 from recsys_meta.data.arrays import BLANK
 
-FIRST, RUN, SPREAD = range(3)  # the support is a user's first ratings, a later run, or spread over them all
-KIND_SHARES = 0.35, 0.35, 0.3
-SHORT, LONG = 12, 160  # the two widths of a batch's support
-WHOLE_CATALOGUE = 4_096  # a larger one is sampled
-DRAWS = 2_048  # of rival items, at least
-SAMPLE_STEP = 1_024  # samples grow by this much, which keeps the shapes of batches few
-ABSENT = 1e4  # as the log chance of a padding row, it takes the row out of the softmax
+# The styles of picking a support from a history. The network is told which was used; in serving, the first.
+FIRST_EVENTS, LATER_RUN, SPREAD_OUT = range(3)
+STYLE_SHARES = 0.35, 0.35, 0.3
+# A batch's supports are padded to one of two widths, so that short ones are cheap and shapes are few.
+SHORT_SUPPORT = 12
+LONG_SUPPORT = 160
+TINY_SUPPORT_SHARE = 0.3  # of the short supports may have any size from 0; the others nearly fill the width
+NEARLY_FULL = 8  # the least size of those others
+LATEST_START = 0.8  # a later run starts within this share of the events that it leaves over
+
+WHOLE_CATALOGUE = 4_096  # items: a larger catalogue is sampled
+DRAWS = 2_048  # of other items than the batch's own, at least
+SAMPLE_STEP = 1_024  # a sample's size is a multiple of this, which keeps the shapes of batches few
+PADDING_LOG_CHANCE = 1e4  # the loss subtracts it from a logit, which takes a padding row out of the softmax
 
 
 class Picked(NamedTuple):
     """Each is [users, width]."""
 
     places: np.ndarray  # in the user's history
-    mask: np.ndarray
+    mask: np.ndarray  # false for padding
 
 
 def split_histories(
-    lengths: np.ndarray, kind: np.ndarray, width: int, query_size: int, random: np.random.Generator
+    lengths: np.ndarray, style: np.ndarray, width: int, query_size: int, random: np.random.Generator
 ) -> tuple[Picked, Picked]:
-    """Support and query, for `lengths` and `kind` [users, 1]. They share no rating.
+    """A support and a query that share no event, for `lengths` and `style` [users, 1].
 
-    The query is spread evenly over what follows the support, or lies between its ratings.
+    The query is spread evenly over what follows the support, or lies between the events of a spread-out one.
     """
-    few, extent, shift, jitter = random.random((4, *lengths.shape))
-    least = np.where(few < 0.3, 0, width * 2 // 3) if width == SHORT else SHORT
-    count = np.minimum(least + (extent * (width + 1 - least)).astype(int), lengths * 2 // 3)
-    stride = np.where(kind == SPREAD, lengths // count.clip(min=1), 1)
-    room = np.where(kind == SPREAD, stride, 0.8 * (lengths - count) * (kind == RUN))
-    start = (shift * room).astype(int)
+    tiny_draw, size_draw, start_draw, query_draw = random.random((4, *lengths.shape))  # each in [0, 1)
+    is_spread = style == SPREAD_OUT
+
+    least = (
+        np.where(tiny_draw < TINY_SUPPORT_SHARE, 0, NEARLY_FULL) if width == SHORT_SUPPORT else SHORT_SUPPORT
+    )
+    size = least + (size_draw * (width + 1 - least)).astype(int)
+    size = np.minimum(size, lengths * 2 // 3)  # which leaves a third of the history for the query
+    stride = np.where(is_spread, lengths // size.clip(min=1), 1)
+    start_range = np.where(is_spread, stride, LATEST_START * (lengths - size) * (style == LATER_RUN))
+    start = (start_draw * start_range).astype(int)
     shown = start + stride * np.arange(width)
 
-    begin = np.where(kind == SPREAD, 0, start + count)
-    spacing = np.maximum(1, (lengths - begin) / query_size)
-    asked = begin + ((np.arange(query_size) + jitter) * spacing).astype(int)
-    turn, remainder = np.divmod(asked - start, stride)
-    is_shown = (remainder == 0) & (turn >= 0) & (turn < count)
-    support = Picked(np.minimum(shown, lengths - 1), np.arange(width) < count)
-    return support, Picked(np.minimum(asked, lengths - 1), (asked < lengths) & ~is_shown)
+    query_start = np.where(is_spread, 0, start + size)
+    spacing = np.maximum(1, (lengths - query_start) / query_size)
+    asked = query_start + ((np.arange(query_size) + query_draw) * spacing).astype(int)
+    strides, remainder = np.divmod(asked - start, stride)
+    is_shown = (remainder == 0) & (strides >= 0) & (strides < size)
+
+    support = Picked(np.minimum(shown, lengths - 1), mask=np.arange(width) < size)
+    query = Picked(np.minimum(asked, lengths - 1), mask=(asked < lengths) & ~is_shown)
+    return support, query
 
 
 class CatalogueSampler:
@@ -52,17 +66,26 @@ class CatalogueSampler:
     def __init__(self, counts: np.ndarray) -> None:
         """counts [items]: the more an item is rated, the more often it is drawn."""
         self.chances = (counts + 1) / (counts + 1).sum()
-        self.totals = self.chances.cumsum()[:-1]
+        self.boundaries = self.chances.cumsum()[:-1]
         self.is_whole = len(counts) <= WHOLE_CATALOGUE
 
     def sample(self, needed: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Rows, and the log of each one's chance of being there. Weighted so, sums over them are unbiased."""
+        """Catalogue rows, with all the needed ones, and the log of each one's chance of being among them.
+
+        A sum over the rows, each divided by its chance, is an unbiased estimate of that over the catalogue.
+        """
         if self.is_whole:
             return np.arange(len(self.chances)), np.zeros(len(self.chances), np.float32)
         own = np.unique(needed[needed != BLANK])
-        draws = DRAWS + -len(own) % SAMPLE_STEP
-        others = np.setdiff1d(self.totals.searchsorted(random.random(draws)), own)
-        chances = 1 - (1 - self.chances[others]) ** draws
-        spare = draws - len(others)
-        log_chances = np.r_[np.zeros(len(own)), np.log(chances), np.full(spare, ABSENT)]
-        return np.r_[own, others, np.full(spare, BLANK)], log_chances.astype(np.float32)
+        draws = DRAWS + up_to_step(len(own))
+        others = np.setdiff1d(self.boundaries.searchsorted(random.random(draws)), own)
+        chances = 1 - (1 - self.chances[others]) ** draws  # of being drawn at least once
+        padding = draws - len(others)
+        rows = np.r_[own, others, np.full(padding, BLANK)]
+        log_chances = np.r_[np.zeros(len(own)), np.log(chances), np.full(padding, PADDING_LOG_CHANCE)]
+        return rows, log_chances.astype(np.float32)
+
+
+def up_to_step(count: int) -> int:
+    """How many more make a multiple of SAMPLE_STEP."""
+    return -count % SAMPLE_STEP

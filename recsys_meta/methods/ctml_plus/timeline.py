@@ -1,4 +1,8 @@
-"""The ranking head for what a user will do next. It revises the lasting one, and teaches that one nothing."""
+"""The ranking head for what a user will do next.
+
+It starts from what the head for lasting taste gives, but its loss never reaches that head: one head that
+was trained on both kinds of episode was less accurate on lasting taste.
+"""
 
 from typing import NamedTuple
 
@@ -9,57 +13,89 @@ from torch.nn import functional
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.history import History
 from recsys_meta.inference.signals import links
-from recsys_meta.inference.signals.trends import FEATURES
+from recsys_meta.inference.signals.trends import SPANS
 from recsys_meta.meta.clusters import SharpClusters, vagueness
-from recsys_meta.meta.modulation import Modulator
+from recsys_meta.meta.modulation import ModulationConfig, Modulator
+from recsys_meta.methods.ctml_plus import attention
+from recsys_meta.methods.ctml_plus.attention import CHANNELS, CONTEXT, FRESHNESS, MEMORIES, EventAttention
+from recsys_meta.methods.ctml_plus.columns import Columns, Parts
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
-from recsys_meta.methods.ctml_plus.items import HIDDEN, ItemEncoder, drop
-from recsys_meta.methods.ctml_plus.memory import CHANNELS, CONTEXT, CUE_WIDTH, MEMORIES, Memory
-from recsys_meta.methods.ctml_plus.ranking import Wish
+from recsys_meta.methods.ctml_plus.inner_learner import NEUTRAL_GATE
+from recsys_meta.methods.ctml_plus.items import HIDDEN_WIDTH, START_GAIN, EncodedItems, ItemEncoder, dropout
+from recsys_meta.methods.ctml_plus.ranking import START_NOISE, RankingWeights
 from recsys_meta.methods.ctml_plus.users import UserSummary
 from recsys_meta.methods.layers import quiet_linear
 
-FIRST_GAINS = 2.0, 2.5, 1.5, 3.5, 0.0  # the log weight of each channel of links, before training
-MOST_GAIN = 12.0
+MODULATION = ModulationConfig(sources="features", task_width=32, feature_clusters=8)
+GAINS = Columns(query=1) + CHANNELS  # one factor for the whole query, and one for each channel of attention
+LARGEST_LOG_GAIN = 12.0  # keeps exp() from overflowing
+REPEAT_GAIN_SCALE = 2  # the log gain for repeats is this many times its parameter
+
+# Before training:
+START_QUERY = {
+    "log_popularity": -0.4,  # less than in lasting taste, since the trends take over some of its part
+    "next_popularity": 1,
+    "trends": 0.1,
+}
+START_LOG_GAINS = {
+    links.COMPANION: 2.0,
+    links.SUCCESSOR: 2.5,
+    links.ALIKE: 1.5,
+    links.NEW_ALIKE: 3.5,
+    links.ITSELF: 0.0,
+}
+START_REPEAT_GAIN = 2.5
+START_MEMORY_AFFINITY = 0.6  # how much of each memory goes into the query
+START_LASTING_AFFINITY = {"embedding": 0.5, "log_popularity": 1}  # and how much of the lasting query
 
 
-class Revision(NamedTuple):
-    wish: Wish  # short of the surge's weight
-    share: Tensor  # [users, 1]: how far it stands in for the lasting one
-    loss: Tensor  # of its clusters
+class TimelineOutput(NamedTuple):
+    weights: RankingWeights  # the query has no weight for a surge yet, since that one is not learned
+    share: Tensor  # [users, 1]: from 0, where lasting taste decides, to 1, where these weights do
+    cluster_loss: Tensor
 
-    def of(self, lasting: Wish) -> Wish:
-        (query, weights), share = self.wish, self.share
-        before = functional.pad(lasting.query, (0, query.shape[1] - lasting.query.shape[1]))
-        return Wish(
-            before + share * (query - before),
-            lasting.weights + share[..., None] * (weights - lasting.weights),
+    def blended_with(self, lasting: RankingWeights) -> RankingWeights:
+        own = self.weights
+        lasting_query = functional.pad(lasting.query, (0, own.query.shape[1] - lasting.query.shape[1]))
+        return RankingWeights(
+            lasting_query + self.share * (own.query - lasting_query),
+            lasting.event_weights + self.share[..., None] * (own.event_weights - lasting.event_weights),
         )
 
 
 class TimelineItems(nn.Module):
-    """What the timeline adds to an item: more of its key, which ends with a popularity, and its cues."""
+    """What the timeline adds to an item's vector. The first two parts are also added to its key."""
 
     def __init__(self, config: CtmlPlusConfig, items: ItemEncoder) -> None:
         super().__init__()
-        self.dropout, self.width = config.dropout, config.context_rank + 1
-        inputs = items.facts + items.embedded + config.context_rank
-        self.hidden = nn.Sequential(nn.Linear(inputs, HIDDEN), nn.ReLU())
-        self.output = quiet_linear(HIDDEN + items.facts, self.width + CUE_WIDTH, 0.3)
+        self.dropout = config.dropout
+        self.key_columns = Columns(next_embedding=config.context_rank, next_popularity=1)
+        self.vector_columns = self.key_columns + Columns(attention_hidden=attention.HIDDEN_WIDTH)
+        self.output_columns = Columns(key=self.key_columns.width, attention_hidden=attention.HIDDEN_WIDTH)
+        inputs = items.feature_width + items.embedding_width + config.context_rank
+        self.hidden = nn.Sequential(nn.Linear(inputs, HIDDEN_WIDTH), nn.ReLU())
+        self.output = quiet_linear(HIDDEN_WIDTH + items.feature_width, self.output_columns.width, START_GAIN)
 
-    def forward(self, facts: Tensor, embedded: Tensor, context: Tensor, novelty: Tensor) -> Tensor:
-        """[items, width + CUE_WIDTH]"""
-        context = drop(context, self.dropout / 2 * self.training)
-        hidden = self.hidden(torch.cat([facts, embedded, context], 1))
-        more, cues = self.output(torch.cat([hidden, facts], 1)).split([self.width, CUE_WIDTH], 1)
-        # A new item gets none of it, or the few that happened to be hits would be learned by heart.
-        return torch.cat([(more + functional.pad(context, (0, 1))) * (1 - novelty), cues], 1)
+    def forward(self, items: EncodedItems) -> tuple[Tensor, Tensor]:
+        """The additions to the vectors [items, `vector_columns`], and the whole keys."""
+        context = dropout(items.context_factors, self.dropout / 2 * self.training)
+        hidden = self.hidden(torch.cat([items.features, items.embedding, context], 1))
+        learned = self.output_columns.split(self.output(torch.cat([hidden, items.features], 1)))
+        key = learned.key + functional.pad(context, (0, 1))  # `next_embedding` starts as the context factors
+        # A new item gets none of this key, or the few new items that were hits would be learned by heart.
+        key = key * (1 - items.novelty)
+        additions = self.output_columns.join(key=key, attention_hidden=learned.attention_hidden)
+        return additions, torch.cat([items.keys, key], 1)
 
 
 class TimelineHead(nn.Module):
-    """The user's situation, and the clusters that it falls into, choose a mix of memories and links."""
+    """The user's *situation* chooses a mix of their memories, their lasting taste, the trends and the links.
 
-    places: Tensor
+    A situation is how long, recent and repetitive the history is, whatever its items. As in CTML, the
+    clusters that it falls into set a gate, which here scales the gains of that mix.
+    """
+
+    destinations: Tensor  # [memories' and lasting query's columns, `query_columns`], one-hot
 
     def __init__(
         self,
@@ -68,78 +104,83 @@ class TimelineHead(nn.Module):
         items: ItemEncoder,
         user_width: int,
         grades: int,
-        repeats: bool,
+        learns_repeats: bool,
     ) -> None:
         super().__init__()
-        self.config, self.items, self.memory = (
-            config,
-            TimelineItems(config, items),
-            Memory(data, grades, repeats),
-        )
-        self.lasting, self.embedded = items.embedded + 1, items.embedded + config.context_rank
-        self.width = self.lasting + self.items.width + FEATURES - 1
-        situation, recalled, width = (
-            CONTEXT + MEMORIES * self.memory.signals,
-            MEMORIES * self.embedded,
-            config.user_width,
-        )
-        self.task = nn.Linear(situation, config.task_width, bias=False)
-        self.modulator = Modulator(
-            config.model_copy(update={"sources": "features"}), 1 + CHANNELS, 0, SharpClusters
-        )
+        self.has_gate = config.gate
+        self.items = TimelineItems(config, items)
+        self.attention = EventAttention(data, grades, learns_repeats)
+        self.query_columns = items.key_columns + self.items.key_columns + Columns(trends=SPANS)
+        self.output_columns = Columns(query=self.query_columns.width, log_gains=GAINS.width)
+        situation_width = CONTEXT.width + MEMORIES * self.attention.feature_columns.width
+        memories_width = MEMORIES * (items.embedding_width + config.context_rank)
+
+        self.task_embedding = nn.Linear(situation_width, MODULATION.task_width, bias=False)
+        self.modulator = Modulator(MODULATION, GAINS.width, points=0, clusters=SharpClusters)
         self.hidden = nn.Sequential(
-            nn.Linear(situation + user_width + recalled, width), nn.ReLU(), nn.Dropout(config.dropout)
+            nn.Linear(situation_width + user_width + memories_width, config.user_width),
+            nn.ReLU(),
+            nn.Dropout(config.dropout),
         )
-        self.output = quiet_linear(width + situation, self.width + 1 + CHANNELS)
-        self.output.bias.data[
-            self.lasting - 1
-        ] = -0.4  # of the log popularity, of which the trends take over some
-        self.output.bias.data[self.lasting + self.items.width - 1] = 1
-        self.output.bias.data[self.width - FEATURES + 1 : self.width] = 0.1
-        self.output.bias.data[-links.CHANNELS :] = torch.tensor(FIRST_GAINS)
-        self.of_recalled = nn.Parameter(0.005 * torch.randn(recalled + self.lasting, self.width))
-        self.affinity = nn.Parameter(
-            torch.cat([torch.full((recalled,), 0.6), torch.full((self.lasting,), 0.5)])
-        )
-        self.affinity.data[-1] = 1
-        self.repeat_gain = nn.Parameter(torch.tensor([2.5]))
-        # Where the columns of each memory, and of the lasting query, stand in the key.
-        places = torch.cat([torch.arange(items.embedded), self.lasting + torch.arange(config.context_rank)])
-        places = torch.cat([places.repeat(MEMORIES), torch.arange(self.lasting)])
-        self.register_buffer("places", torch.eye(self.width)[places], persistent=False)
+        self.output = quiet_linear(config.user_width + situation_width, self.output_columns.width)
+        start = self.output_columns.split(self.output.bias.data)
+        for name, value in START_QUERY.items():
+            start.query[self.query_columns[name]] = value
+        for channel, value in START_LOG_GAINS.items():
+            start.log_gains[GAINS["links"]][channel] = value
+
+        # The memories and the lasting query reach the query through a full matrix, which starts near zero,
+        # and through `affinity`, which takes each of their columns to the query's column of the same name.
+        mixed_width = memories_width + items.key_columns.width
+        self.from_mixed = nn.Parameter(START_NOISE * torch.randn(mixed_width, self.query_columns.width))
+        lasting_affinity = torch.empty(items.key_columns.width)
+        for name, value in START_LASTING_AFFINITY.items():
+            lasting_affinity[items.key_columns[name]] = value
+        memory_affinity = torch.full((memories_width,), START_MEMORY_AFFINITY)
+        self.affinity = nn.Parameter(torch.cat([memory_affinity, lasting_affinity]))
+        names = ["embedding", "next_embedding"] * MEMORIES + list(items.key_columns.widths)
+        identity = torch.eye(self.query_columns.width)
+        destinations = torch.cat([identity[self.query_columns[name]] for name in names])
+        self.register_buffer("destinations", destinations, persistent=False)
+        self.repeat_gain = nn.Parameter(torch.tensor([START_REPEAT_GAIN]))
 
     def forward(
         self,
         support: History[Tensor],
+        items: Parts,
         summary: UserSummary,
         user: Tensor,
-        lasting: Wish,
-        added: Tensor,
-        fresh: Tensor,
-    ) -> Revision:
-        """`added` is from `items`."""
-        more, _, cues = added.split([self.items.width - 1, 1, CUE_WIDTH], -1)
-        recall = self.memory(support, summary, cues, fresh)
-        weights = recall.weights[..., :MEMORIES].mT
-        memories = weights @ torch.cat([summary.embedded, more], -1)
-        situation = torch.cat([recall.context, (weights @ recall.signals).flatten(1)], 1)
+        lasting_query: Tensor,
+        freshness: Tensor,
+    ) -> TimelineOutput:
+        """`items` has the parts that `TimelineItems` adds to the support's items: [users, events, ...]."""
+        attended = self.attention(support, summary, items.attention_hidden, freshness)
+        pooling = attended.weights[..., CHANNELS["memories"]].mT  # [users, MEMORIES, events]
+        memories = pooling @ torch.cat([summary.embeddings, items.next_embedding], -1)
+        situation = torch.cat([attended.context, (pooling @ attended.event_features).flatten(1)], 1)
         hidden = self.hidden(torch.cat([situation, user, memories.flatten(1)], 1))
-        query, gains = self.output(torch.cat([hidden, situation], 1)).split([self.width, 1 + CHANNELS], 1)
+        output = self.output_columns.split(self.output(torch.cat([hidden, situation], 1)))
+        gains, cluster_loss = self._gains(output.log_gains, situation, support.repeats)
 
-        gains = gains + support.repeats[:, None] * functional.pad(2 * self.repeat_gain, (CHANNELS, 0))
-        gains, loss = gains.clamp_max(MOST_GAIN).exp(), gains.new_zeros(())
-        if self.config.gate:
-            modulation = self.modulator(self.task(situation), None)
-            gains = gains * 2 * modulation.gate
-            if self.training and modulation.feature_assignment is not None:
-                loss = vagueness(modulation.feature_assignment)
-        sharpness, of_memories, of_links = gains.split([1, MEMORIES, links.CHANNELS], 1)
-        recalled = torch.cat([(memories * of_memories[..., None]).flatten(1), lasting.query], 1)
-        query = (
-            torch.addmm(query, recalled, self.of_recalled + self.affinity[:, None] * self.places) * sharpness
-        )
-        weights = recall.weights[..., MEMORIES:] * of_links[:, None]
+        mixed = torch.cat([(memories * gains.memories[..., None]).flatten(1), lasting_query], 1)
+        matrix = self.from_mixed + self.affinity[:, None] * self.destinations
+        query = torch.addmm(output.query, mixed, matrix) * gains.query
+        event_weights = attended.weights[..., CHANNELS["links"]] * gains.links[:, None]
 
-        # Without times, the lasting list holds as the trends grow stale.
-        share = torch.cat([recall.context[:, :2], fresh[:, -1:]], 1).amax(1, keepdim=True)
-        return Revision(Wish(query, weights), share, loss)
+        # With times or repeats this head decides alone. Else it gives way to lasting taste as trends age.
+        reasons = [attended.is_timed, support.repeats[:, None], freshness[:, FRESHNESS["long"]]]
+        share = torch.cat(reasons, 1).amax(1, keepdim=True)
+        return TimelineOutput(RankingWeights(query, event_weights), share, cluster_loss)
+
+    def _gains(self, log_gains: Tensor, situation: Tensor, repeats: Tensor) -> tuple[Parts, Tensor]:
+        """The parts of [users, GAINS], and the loss of the clusters that gated them."""
+        # Where repeats are allowed, each event boosts its own item more. `ITSELF` is the last channel.
+        for_repeats = functional.pad(REPEAT_GAIN_SCALE * self.repeat_gain, (GAINS.width - 1, 0))
+        gains = (log_gains + repeats[:, None] * for_repeats).clamp_max(LARGEST_LOG_GAIN).exp()
+        cluster_loss = gains.new_zeros(())
+        if self.has_gate:
+            modulation = self.modulator(self.task_embedding(situation), None)
+            gains = gains * (1 / NEUTRAL_GATE) * modulation.gate
+            if self.training:
+                cluster_loss = vagueness(modulation.feature_assignment)
+        return GAINS.split(gains), cluster_loss
