@@ -23,6 +23,7 @@ x-job: &job
   profiles: [jobs]
   init: true
   environment: *environment
+  env_file: [{ path: sources.env, required: false }] # the variables that `env:NAME` reads
   depends_on: *database-is-ready
   volumes:
     - home:/data
@@ -68,6 +69,10 @@ services:
   train:
     <<: *job
     entrypoint: [recsys-meta, train]
+
+  nightly:
+    <<: *job
+    entrypoint: [recsys-meta, nightly]
 
   train-gpu:
     <<: *job

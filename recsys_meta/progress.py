@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+from recsys_meta.printing import PlainConsole
+
+console = PlainConsole(stderr=True, soft_wrap=True)
 
 
 @contextmanager

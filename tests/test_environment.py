@@ -31,6 +31,13 @@ def test_compose_passes_every_setting_to_the_server():
     assert settings | {"FORWARDED_ALLOW_IPS", "RECSYS_STORE"} <= set(services["server"]["environment"])
 
 
+def test_compose_gives_the_nightly_job_all_that_the_etl_had():
+    services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+    assert services["nightly"] == services["etl"] | {"entrypoint": ["recsys-meta", "nightly"]}
+    [variables] = services["etl"]["env_file"]
+    assert variables["path"] in (ROOT / ".gitignore").read_text().split(), "it holds passwords"
+
+
 def test_without_a_compiler_torch_keeps_away_from_triton(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "environ", {"PATH": str(tmp_path)})
     environment.prepare()

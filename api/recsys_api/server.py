@@ -1,6 +1,7 @@
 """Runs the application under uvicorn."""
 
 import gc
+import logging
 import multiprocessing
 import os
 import signal
@@ -15,20 +16,30 @@ from pydantic import ValidationError
 from starlette.types import ASGIApp
 
 from recsys_api.http.access import is_loopback
-from recsys_api.http.protocol import CorkedProtocol
+from recsys_api.http.protocol import HttpProtocol
 from recsys_api.settings import Settings
 from recsys_api.supervisor import Supervisor
 from recsys_meta.errors import UserError, describe
+from recsys_meta.printing import printable
 from recsys_meta.progress import console
 from recsys_store.home import VARIABLES, Home
 
 APP = "recsys_api.server:worker_app"
 MEMORY = "/dev/shm"
 GRACE = 20  # seconds for the requests under way when the server is told to stop
+
+
+class PlainFormatter(logging.Formatter):
+    """An error may quote users' text."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
+    "formatters": {"plain": {"()": PlainFormatter, "fmt": "%(asctime)s %(levelname)s %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {"recsys_api": {"level": "INFO"}},
@@ -51,7 +62,7 @@ def serve(home: Home, host: str = "127.0.0.1", port: int = 8000, workers: int = 
         "port": port,
         "workers": workers,
         "lifespan": "on",
-        "http": CorkedProtocol,
+        "http": HttpProtocol,
         "ws": "none",
         "log_config": LOGGING,
         "access_log": False,  # its lines would hold user ids

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from pydantic_core import to_json
-from rich.console import Console
 
+from recsys_meta.printing import PlainConsole, printable
 from recsys_meta.progress import console
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ FreshFlag = Annotated[
 ]
 
 # Results go to standard output, and users' text in them stays text.
-output = Console(markup=False, highlight=False, emoji=False)
+output = PlainConsole()
 
 
 def open_home() -> "Home":
@@ -57,4 +57,4 @@ def write_file(path: Path, text: str) -> None:
 
 def print_json(value: Any) -> None:
     """Print plain values, dataclasses or pydantic models."""
-    print(to_json(value, indent=2, inf_nan_mode="null").decode(), flush=True)
+    print(printable(to_json(value, indent=2, inf_nan_mode="null").decode()), flush=True)

@@ -34,6 +34,9 @@ def start(
     goal: Annotated[
         str | None, typer.Option(metavar="KIND", help="By default any event that is not negative.")
     ] = None,
+    new_goal: Annotated[
+        bool, typer.Option("--new-goal", help="Take a goal that is no usual kind, and has not occurred yet.")
+    ] = False,
     model: Annotated[
         str | None, typer.Option(help="Whose requests are split.", show_default="the default model")
     ] = None,
@@ -44,7 +47,7 @@ def start(
 
     try:
         design = Design.model_validate(
-            {"name": name, "arms": [*map(_arm, arms)], "goal": goal, "model": model}
+            {"name": name, "arms": [*map(_arm, arms)], "goal": goal, "new_goal": new_goal, "model": model}
         )
     except ValidationError as error:
         raise UserError(describe(error)) from None
@@ -106,7 +109,8 @@ def _arm(text: str) -> dict[str, Any]:
 
 def _print_report(report: "ExperimentReport") -> None:
     state, split = "is running" if report.running else "has stopped", report.result.split
-    output.print(f"{report.name} {state}. Users who reached the goal ({report.goal or 'any like'}):")
+    goal = report.goal or "any event that is not negative, or a liked rating"
+    output.print(f"{report.name} {state}. Users who reached the goal ({goal}):")
     table = _table("arm", "users", "rate", "on a shown item", "difference", "verdict")
     for arm in report.result.arms:
         shown = (

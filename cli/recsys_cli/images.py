@@ -36,7 +36,7 @@ def train(
     changes: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting.")
     ] = None,
-    seed: int = 0,
+    seed: Annotated[int | None, typer.Option(show_default="0")] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite a model of this name.")] = False,
     device: DeviceOption = "auto",
     home: HomeOption = HOME,
@@ -48,7 +48,7 @@ def train(
     from recsys_meta.images import training
 
     name = name or method
-    settings, folder = {"seed": seed} | read_settings(changes or []), _folder(home, name)
+    settings, folder = {"seed": 0} | read_settings(changes or [], seed), _folder(home, name)
     config = training.configure(method, preset, settings)
     if folder.exists() and not replace:
         raise UserError(f"the image model {name} exists: give another --name, or --replace")

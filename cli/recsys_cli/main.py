@@ -12,6 +12,7 @@ from recsys_cli.compare import compare
 from recsys_cli.demo import demo
 from recsys_cli.evaluate import evaluate
 from recsys_cli.nightly import nightly
+from recsys_cli.options import Program
 from recsys_cli.recommend import recommend
 from recsys_cli.serve import serve
 from recsys_cli.train import train
@@ -20,6 +21,7 @@ from recsys_meta.errors import UserError
 from recsys_meta.progress import console
 
 app = typer.Typer(
+    cls=Program,
     help="Cold-start recommendations: ten ratings in, a list worth following out.",
     no_args_is_help=True,
     add_completion=False,

@@ -46,6 +46,7 @@ class Design(Record):
         pattern=r"^[^\x00]+$",
         description="A kind of event. By default any that is not negative, or a liked rating.",
     )
+    new_goal: bool = Field(False, description="Take a goal that is no usual kind, and has not occurred yet.")
     model: Name | None = Field(
         None,
         description="Whose requests are split: the default model's or, for another dataset, the first arm's.",
@@ -57,6 +58,8 @@ class Design(Record):
             raise ValueError("give each arm a name of its own")
         if all(arm.external for arm in self.arms):
             raise ValueError("at least one arm needs a model")
+        if self.new_goal and self.goal is None:
+            raise ValueError("a new goal needs its name in goal")
         return self
 
 

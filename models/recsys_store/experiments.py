@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from difflib import get_close_matches
 
 from pydantic import BaseModel, Field
 from sqlalchemy import select
@@ -9,11 +10,20 @@ from sqlalchemy.orm import Session
 
 from recsys_meta.errors import NotFoundError, UserError
 from recsys_meta.metrics.experiments import Result, analyse
+from recsys_meta.schema import kind_name
 from recsys_store.arms import Arm, Design
+from recsys_store.conversions import Conversions, posted_kinds
 from recsys_store.database import Database
-from recsys_store.exposures import Conversions
-from recsys_store.tables import Exposure, ModelVersion, StoredExperiment, now
+from recsys_store.tables import Exposure, ModelVersion, StoredDataset, StoredExperiment, now
 from recsys_store.versions import Models, find_version
+
+# Goals that may be named before the first such event.
+USUAL_GOALS = {
+    *("purchase", "order", "order_completed", "transaction", "buy", "checkout", "begin_checkout"),
+    *("add_to_cart", "cart", "add_to_wishlist", "wishlist", "like", "save", "share", "follow", "review"),
+    *("subscribe", "sign_up", "signup", "book", "booking", "apply", "download", "install"),
+    *("click", "select_item", "view", "view_item", "read", "play", "watch", "listen", "complete"),
+}
 
 
 class Experiment(BaseModel, from_attributes=True):
@@ -50,6 +60,8 @@ class Experiments:
         for arm in design.arms:
             if arm.version:  # as before a promotion, it must load
                 self.models.load(self.models.get(arm.model, arm.version))
+        if design.goal and not design.new_goal:
+            self._check_goal(design.goal, next(arm for arm in design.arms if arm.model))
         with self.database.revising() as (session, _):
             versions = [find_version(session, arm.model, arm.version) for arm in design.arms if arm.model]
             split = find_version(session, design.model, None)
@@ -61,7 +73,7 @@ class Experiments:
             splitting = select(StoredExperiment.name).filter_by(model=split.name, stopped_at=None)
             if other := session.scalar(splitting):
                 raise UserError(f"the experiment {other} splits the users of {split.name}: stop it", "model")
-            stored = StoredExperiment(**design.model_dump(exclude={"model"}))
+            stored = StoredExperiment(**design.model_dump(exclude={"model", "new_goal"}))
             stored.dataset, stored.model = split.dataset, split.name
             session.add(stored)
         return Experiment.model_validate(stored)
@@ -116,6 +128,25 @@ class Experiments:
         with self.database.locked() as session:
             session.query(Exposure).filter_by(experiment_id=stored.id).delete()
             session.query(StoredExperiment).filter_by(id=stored.id).delete()
+
+    def _check_goal(self, goal: str, arm: Arm) -> None:
+        """With a misspelt goal, nobody would ever convert."""
+        if kind_name(goal) in USUAL_GOALS:
+            return
+        with self.database.session() as session:
+            dataset = find_version(session, arm.model, arm.version).dataset
+            manifests = session.scalars(select(StoredDataset.manifest).filter_by(name=dataset))
+            kinds = {kind["name"] for manifest in manifests for kind in manifest.get("kinds", ())}
+            kinds |= {kind_name(kind) for kind in posted_kinds(session, dataset)}
+        if kind_name(goal) not in kinds:
+            similar = get_close_matches(kind_name(goal), kinds | USUAL_GOALS, 1)
+            guess = f" Did you mean {similar[0]}?" if similar else ""
+            raise UserError(
+                f"no event of {dataset} is of the kind {goal!r}; its kinds are: "
+                f"{', '.join(sorted(kinds)[:20]) or 'none'}.{guess} "
+                "For a kind that you have yet to post, give --new-goal (over HTTP, new_goal)",
+                "goal",
+            )
 
 
 def _find(session: Session, name: str) -> StoredExperiment:

@@ -1,19 +1,11 @@
-"""The lists that users were shown in experiments, and what those users did afterwards."""
+"""The lists that users were shown in experiments."""
 
 import math
 import zlib
 from collections import deque
-from collections.abc import Iterator, Sequence
 from threading import Lock
 
-import numpy as np
-from sqlalchemy import ColumnElement, and_, case, func, literal, select
-from sqlalchemy.orm import Session
-
-from recsys_meta.metrics.experiments import Counts
-from recsys_meta.schema import kind_name
 from recsys_store.database import Database, DatabaseError, chunks
-from recsys_store.tables import IS_LIKED, Exposure, StoredEvent, StoredExperiment
 
 SEPARATOR = "\x1f"  # between the ids of a list
 MOST_WAITING = 200_000  # lists; beyond that, with the database down, the oldest are dropped
@@ -70,59 +62,3 @@ class Recorder:
             for places, values in chunks(kept, "(?, ?, ?, ?, ?, ?)"):
                 execute(INSERT + places, values)
             connection.commit()
-
-
-class Conversions:
-    """Joins one experiment's exposures with the stored events."""
-
-    def __init__(self, session: Session, experiment: StoredExperiment) -> None:
-        self._session, self._experiment = session, experiment
-        self._until = (experiment.stopped_at and experiment.stopped_at.timestamp()) or math.inf
-        kinds = select(StoredEvent.event).filter_by(dataset=experiment.dataset).distinct()
-        since_start = StoredEvent.timestamp > experiment.started_at.timestamp() - 1
-        self._kinds = (
-            sorted(filter(None, session.scalars(kinds.where(since_start)))) if experiment.goal else []
-        )
-
-    def by_arm(self) -> list[Counts]:
-        time = StoredEvent.timestamp + 0  # which keeps the planner on the index by user
-        goal_follows = and_(
-            StoredEvent.dataset == self._experiment.dataset,
-            StoredEvent.user_id == Exposure.user_id,
-            StoredEvent.received_at >= Exposure.shown_at,
-            time > Exposure.shown_at - 1,  # clients often cut times to whole seconds
-            time <= self._until,
-            self._is_goal(),
-        )
-        listed, item = (
-            literal(SEPARATOR) + ids + SEPARATOR for ids in (Exposure.item_ids, StoredEvent.item_id)
-        )
-        # The last of the fields of `Counts` that a user counts in.
-        stage = case((StoredEvent.id.is_(None), 0), (func.replace(listed, item, "") == listed, 1), else_=2)
-        users = (
-            select(Exposure.arm, func.max(stage).label("stage"))
-            .outerjoin(StoredEvent, goal_follows)
-            .where(Exposure.experiment_id == self._experiment.id, Exposure.shown_at <= self._until)
-            .group_by(Exposure.user_id, Exposure.arm)
-            .subquery()
-        )
-        totals = np.zeros((len(self._experiment.arms), len(Counts._fields)), int)
-        query = select(users.c.arm, users.c.stage, func.count()).group_by(*users.c)
-        for arm, last, count in self._session.execute(query):
-            totals[arm, : last + 1] += count
-        return [Counts(*row) for row in totals.tolist()]
-
-    def notes(self, counts: Sequence[Counts]) -> Iterator[str]:
-        """Why nothing may be happening."""
-        if not any(arm.users for arm in counts):
-            yield f"No list has been asked of {self._experiment.model} with a user id yet."
-        elif not any(arm.converted for arm in counts):
-            yield "No goal event has followed a list yet. Post them to /v1/events, with the same user ids."
-            if self._kinds:
-                yield f"The kinds of event posted so far are {', '.join(self._kinds[:20])}."
-
-    def _is_goal(self) -> ColumnElement[bool]:
-        if (goal := self._experiment.goal) is None:
-            return IS_LIKED
-        spellings = [kind for kind in self._kinds if kind_name(kind) == kind_name(goal)]
-        return StoredEvent.event.in_(spellings) & (func.coalesce(StoredEvent.amount, 0) >= 0)

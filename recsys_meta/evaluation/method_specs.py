@@ -41,17 +41,19 @@ def read_method_spec(text: str) -> MethodSpec:
     return MethodSpec(":".join([Path(name).stem, *pairs]), method, settings | read_settings(pairs))
 
 
-def read_settings(pairs: Iterable[str]) -> dict[str, Any]:
-    """From KEY=VALUE texts. Values are JSON, and words need no quotes.
+def read_settings(pairs: Iterable[str], seed: int | None = None) -> dict[str, Any]:
+    """From KEY=VALUE texts. Values are JSON, and words need no quotes. `seed` is that of --seed.
 
     >>> read_settings(["decay=false", "patience=none", "path_inputs=[weight, loss]"])
     {'decay': False, 'patience': None, 'path_inputs': ['weight', 'loss']}
     """
-    settings = {}
+    settings: dict[str, Any] = {} if seed is None else {"seed": seed}
     for pair in pairs:
         key, equals, text = pair.partition("=")
         if not equals:
             raise UserError(f"write a setting as KEY=VALUE, not {pair!r}")
+        if key.strip() in settings:
+            raise UserError(f"the setting {key.strip()} is given twice")
         settings[key.strip()] = _value(text.strip())
     return settings
 

@@ -52,8 +52,9 @@ def tune(
         raise UserError(f"{method} has no settings left to search: use `train` directly", "method")
     if not dataset.manifest.episodes["validation"]:
         raise UserError(NO_USERS.format("validation"))
-    recognises = known_users and "known_users" in kind.Config.model_fields
-    base = fixed | {"known_users": True} if recognises else fixed
+    if known_users and "known_users" not in kind.Config.model_fields:
+        raise UserError(f"{method} learns no user ids, so --known-users has no effect", "known_users")
+    base = fixed | {"known_users": True} if known_users else fixed
     search = _Search(space)
     runner = Runner(dataset, _measure, Outcome, device, Path(folder) if folder else None)
     done: list[Trial] = []

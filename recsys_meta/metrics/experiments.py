@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, ndtri
+from scipy.special import betainccinv, betaincinv, chdtrc, ndtr, ndtri
 
 from recsys_meta.metrics.averages import Interval
 from recsys_meta.storage import Record
@@ -13,6 +13,7 @@ from recsys_meta.storage import Record
 # The chance of calling equal arms different: in all looks while it runs, and in the one after it has stopped.
 ERROR_WHILE_RUNNING, ERROR_WHEN_STOPPED = 0.01, 0.04
 MIXTURE_USERS = 400  # with this, the sequential bound is tightest at about 5,000 users in two arms
+SMALLEST_TAIL = 1e-30  # the bound for a handful of users asks for tails whose quantiles SciPy gives as NaN
 SPLIT_ERROR = 0.001  # the p-value below which the arms' sizes do not fit their weights
 
 Verdict = Literal["control", "better", "worse", "undecided"]
@@ -67,8 +68,8 @@ def analyse(
         verdict: Verdict = "undecided" if place else "control"
         if place and arm.users and control.users:
             z = _critical_value(arm.users + control.users, len(counts) - 1, running)
-            difference = newcombe(wilson(arm, z), wilson(control, z))
-            if split.sound and not difference.low <= 0 <= difference.high:
+            difference = newcombe(clopper_pearson(arm, z), clopper_pearson(control, z))
+            if split.sound and (difference.low > 0 or difference.high < 0):
                 verdict = "better" if difference.mean > 0 else "worse"
         rate = wilson(arm, ndtri(0.975)) if arm.users else None
         arms.append(ArmResult(name=name, **arm._asdict(), rate=rate, difference=difference, verdict=verdict))
@@ -82,6 +83,15 @@ def wilson(arm: Counts, z: float) -> Interval:
     centre = (arm.converted + z**2 / 2) / size
     half = z * math.sqrt(arm.converted * (1 - rate) + z**2 / 4) / size
     return Interval(mean=rate, low=np.clip(centre - half, 0, rate), high=np.clip(centre + half, rate, 1))
+
+
+def clopper_pearson(arm: Counts, z: float) -> Interval:
+    """The exact interval of that share. Far out in the tails, Wilson's is too narrow for small counts."""
+    tail = max(ndtr(-z), SMALLEST_TAIL)
+    others = arm.users - arm.converted
+    low = betaincinv(arm.converted, others + 1, tail) if arm.converted else 0.0
+    high = betainccinv(arm.converted + 1, others, tail) if others else 1.0
+    return Interval(mean=arm.converted / arm.users, low=low, high=high)
 
 
 def newcombe(arm: Interval, control: Interval) -> Interval:

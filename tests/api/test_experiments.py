@@ -1,16 +1,19 @@
 """Experiments from start to result, on SQLite and on PostgreSQL."""
 
+import cProfile
 import hashlib
 import json
 import time
 from datetime import timedelta
 
 import pytest
+import sqlalchemy
 from sqlalchemy import select
 from typer.testing import CliRunner
 
 from recsys_cli.main import app
 from recsys_meta.errors import UserError
+from recsys_store.arms import Design
 from recsys_store.database import DatabaseError
 from recsys_store.exposures import Recorder
 from recsys_store.home import Home
@@ -86,7 +89,7 @@ def test_only_goal_events_between_a_users_first_list_and_the_stop_count(client, 
     post(client, "early")
     users = ["early", "backfilled", "viewer", "returner", "twice", "elsewhere", "late", "delayed"]
     lists = {user: [item["item_id"] for item in shown(client, user)["items"]] for user in users}
-    post(client, "backfilled", timestamp=time.time() - 60)
+    post(client, "backfilled", timestamp=time.time() - 600)
     post(client, "viewer", event="view")
     post(client, "returner", amount=-1)
     post(client, "never-shown")
@@ -106,6 +109,71 @@ def test_only_goal_events_between_a_users_first_list_and_the_stop_count(client, 
     assert home.experiments.settle("films", now() - timedelta(days=1)) is not None
     assert home.experiments.settle("films", now()) is None
     assert (totals(client), recorded(home)) == ([8, 3, 2], [])
+
+
+@pytest.mark.parametrize(("clock_error", "converted"), [(-5, 200), (2 * 3_600, 200), (-86_400, 0)])
+def test_a_wrong_clock_loses_no_conversion_and_old_orders_make_none(client, home, clock_error, converted):
+    begin(client, EQUAL, goal="purchase")
+    lists = {user: shown(client, user, "?k=1")["items"][0]["item_id"] for user in range(200)}
+    order = {"event": "purchase", "timestamp": time.time() + clock_error}
+    events = [order | {"user_id": user, "item_id": item} for user, item in lists.items()]
+    client.post("/v1/events", json={"events": events}).raise_for_status()
+    client.post("/v1/experiments/spring/stop")
+    assert totals(client) == [200, converted, converted]
+
+
+def test_a_goal_must_be_usual_or_known_or_declared_as_new(client):
+    post(client, "ann", event="Demo booked")
+    refusal = begin(client, EQUAL, goal="purchse")
+    assert (refusal.status_code, refusal.json()["field"]) == (422, "goal")
+    assert "its kinds are: demo_booked. Did you mean purchase?" in refusal.json()["detail"]
+    assert begin(client, EQUAL, goal="trial_started").status_code == 422
+    for name, goal in enumerate(
+        [{"goal": "Purchase"}, {"goal": "demoBooked"}, {"goal": "x", "new_goal": True}]
+    ):
+        assert begin(client, EQUAL, str(name), **goal).status_code == 201
+        client.post(f"/v1/experiments/{name}/stop")
+
+
+def work_of_report(home, name):
+    """Python's calls, and SQLite's steps or the rows that PostgreSQL's plans go through."""
+    engine, statements, steps = home.database.engine, [], []
+
+    def note(_connection, _cursor, statement, values, *_):
+        statements.append((statement, values))
+
+    def rows(plan):
+        removed = sum(count for key, count in plan.items() if key.startswith("Rows Removed"))
+        return (plan["Actual Rows"] + removed) * plan["Actual Loops"] + sum(map(rows, plan.get("Plans", ())))
+
+    sqlalchemy.event.listen(engine, "before_cursor_execute", note)
+    with cProfile.Profile() as profile:
+        home.experiments.report(name)
+    sqlalchemy.event.remove(engine, "before_cursor_execute", note)
+    with home.database.session() as session:
+        run = session.connection().exec_driver_sql
+        if home.database.is_sqlite:
+            session.connection().connection.set_progress_handler(lambda: steps.append(10), 10)
+            for statement, values in statements:
+                run(statement, values).all()
+        else:
+            for statement, values in statements:
+                steps.append(
+                    rows(run(f"EXPLAIN (ANALYZE, FORMAT JSON) {statement}", values).scalar()[0]["Plan"])
+                )
+    return sum(entry.callcount for entry in profile.getstats()), sum(steps)
+
+
+def test_reading_the_result_is_linear_in_one_users_lists_and_events(home):
+    experiment = home.experiments.start(Design(name="spring", arms=EQUAL))
+    recorder, work = Recorder(home.database), []
+    for new in range(100), range(100, 1_000):
+        recorder.waiting.extend((experiment.id, "ann", 0, time.time(), "1\x1f2") for _ in new)
+        recorder.flush()
+        home.users.rate("films", "ann", {f"item-{number}": 5 for number in new})
+        work.append(work_of_report(home, "spring"))
+    assert home.experiments.report("spring").result.arms[0].converted == 1
+    assert all(large < 15 * small for small, large in zip(*work, strict=True)), work
 
 
 def test_without_a_goal_a_liked_rating_counts(client):

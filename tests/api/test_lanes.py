@@ -18,16 +18,16 @@ def ratings(count):
     return [{"item_id": str(number), "rating": 4} for number in range(count)]
 
 
-DEAR = {"ratings": ratings(2_800), "explain": True}
+COSTLY = {"ratings": ratings(2_800), "explain": True}
 
 
 @pytest.fixture
-def dear(monkeypatch):
-    """Holds up the work on each request like `DEAR`, until `may_end` is set."""
+def costly(monkeypatch):
+    """Holds up the work on each request like `COSTLY`, until `may_end` is set."""
     held, original = SimpleNamespace(begun=[], may_end=threading.Event()), Recommender.recommend_many
 
     def recommend_many(model, requests):
-        if len(requests[0].ratings) == len(DEAR["ratings"]):
+        if len(requests[0].ratings) == len(COSTLY["ratings"]):
             held.begun.append(requests)
             assert held.may_end.wait(30)
         return original(model, requests)
@@ -36,17 +36,17 @@ def dear(monkeypatch):
     return held
 
 
-def test_cheap_requests_are_answered_while_dear_ones_wait(client, dear):
+def test_cheap_requests_are_answered_while_costly_ones_wait(client, costly):
     with ThreadPoolExecutor(12) as threads:
-        waiting = [threads.submit(client.post, "/v1/recommendations", json=DEAR) for _ in range(12)]
-        eventually(lambda: len(dear.begun) >= THREADS)
+        waiting = [threads.submit(client.post, "/v1/recommendations", json=COSTLY) for _ in range(12)]
+        eventually(lambda: len(costly.begun) >= THREADS)
         for options in [{}, {"where": {"genres": ["Comedy"]}}, {"explain": True}, {"diversity": 0.5}]:
             client.post("/v1/recommendations", json={"ratings": ratings(10)} | options).raise_for_status()
         client.post("/v1/questions", json={}).raise_for_status()
         for path in ["/v1/items?q=a", "/v1/items/1/similar", "/v1/users/ann/recommendations"]:
             client.get(path).raise_for_status()
         assert not any(request.done() for request in waiting)
-        dear.may_end.set()
+        costly.may_end.set()
     assert all(request.result().is_success for request in waiting)
 
 
@@ -54,19 +54,19 @@ def test_filtered_lists_and_long_histories_take_the_batched_pass(client, monkeyp
     monkeypatch.setattr(Lanes, "run", lambda *_: 1 / 0)
     body = {"ratings": ratings(400), "k": 50, "where": {"genres": ["Comedy"], "year": {"min": 1990}}}
     assert client.post("/v1/recommendations", json=body).is_success
-    assert client.post("/v1/recommendations", json=DEAR).status_code == 500
+    assert client.post("/v1/recommendations", json=COSTLY).status_code == 500
 
 
-def test_a_dear_request_counts_as_many(start):
+def test_a_costly_request_counts_as_many(start):
     client, key = start(public_key="word", public_rate=40), {"Authorization": "Bearer word"}
-    bodies = [{"ratings": ratings(10), "explain": True}] * 20 + [DEAR, {}]
+    bodies = [{"ratings": ratings(10), "explain": True}] * 20 + [COSTLY, {}]
     statuses = [client.post("/v1/recommendations", json=body, headers=key).status_code for body in bodies]
     assert statuses == [200] * 21 + [429]
 
 
-def test_the_last_request_within_the_rate_may_be_dear(start):
+def test_the_last_request_within_the_rate_may_be_costly(start):
     client, key = start(public_key="word", public_rate=1), {"Authorization": "Bearer word"}
-    statuses = [client.post("/v1/recommendations", json=DEAR, headers=key).status_code for _ in range(2)]
+    statuses = [client.post("/v1/recommendations", json=COSTLY, headers=key).status_code for _ in range(2)]
     assert statuses == [200, 429]
 
 

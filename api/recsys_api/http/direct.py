@@ -2,12 +2,11 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
-from functools import cache, lru_cache
-from typing import Any, get_args, get_origin
-from urllib.parse import parse_qs, unquote
+from typing import Any, get_args
+from urllib.parse import unquote
 
 from fastapi import Response
-from pydantic import BaseModel, create_model
+from pydantic import create_model
 
 from recsys_api.http.access import Headers
 from recsys_api.serving.service import Service
@@ -26,7 +25,7 @@ class DirectCall:
         self._named = create_model("Named", **fields)
 
     def __call__(
-        self, service: Service, path: dict[str, str], query: bytes, headers: Headers, body: bytes
+        self, service: Service, path: dict[str, str], query: dict[str, Any], headers: Headers, body: bytes
     ) -> Awaitable[Response]:
         arguments: dict[str, Any] = {}
         if self._header_names:
@@ -36,27 +35,7 @@ class DirectCall:
                     given.setdefault(name, headers[header].decode("latin-1"))
             arguments |= vars(self._named.model_validate(given))
         if self._query:
-            arguments["query"] = (_remembered if len(query) < 200 else _read_query)(self._query, query)
+            arguments["query"] = self._query.model_validate(query)
         if self._body:
             arguments["body"] = self._body.model_validate_json(body)
         return self._endpoint(service=service, **arguments)
-
-
-def _read_query(shape: type[BaseModel], query: bytes) -> BaseModel:
-    given = parse_qs(query.decode("latin-1"), keep_blank_values=True)
-    return shape.model_validate(
-        {name: values if name in _lists(shape) else values[-1] for name, values in given.items()}
-    )
-
-
-_remembered = lru_cache(256)(_read_query)
-
-
-@cache
-def _lists(shape: type[BaseModel]) -> set[str]:
-    """The fields that may be repeated in a query."""
-
-    def holds_list(annotation: Any) -> bool:
-        return get_origin(annotation) is list or any(map(holds_list, get_args(annotation)))
-
-    return {name for name, field in shape.model_fields.items() if holds_list(field.annotation)}

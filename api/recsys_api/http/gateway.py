@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from fastapi import Response
-from fastapi.routing import iter_route_contexts
+from fastapi.routing import APIRoute, iter_route_contexts
 from starlette.requests import ClientDisconnect
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -17,6 +17,7 @@ from recsys_api.http import reading
 from recsys_api.http.access import Guard, Headers, Level, Policy
 from recsys_api.http.direct import DirectCall
 from recsys_api.http.errors import REFUSALS, refusal
+from recsys_api.http.parameters import Parameters
 from recsys_api.serving.lanes import caller
 from recsys_api.serving.service import Service
 
@@ -37,12 +38,17 @@ class Route(NamedTuple):
     pattern: Any = None
     methods: Any = None  # None for all
     direct: DirectCall | None = None
+    parameters: Parameters | None = (
+        None  # None for pages and files, to whose addresses browsers add their own
+    )
 
     @classmethod
     def of(cls, route: Any) -> "Route":
         policy = Policy.of(route.endpoint or route.app)
         direct = DirectCall(route.endpoint) if policy.direct else None
-        return cls(route.path_format, policy, route.path_regex, route.methods, direct)
+        is_api = isinstance(route.original_route, APIRoute) and route.include_in_schema
+        parameters = Parameters(route) if is_api else None
+        return cls(route.path_format, policy, route.path_regex, route.methods, direct, parameters)
 
     @property
     def is_plain_post(self) -> bool:
@@ -106,10 +112,15 @@ class Gateway:
         body = await reading.read_body(receive, headers, policy)
         if scope["query_string"] or "%" in scope["path"] or not scope["path"].isascii():
             reading.check_address(scope)
+        query = {}
+        if route.parameters:
+            route.parameters.check_body(body)
+            if scope["query_string"]:
+                query = route.parameters.read(scope["query_string"], self._is_item)
         if not route.direct:
             return await self.app(scope, reading.as_json(scope, body, receive), send)
         path = route.pattern.match(scope["path"]).groupdict() if route.pattern.groups else {}
-        response = await route.direct(self.service, path, scope["query_string"], headers, body)
+        response = await route.direct(self.service, path, query, headers, body)
         await response(scope, receive, send)
 
     def _route(self, method: str, path: str) -> Route:
@@ -118,6 +129,10 @@ class Gateway:
             if route.pattern.match(path) and (not route.methods or route.methods & asked):
                 return route
         return NO_ROUTE
+
+    def _is_item(self, item_id: str) -> bool:
+        models = self.service.models
+        return any(models.knows(models.get(name).dataset.name, item_id) for name in models.versions)
 
     def _request_id(self, headers: Headers) -> str:
         given = headers.get(b"x-request-id")

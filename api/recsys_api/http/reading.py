@@ -1,4 +1,4 @@
-"""Reads a request's address and body, and refuses what would be misread or dear to parse."""
+"""Reads a request's address and body, and refuses what would be misread or slow to parse."""
 
 import asyncio
 import itertools

@@ -22,6 +22,9 @@ class Rated(NamedTuple):
 def read_ratings(rows: DuckDBPyRelation, settings: Settings, has_column: bool) -> Rated:
     """Of typed rows."""
     if not has_column:
+        if settings.scale or settings.not_rated or settings.liked_from is not None:
+            note = "No column holds ratings, so --scale, --liked-from and --not-rated have no effect."
+            return Rated(rows, None, (note,))
         return Rated(rows, None)
     rows = without_unrated(rows, settings.not_rated, settings.scale)
     given = rows.filter("problem IS NULL").aggregate("rating, count(*) AS count").order(RATING).fetchnumpy()
