@@ -3,14 +3,19 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from recsys_cli.common import JsonFlag, open_home
 from recsys_cli.datasets import Name, print_summary
+from recsys_cli.nightly import HELD_BACK
 from recsys_meta.errors import UserError
 from recsys_meta.ingest.settings import Settings
+from recsys_meta.progress import console
+
+if TYPE_CHECKING:
+    from recsys_etl.plan import Plan
 
 app = typer.Typer(help="Clean and split ratings into a dataset.", no_args_is_help=True)
 
@@ -24,6 +29,7 @@ def _option(text: str, metavar: str, *names: str) -> Any:
 
 
 Ray = Annotated[str | None, _option("Read the ratings files on this Ray cluster.", "ADDRESS")]
+Force = Annotated[bool, _option("Replace the dataset even if much of it would be lost.", "", "--force")]
 
 
 def _job(
@@ -50,7 +56,8 @@ def _job(
     drop_bad_rows: Annotated[
         bool, _option("Go on however many rows cannot be read.", "", "--drop-bad-rows")
     ] = False,
-    with_stored: Annotated[bool, typer.Option(STORED, help="Add the service's events and items.")] = True,
+    with_stored: Annotated[bool, typer.Option(STORED, help="Add the service's events.")] = True,
+    force: Force = False,
     ray: Ray = None,
     json: JsonFlag = False,
 ) -> None:
@@ -71,7 +78,22 @@ def _job(
         drop_bad_rows=drop_bad_rows,
     )
     plan = Plan(**source, settings=settings, with_stored=with_stored)
-    print_summary(plan.publish(open_home(), ray).manifest, json)
+    _run(plan, force, ray, json)
+
+
+def _run(plan: "Plan", force: bool, ray: str | None, json: bool) -> None:
+    from recsys_cli.checks import against_replacing
+
+    home = open_home()
+    dataset = plan.build(home, ray)
+    if not force and (reasons := against_replacing(home, dataset)):
+        for reason in reasons:
+            console.print(f"Held back: {reason}.", soft_wrap=True)
+        console.print(
+            "The dataset stays as it was. If this is as it should be, give --force.", soft_wrap=True
+        )
+        raise typer.Exit(HELD_BACK)
+    print_summary(home.datasets.publish(dataset, plan.settings.name).manifest, json)
 
 
 def source_command(reader: Callable[..., dict[str, Any]]) -> None:
@@ -188,8 +210,9 @@ def again(
     name: Name,
     with_stored: Annotated[
         bool | None,
-        typer.Option(STORED, help="Add the service's events and items.", show_default="as last time"),
+        typer.Option(STORED, help="Add the service's events.", show_default="as last time"),
     ] = None,
+    force: Force = False,
     ray: Ray = None,
     json: JsonFlag = False,
 ) -> None:
@@ -201,7 +224,7 @@ def again(
     if with_stored is None:  # known users' lists get archived events only through the dataset
         with_stored = plan.with_stored or home.archives.find(name).events > 0
     plan = plan.model_copy(update={"with_stored": with_stored})
-    print_summary(plan.publish(home, ray).manifest, json)
+    _run(plan, force, ray, json)
 
 
 def _absolute(source: str) -> str:

@@ -8,7 +8,7 @@ from recsys_cli.common import JsonFlag, open_home, output, print_json
 from recsys_meta.errors import NotFoundError, UserError
 
 if TYPE_CHECKING:
-    from recsys_meta.inference.catalogue.catalogue import Catalogue
+    from recsys_meta.inference.recommender import Recommender
     from recsys_store.home import Home
 
 app = typer.Typer(help="Keep a live catalogue up to date, without training.", no_args_is_help=True)
@@ -26,24 +26,29 @@ def sync(
     title_col: Annotated[str | None, typer.Option(help="The column of titles.")] = None,
     encoding: Annotated[str | None, typer.Option(help="The file's, if it is misread.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Even if it withdraws over a third.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Also undo what was set through the API.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the changes.")] = False,
     json: JsonFlag = False,
 ) -> None:
     """Add and change items as a file has them, and withdraw those that it lacks."""
-    from recsys_etl.sync import difference, read_items
+    from recsys_etl.sync import HandEdits, difference, read_items
 
     home = open_home()
-    name, catalogue = _live_catalogue(home, dataset)
-    items, notes = read_items(catalogue, file, attribute or (), id_col, title_col, encoding)
-    changes, added, changed, withdrawn, more_notes = difference(catalogue, items, partial, force)
+    name, model = _live_model(home, dataset)
+    items, notes = read_items(model.catalogue, file, attribute or (), id_col, title_col, encoding)
+    found = difference(model.catalogue, items, HandEdits.of(home, name), partial, force, overwrite)
     if not dry_run:
-        home.items.store(name, changes)
+        home.items.store(name, found.changes, found.synced)
         home.workers.wait()
-    notes += more_notes + [f"New attribute: {each} ({kind})." for each, kind in changes.attributes.items()]
+    notes += found.notes
+    notes += [f"New attribute: {each} ({kind})." for each, kind in found.changes.attributes.items()]
+    counts = {"added": found.added, "changed": found.changed, "withdrawn": found.withdrawn}
     if json:
-        return print_json({"added": added, "changed": changed, "withdrawn": withdrawn, "notes": notes})
-    counts = f"{added:,} added, {changed:,} changed, {withdrawn:,} withdrawn"
-    output.print("\n".join([f"{name}: {counts}{'; nothing was stored' * dry_run}.", *notes]))
+        return print_json(counts | {"notes": notes})
+    summary = ", ".join(f"{count:,} {what}" for what, count in counts.items())
+    output.print("\n".join([f"{name}: {summary}{'; nothing was stored' * dry_run}.", *notes]))
 
 
 @app.command("filter")
@@ -58,7 +63,8 @@ def set_filter(
     from pydantic_core import from_json, to_json
 
     home = open_home()
-    name, catalogue = _live_catalogue(home, dataset)
+    name, model = _live_model(home, dataset)
+    catalogue = model.catalogue
     if where is not None:
         try:
             conditions = from_json(where)
@@ -68,16 +74,51 @@ def set_filter(
             ) from None
         catalogue = home.items.set_filter(name, catalogue, conditions)
         home.workers.wait()
+    fault = catalogue.filter_fault
     if json:
-        return print_json({"filter": catalogue.where, "items": catalogue.offered})
+        offer = {"filter": catalogue.where, "items": catalogue.offered}
+        return print_json(offer | {"filter_fault": fault} if fault else offer)
     shown = to_json(catalogue.where).decode() if catalogue.where else "none"
     output.print(f"{name} offers {catalogue.offered:,} items. Its filter: {shown}")
+    if fault:
+        output.print(f"The live model cannot apply it: {fault}.")
 
 
-def _live_catalogue(home: "Home", dataset: str | None) -> tuple[str, "Catalogue"]:
-    """The dataset's name, and the catalogue of one of its live models, preferring the default."""
+@app.command()
+def public(
+    fields: Annotated[list[str] | None, typer.Argument(help="All that are public from now on.")] = None,
+    none: Annotated[bool, typer.Option("--none", help="Make no field public.")] = False,
+    dataset: DatasetOption = None,
+    json: JsonFlag = False,
+) -> None:
+    """Show or set the fields that the public key sees, beside ids and titles."""
+    if fields and none:
+        raise UserError("give fields or --none, not both")
+    home = open_home()
+    name, model = _live_model(home, dataset)
+    shown = sorted(model.catalogue.public)
+    if fields or none:
+        shown = home.items.set_public_fields(name, model, fields or ())
+        home.workers.wait()
+    if json:
+        return print_json({"fields": shown})
+    output.print(f"Of {name}, the public key sees: {', '.join(['ids', 'titles', *shown])}.")
+
+
+@app.command()
+def remove_attribute(attribute: str, dataset: DatasetOption = None, json: JsonFlag = False) -> None:
+    """Remove an attribute from every item. It can then be set again, with another type."""
+    home = open_home()
+    name, model = _live_model(home, dataset)
+    removed = home.items.remove_attribute(name, model.catalogue, attribute)
+    home.workers.wait()
+    return print_json({"removed": removed}) if json else output.print(f"Removed {removed} from {name}.")
+
+
+def _live_model(home: "Home", dataset: str | None) -> tuple[str, "Recommender"]:
+    """The dataset's name, and one of its live models, preferring the default."""
     live = [home.models.get(), *(version for version in home.models.servable() if version.live)]
     for version in live:
         if dataset in (None, version.dataset):
-            return version.dataset, home.items.apply(home.models.load(version)).catalogue
+            return version.dataset, home.items.apply(home.models.load(version))
     raise NotFoundError(f"no model was trained on a dataset {dataset!r}", "dataset")

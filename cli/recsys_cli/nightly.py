@@ -17,7 +17,7 @@ def nightly(
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Go live whatever the checks say.")] = False,
     with_stored: Annotated[
-        bool, typer.Option("--with-stored/--without-stored", help="Add the service's events and items.")
+        bool, typer.Option("--with-stored/--without-stored", help="Add the service's events.")
     ] = True,
     keep_versions: Annotated[
         int, typer.Option(min=1, metavar="N", help="Of each model, besides those in use.")
@@ -47,6 +47,8 @@ def nightly(
     elif outcome.status == "live":
         versions = ", ".join(f"{name} version {number}" for name, number in outcome.versions.items())
         output.print(f"{dataset} has {outcome.events:,} events. Now live: {versions}.", soft_wrap=True)
+        for change in outcome.item_changes:
+            output.print(change, soft_wrap=True)
     for reason in outcome.reasons:
         console.print(f"{'Passed over' if force else 'Held back'}: {reason}.", soft_wrap=True)
     if outcome.status == "held back":

@@ -1,18 +1,20 @@
 """One run of `nightly`. Nothing that is served changes until the data and every model have passed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Literal
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
+from recsys_cli.checks import against_training, live_versions
 from recsys_cli.training import settings_of, trained, worse
 from recsys_etl.plan import Plan
 from recsys_meta.data.dataset import Dataset
-from recsys_meta.data.soundness import breaks, shrinkage
+from recsys_meta.data.posted import stopped
+from recsys_meta.data.soundness import shrinkage
 from recsys_meta.errors import UserError
 from recsys_meta.schema import Manifest
 from recsys_store.home import Home
@@ -26,6 +28,7 @@ class Outcome(BaseModel):
     status: Literal["live", "unchanged", "held back"]
     events: int  # in tonight's data
     reasons: list[str] = []  # against it
+    item_changes: list[str] = []  # that went live
     versions: dict[str, int] = {}  # the new ones, by model
     archived_events: int = 0
     deleted_versions: dict[str, list[int]] = {}
@@ -53,15 +56,12 @@ class Night:
             outcome.deleted_versions = {
                 version.name: self.home.models.prune(version.name, retention.versions) for version in live
             }
-            self.home.items.fold(self.dataset)
             taken_in = self.with_stored and outcome.status != "held back"
             outcome.archived_events = retention.apply(self.home, self.dataset, started if taken_in else None)
         return outcome
 
     def _live_versions(self) -> list[ModelVersion]:
-        own = {
-            each.name: each for each in self.home.models.all() if each.live and each.dataset == self.dataset
-        }
+        own = {version.name: version for version in live_versions(self.home, self.dataset)}
         if not own:
             raise UserError(
                 f"{self.dataset} has no model yet: make one with `recsys-meta train {self.dataset}`"
@@ -77,7 +77,12 @@ class Night:
                 return Outcome(status="unchanged", events=events)
             stale = f"nothing has changed since {current.created_at:%Y-%m-%d}, so the export may have stopped"
             return Outcome(status="held back", events=events, reasons=[stale])
-        reasons = list(dict.fromkeys(self._against(data, live)))
+        reasons = against_training(self.home, data, live)
+        if current.hash not in [each.dataset_hash for each in live]:
+            reasons += shrinkage(data, Manifest.model_validate(current.manifest))
+        if standstill := _standstill(data):
+            data = _with_final_export(data)  # which is published only if the night is forced
+        reasons = list(dict.fromkeys(reasons + standstill))
         if reasons and not self.force:
             return Outcome(status="held back", events=events, reasons=reasons)
         with ExitStack() as stack:
@@ -93,16 +98,21 @@ class Night:
                 self.home.datasets.publish(data, self.dataset)
             added = [self.home.models.publish(model, old.name, go_live, old.settings) for model, old in pairs]
         versions = {each.name: each.version for each in added}
-        return Outcome(
-            status="live" if go_live else "held back", events=events, reasons=reasons, versions=versions
-        )
+        if not go_live:
+            return Outcome(status="held back", events=events, reasons=reasons, versions=versions)
+        changes = list(data.provenance.item_changes) if data.provenance else []
+        return Outcome(status="live", events=events, reasons=reasons, item_changes=changes, versions=versions)
 
-    def _against(self, data: Dataset, live: list[ModelVersion]) -> Iterator[str]:
-        """The measure is what the live versions learned from: the current dataset may be a bad one."""
-        datasets = self.home.datasets
-        for version in {each.dataset_hash: each for each in live}.values():
-            old = datasets.trained_on(version) or datasets.load(self.dataset)
-            yield from shrinkage(data, old)
-            yield from breaks(data, old)
-        if (current := datasets.get(self.dataset)).hash not in [each.dataset_hash for each in live]:
-            yield from shrinkage(data, Manifest.model_validate(current.manifest))
+
+def _standstill(data: Dataset) -> list[str]:
+    export = data.provenance.export if data.provenance else None
+    if not export or not export.unchanged_since or export.is_final:
+        return []
+    is_stale = now() - export.unchanged_since >= STALE_AFTER
+    return list(stopped(data, export.unchanged_since, now())) if is_stale else []
+
+
+def _with_final_export(data: Dataset) -> Dataset:
+    assert data.provenance and data.provenance.export
+    export = data.provenance.export.model_copy(update={"is_final": True})
+    return replace(data, provenance=data.provenance.model_copy(update={"export": export}))

@@ -8,6 +8,7 @@ import typer
 from recsys_cli.common import DatasetArgument, DeviceOption, JsonFlag, open_home, output, print_json
 from recsys_meta.errors import UserError
 from recsys_meta.methods import DEFAULT_METHOD, METHODS
+from recsys_meta.progress import console
 
 
 def train(
@@ -46,15 +47,20 @@ def train(
     load_method(method).Config.of(settings)  # first, or `--set refit=1` would clash with an argument
     check_name(name, "model")
 
-    from recsys_cli.training import shrunken, trained, worse
+    from recsys_cli.checks import against_filter, against_training
+    from recsys_cli.training import trained, worse
 
     with trained(home, data, method, settings, refit, device) as model:
         live = home.models.live(name)
-        held_back = live and (shrunken(home, data, live) or worse(model, live))
+        unfiltered = list(against_filter(home, data, data))
+        reasons = dict.fromkeys([*against_training(home, data, [live] if live else []), *unfiltered])
+        held_back = live and ("; ".join(reasons) or worse(model, live))
         stored = home.models.publish(model, name, not held_back, settings)
     report = Report.model_validate(model.card.report)
     default = home.models.default()
     home.workers.wait()
+    if stored.live and unfiltered:  # a model's first version goes live whatever it is
+        console.print(f"Warning: {unfiltered[0]}. See: recsys-meta items filter", soft_wrap=True)
     if as_json:
         outcome = {"model": name, "version": stored.version, "live": not held_back, "default": default}
         print_json(

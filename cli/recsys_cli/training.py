@@ -7,11 +7,9 @@ from typing import Any
 from recsys_cli.unpublished import Unpublished
 from recsys_meta import devices
 from recsys_meta.data.dataset import Dataset
-from recsys_meta.data.soundness import shrinkage
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.methods import load_method
 from recsys_meta.metrics.report import Report, clearly_worse
-from recsys_meta.schema import Manifest
 from recsys_meta.training import fitting, pipeline
 from recsys_store.home import Home
 from recsys_store.tables import ModelVersion
@@ -40,15 +38,6 @@ def settings_of(version: ModelVersion) -> dict[str, Any]:
     """Those that it was given or else those that it ended with, as far as its method still has them."""
     given = version.card["config"] if version.settings is None else version.settings
     return {key: given[key] for key in given if key in load_method(version.method).Config.model_fields}
-
-
-def shrunken(home: Home, data: Dataset, live: ModelVersion) -> str | None:
-    """Why this is too little data to replace `live`, or None."""
-    if live.dataset != data.manifest.name or live.dataset_hash == data.manifest.hash:
-        return None
-    # Only the dataset itself says how many of its items were on offer.
-    old = (data.unlisted and home.datasets.trained_on(live)) or Manifest.model_validate(live.card["dataset"])
-    return "; ".join(shrinkage(data, old)) or None
 
 
 def worse(model: Recommender, live: ModelVersion) -> str | None:

@@ -1,21 +1,28 @@
 """Runs a source through cleaning and splitting, and publishes the dataset."""
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import gettempdir
 
-from recsys_etl.edits import Edits
+from duckdb import DuckDBPyRelation
+from pydantic_core import to_json
+
+from recsys_etl.edits import Edits, Merged
+from recsys_etl.item_table import LastTable
 from recsys_etl.shards import Part, raw_rows, read_shards
 from recsys_etl.sources import Source
 from recsys_etl.stored import Stored
 from recsys_meta import storage
 from recsys_meta.data.dataset import Dataset
-from recsys_meta.ingest.building import build
+from recsys_meta.data.provenance import Export, Provenance
+from recsys_meta.ingest.building import Tables, build
 from recsys_meta.ingest.engine import connect
 from recsys_meta.ingest.events.additions import Additions
 from recsys_meta.ingest.settings import Settings
 from recsys_meta.progress import progress_bar
+from recsys_meta.schema import ITEM_ID, RATING, TIMESTAMP, USER_ID
 from recsys_store.home import Home
 
 
@@ -31,7 +38,7 @@ def run_in(
 ) -> Dataset:
     """With what the home holds under the dataset's name. The stored dataset stays as it is."""
     stored = Stored.of(home, settings.name, with_stored)
-    edits = Edits.of(home, settings.name, with_stored)
+    edits = Edits.of(home, settings.name)
     return run(source, settings, stored, edits, home.folder, ray_address)
 
 
@@ -45,19 +52,41 @@ def run(
 ) -> Dataset:
     """With Ray, every worker must see the source's files and `scratch` at the same paths."""
     stored = stored or Stored()
-    edits = (edits or Edits()).after(source.items_as_of)
+    edits = edits or Edits()
+    merged = edits.merged_with(source.items)
     settings = replace(settings, own_data=source.own_files)
     with storage.scratch((scratch or Path(gettempdir())) / "etl") as folder, connect(folder) as database:
         parts = read_shards(source.ratings, source.pick, source.encoding, folder.absolute(), ray_address)
         notes = [*(_columns_read(parts) if source.own_files else ()), *source.notes, *stored.notes()]
-        notes += edits.notes()
         with progress_bar("Cleaning and splitting", None):
             raw, sources = raw_rows(database, parts), [part.source for part in parts]
-            items = edits.apply_to_items(source.items)
             additions = Additions(stored.erased, stored.events)
-            tables = build(database, raw, sources, items, source.users, settings, notes, additions)
-            manifest = tables[0].model_copy(update={"items_as_of": source.items_as_of})
-            return Dataset(manifest, *tables[1:], plan=dict(source.plan))
+            tables = build(database, raw, sources, merged.items, source.users, settings, notes, additions)
+            export = _export(raw, edits.last)
+    return _finished(tables, merged, export, source)
+
+
+def _export(raw: Sequence[DuckDBPyRelation], last: LastTable | None) -> Export:
+    """The order of the rows does not count, since a query may give them in any."""
+    total = 0
+    for rows in raw:
+        columns = [name for name in (USER_ID, ITEM_ID, RATING, TIMESTAMP) if name in rows.columns]
+        [(part,)] = rows.aggregate(f"coalesce(sum(hash({', '.join(columns)})), 0)").fetchall()
+        total += part
+    if last and last.export and last.export.digest == f"{total:x}":
+        return last.export.model_copy(update={"unchanged_since": last.export.unchanged_since or last.made_at})
+    return Export(digest=f"{total:x}")
+
+
+def _finished(tables: Tables, merged: Merged, export: Export, source: Source) -> Dataset:
+    manifest = tables[0]
+    content = manifest.hash
+    if merged.overlaid:  # a table that changes beneath an edit makes another dataset
+        content = hashlib.sha256(content.encode() + to_json(merged.overlaid)).hexdigest()
+    notes = (*manifest.notes, *merged.changes)
+    manifest = manifest.model_copy(update={"hash": content, "items_as_of": merged.as_of, "notes": notes})
+    provenance = Provenance(overlaid=merged.overlaid, item_changes=tuple(merged.changes), export=export)
+    return Dataset(manifest, *tables[1:], plan=dict(source.plan), provenance=provenance)
 
 
 def _columns_read(parts: list[Part]) -> Iterator[str]:

@@ -38,15 +38,10 @@ class Plan(Record):
         plan = cls.model_validate(recorded)
         return plan.model_copy(update={"settings": replace(plan.settings, name=name)})
 
-    def publish(self, home: Home, ray_address: str | None = None) -> Dataset:
-        """Read the sources, and replace the dataset."""
-        with storage.scratch(home.folder / "queries") as folder:
-            return job.publish(home, self.read(folder), self.settings, self.with_stored, ray_address)
-
-    def build(self, home: Home) -> Dataset:
+    def build(self, home: Home, ray_address: str | None = None) -> Dataset:
         """Read the sources, and leave the stored dataset as it is."""
         with storage.scratch(home.folder / "queries") as folder:
-            return job.run_in(home, self.read(folder), self.settings, self.with_stored)
+            return job.run_in(home, self.read(folder), self.settings, self.with_stored, ray_address)
 
     def read(self, folder: Path) -> Source:
         """The rows of queries go into `folder`, which must last until the job has run."""

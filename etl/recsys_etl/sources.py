@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
@@ -27,7 +26,6 @@ class Source:
     encoding: str | None = None
     plan: Mapping[str, Any] = field(default_factory=dict)  # how it was asked for
     own_files: bool = False  # a publisher's data has known columns, and keeps the paper's threshold
-    items_as_of: datetime | None = None  # when a team's item table was written
 
 
 def read_whole(

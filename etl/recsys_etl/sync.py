@@ -1,19 +1,23 @@
 """Brings a live catalogue in line with an item file, and stores only what differs."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
+from recsys_etl.item_table import UNKNOWN, LastTable, is_news
 from recsys_etl.table import read_side, table_files
 from recsys_meta.errors import UserError
 from recsys_meta.inference.catalogue.catalogue import Catalogue
-from recsys_meta.inference.catalogue.changes import Changes, read_changes, read_flag
+from recsys_meta.inference.catalogue.changes import Cells, Changes, read_changes, read_flag
 from recsys_meta.ingest.items.field_values import known_text
 from recsys_meta.ingest.items.fields import describe_sides, is_flag
 from recsys_meta.ingest.items.side_tables import Side
 from recsys_meta.schema import ITEM_ID, TITLE, field_name
+from recsys_store.edit import Edit
+from recsys_store.home import Home
 
 MOST_WITHDRAWN = 1 / 3  # of the items: a file that lacks more was probably cut off
 ROWS_AT_ONCE = 10_000
@@ -21,10 +25,38 @@ ROWS_AT_ONCE = 10_000
 
 class Difference(NamedTuple):
     changes: Changes
+    synced: dict[str, Cells]  # what the file said in the places that are, or were, edited
     added: int  # or offered again
     changed: int
     withdrawn: int
     notes: list[str]
+
+
+@dataclass(frozen=True)
+class HandEdits:
+    """What was set through the API. A file overrules it only by saying something new."""
+
+    edits: dict[str, Edit]  # by item id
+    before: dict[str, Cells]  # what the dataset's item table said in their places
+
+    @classmethod
+    def of(cls, home: Home, dataset: str) -> Self:
+        edits = home.items.all(dataset)
+        last = LastTable.of(home, dataset) if edits else None
+        edits = last.standing(edits) if last else edits
+        return cls({edit.item_id: edit for edit in edits}, last.values(edits) if last else {})
+
+    def names(self, item_id: str) -> list[str]:
+        edit = self.edits.get(item_id)
+        return [name for name in edit.values if edit.by_hand(name)] if edit else []
+
+    def stand_against(self, item_id: str, name: str, value: Any) -> bool:
+        edit = self.edits.get(item_id)
+        if edit is None or not edit.by_hand(name):
+            return False
+        if name == ITEM_ID and edit.withdrawn:
+            return True
+        return not is_news(value, name, edit, self.before.get(item_id, {}).get(name, UNKNOWN))
 
 
 def read_items(
@@ -37,7 +69,7 @@ def read_items(
 ) -> tuple[pa.Table, list[str]]:
     """The file's id, title, fields and attributes, read as `etl` reads them; and notes.
 
-    Anyone can read an item's attributes, so a new column is taken only if it is named, or is true or false.
+    A new column is taken only if it is named, or is true or false: an export has many that nobody needs.
     """
     notes: list[str] = []
     side = Side(ITEM_ID, ITEM_ID, catalogue.columns[ITEM_ID].whole(), id_column, title_column)
@@ -62,40 +94,88 @@ def read_items(
 
 
 def difference(
-    catalogue: Catalogue, items: pa.Table, partial: bool = False, force: bool = False
+    catalogue: Catalogue,
+    items: pa.Table,
+    by_hand: HandEdits,
+    partial: bool = False,
+    force: bool = False,
+    overwrite: bool = False,
 ) -> Difference:
     """Columns that the table lacks stay as they are. With `partial` no item is added or withdrawn."""
-    names = [name for name in items.column_names if name in catalogue.kinds]
+    given = _by_id(catalogue, items)
+    new = {item_id: item for item_id, item in given.items() if item_id not in catalogue.rows}
+    if len(new) == len(given) and not force:
+        raise UserError("no id in the file is in the catalogue: name the ids with --id-col, or give --force")
+    differing = _differing(catalogue, given, [name for name in items.column_names if name in catalogue.kinds])
+    if not partial:
+        for item_id, listed in zip(catalogue.rows, catalogue.listed.tolist(), strict=True):
+            if listed != (item_id in given):
+                differing.setdefault(item_id, {})[ITEM_ID] = not listed
+    taken, spared = {}, []
+    for item_id, values in differing.items():
+        taken[item_id] = {
+            name: value
+            for name, value in values.items()
+            if overwrite or not by_hand.stand_against(item_id, name, value)
+        }
+        if len(taken[item_id]) < len(values):
+            spared.append(item_id)
+    listing = {item_id: values.pop(ITEM_ID) for item_id, values in taken.items() if ITEM_ID in values}
+    withdrawn = list(listing.values()).count(False)
+    if withdrawn > MOST_WITHDRAWN * catalogue.listed.sum() and not force:
+        raise UserError(
+            f"the file lacks {withdrawn:,} of the {catalogue.listed.sum():,} items: to withdraw them give "
+            "--force, and to keep them --partial"
+        )
+    changed = read_changes(catalogue, [pair for pair in taken.items() if pair[1]], partial=True)
+    added = read_changes(catalogue, () if partial else new.items())
+    changes = Changes(
+        changed.cells | added.cells, listing | added.listed, changed.attributes | added.attributes
+    )
+    notes = []
+    if partial and new:
+        notes.append(f"Not in the catalogue: {len(new):,} ids, such as {next(iter(new))!r}.")
+    if spared:
+        notes.append(
+            f"Items that stay as they were set through the API: {len(spared):,}, such as {spared[0]!r}. "
+            "With --overwrite they follow the file."
+        )
+    synced = _synced(changes, given, by_hand, partial)
+    return Difference(changes, synced, len(changes.listed) - withdrawn, len(changed.cells), withdrawn, notes)
+
+
+def _by_id(catalogue: Catalogue, items: pa.Table) -> dict[str, Cells]:
     given = {
         catalogue.own_id(item.pop(ITEM_ID), ITEM_ID): item
         for batch in items.to_batches(ROWS_AT_ONCE)
         for item in batch.to_pylist()
     }
-    for item_id, item in given.items():
-        item.update({TITLE: item[TITLE] or item_id} if TITLE in item else {})
+    if TITLE in items.column_names:
+        for item_id, item in given.items():
+            item[TITLE] = item[TITLE] or item_id
+    return given
+
+
+def _differing(catalogue: Catalogue, given: dict[str, Cells], names: list[str]) -> dict[str, Cells]:
+    """For the items in the catalogue, the given cells that it does not hold."""
     held = [item_id for item_id in given if item_id in catalogue.rows]
-    if not held and not force:
-        raise UserError("no id in the file is in the catalogue: name the ids with --id-col, or give --force")
     rows = np.array([catalogue.rows[item_id] for item_id in held], int)
-    differing = {
+    return {
         item_id: cells
         for item_id, old in zip(held, catalogue.cells(rows, names), strict=True)
         if (cells := {name: cell for name, cell in given[item_id].items() if cell != old.get(name)})
     }
-    new = {item_id: item for item_id, item in given.items() if item_id not in catalogue.rows}
-    changes = read_changes(catalogue, differing.items(), partial=True)
-    if partial:
-        notes = [f"Not in the catalogue: {len(new):,} ids, such as {next(iter(new))!r}."] if new else []
-        return Difference(changes, 0, len(differing), 0, notes)
-    lacking = np.setdiff1d(np.flatnonzero(catalogue.listed), rows)
-    if len(lacking) > MOST_WITHDRAWN * catalogue.listed.sum() and not force:
-        raise UserError(
-            f"the file lacks {len(lacking):,} of the {catalogue.listed.sum():,} items: to withdraw them give "
-            "--force, and to keep them --partial"
-        )
-    listing = read_changes(catalogue, new.items(), catalogue.ids.take(lacking))
-    returning = dict.fromkeys(catalogue.ids.take(rows[~catalogue.listed[rows]]), True)
-    changes = Changes(
-        changes.cells | listing.cells, listing.listed | returning, changes.attributes | listing.attributes
-    )
-    return Difference(changes, len(new) + len(returning), len(differing), len(lacking), [])
+
+
+def _synced(changes: Changes, given: dict[str, Cells], by_hand: HandEdits, partial: bool) -> dict[str, Cells]:
+    """What the file says where it changes something, and where it says something else of an edited place."""
+    synced = {item_id: dict(cells) for item_id, cells in changes.cells.items()}
+    for item_id, listed in changes.listed.items():
+        synced.setdefault(item_id, {})[ITEM_ID] = listed
+    for item_id in by_hand.edits.keys() & given.keys():
+        said = given[item_id] if partial else given[item_id] | {ITEM_ID: True}
+        read_before = by_hand.edits[item_id].synced
+        for name in said.keys() & by_hand.names(item_id):
+            if read_before.get(name, UNKNOWN) != said[name]:
+                synced.setdefault(item_id, {})[name] = said[name]
+    return synced

@@ -1,10 +1,8 @@
 """A team's own files: ratings, purchases or clicks, with optional tables of items and users."""
 
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from datetime import UTC, datetime
 
 import pyarrow as pa
 
@@ -41,15 +39,13 @@ def read(
     names = replace(names or ColumnNames(), title=None if items else title)
     names, ids = _survey(files[0], names, encoding)
     tables: dict[str, pa.Table] = {}
-    written = [min(file.path.stat().st_mtime, time.time()) for file in side_files.get(ITEM_ID, ())]
     for key, found in side_files.items():
         tables[key] = read_side(
             found, Side(key, *ids[key], given[key][1], title), encoding, drop_bad_rows, notes
         )
     item_side, user_side = describe_sides(tables, kinds or {})
     names = replace(names, title=NONE) if TITLE in item_side.table.column_names else names
-    as_of = datetime.fromtimestamp(max(written), UTC) if written else None
-    return Source(files, names, item_side, user_side, notes, encoding, own_files=True, items_as_of=as_of)
+    return Source(files, names, item_side, user_side, notes, encoding, own_files=True)
 
 
 def read_side(

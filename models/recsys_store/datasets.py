@@ -42,7 +42,7 @@ class Datasets:
         while erased := self._publish(dataset):
             dataset = without_users(dataset, erased)
         self.sweep_indexes()
-        ItemChanges(self.database).fold(name)
+        ItemChanges(self.database).fold(name, dataset.provenance.overlaid if dataset.provenance else {})
         return dataset
 
     def _publish(self, dataset: Dataset) -> list[str]:

@@ -1,54 +1,34 @@
 """The live catalogue: items added, changed or withdrawn since training. They belong to a dataset's name.
 
-Each cell of a change has its time, so that a newer item table outdates it and an older one does not.
+Each cell of an edit has its time. A dataset has settled the edits up to its `items_as_of`, so its models
+take only the later ones from here.
 """
 
 import logging
 import time
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import delete, insert, select, tuple_
 from sqlalchemy.orm import Session
 
+from recsys_meta.data.provenance import Overlaid
 from recsys_meta.errors import UserError
 from recsys_meta.inference.catalogue.catalogue import Catalogue
-from recsys_meta.inference.catalogue.changes import Cells, Changes, check_attributes, read_cell
+from recsys_meta.inference.catalogue.changes import Cells, Changes, check_attributes, read_cell, read_removal
 from recsys_meta.inference.recommender import Recommender
-from recsys_meta.schema import Manifest
+from recsys_meta.schema import ITEM_ID, Manifest, by_field
 from recsys_store.database import Database
+from recsys_store.edit import Edit
 from recsys_store.tables import CatalogueState, ItemChange, ModelVersion, State, StoredDataset
 
 log = logging.getLogger(__name__)
 
 BATCH = 10_000  # items that are read or written at once
 LAST_REVISION = 2**31 - 1
-
-
-class StoredItem(NamedTuple):
-    """A row of `ItemChange`."""
-
-    item_id: str
-    content: Cells
-    times: dict[str, float]
-    withdrawn: bool = False
-    listed_at: float | None = None
-    revision: int = 0
-
-    def after(self, as_of: datetime | None, kept: Container[str] = ()) -> "StoredItem":
-        """What an item table of that time does not outdate. It says nothing of the `kept` names."""
-        if as_of is None:
-            return self
-        moment = as_of.timestamp()
-        times = {name: at for name, at in self.times.items() if at > moment or name in kept}
-        newer = self._replace(content={name: self.content[name] for name in times}, times=times)
-        return newer if (self.listed_at or 0) > moment else newer._replace(withdrawn=False, listed_at=None)
-
-
-COLUMNS = [getattr(ItemChange, name) for name in StoredItem._fields]
+COLUMNS = [getattr(ItemChange, name) for name in Edit._fields]
 
 
 @dataclass(frozen=True)
@@ -62,12 +42,15 @@ class ItemChanges:
     def withdraw(self, dataset: str, item_id: str) -> None:
         self.store(dataset, Changes(listed={item_id: False}))
 
-    def store(self, dataset: str, changes: Changes) -> None:
-        """All or none. `read_changes` checks them."""
-        if not (item_ids := list(changes.cells | changes.listed)):
+    def store(self, dataset: str, changes: Changes, synced: Mapping[str, Cells] | None = None) -> None:
+        """All or none. `read_changes` checks them. `synced` is what a file said of items, by their ids."""
+        synced = synced or {}
+        if not (item_ids := list({**changes.cells, **changes.listed, **synced})):
             return
         with self.database.revising() as (session, state):
-            catalogue, now = _revised(session, dataset, state), time.time()
+            catalogue = _revised(session, dataset, state)
+            # Whichever machine's clock is read, each change is dated after the one before it.
+            now = catalogue.edited_at = round(max(time.time(), catalogue.edited_at + 0.001), 3)
             for name, kind in changes.attributes.items():
                 if catalogue.attributes.get(name, kind) != kind:
                     raise UserError(f"{name} holds {catalogue.attributes[name]} values", "fields")
@@ -78,9 +61,30 @@ class ItemChanges:
                 earlier = {
                     item.item_id: item for item in _select(session, dataset, ItemChange.item_id.in_(some))
                 }
-                items = [earlier.get(item_id) or StoredItem(item_id, {}, {}) for item_id in some]
-                changed = [_changed(item, changes, now, state.revision) for item in items]
+                items = [earlier.get(item_id) or Edit(item_id, {}, {}, {}) for item_id in some]
+                changed = [_changed(item, changes, synced, now, state.revision) for item in items]
                 _replace(session, dataset, list(earlier), changed)
+
+    def remove_attribute(self, dataset: str, catalogue: Catalogue, name: str) -> str:
+        """With its values and its kind, so that the name is free again. Returns the name as it was stored."""
+        with self.database.revising() as (session, state):
+            stored = _revised(session, dataset, state)
+            [name] = read_removal(catalogue.changed(Changes(where=stored.filter or {}))[0], name).removed
+            stored.attributes = {other: kind for other, kind in stored.attributes.items() if other != name}
+            stored.public_fields = [other for other in stored.public_fields if other != name]
+            last_id = ""
+            while items := _select(session, dataset, ItemChange.item_id > last_id, [ItemChange.item_id]):
+                # Cleared, not dropped: a worker may see the name come back before it sees it go.
+                cleared = [
+                    item._replace(content=item.content | {name: None}, revision=state.revision)
+                    for item in items
+                    if item.content.get(name) is not None
+                ]
+                for item in cleared:
+                    item.synced.pop(name, None)
+                _replace(session, dataset, [item.item_id for item in cleared], cleared)
+                last_id = items[-1].item_id
+        return name
 
     def set_filter(self, dataset: str, catalogue: Catalogue, where: Mapping[str, Any]) -> Catalogue:
         """For every list of the dataset's models; {} lifts it. Returns what it makes of a live catalogue."""
@@ -94,21 +98,29 @@ class ItemChanges:
             _revised(session, dataset, state).filter = dict(where) or None
         return filtered
 
-    def _state(self, dataset: str) -> CatalogueState:
+    def set_public_fields(self, dataset: str, model: Recommender, names: Iterable[str]) -> list[str]:
+        """The fields of items and users, and the attributes, that the public key sees from now on."""
+        known = [*model.catalogue.fields, *(field.name for field in model.card.dataset.user_fields)]
+        public = sorted(by_field(dict.fromkeys(names), known, "items and users", "fields"))
+        with self.database.revising() as (session, state):
+            _revised(session, dataset, state).public_fields = public
+        return public
+
+    def state(self, dataset: str) -> CatalogueState:
         with self.database.session() as session:
-            return session.get(CatalogueState, dataset) or CatalogueState(attributes={}, revision=0)
+            return session.get(CatalogueState, dataset) or _blank_state(dataset)
 
     def revisions(self) -> dict[str, int]:
         """The revision of each dataset's latest change."""
         with self.database.session() as session:
             return dict(session.execute(select(CatalogueState.dataset, CatalogueState.revision)).all())
 
-    def all(self, dataset: str) -> list[StoredItem]:
+    def all(self, dataset: str) -> list[Edit]:
         """The latest state of each item that was changed. One that changes meanwhile is read again."""
         batches = self._batches(dataset, 0, LAST_REVISION)
         return list({item.item_id: item for items in batches for item in items}.values())
 
-    def _batches(self, dataset: str, since: int, until: int) -> Iterator[list[StoredItem]]:
+    def _batches(self, dataset: str, since: int, until: int) -> Iterator[list[Edit]]:
         """The items whose latest change came after one revision, up to another."""
         unread, order = ItemChange.revision > since, (ItemChange.revision, ItemChange.item_id)
         while True:
@@ -126,16 +138,29 @@ class ItemChanges:
     def update(self, model: Recommender, since: int) -> tuple[Recommender, int]:
         """A model that has the changes up to one revision, with the later ones; and the revision of those."""
         manifest = model.card.dataset
-        if (state := self._state(manifest.name)).revision == since:
+        if (state := self.state(manifest.name)).revision == since:
             return model, since
+        had = model.catalogue.attributes
+        if removed := [name for name, kind in had.items() if state.attributes.get(name) != kind]:
+            model = model.with_changes(Changes(removed=removed))
         for items in self._batches(manifest.name, since, state.revision):
-            model = model.with_changes(_as_changes(items, state.attributes, model.catalogue, manifest))
-        if state.filter != model.catalogue.where:
-            model = model.with_filter(_usable(state.filter or {}, model.catalogue) or None)
+            changes = _as_changes(items, state, model.catalogue, manifest)
+            model = model.with_changes(changes)
+        if fault := model.catalogue.filter_fault:
+            log.error(
+                "a model of %s offers nothing, since it cannot apply the filter: %s", manifest.name, fault
+            )
         return model, state.revision
 
-    def fold(self, dataset: str) -> None:
-        """Forget the changes that are older than the item table of every stored dataset and version."""
+    def catalogue(self, manifest: Manifest, trained: Catalogue) -> Catalogue:
+        """What `apply` would make of a model's catalogue, without the model."""
+        state, catalogue = self.state(manifest.name), trained
+        for items in self._batches(manifest.name, 0, state.revision):
+            catalogue = catalogue.changed(_as_changes(items, state, catalogue, manifest))[0]
+        return catalogue
+
+    def fold(self, dataset: str, standing: Overlaid) -> None:
+        """Forget the edits that every stored dataset and version has settled, unless they still stand."""
         queries = (
             select(StoredDataset.manifest).where(StoredDataset.name == dataset),
             select(ModelVersion.card["dataset"]).where(ModelVersion.dataset == dataset),
@@ -147,27 +172,29 @@ class ItemChanges:
         moments = [manifest.items_as_of for manifest in manifests if manifest.items_as_of]
         if not moments or len(moments) < len(manifests):
             return
-        state, oldest = self._state(dataset), min(moments)
+        state, oldest = self.state(dataset), min(moments)
         in_all = set.intersection(*({field.name for field in each.item_fields} for each in manifests))
         kept = state.attributes.keys() - in_all
+
+        def remainder(item: Edit) -> Edit:
+            return item.after(oldest, kept.union(standing.get(item.item_id, ())))
+
         for items in self._batches(dataset, 0, state.revision):
-            if outdated := [item.item_id for item in items if item.after(oldest, kept) != item]:
+            if outdated := [item.item_id for item in items if remainder(item) != item]:
                 with self.database.locked() as session:
-                    latest = _select(session, dataset, ItemChange.item_id.in_(outdated))
-                    newer = (item.after(oldest, kept) for item in latest)
-                    _replace(
-                        session, dataset, outdated, [item for item in newer if item.times or item.listed_at]
-                    )
+                    latest = map(remainder, _select(session, dataset, ItemChange.item_id.in_(outdated)))
+                    _replace(session, dataset, outdated, [item for item in latest if item.values])
 
 
 def _as_changes(
-    items: list[StoredItem], attributes: dict[str, str], catalogue: Catalogue, manifest: Manifest
+    items: list[Edit], state: CatalogueState, catalogue: Catalogue, manifest: Manifest
 ) -> Changes:
-    """For one model: less what its item table outdates, and fields that it lacks or reads otherwise."""
-    changes = Changes(attributes={name: attributes[name] for name in attributes.keys() - catalogue.learned})
-    kinds = changes.attributes | catalogue.kinds
+    """For one model: less what its dataset has settled, and fields that it lacks or reads otherwise."""
+    attributes = {name: kind for name, kind in state.attributes.items() if name not in catalogue.learned}
+    changes = Changes(attributes=attributes, where=state.filter or {}, public=state.public_fields)
+    kinds = attributes | catalogue.kinds
     for stored in items:
-        item, cells = stored.after(manifest.items_as_of, changes.attributes), {}
+        item, cells = stored.after(manifest.items_as_of, attributes), {}
         for name in item.content.keys() & kinds.keys():
             with suppress(UserError):
                 cells[name] = read_cell(catalogue, name, kinds[name], item.content[name])
@@ -178,48 +205,48 @@ def _as_changes(
     return changes
 
 
-def _usable(where: dict[str, Any], catalogue: Catalogue) -> dict[str, Any]:
-    usable = {}
-    for name, wanted in where.items():
-        try:
-            catalogue.filter.masks({name: wanted})
-            usable[name] = wanted
-        except UserError as error:
-            log.error("a model cannot apply its dataset's filter on %s: %s", name, error)
-    return usable
-
-
-def _changed(item: StoredItem, changes: Changes, now: float, revision: int) -> StoredItem:
+def _changed(item: Edit, changes: Changes, synced: Mapping[str, Cells], now: float, revision: int) -> Edit:
     cells, listed = changes.cells.get(item.item_id, {}), changes.listed.get(item.item_id)
-    listing = (item.withdrawn, item.listed_at) if listed is None else (not listed, now)
-    return StoredItem(
-        item.item_id, item.content | cells, item.times | dict.fromkeys(cells, now), *listing, revision
+    read = item.synced
+    if listed is False:  # by hand, unless `synced` says otherwise
+        read = {name: cell for name, cell in read.items() if name != ITEM_ID}
+    item = item._replace(
+        content=item.content | cells,
+        times=item.times | dict.fromkeys(cells, now),
+        synced=read | synced.get(item.item_id, {}),
+        revision=revision,
     )
+    return item if listed is None else item._replace(withdrawn=not listed, listed_at=now)
+
+
+def _blank_state(dataset: str) -> CatalogueState:
+    return CatalogueState(dataset=dataset, attributes={}, public_fields=[], edited_at=0.0, revision=0)
 
 
 def _revised(session: Session, dataset: str, state: State) -> CatalogueState:
-    catalogue = session.get(CatalogueState, dataset) or CatalogueState(dataset=dataset, attributes={})
+    catalogue = session.get(CatalogueState, dataset) or _blank_state(dataset)
     catalogue.revision = state.revision
     session.add(catalogue)
     return catalogue
 
 
-def _select(session: Session, dataset: str, condition: Any, order: Any = ()) -> list[StoredItem]:
+def _select(session: Session, dataset: str, condition: Any, order: Any = ()) -> list[Edit]:
     query = select(*COLUMNS).where(ItemChange.dataset == dataset, condition).order_by(*order).limit(BATCH)
     return [
-        StoredItem(
+        Edit(
             item_id,
             content or {},
             dict.fromkeys(content or {}, listed_at) | (times or {}),
+            synced or {},
             withdrawn,
             listed_at,
             revision,
         )
-        for item_id, content, times, withdrawn, listed_at, revision in session.execute(query)
+        for item_id, content, times, synced, withdrawn, listed_at, revision in session.execute(query)
     ]
 
 
-def _replace(session: Session, dataset: str, item_ids: list[str], items: list[StoredItem]) -> None:
+def _replace(session: Session, dataset: str, item_ids: list[str], items: list[Edit]) -> None:
     connection = session.connection()
     connection.execute(
         delete(ItemChange).where(ItemChange.dataset == dataset, ItemChange.item_id.in_(item_ids))

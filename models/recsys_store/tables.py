@@ -215,6 +215,7 @@ class ItemChange(Base):
     item_id: Mapped[str] = mapped_column(primary_key=True)
     content: Mapped[dict[str, Any] | None]  # the title, fields and attributes that were set
     times: Mapped[dict[str, Any] | None]  # when each was, unless at `listed_at`
+    synced: Mapped[dict[str, Any] | None]  # what `items sync` last read in their places
     withdrawn: Mapped[bool]
     listed_at: Mapped[float | None]  # when it was last put or withdrawn
     revision: Mapped[int]
@@ -225,6 +226,8 @@ class CatalogueState(Base):
     dataset: Mapped[str] = mapped_column(primary_key=True)
     attributes: Mapped[dict[str, Any]]  # their kinds, by name
     filter: Mapped[dict[str, Any] | None]  # a `where` for every list
+    public_fields: Mapped[list[str]] = mapped_column(JSON, server_default="[]")  # which the public key sees
+    edited_at: Mapped[float] = mapped_column(server_default="0")  # the time of the latest edit of an item
     revision: Mapped[int]  # of the latest change to these or to an item
 
 

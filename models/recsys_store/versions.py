@@ -12,6 +12,7 @@ from recsys_meta.inference.recommender import Recommender
 from recsys_store.database import Database
 from recsys_store.datasets import drop_unused
 from recsys_store.folders import Folders, discard, discard_unrecorded
+from recsys_store.items import ItemChanges
 from recsys_store.tables import Model, ModelVersion, State, StoredDataset, StoredExperiment, StoredReport, now
 
 
@@ -103,7 +104,13 @@ class Models:
             self.get(name)
             with self.database.session() as session:
                 version = session.scalar(select(func.max(ModelVersion.version)).filter_by(name=name))
-        self.load(self.get(name, version))
+        model = ItemChanges(self.database).apply(self.load(self.get(name, version)))
+        if fault := model.catalogue.filter_fault:
+            raise UserError(
+                f"that version cannot apply its dataset's filter, and would offer nothing ({fault}): "
+                "change or lift the filter first",
+                "version",
+            )
         with self.database.revising() as (session, state):
             stored = find_version(session, name, version)
             _make_live(stored.model, stored.version)

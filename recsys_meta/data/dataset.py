@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recsys_meta import storage
+from recsys_meta.data.provenance import Provenance
 from recsys_meta.schema import Manifest
 
 TABLES = ("ratings", "episodes", "items", "users")
-UNLISTED, PLAN = "unlisted.json", "plan.json"
+UNLISTED, PLAN, PROVENANCE = "unlisted.json", "plan.json", "provenance.json"
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,6 +31,7 @@ class Dataset:
     users: pa.Table  # user_id, and a column per user field
     unlisted: list[str] = field(default_factory=list)  # items with events that the given item table lacks
     plan: dict[str, Any] = field(default_factory=dict)  # the ETL run that made it, if one did
+    provenance: Provenance | None = None  # what that run noted for the next
 
     @staticmethod
     def from_frames(
@@ -99,15 +101,26 @@ class Dataset:
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
-        folder = Path(folder)
+        return cls._read(Path(folder), TABLES)
+
+    @classmethod
+    def load_without_events(cls, folder: Path) -> Self:
+        """Of its tables only `items` is read, and the others are empty."""
+        return cls._read(folder, ["items"])
+
+    @classmethod
+    def _read(cls, folder: Path, names: Sequence[str]) -> Self:
         storage.verify(folder, "dataset")
-        tables = {name: pq.read_table(folder / f"{name}.parquet") for name in TABLES}
+        tables = dict.fromkeys(TABLES, pa.table({}))
+        tables |= {name: pq.read_table(folder / f"{name}.parquet") for name in names}
+        noted = folder / PROVENANCE
         unlisted = storage.read_json(folder / UNLISTED, list[str]) if (folder / UNLISTED).exists() else []
         return cls(
             storage.read_json(folder / "manifest.json", Manifest),
             **tables,
             unlisted=unlisted,
             plan=read_plan(folder),
+            provenance=storage.read_json(noted, Provenance) if noted.exists() else None,
         )
 
     def save(self, folder: str | Path) -> None:
@@ -116,6 +129,8 @@ class Dataset:
             (draft / UNLISTED).write_text(json.dumps(self.unlisted))
             if self.plan:
                 (draft / PLAN).write_text(json.dumps(self.plan, indent=1))
+            if self.provenance:
+                (draft / PROVENANCE).write_text(self.provenance.model_dump_json(), "utf-8")
             for name in TABLES:
                 pq.write_table(getattr(self, name), draft / f"{name}.parquet", compression="zstd")
 

@@ -57,7 +57,7 @@ def breaks(new: Dataset, old: Dataset) -> Iterator[str]:
     """
     if (scale := _described(new.manifest.scale)) != (before := _described(old.manifest.scale)):
         yield f"the ratings are {scale}, and were {before}"
-    yield from _breaks_in_history(new, old)
+    yield from lost_history(new, old)
     for column in [TITLE, *(field.name for field in old.manifest.item_fields)]:
         share, earlier = _filled(new, column), _filled(old, column)
         if share < (1 - MOST_LOST_OF_A_PART) * earlier - 0.01:
@@ -66,7 +66,7 @@ def breaks(new: Dataset, old: Dataset) -> Iterator[str]:
         yield from _breaks_in_time(new, old)
 
 
-def _breaks_in_history(new: Dataset, old: Dataset) -> Iterator[str]:
+def lost_history(new: Dataset, old: Dataset) -> Iterator[str]:
     """As when ids change their format, or a join goes wrong."""
     sample = old.ratings.slice(0, SAMPLE)
     users, items = (

@@ -1,8 +1,6 @@
-"""Catalogue feeds: many changes at once, attributes, the standing filter, and files against changes."""
+"""Catalogue feeds: many changes at once, attributes, the standing filter, and `items sync`."""
 
 import json
-import os
-import time
 
 import pandas as pd
 import pytest
@@ -108,53 +106,22 @@ def test_values_are_offered_as_written_with_ranges_and_a_look_up(home, frames, s
 
 @pytest.fixture
 def shop(tmp_path, frames, monkeypatch):
-    """A home, its item file, and a night's work. A file is written at once, or so many seconds ago."""
+    """A home with a model, and its item table."""
     home, path = Home(tmp_path / "shop"), tmp_path / "items.csv"
     monkeypatch.setenv("RECSYS_HOME", str(home.folder))
     frames.ratings.to_pandas().to_csv(tmp_path / "ratings.csv", index=False)
     catalogue = frames.items.to_pandas().set_index("item_id")
     catalogue["genres"] = catalogue.genres.str.join("|")
 
-    def night(file=None, age=0):
-        if file is not None:
-            file.to_csv(path)
-            os.utime(path, (time.time() - age,) * 2)
-        source = table.read([str(tmp_path / "ratings.csv")], str(path))
-        dataset = job.publish(home, source, EtlSettings(name="shop"), with_stored=True)
-        home.models.publish(train(dataset, "popular", refit=False), "shop")
-        return dataset
-
-    night(catalogue, age=60)
-    return home, catalogue, night
-
-
-def test_the_newer_of_a_file_and_a_change_wins_and_old_changes_are_folded_away(shop):
-    home, catalogue, night = shop
-    with TestClient(create_app(home, Settings()), "http://localhost:8000") as client:
-        feed = [{"item_id": "1", "title": "Put", "in_stock": True}, {"item_id": "new", "title": "New"}]
-        client.put("/v1/items", json={"items": feed, "withdraw": ["2"]}).raise_for_status()
-        client.patch("/v1/items/4", json={"year": 1066}).raise_for_status()
-    patched = night().items.to_pandas().set_index("item_id").loc["4"]  # from the same old file
-    assert (patched.title, patched.year) == (catalogue.title["4"], 1066)
-    model = live_model(home)
-    assert model.item("1")["title"] == "Put" and model.recommend(only=["2", "new"]).item_ids == ["new"]
-
-    night(catalogue.drop("3"))
-    home.items.put("shop", "1", {"year": 1215})
-    model = live_model(home)
-    assert model.item("1")["title"] == catalogue.title["1"]
-    assert model.item("1")["fields"] | {"genres": 0} == {"genres": 0, "year": 1215, "in_stock": True}
-    assert model.recommend(only=["2", "3", "new"]).item_ids == ["2"]
-    assert live_model(home, "shop", 1).item("new")  # a rollback still needs the change
-
-    for version in 1, 2:
-        home.models.delete("shop", version)
-    night()
-    assert [item[:2] for item in home.items.all("shop")] == [("1", {"year": 1215, "in_stock": True})]
+    catalogue.to_csv(path)
+    source = table.read([str(tmp_path / "ratings.csv")], str(path))
+    dataset = job.publish(home, source, EtlSettings(name="shop"), with_stored=True)
+    home.models.publish(train(dataset, "popular", refit=False), "shop")
+    return home, catalogue
 
 
 def test_a_file_is_synced_and_only_what_differs_is_stored(shop, tmp_path):
-    home, catalogue, _ = shop
+    home, catalogue = shop
 
     def run(*arguments):
         return json.loads(

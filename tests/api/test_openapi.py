@@ -4,7 +4,13 @@ import subprocess
 from recsys_store.home import Home
 from tests.servers import PROGRAM, serving
 
-TESTED_ELSEWHERE = "withdraw_item", "read_evaluation_page", "items_together", "delete_experiment"
+TESTED_ELSEWHERE = (
+    "withdraw_item",
+    "read_evaluation_page",
+    "items_together",
+    "delete_experiment",
+    "remove_attribute",
+)
 
 
 def test_every_example_works(client, monkeypatch):

@@ -168,13 +168,16 @@ def test_unchanged_data_is_a_fault_only_after_some_days(shop, monkeypatch):
         shop.night()
 
 
-def test_train_holds_back_a_version_from_shrunken_data(shop):
+def test_etl_and_train_hold_back_shrunken_data(shop):
     for faults, reason in [
         ({"events": cut}, "events, and had"),
         ({"items": lambda rows: rows[::2]}, "on offer"),
     ]:
         shop.export(1, **faults)
-        shop.run("etl", "again", "shop")
+        before = shop.served()
+        refused = shop.run("etl", "again", "shop")
+        assert (refused.exit_code, reason in refused.stderr, shop.served()) == (3, True, before)
+        shop.run("etl", "again", "shop", "--force")
         trained = json.loads(shop.run("train", "shop", "--method", "ease", "--name", "main", "--json").stdout)
         assert (trained["live"], reason in trained["held_back"]) == (False, True)
     assert shop.night()["status"] == "held back"  # though it is no worse than the current dataset

@@ -6,6 +6,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache, partial
@@ -18,6 +19,9 @@ from recsys_api.settings import MOST_BYTES, MOST_KEYS, Settings
 
 Headers = Mapping[bytes, bytes]
 Endpoint = TypeVar("Endpoint")
+
+# Whether the request being answered may see private fields. See `visibility`.
+sees_all: ContextVar[bool] = ContextVar("sees_all", default=False)
 
 # What proxies, load balancers and tunnels add to a request.
 PROXY_HEADERS = frozenset(
@@ -81,6 +85,7 @@ class Guard:
 
     def admit(self, scope: Scope, headers: Headers, needed: Level) -> Callable[[int], None] | None:
         """Raise unless the request may go on. If it has a rate limit, return what charges more to that."""
+        sees_all.set(not self._keys)
         if needed is Level.OPEN:
             return None
         if _is_from_another_site(headers):
@@ -95,6 +100,7 @@ class Guard:
         if held < needed:
             raise HTTPException(403, f"this needs the key in the server's RECSYS_{needed.name}_KEY")
         if held is not Level.PUBLIC:
+            sees_all.set(True)
             return None
         self._rate.admit(client := scope["client"][0])
         return partial(self._rate.charge, client)

@@ -9,6 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import BaseRoute
 
 from recsys_api.http.access import Level, Policy
+from recsys_api.http.visibility import visible
 from recsys_api.serving.service import Service
 from recsys_meta.errors import NotFoundError
 
@@ -39,7 +40,8 @@ def _examples(service: Service) -> tuple[dict[str, Any], dict[str, Any]]:
         served = service.models.get()
     except (NotFoundError, HTTPException):
         return {}, {}
-    items, scale = served.recommender.search(k=4).items, served.dataset.scale
+    model = visible(served.recommender)  # the document needs no key
+    items, scale = model.search(k=4).items, served.dataset.scale
     if not items:
         return {}, {}
     ids = [item["item_id"] for item in items]
@@ -49,6 +51,7 @@ def _examples(service: Service) -> tuple[dict[str, Any], dict[str, Any]]:
             entry | {"rating": rating}
             for entry, rating in zip(ratings, (scale.high, scale.low), strict=False)
         ]
+    kinds = {name: field.kind for name, field in model.catalogue.fields.items()}
     parameters = {
         "item_id": ids[-1],
         "user_id": "example-user",
@@ -56,9 +59,8 @@ def _examples(service: Service) -> tuple[dict[str, Any], dict[str, Any]]:
         "evaluation_id": 1,
         "experiment": "example",
         "id": 1,
-        "field": next(
-            (each.name for each in served.dataset.item_fields if each.kind in ("single", "multi")), ""
-        ),
+        "field": next((name for name, kind in kinds.items() if kind in ("single", "multi")), ""),
+        "attribute": "in_stock",
     }
     return parameters, {
         "recommend": {"ratings": ratings, "k": 5},
@@ -67,6 +69,7 @@ def _examples(service: Service) -> tuple[dict[str, Any], dict[str, Any]]:
         "put_item": {"title": items[-1]["title"], "fields": items[-1]["fields"]},
         "put_items": {"items": items[-1:]},
         "patch_items": {"items": [{"item_id": ids[-1], "title": items[-1]["title"]}]},
+        "set_public_fields": {"fields": sorted(model.catalogue.public)},
         "post_events": {"events": [entry | {"user_id": parameters["user_id"]} for entry in ratings]},
         "store_ratings": {"ratings": ratings},
         "recommend_to_user_with_options": {"k": 5, "explain": True},

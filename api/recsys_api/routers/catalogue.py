@@ -6,8 +6,10 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Query
 from pydantic import BaseModel, Field
 
+from recsys_api import schemas
 from recsys_api.http.access import Level, Policy
-from recsys_api.schemas import ChosenModel, Count, Where
+from recsys_api.http.visibility import visible, visible_user_fields
+from recsys_api.schemas import ChosenModel, Count, PathId, Where
 from recsys_api.serving import costs
 from recsys_api.serving.service import TheService
 from recsys_meta.data.features import FieldCodes
@@ -18,6 +20,7 @@ from recsys_meta.schema import Scale
 router = APIRouter(prefix="/v1/catalogue", tags=["items"])
 
 MOST_CHOICES = 50  # a field with more values than this lists none
+MOST_FIELDS = 1_000
 
 
 class FieldSummary(BaseModel):
@@ -36,6 +39,9 @@ class Offer(BaseModel):
 
 
 class Catalogue(Offer):
+    filter_fault: str | None = Field(
+        description="Why this model cannot apply the filter, and offers nothing."
+    )
     dataset: str
     model: str
     version: int
@@ -53,11 +59,19 @@ class Values(BaseModel):
     values: list[Value]
 
 
+class PublicFields(schemas.Body):
+    fields: list[str] = Field(max_length=MOST_FIELDS, description="Fields of items or users, and attributes.")
+
+
 @router.get("")
 @Policy(Level.PUBLIC)
 async def describe_catalogue(served: ChosenModel, service: TheService) -> Catalogue:
     """What a client needs to draw its controls: the scale, and the fields of items and users."""
-    catalogue, users = served.recommender.catalogue, served.recommender.scorer.codebook.user_vocabulary
+    model = visible(served.recommender)
+    catalogue, shown = model.catalogue, visible_user_fields(model)
+    user_fields = [
+        codes for codes in model.scorer.codebook.user_vocabulary.fields if codes.field.name in shown
+    ]
 
     def describe() -> Catalogue:
         fields = [field for field in catalogue.fields.values() if not field.is_content]
@@ -67,10 +81,11 @@ async def describe_catalogue(served: ChosenModel, service: TheService) -> Catalo
             version=served.version,
             items=catalogue.offered,
             filter=catalogue.where,
+            filter_fault=catalogue.filter_fault,
             scale=served.dataset.scale,
             item_fields=[_item_field(catalogue, field.name, field.kind) for field in fields],
             user_fields=[
-                _user_field(codes, service.models.spellings(served, codes)) for codes in users.fields
+                _user_field(codes, service.models.spellings(served, codes)) for codes in user_fields
             ],
         )
 
@@ -83,9 +98,10 @@ async def find_values(
     served: ChosenModel, field: str, q: Annotated[str, Query(max_length=500)] = "", k: Count = 20
 ) -> Values:
     """The values of an item field that hold every word of `q`, the commonest first."""
+    catalogue = visible(served.recommender).catalogue
 
     def find() -> Values:
-        counts = served.recommender.catalogue.values(field)
+        counts = catalogue.values(field)
         found = zip(counts.items(), holding(list(counts), q), strict=True)
         commonest = Counter(dict(pair for pair, holds in found if holds)).most_common(k)
         return Values(values=[Value(value=value, items=count) for value, count in commonest])
@@ -100,6 +116,30 @@ def set_filter(where: Annotated[Where, Body()], served: ChosenModel, service: Th
     catalogue = service.home.items.set_filter(served.dataset.name, served.recommender.catalogue, where)
     service.spread_changes()
     return Offer(items=catalogue.offered, filter=catalogue.where)
+
+
+@router.get("/public")
+@Policy(Level.API)
+async def read_public_fields(served: ChosenModel) -> PublicFields:
+    """What the public key sees and filters by, beside ids and titles."""
+    return PublicFields(fields=sorted(served.recommender.catalogue.public))
+
+
+@router.put("/public")
+@Policy(Level.ADMIN)
+def set_public_fields(body: PublicFields, served: ChosenModel, service: TheService) -> PublicFields:
+    """Make these fields public, and all others private. The reply waits for every worker."""
+    fields = service.home.items.set_public_fields(served.dataset.name, served.recommender, body.fields)
+    service.spread_changes()
+    return PublicFields(fields=fields)
+
+
+@router.delete("/attributes/{attribute:quoted}", status_code=204)
+@Policy(Level.ADMIN)
+def remove_attribute(attribute: PathId, served: ChosenModel, service: TheService) -> None:
+    """From every item. It can then be set again, with another type. The reply waits for every worker."""
+    service.home.items.remove_attribute(served.dataset.name, served.recommender.catalogue, attribute)
+    service.spread_changes()
 
 
 def _item_field(catalogue: Items, name: str, kind: str) -> FieldSummary:

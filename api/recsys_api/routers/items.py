@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from recsys_api.http.access import Level, Policy
+from recsys_api.http.visibility import visible
 from recsys_api.schemas import Body, ChosenModel, Count, Id, ItemIds, Named, PathId
 from recsys_api.serving import costs
 from recsys_api.serving.served_model import ServedModel
@@ -73,13 +74,14 @@ async def search_items(
     served: ChosenModel, q: Annotated[str, Query(max_length=500)] = "", k: Count = 20
 ) -> Any:
     """Items by title, id or description: the closest matches first, and of those the most rated."""
-    return {"items": await served.run(costs.of_lookup(k), lambda: served.recommender.search(q, k).items)}
+    model = visible(served.recommender)
+    return {"items": await served.run(costs.of_lookup(k), lambda: model.search(q, k).items)}
 
 
 @router.get(ITEM, response_model=Item)
 @Policy(Level.PUBLIC)
 async def read_item(item_id: PathId, served: ChosenModel) -> Any:
-    return served.recommender.item(item_id)
+    return visible(served.recommender).item(item_id)
 
 
 @router.get(ITEM + "/similar", response_model=Neighbours)

@@ -14,7 +14,7 @@ from recsys_meta.errors import NotFoundError, UserError
 from recsys_meta.ids import read_id
 from recsys_meta.inference.catalogue.changes import TYPES, Cells, Changes
 from recsys_meta.inference.catalogue.filters import FieldFilter
-from recsys_meta.schema import ITEM_ID, TITLE, Field
+from recsys_meta.schema import ITEM_ID, TITLE, Field, field_name
 
 
 class Catalogue:
@@ -32,6 +32,7 @@ class Catalogue:
         self.listed = np.ones(len(table), bool)  # False where withdrawn
         self.listed[[self.rows[item_id] for item_id in withdrawn if item_id in self.rows]] = False
         self.where: Mapping[str, Any] | None = None  # which every listed item must pass
+        self.public: frozenset[str] = frozenset()  # the fields that anyone may see
         self._settle()
 
     def _settle(self) -> None:
@@ -44,11 +45,41 @@ class Catalogue:
         self.kinds = {TITLE: "single"} | {name: each.kind for name, each in self.learned.items()}
         self.kinds |= self.attributes
         self.filter = FieldFilter(self.columns, {name: self.kinds[name] for name in list(self.kinds)[1:]})
-        offered = np.logical_and.reduce([self.listed, *self.filter.masks(self.where or {})])
+        self.filter_fault: str | None = None  # why `where` cannot be applied; nothing is offered then
+        try:
+            offered = np.logical_and.reduce([self.listed, *self.filter.masks(self.where or {})])
+        except UserError as error:
+            self.filter_fault = str(error)
+            offered = np.zeros(len(self), bool)
         self._offered = None if offered.all() else offered
         self.offered = int(np.count_nonzero(offered))
+        self._forget()
+
+    def _forget(self) -> None:
+        """Drop what was worked out on demand."""
         self.values = lru_cache(partial(self.filter.values, allowed=self._offered))  # of a field, counted
-        vars(self).pop("table", None)
+        for name in ("table", "public_view"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def public_view(self) -> Self:
+        """The same items on offer, as if they had only an id, a title and the `public` fields."""
+        shown = {ITEM_ID, TITLE, *self.public}
+
+        def visible(by_name: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: value for name, value in by_name.items() if name in shown}
+
+        view = copy(self)
+        view.columns = visible(self.columns)
+        view.learned = visible(self.learned)
+        view.attributes = visible(self.attributes)
+        view.kinds = visible(self.kinds)
+        view.filter = FieldFilter(view.columns, {name: view.kinds[name] for name in view.fields})
+        conditions = (self.where or {}).items()
+        view.where = {name: wanted for name, wanted in conditions if field_name(name) in shown} or None
+        view.filter_fault = None
+        view._forget()
+        return view
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -141,6 +172,7 @@ class Catalogue:
         return allowed
 
     def with_filter(self, where: Mapping[str, Any] | None) -> Self:
+        self.filter.masks(where or {})  # which refuses a bad one
         filtered = copy(self)
         filtered.where = where or None
         filtered._settle()
@@ -148,7 +180,12 @@ class Catalogue:
 
     def changed(self, changes: Changes) -> tuple[Self, np.ndarray]:
         """Also returns the rows that are new, or whose title or learned fields differ, in ascending order."""
-        changed, columns = copy(self), dict(self.columns)
+        changed = copy(self)
+        if changes.where is not None:
+            changed.where = changes.where or None
+        if changes.public is not None:
+            changed.public = frozenset(changes.public)
+        columns = {name: column for name, column in self.columns.items() if name not in changes.removed}
         for name in changes.attributes.keys() - columns.keys():
             columns[name] = Patched.of(pa.nulls(len(self), TYPES[changes.attributes[name]]))
         added = [

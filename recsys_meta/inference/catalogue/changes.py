@@ -11,7 +11,7 @@ import pyarrow as pa
 from recsys_meta.errors import UserError
 from recsys_meta.ids import read_id
 from recsys_meta.inference.request import read_number, read_text
-from recsys_meta.schema import ITEM_ID, TITLE, field_name
+from recsys_meta.schema import ITEM_ID, TITLE, by_field, field_name
 
 if TYPE_CHECKING:
     from recsys_meta.inference.catalogue.catalogue import Catalogue
@@ -30,6 +30,9 @@ class Changes:
     listed: dict[str, bool] = field(default_factory=dict)  # by item id: True adds or offers, False withdraws
     attributes: dict[str, str] = field(default_factory=dict)  # the kinds of new ones, by name
     unknown: list[str] = field(default_factory=list)  # ids that were passed over
+    removed: list[str] = field(default_factory=list)  # attributes, which go before any new ones come
+    where: Mapping[str, Any] | None = None  # the filter from now on, or {} for none
+    public: Iterable[str] | None = None  # the fields that anyone may see from now on
 
 
 def read_changes(
@@ -73,6 +76,21 @@ def read_changes(
         else:
             changes.unknown.append(item_id)
     return changes
+
+
+def read_removal(catalogue: "Catalogue", names: Iterable[str]) -> Changes:
+    """See `Recommender.without_attributes`."""
+    given = dict.fromkeys([names] if isinstance(names, str) else names)
+    removed = list(by_field(given, catalogue.fields, "items", "attribute"))
+    filtered = {field_name(name) for name in catalogue.where or ()}
+    for name in removed:
+        if name in catalogue.learned:
+            raise UserError(
+                f"the model reads {name}: to remove it, take it out of the item table", "attribute"
+            )
+        if name in filtered:
+            raise UserError(f"the filter needs {name}: change or lift the filter first", "attribute")
+    return Changes(removed=removed)
 
 
 def check_attributes(names: list[str]) -> None:

@@ -1,0 +1,38 @@
+"""What a caller may see of a catalogue: with the public key, ids, titles and the fields made public.
+
+A public route reads items through `visible`, and passes a request's field names through `check_names`.
+"""
+
+from collections.abc import Mapping
+from copy import copy
+from typing import Any
+
+from recsys_api.http.access import sees_all
+from recsys_meta.inference.recommender import Recommender
+from recsys_meta.schema import by_field
+
+
+def visible(model: Recommender) -> Recommender:
+    """For reading items, searching and listing values. Lists are made by the model itself."""
+    if sees_all.get():
+        return model
+    shown = copy(model)
+    shown.catalogue = model.catalogue.public_view
+    return shown
+
+
+def visible_user_fields(model: Recommender) -> list[str]:
+    names = (field.name for field in model.card.dataset.user_fields)
+    return [name for name in names if sees_all.get() or name in model.catalogue.public]
+
+
+def check_names(
+    model: Recommender, where: Mapping[str, Any] | None = None, profile: Mapping[str, Any] | None = None
+) -> None:
+    """Refuse a private field in the very words in which one that does not exist is refused."""
+    if sees_all.get():
+        return
+    if where:
+        by_field(where, model.catalogue.public_view.fields, "items", "where")
+    if profile:
+        by_field(profile, visible_user_fields(model), "users", "profile")
