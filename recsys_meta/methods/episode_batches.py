@@ -1,13 +1,13 @@
 """Training episodes, redrawn every epoch from the users' histories, on the training device."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from optree import tree_map
 from pydantic import Field, PositiveInt
 from torch import Tensor
-from torch.utils._pytree import tree_map
 
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.features import MISSING
@@ -16,9 +16,11 @@ from recsys_meta.devices import own_share
 from recsys_meta.errors import UserError
 from recsys_meta.methods.config import LoopConfig
 
-EPOCH_SIZES = 2_048, 16_384  # small data needs some steps, and large data a validation now and then
-HIDDEN_PROFILES = 0.1  # so that a method can do without one
-HIDDEN_USERS = 0.5  # with `known_users`, the share that train the row of a new user
+# The fewest and most episodes in a default epoch. Small data needs enough steps, and large data needs a
+# validation now and then.
+EPOCH_SIZES = 2_048, 16_384
+HIDDEN_PROFILES = 0.1  # the share of episodes without their profile, so that a method can do without one
+HIDDEN_USERS = 0.5  # with `known_users`, the share of episodes whose user passes for a new one
 
 
 class EpisodeConfig(LoopConfig):
@@ -38,37 +40,45 @@ class EpisodeBatches:
     """The support is a run of a user's ratings. The query is spread evenly over the others."""
 
     def __init__(self, data: TrainingData, config: EpisodeConfig, device: torch.device) -> None:
-        self.config, self.support_size, self.device = config, data.support, device
+        self.config = config
+        self.support_size = data.support
+        self.device = device
         users = np.flatnonzero(np.diff(data.offsets) > data.support)
         if not len(users):
             raise UserError(f"no user has more than {data.support} training ratings: use a smaller support")
-        self.users, self.offsets, self.items, self.ratings, self.profiles = (
-            torch.tensor(array, device=device)
-            for array in (users, data.offsets, data.items, data.ratings, data.profiles)
-        )
-        self.steps = max(
-            1, (config.epoch_size or int(np.clip(len(users), *EPOCH_SIZES))) // config.batch_size
-        )
+        self.users = torch.tensor(users, device=device)
+        self.offsets = torch.tensor(data.offsets, device=device)
+        self.items = torch.tensor(data.items, device=device)
+        self.ratings = torch.tensor(data.ratings, device=device)
+        self.profiles = torch.tensor(data.profiles, device=device)
+        epoch_size = config.epoch_size or int(np.clip(len(users), *EPOCH_SIZES))
+        self.steps = max(1, epoch_size // config.batch_size)
 
     def epoch(self, number: int) -> Iterator[EpisodeBatch]:
-        size, count = self.config.batch_size, self.steps * self.config.batch_size
+        """No user comes again before all have had their turn."""
+        size = self.config.batch_size
+        count = self.steps * size
         rounds = [
             torch.randperm(len(self.users), device=self.device) for _ in range(0, count, len(self.users))
         ]
-        episodes = self.draw(self.users[torch.cat(rounds)[:count]])
+        episodes: Any = self.draw(self.users[torch.cat(rounds)[:count]])
         for start in range(0, count, size):
             yield tree_map(lambda tensor, start=start: own_share(tensor[start : start + size]), episodes)
 
     def draw(self, users: Tensor) -> EpisodeBatch:
+        """One episode for each user. Their ratings are read as a ring, from a random place or the first."""
         config, size = self.config, self.support_size
         first = self.offsets[users, None]
         length = self.offsets[users + 1, None] - first
-        is_first, shift, jitter, hide_profile, hide_user = torch.rand(5, len(users), 1, device=self.device)
-        start = (shift * length).long() * (is_first >= config.first_share)
-        strata = (torch.arange(config.query_size, device=self.device) + jitter) / config.query_size
-        later = (size + (strata * (length - size)).long()).minimum(length - 1)
+        # Each is a uniform random number for each user.
+        move_start, shift, jitter, hide_profile, hide_user = torch.rand(5, len(users), 1, device=self.device)
+        start = (shift * length).long() * (move_start >= config.first_share)
         support_rows = first + (start + torch.arange(size, device=self.device)) % length
-        query_rows = first + (start + later) % length
+
+        evenly_spaced = (torch.arange(config.query_size, device=self.device) + jitter) / config.query_size
+        after_support = (size + (evenly_spaced * (length - size)).long()).minimum(length - 1)
+        query_rows = first + (start + after_support) % length
+
         recognised = (hide_user[:, 0] >= HIDDEN_USERS) & config.known_users
         support = History.of(
             items=self.items[support_rows].long(),

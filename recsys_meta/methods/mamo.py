@@ -63,6 +63,7 @@ class Mamo(Network):
 
     Config: ClassVar[type[MamoConfig]] = MamoConfig
     search_space = Melu.search_space
+    takes_gradients = True
 
     def __init__(self, config: MamoConfig, data: TrainingData) -> None:
         super().__init__(config, data)

@@ -41,6 +41,7 @@ class Melu(Network):
         "epochs": [6, 10],
         "second_order": [False, True],
     }
+    takes_gradients = True
     gain = 1.0
 
     def __init__(self, config: MeluConfig, data: TrainingData) -> None:

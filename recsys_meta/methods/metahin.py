@@ -102,6 +102,7 @@ class MetaHin(Network):
 
     Config: ClassVar[type[MetaHinConfig]] = MetaHinConfig
     search_space = Melu.search_space
+    takes_gradients = True
 
     def __init__(self, config: MetaHinConfig, data: TrainingData) -> None:
         super().__init__(config, data)

@@ -32,18 +32,27 @@ class Network(Method, nn.Module):
 
     Config: ClassVar[type[EpisodeConfig]] = EpisodeConfig
     fewest_validation_users: ClassVar[int] = 1  # with fewer, the last epoch is kept and not the best
+    takes_gradients: ClassVar[bool] = False  # inside `adapt`, which export must then trace in another way
     item_fields: Tensor
     known_width = 0  # if above 0, `encode_items` also takes what the `tables` know of each item
 
     def __init__(self, config: Any, data: TrainingData) -> None:
         nn.Module.__init__(self)
-        self.config, self.profile_slots = config, data.user_vocabulary.slots
+        self.config = config
+        self.profile_slots = data.user_vocabulary.slots
+        self.profile_codes = data.user_vocabulary.size
+        self.kind_codes = len(data.kinds) + 1  # one more for an event of no kind
         self.support_size = data.support
         self.register_buffer("item_fields", torch.tensor(data.item_fields), persistent=False)
         low, high = (data.scale.low, data.scale.high) if data.scale else (1.0, 5.0)
         self.star = (high - low) / 4  # one star, on the dataset's scale
-        self.no_stars = low - self.star
+        self.no_stars = low - self.star  # the rating that would be zero stars
         self.mean_stars = float(data.ratings.mean(dtype=float) - self.no_stars) / self.star
+
+    @property
+    def continues(self) -> bool:
+        """Whether a refit goes on from these weights, through `continued`. Otherwise it starts anew."""
+        return self.known_width > 0
 
     @abstractmethod
     def encode_items(self, rows: Tensor, fields: Tensor) -> Items[Tensor]:

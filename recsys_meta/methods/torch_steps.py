@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.utils._pytree import tree_map_only
+from optree import tree_map
 
 from recsys_meta.data.arrays import Items, Taste
 from recsys_meta.data.history import History
@@ -15,7 +14,8 @@ from recsys_meta.methods.network import Network
 
 class TorchSteps:
     def __init__(self, network: Network) -> None:
-        self.network, self.tables = network, network.tables
+        self.network = network
+        self.tables = network.tables
 
     def encode_items(self, rows: np.ndarray, fields: np.ndarray, *known: np.ndarray) -> Items[np.ndarray]:
         return self._call(self.network.encode_items, rows, fields, *known)
@@ -32,7 +32,9 @@ class TorchSteps:
     @torch.no_grad()
     def _call(self, step: Callable[..., Any], *arguments: Any) -> Any:
         device = self.network.item_fields.device
-        results = step(
-            *tree_map_only(np.ndarray, lambda array: torch.tensor(array, device=device), arguments)
-        )
-        return tree_map_only(Tensor, lambda tensor: tensor.numpy(force=True), results)
+
+        def to_tensor(argument: Any) -> Any:
+            return torch.tensor(argument, device=device) if isinstance(argument, np.ndarray) else argument
+
+        results = step(*(tree_map(to_tensor, argument) for argument in arguments))
+        return tree_map(lambda tensor: tensor.numpy(force=True), results)

@@ -31,6 +31,11 @@ def save_checkpoint(path: Path, parts: Parts, logs: list[EpochLog]) -> None:
         draft.unlink(missing_ok=True)
 
 
+def remove_checkpoints(folder: Path, run: str) -> None:
+    for path in folder.glob(f"{run}.*"):
+        path.unlink(missing_ok=True)
+
+
 def load_checkpoint(path: Path) -> tuple[Parts, list[EpochLog]]:
     parts: Parts = defaultdict(dict)
     try:

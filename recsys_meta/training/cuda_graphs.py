@@ -3,13 +3,21 @@
 import gc
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from optree import tree_flatten, tree_unflatten
 from torch import Tensor
-from torch.utils._pytree import tree_flatten, tree_unflatten
 
 WARM_UP_STEPS = 2
+
+
+class Capture(NamedTuple):
+    """A graph always reads from, and writes to, the same tensors."""
+
+    graph: torch.cuda.CUDAGraph
+    inputs: list[Tensor]
+    loss: Tensor
 
 
 class GraphedStep:
@@ -19,7 +27,7 @@ class GraphedStep:
         self.step = step
         self.stream = torch.cuda.Stream()
         self.seen: Counter[tuple[torch.Size, ...]] = Counter()
-        self.graphs: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
+        self.graphs: dict[tuple[torch.Size, ...], Capture] = {}
 
     def __call__(self, batch: Any) -> Tensor:
         tensors, structure = tree_flatten(batch)
@@ -29,10 +37,11 @@ class GraphedStep:
             return self._warm_up(batch)
         if shapes not in self.graphs:
             gc.collect()  # an earlier run's graph, if freed during the capture, would break it
-            graph, inputs = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in tensors]
+            graph = torch.cuda.CUDAGraph()
+            inputs = [tensor.clone() for tensor in tensors]
             with torch.cuda.graph(graph, stream=self.stream):
-                loss = self.step(tree_unflatten(inputs, structure))
-            self.graphs[shapes] = graph, inputs, loss
+                loss = self.step(tree_unflatten(structure, inputs))
+            self.graphs[shapes] = Capture(graph, inputs, loss)
         graph, inputs, loss = self.graphs[shapes]
         for fixed, tensor in zip(inputs, tensors, strict=True):
             fixed.copy_(tensor)

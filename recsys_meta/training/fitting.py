@@ -45,16 +45,19 @@ def fit(
     dataset: Dataset, method: str, config: Config, device: str = "auto", checkpoint: Path | None = None
 ) -> Fitted:
     """Learn from the training period. Validation users choose when to stop and give the residuals."""
-    started, kind, place = time.perf_counter(), load_method(method), choose_device(device)
+    started = time.perf_counter()
+    kind = load_method(method)
+    place = choose_device(device)
     check_method(dataset, method)
     data = TrainingData.of(dataset)
     known_users = getattr(config, "known_users", False)
-    validation = Episodes.of(dataset, Period.VALIDATION, data.user_vocabulary, known_users).at_most(
-        MOST_VALIDATION_USERS
-    )
-    network, history = None, {}
+    validation = Episodes.of(dataset, Period.VALIDATION, data.user_vocabulary, known_users)
+    validation = validation.at_most(MOST_VALIDATION_USERS)
+    network = None
+    of_epochs: dict[str, Any] = {}  # what only a network's log has
     if issubclass(kind, Classic):
-        config, place = kind.choose_settings(config, data, validation), torch.device("cpu")
+        place = torch.device("cpu")
+        config = kind.choose_settings(config, data, validation)
         scorer = Scorer.build(kind.fit(config, data), data)
     else:
         network, loop = _prepare(kind, config, data, place, checkpoint)
@@ -64,15 +67,13 @@ def fit(
         network.choose_settings(data, validation)
         config = network.config
         scorer = Scorer.build(TorchSteps(network), data)
-        history = {"epochs": loop.logs, "best_epoch": loop.best_epoch}
-        history["diagnostics"] = _diagnostics(scorer, validation)
+        diagnostics = _diagnostics(scorer, validation)
+        of_epochs = {"epochs": loop.logs, "best_epoch": loop.best_epoch, "diagnostics": diagnostics}
     if data.scale:
         # Without validation users, training episodes give residuals that are a little too narrow.
-        seen = validation or Episodes.of(dataset, Period.TRAIN, data.user_vocabulary).at_most(
-            MOST_VALIDATION_USERS
-        )
-        scorer = _with_residuals(scorer, residual_quantiles(scorer, seen))
-    log = TrainingLog(seconds=time.perf_counter() - started, device=str(place), **history)
+        episodes = validation or Episodes.of(dataset, Period.TRAIN, data.user_vocabulary)
+        scorer = _with_residuals(scorer, residual_quantiles(scorer, episodes.at_most(MOST_VALIDATION_USERS)))
+    log = TrainingLog(seconds=time.perf_counter() - started, device=str(place), **of_epochs)
     return Fitted(scorer, config, log, network)
 
 
@@ -83,19 +84,17 @@ def refit(
 
     A network that reads statistics goes on from its weights. Any other starts anew, for as many epochs.
     """
-    kind, network = load_method(method), fitted.network
-    data, label = TrainingData.of(dataset, through=Period.TEST), "Refitting on all ratings"
+    kind = load_method(method)
+    network = fitted.network
+    data = TrainingData.of(dataset, through=Period.TEST)
+    label = "Refitting on all ratings"
     if issubclass(kind, Classic):
         steps = kind.fit(fitted.config, data)
-    elif network and network.known_width:
-        items, users = fitted.scorer.codebook.item_vocabulary, fitted.scorer.codebook.user_vocabulary
-        fields = np.vstack([items.encode_table(dataset.items), np.full(items.slots, MISSING)])
-        encoded: dict[str, Any] = {"item_fields": fields, "profiles": users.encode_table(dataset.users)}
-        data = replace(data, item_vocabulary=items, user_vocabulary=users, **encoded)
+    elif network and network.continues:
+        data = _in_vocabularies_of(fitted.scorer, data, dataset)
         network = network.continued(data)
-        Loop(network, network.batches(data, choose_device(device)), network.config, checkpoint).run(
-            label=label
-        )
+        batches = network.batches(data, choose_device(device))
+        Loop(network, batches, network.config, checkpoint).run(label=label)
         steps = TorchSteps(network)
     else:
         network, loop = _prepare(kind, fitted.config, data, choose_device(device), checkpoint)
@@ -106,7 +105,7 @@ def refit(
 
 
 def run_name(dataset: Dataset, method: str, config: Config) -> str:
-    """It changes with all that a fit's result depends on, the library's code included."""
+    """Names a run's checkpoints. It changes with the data, the settings and the library's code."""
     key = f"{dataset.manifest.hash} {config.model_dump_json()} {_code_digest()}"
     return f"{method}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
 
@@ -122,6 +121,20 @@ def check_method(dataset: Dataset, method: str) -> None:
         raise UserError(f"{method} predicts ratings, and this dataset has only likes: use {able}", "method")
 
 
+def _in_vocabularies_of(scorer: Scorer, data: TrainingData, dataset: Dataset) -> TrainingData:
+    """The data, with its items' and users' fields coded as the scorer's weights expect them."""
+    items = scorer.codebook.item_vocabulary
+    users = scorer.codebook.user_vocabulary
+    blank_row = np.full(items.slots, MISSING)
+    return replace(
+        data,
+        item_vocabulary=items,
+        user_vocabulary=users,
+        item_fields=np.vstack([items.encode_table(dataset.items), blank_row]),
+        profiles=users.encode_table(dataset.users),
+    )
+
+
 def _prepare(
     kind: Any, config: Any, data: TrainingData, device: torch.device, checkpoint: Path | None
 ) -> tuple[Network, Loop]:
@@ -132,9 +145,8 @@ def _prepare(
 
 def _validation_figure(network: Network, data: TrainingData, validation: Episodes) -> float:
     scorer = Scorer.build(TorchSteps(network), data)
-    return network.validation_figure(
-        means_of(score_episodes(scorer, validation, ranking=network.abilities.ranks))
-    )
+    per_user = score_episodes(scorer, validation, ranking=network.abilities.ranks)
+    return network.validation_figure(means_of(per_user))
 
 
 def _diagnostics(scorer: Scorer, validation: Episodes) -> dict[str, Any]:

@@ -3,13 +3,14 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from recsys_meta.devices import mean_over_processes, process_count, process_rank
 from recsys_meta.errors import DivergedError
@@ -23,19 +24,23 @@ from recsys_meta.training.cuda_graphs import GraphedStep
 CHECKPOINT_SECONDS = 5.0  # the least time between two checkpoints
 STEPS_BETWEEN_CHECKS = 25  # reading the loss makes the host wait for a GPU
 EXPLODED = 1e6  # a loss that no method comes near while it learns
+EPOCH_SEED_STRIDE = 100_003  # large, so that runs with nearby seeds share no epoch
 
 
 class Loop:
     """Trains a module whose `forward` maps a batch to its loss, and which is on its device already.
 
-    A module may give its own optimiser groups by a method `parameter_groups()`, and as `fewest_epochs` the
-    first epoch that may be kept.
+    A module may have a method `parameter_groups()`, which gives the optimiser's groups, and an attribute
+    `fewest_epochs`: the weights of no earlier epoch are kept, however well they validate.
     """
 
     def __init__(
         self, module: nn.Module, batches: Batches, config: LoopConfig, checkpoint: Path | None = None
     ) -> None:
-        self.module, self.batches, self.config, self.checkpoint = module, batches, config, checkpoint
+        self.module = module
+        self.batches = batches
+        self.config = config
+        self.checkpoint = checkpoint
         self.weights = dict(module.named_parameters())
         self.device = next(module.parameters()).device
         self.optimiser = _optimiser(module, config, self.device)
@@ -84,14 +89,15 @@ class Loop:
 
     def _epoch(self, number: int, update: Callable[..., None]) -> float:
         self.module.train()
-        total, steps = torch.zeros((), device=self.device), self.batches.steps
+        total = torch.zeros((), device=self.device)
+        steps = self.batches.steps
         # Seeding each epoch makes a resumed run equal to an unbroken one.
-        with seeded(self.config.seed + 100_003 * (number + 1), self.device):
+        with seeded(self.config.seed + EPOCH_SEED_STRIDE * (number + 1), self.device):
             for count, batch in enumerate(self.batches.epoch(number), 1):
                 done = number * steps + count
                 self._schedule((done - 1) / (self.config.epochs * steps))
                 total += self.step(batch)
-                self._follow_weights(done)
+                self._update_average(done)
                 if count % STEPS_BETWEEN_CHECKS == 0 or count == steps:
                     loss = mean_over_processes(total) / count
                     self._check("loss", loss)
@@ -113,14 +119,17 @@ class Loop:
                 group["lr"].fill_(peak * (1 - progress))
 
     @torch.no_grad()
-    def _follow_weights(self, steps_done: int) -> None:
+    def _update_average(self, steps_done: int) -> None:
         if self.average:
-            share = max(1 - self.config.averaging, 2 / (1 + steps_done))  # soon forgets the random start
-            torch._foreach_lerp_(list(self.average.values()), list(self.weights.values()), share)
+            # At first the new weights count for more, so that the random start is soon forgotten.
+            new_share = max(1 - self.config.averaging, 2 / (1 + steps_done))
+            update = get_ema_multi_avg_fn(decay=1 - new_share)
+            update(list(self.average.values()), list(self.weights.values()), steps_done)
 
     def _review(self, loss: float, validate: Callable[[], float] | None) -> None:
         """Log the epoch, and keep its weights if they are the best so far."""
-        training = _copy(self.weights) if self.average else {}
+        # With averaging, the average is what is validated and kept. Training goes on from the latest weights.
+        latest = _copy(self.weights) if self.average else {}
         self.module.eval().load_state_dict(self.average, strict=False)
         figure = None
         if validate:
@@ -130,7 +139,7 @@ class Loop:
         self.logs.append(EpochLog(loss=loss, validation=figure))
         if self.best_epoch == len(self.logs):
             self.best = _copy(self.module.state_dict())
-        self.module.load_state_dict(training, strict=False)
+        self.module.load_state_dict(latest, strict=False)
 
     def _check(self, name: str, value: float) -> None:
         if not abs(value) < EXPLODED:
@@ -140,20 +149,23 @@ class Loop:
             )
 
     def _save(self) -> None:
-        if self.checkpoint and process_rank() == 0:
-            moments = {
-                f"optimiser.{index}": state for index, state in self.optimiser.state_dict()["state"].items()
-            }
-            parts = {"module": self.module.state_dict(), "average": self.average, "best": self.best}
-            with suppress(OSError):  # a full disk need not end the run
-                save_checkpoint(self.checkpoint, parts | moments, self.logs)
+        if not self.checkpoint or process_rank() > 0:
+            return
+        parts = {"module": self.module.state_dict(), "average": self.average, "best": self.best}
+        for index, moments in self.optimiser.state_dict()["state"].items():
+            parts[f"optimiser.{index}"] = moments
+        try:
+            save_checkpoint(self.checkpoint, parts, self.logs)
+        except OSError as error:  # a full disk need not end the run
+            console.print(f"No checkpoint of epoch {len(self.logs)} was written: {error.strerror}.")
 
     def _resume(self) -> None:
         if not (self.checkpoint and self.checkpoint.exists()):
             return
         parts, self.logs = load_checkpoint(self.checkpoint)
         self.module.load_state_dict(parts.pop("module"))
-        self.best, average = parts.pop("best"), parts.pop("average", {})
+        self.best = parts.pop("best")
+        average = parts.pop("average", {})
         self.average = {name: average[name].to(self.device) for name in self.average}
         moments = {int(part.removeprefix("optimiser.")): state for part, state in parts.items()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})

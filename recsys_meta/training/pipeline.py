@@ -19,7 +19,7 @@ from recsys_meta.metrics.report import build_report
 from recsys_meta.progress import progress_bar
 from recsys_meta.schema import Period
 from recsys_meta.training import fitting
-from recsys_meta.training.export import export, trace
+from recsys_meta.training.checkpoints import remove_checkpoints
 
 
 def train(
@@ -54,10 +54,11 @@ def train(
     if getattr(config, "known_users", False):
         raise UserError("known_users is for `compare` only: a served model holds no user ids")
     run = fitting.run_name(dataset, method, config)
-    first, second = (Path(checkpoints, f"{run}.{end}") if checkpoints else None for end in ("fit", "refit"))
+    fit_checkpoint = Path(checkpoints, f"{run}.fit") if checkpoints else None
+    refit_checkpoint = Path(checkpoints, f"{run}.refit") if checkpoints else None
 
-    fitted = fitting.fit(dataset, method, config, device, first)
-    refitted = fitting.refit(dataset, method, fitted, device, second) if refit else None
+    fitted = fitting.fit(dataset, method, config, device, fit_checkpoint)
+    refitted = fitting.refit(dataset, method, fitted, device, refit_checkpoint) if refit else None
     with progress_bar("Scoring and exporting", None):
         held_out, served = _exported(fitted.scorer, refitted)
         report = build_report(
@@ -79,24 +80,26 @@ def train(
         training=fitted.log,
         report=report.model_dump(mode="json"),
     )
-    for checkpoint in filter(None, () if keep_checkpoints else (first, second)):
-        checkpoint.unlink(missing_ok=True)
+    if checkpoints and not keep_checkpoints:
+        remove_checkpoints(Path(checkpoints), run)
     return Recommender.build(card, dataset.items, served, held_out if refit else served, dataset.unlisted)
 
 
 def _exported(fitted: Scorer, refitted: Scorer | None) -> tuple[Scorer, Scorer]:
-    """A network that went on from its weights is traced only once."""
+    """The scorers to evaluate with and to serve, neither of which needs torch."""
     if not isinstance(fitted.steps, TorchSteps):
         return fitted, refitted or fitted
-    graphs = trace(fitted.steps.network)
-    held_out = replace(fitted, steps=OnnxSteps(export(fitted.steps.network, graphs)))
+    from recsys_meta.training.export import convert_steps, export  # slow to import
+
+    templates = convert_steps(fitted.steps.network)
+    held_out = replace(fitted, steps=OnnxSteps(export(fitted.steps.network, templates)))
     if refitted is None:
         return held_out, held_out
     assert isinstance(refitted.steps, TorchSteps)
     network = refitted.steps.network
-    return held_out, replace(
-        refitted, steps=OnnxSteps(export(network, graphs if network.known_width else None))
-    )
+    # A network that started anew has other vocabularies and another mean rating, and so other graphs.
+    files = export(network, templates if network.continues else None)
+    return held_out, replace(refitted, steps=OnnxSteps(files))
 
 
 def _baselines(dataset: Dataset) -> dict[str, Scorer]:

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from torch.utils._pytree import tree_map
+from optree import tree_map
 
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.methods import load_method

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from torch.utils._pytree import tree_map
+from optree import tree_map
 
 from benchmarks.clusters import generated, measure
 from benchmarks.one_user_ctml import OneUserCtml

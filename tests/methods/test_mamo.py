@@ -1,4 +1,5 @@
 import torch
+from optree import tree_map
 
 MEMORIES = ("profile_memory", "gradient_memory", "task_memory")
 
@@ -44,7 +45,7 @@ def test_shares_of_zero_freeze_the_memories(fresh):
 
 def test_one_users_write_follows_the_papers_formulas(fresh):
     network, batch = fresh("mamo")
-    batch = torch.utils._pytree.tree_map(lambda part: part[:1], batch)
+    batch = tree_map(lambda part: part[:1], batch)
     network.train().items.eval()  # hides no ids
     before, attention = slots(network), attention_of(network, batch)[0]
     support_vectors, query_vectors = network.look_up(batch)

@@ -224,6 +224,10 @@ def test_unrated_items_are_placed_by_their_fields(fitted, dataset, abilities, su
 
 def test_a_saved_model_answers_as_before(fitted, dataset, method, support, ways, tmp_path):
     """For a network this compares ONNX with PyTorch. It is one test because exporting takes seconds."""
+    if method in ("ctml-feat", "ctml-path"):
+        pytest.skip("its graphs are parts of ctml's")
+    if fitted.network and fitted.network.takes_gradients:  # each inner step takes seconds to export
+        fitted = quick_fit(dataset, method, epochs=1, epoch_size=128, inner_steps=1)
     scorer = fitted.scorer
     exported = replace(scorer, steps=OnnxSteps(export(fitted.network))) if fitted.network else scorer
     card = ModelCard(

@@ -1,72 +1,109 @@
-"""Exported graphs agree with PyTorch, whatever the sizes of the data."""
-
-from dataclasses import replace
+"""Exported graphs agree with PyTorch, or are refused. `methods/test_shared.py` exports the real methods."""
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
+from torch import nn
 
-from recsys_meta import Dataset
-from recsys_meta.data.episodes import Episodes, TrainingData
-from recsys_meta.inference.model.runtime import OnnxSteps
-from recsys_meta.inference.model.scorer import Scorer
-from recsys_meta.methods import load_method
+from recsys_meta.data.arrays import Items, Taste
+from recsys_meta.data.episodes import TrainingData
+from recsys_meta.data.history import History
+from recsys_meta.inference.model.runtime import Graph, OnnxSteps
+from recsys_meta.meta.inner_loop import descend, differentiate
+from recsys_meta.methods.network import Network
 from recsys_meta.methods.torch_steps import TorchSteps
-from recsys_meta.schema import Period
-from recsys_meta.training import fitting
-from recsys_meta.training.export import export, trace
-from recsys_meta.training.tracing import trace_twice
+from recsys_meta.training.export import convert_steps, export
+from recsys_meta.training.onnx_graphs import ExportError, Step, convert
 
 
-def assert_agree(scorer, files, data, support):
-    steps = OnnxSteps(files)
-    steps.tables = scorer.steps.tables
-    exported = replace(Scorer.build(steps, data), codebook=scorer.codebook)
-    for step in (Scorer.rank, Scorer.rate):
-        np.testing.assert_allclose(
-            *(step(each, each.adapt(support)) for each in (scorer, exported)), atol=1e-3
-        )
+def exported(function, takes_gradients=False):
+    """The graph of a function of one [users, events] tensor, from an example with 7 events."""
+    step = Step("adapt", nn.Module().eval(), lambda x: [function(x)])
+    template = convert(step, {"x": torch.ones(3, 7)}, {"x": 2}, takes_gradients)
+    return Graph(template.filled(step, probes=[]))
 
 
-@settings(max_examples=4)
-@given(st.sampled_from(["ctml-plus", "melu"]), *(st.sampled_from([2, 3, 7, 11, 13]) for _ in range(4)))
-@example("ctml-plus", 11, 3, 7, 11)
-@example("melu", 11, 7, 3, 3)
-def test_any_numbers_of_fields_levels_and_items_export(method, item_fields, user_fields, levels, count):
-    random = np.random.default_rng(0)
-    user, item = np.divmod(np.arange(40 * count), count)
-    ratings = pd.DataFrame({"user_id": user, "item_id": item, "rating": 1 + (user + item) % levels})
+def test_a_window_holds_for_histories_longer_than_the_example():
+    graph = exported(lambda x: x[:, -32:].sum())
+    assert graph(x=np.ones((1, 100), np.float32)) == [32]
+    assert graph(x=np.ones((1, 5), np.float32)) == [5]
 
-    def side(key, rows, fields):
-        return pd.DataFrame(
-            {key: range(rows)} | {f"f{at}": random.choice(["a", "b"], rows) for at in range(fields)}
-        )
 
-    dataset = Dataset.from_frames(
-        ratings, side("item_id", count, item_fields), side("user_id", 40, user_fields)
+def test_a_clamp_between_an_int_and_a_float_exports():
+    [clamped] = exported(lambda x: x.clamp(0, 1.5))(x=np.array([[-1, 1, 2]], np.float32))
+    assert clamped.tolist() == [[0, 1, 1.5]]
+
+
+def test_a_step_that_branches_on_values_is_refused():
+    with pytest.raises(ExportError, match="adapt cannot be exported"):
+        exported(lambda x: x if x.sum() > 0 else -x)
+
+
+class Attentive(Network):
+    """Attention and LayerNorm over the last 32 events. Its widths are sizes that an example could have."""
+
+    def __init__(self, data):
+        super().__init__(self.Config(), data)
+        self.items = nn.Parameter(torch.randn(len(data.item_fields), 6))
+        self.attention = nn.MultiheadAttention(6, 2, batch_first=True)
+        self.norm = nn.LayerNorm(6)
+        self.register_buffer("mixing", torch.randn(6, 3))
+
+    def encode_items(self, rows, fields):
+        return Items(self.items[rows])
+
+    def adapt(self, support, vectors, rehearsed):
+        latest = (vectors * support.ratings[..., None])[:, -32:]
+        attended, _ = self.attention(latest, latest, latest, need_weights=False)
+        return Taste(self.norm(latest + attended).mean(1) @ self.mixing)
+
+    def score(self, state, vectors):
+        return vectors @ self.mixing @ state[..., None]
+
+
+@pytest.fixture(scope="module")
+def data(dataset):
+    return TrainingData.of(dataset)
+
+
+@pytest.fixture(scope="module")
+def templates(data):
+    return convert_steps(Attentive(data))
+
+
+@pytest.mark.parametrize(("users", "events"), [(1, 1), (5, 20), (2, 300)])
+def test_attention_exports_through_the_graphs_of_a_network_with_other_weights(data, templates, users, events):
+    network, random = Attentive(data), np.random.default_rng(0)
+    ratings = random.integers(1, 6, (users, events)).astype(np.float32)
+    support = History.of(random.integers(150, size=ratings.shape), ratings, data.profiles[:users])
+    vectors = random.normal(size=(users, events, 6)).astype(np.float32)
+    found, expected = (
+        steps.score(steps.adapt(support, vectors, False).state, vectors)
+        for steps in (OnnxSteps(export(network, templates)), TorchSteps(network))
     )
-    data, kind = TrainingData.of(dataset), load_method(method)
-    network = kind(kind.Config(inner_steps=1), data).eval()
-    support = Episodes.of(dataset, Period.TEST, data.user_vocabulary).support
-    assert_agree(Scorer.build(TorchSteps(network), data), export(network), data, support)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
-def test_a_refitted_network_is_exported_through_the_first_ones_graphs(dataset):
-    fitted = fitting.fit(
-        dataset, "ctml-plus", load_method("ctml-plus").Config(epochs=1, epoch_size=256), "cpu"
-    )
-    refitted, data = fitting.refit(dataset, "ctml-plus", fitted, "cpu"), TrainingData.of(dataset)
-    support = Episodes.of(dataset, Period.TEST, data.user_vocabulary).support
-    graphs = trace(fitted.network)
-    assert_agree(refitted, export(refitted.steps.network, graphs), data, support)
-    with pytest.raises(AssertionError):
-        assert_agree(refitted, export(fitted.network, graphs), data, support)
+def test_only_graphs_are_stored_and_they_name_no_path(data, templates):
+    files = export(Attentive(data), templates)
+    assert sorted(files) == ["adapt.onnx", "encode_items.onnx", "score.onnx"]
+    assert not any(b"test_export.py" in content for content in files.values())
 
 
-@pytest.mark.parametrize("step", [lambda x: [x / 2 if len(x) > 2 else x + 2], lambda x: [x / len(x) ** 0.5]])
-def test_a_step_that_would_hold_only_for_the_examples_sizes_is_refused(step):
-    with pytest.raises(ValueError, match="sizes"):
-        trace_twice(step, [torch.ones(2)], [torch.ones(3)])
+class ChangesWithLength(Attentive):
+    def adapt(self, support, vectors, rehearsed):
+        return Taste((vectors.amax(1) if vectors.shape[1] > 500 else vectors.mean(1)) @ self.mixing)
+
+
+def test_a_step_that_miscompiles_is_refused(data):
+    with pytest.raises(ExportError, match=r"adapt differs from PyTorch's on inputs of shape \[2, 1100, 6\]"):
+        export(ChangesWithLength(data))
+
+
+def test_a_step_may_take_gradients():
+    def halfway_to_the_mean(x):
+        objective = differentiate(lambda guess: (guess - x).square().mean(1))
+        return descend(torch.zeros_like(x[:, :1]), objective, rate=0.25, steps=1)
+
+    [guess] = exported(halfway_to_the_mean, takes_gradients=True)(x=np.full((1, 100), 8, np.float32))
+    np.testing.assert_allclose(guess, [[4]], rtol=1e-5)
