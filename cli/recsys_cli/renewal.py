@@ -50,14 +50,18 @@ class Night:
         except Timeout:
             raise UserError(f"another nightly run of {self.dataset} has not ended yet") from None
         with lock:
-            live, started = self._live_versions(), now()
-            outcome = self._renew(plan.build(self.home), live)
-            self.home.workers.wait()
-            outcome.deleted_versions = {
-                version.name: self.home.models.prune(version.name, retention.versions) for version in live
-            }
-            taken_in = self.with_stored and outcome.status != "held back"
-            outcome.archived_events = retention.apply(self.home, self.dataset, started if taken_in else None)
+            started = now()
+            try:
+                live = self._live_versions()
+                outcome = self._renew(plan.build(self.home), live)
+                self.home.workers.wait()
+            except Exception:  # a broken export must not hold up what is due to be deleted
+                retention.apply(self.home, self.dataset, renewed=[], taken_in=None)
+                raise
+            taken_in = started if self.with_stored and outcome.status != "held back" else None
+            cleared = retention.apply(self.home, self.dataset, [version.name for version in live], taken_in)
+            outcome.archived_events = cleared.archived_events
+            outcome.deleted_versions = cleared.deleted_versions
         return outcome
 
     def _live_versions(self) -> list[ModelVersion]:

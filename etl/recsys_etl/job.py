@@ -27,7 +27,7 @@ from recsys_store.home import Home
 
 
 def publish(
-    home: Home, source: Source, settings: Settings, with_stored: bool = False, ray_address: str | None = None
+    home: Home, source: Source, settings: Settings, with_stored: bool = True, ray_address: str | None = None
 ) -> Dataset:
     """Replace the dataset of this name. Its erased users are always left out."""
     return home.datasets.publish(run_in(home, source, settings, with_stored, ray_address), settings.name)

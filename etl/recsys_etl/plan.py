@@ -23,7 +23,7 @@ class Plan(Record):
     reader: str  # a module of `recsys_etl`
     options: dict[str, Any]  # of its `read`, with absolute paths
     settings: Settings
-    with_stored: bool = False
+    with_stored: bool = True
     database: str | None = None  # a SQLAlchemy URL, or env:NAME
     queries: dict[Literal["ratings", "items", "users"], str] = {}
 

@@ -5,7 +5,7 @@ import zlib
 from collections import deque
 from threading import Lock
 
-from recsys_store.database import Database, DatabaseError, chunks
+from recsys_store.database import Database, DatabaseError, Execute, chunks
 
 SEPARATOR = "\x1f"  # between the ids of a list
 MOST_WAITING = 200_000  # lists; beyond that, with the database down, the oldest are dropped
@@ -27,8 +27,6 @@ class Recorder:
     def __init__(self, database: Database) -> None:
         self.waiting = deque[Row](maxlen=MOST_WAITING)
         self._database, self._flushing = database, Lock()
-        self._erased: set[tuple[str, str]] = set()  # datasets and users
-        self._last_deletion = 0
 
     def flush(self) -> None:
         if not self._flushing.acquire(timeout=self._database.patience.silence):
@@ -48,17 +46,23 @@ class Recorder:
         """Under the lock that erasure takes, so that no row of an erased user can follow it."""
         with self._database.raw() as (connection, execute):
             execute(self._database.lock, ())
-            query = "SELECT id, dataset, user_id, item_id FROM deletions WHERE id > ? ORDER BY id"
-            for deletion, dataset, user_id, item_id in execute(query, [self._last_deletion]).fetchall():
-                self._last_deletion = deletion
-                if item_id is None:
-                    self._erased.add((dataset, user_id))
             datasets = dict(execute("SELECT id, dataset FROM experiments WHERE final_result IS NULL", ()))
+            erased = _erased(execute, {(datasets[row[0]], row[1]) for row in rows if row[0] in datasets})
             kept = [
                 (*row, shard_of(row[1]))
                 for row in rows
-                if row[0] in datasets and (datasets[row[0]], row[1]) not in self._erased
+                if row[0] in datasets and (datasets[row[0]], row[1]) not in erased
             ]
             for places, values in chunks(kept, "(?, ?, ?, ?, ?, ?)"):
                 execute(INSERT + places, values)
             connection.commit()
+
+
+def _erased(execute: Execute, users: set[tuple[str, str]]) -> set[tuple[str, str]]:
+    """Those among these, each with its dataset."""
+    query = "SELECT dataset, user_id FROM deletions WHERE item_id IS NULL AND dataset = ? AND user_id IN"
+    found = set()
+    for dataset in {dataset for dataset, _ in users}:
+        for places, user_ids in chunks([[user_id] for own, user_id in users if own == dataset]):
+            found.update(execute(f"{query} ({places})", [dataset, *user_ids]).fetchall())
+    return found

@@ -140,15 +140,14 @@ class Models:
             self.delete(name, version)
         return unused
 
-    def retire(self, dataset: str, before: datetime) -> None:
-        """Delete the versions that learned from data older than this, unless live or in an experiment."""
+    def idle_from_before(self, dataset: str, before: datetime) -> list[ModelVersion]:
+        """The versions that learned from data older than this, and are neither live nor in an experiment."""
         made = select(StoredDataset.created_at).filter_by(name=dataset, hash=ModelVersion.dataset_hash)
         is_older = func.coalesce(made.scalar_subquery(), ModelVersion.created_at) < before
         with self.database.session() as session:
             pinned = _in_experiments(session)
-        for each in self._listed(select(ModelVersion).filter_by(dataset=dataset).where(is_older)):
-            if not each.live and (each.name, each.version) not in pinned:
-                self.delete(each.name, each.version)
+        older = self._listed(select(ModelVersion).filter_by(dataset=dataset).where(is_older))
+        return [each for each in older if not each.live and (each.name, each.version) not in pinned]
 
     def delete(self, name: str, version: int | None = None) -> None:
         """One version that is not live, or the whole model; their reports go with them."""

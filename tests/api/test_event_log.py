@@ -1,5 +1,6 @@
 """An event is one and the same in the database, the archive and the dataset: on SQLite and on PostgreSQL."""
 
+import json
 import os
 import time
 from datetime import timedelta
@@ -10,6 +11,7 @@ from sqlalchemy import text
 from typer.testing import CliRunner
 
 from recsys_cli.main import app
+from recsys_meta.errors import UserError
 from recsys_store.home import Home
 from tests.servers import environment
 
@@ -23,7 +25,7 @@ class Shop:
         self.file = folder / "orders.csv"
         self.export()
         self.etl()
-        self.run("train", "shop", "--method", "popular")
+        self.run("train", "shop", "--method", "popular", "--name", "main")
 
     def export(self, *lines):
         """Thirty customers' orders, and these lines."""
@@ -193,6 +195,14 @@ def test_a_night_leaves_nothing_of_an_erased_user_even_if_it_is_held_back(shop, 
     assert client.get("/v1/users/c8/recommendations").json()["personalized"]
 
 
+def test_a_night_that_fails_removes_an_erased_user_all_the_same(shop):
+    shop.home.users.erase("shop", "c7")
+    shop.file.unlink()
+    with pytest.raises(UserError, match=r"orders\.csv"):
+        shop.night()
+    assert holders(shop.home, "c7") == set()
+
+
 def test_versions_and_checkpoints_from_before_an_erasure_go_when_they_are_due(shop, monkeypatch):
     checkpoint = shop.home.folder / "checkpoints/interrupted.fit"
     checkpoint.parent.mkdir(exist_ok=True)
@@ -202,5 +212,5 @@ def test_versions_and_checkpoints_from_before_an_erasure_go_when_they_are_due(sh
     assert [each.version for each in shop.home.models.all()] == [1, 2]
     monkeypatch.setattr("recsys_store.retention.ROLLBACK_AFTER_ERASURE", timedelta(0))
     os.utime(checkpoint, (time.time() - 8 * DAY,) * 2)
-    shop.run("nightly", "shop")
+    assert json.loads(shop.run("nightly", "shop", "--json").stdout)["deleted_versions"] == {"main": [1]}
     assert ([each.version for each in shop.home.models.all()], checkpoint.exists()) == ([2], False)
