@@ -40,7 +40,7 @@ def train(
     if method and configured and method != configured:
         raise UserError(f"{config} holds settings for {configured}, not {method}: leave --method out")
     method = method or str(configured or DEFAULT_METHOD)
-    settings |= read_settings(changes or []) | ({} if seed is None else {"seed": seed})
+    settings |= read_settings(changes or [], seed)
     name = name or f"{dataset}-{method}"
     home = open_home()
     data = home.datasets.load(dataset)

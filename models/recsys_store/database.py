@@ -14,14 +14,13 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 from pydantic_core import to_json
-from sqlalchemy import URL, ColumnElement, Engine, delete, exc, inspect, make_url, select, text
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import URL, ColumnElement, Engine, delete, exc, make_url, select, text
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from recsys_meta.errors import UserError
 from recsys_store.patience import IN_COMMAND, IN_MIGRATION, Patience
 from recsys_store.sqlite import sqlite_engine
-from recsys_store.tables import Base, Revision, State
+from recsys_store.tables import Revision, State
 
 LOCK_ID = 0x72656373  # of PostgreSQL's advisory lock
 LOCK_TIMEOUT = "55P03"  # PostgreSQL's code for that error
@@ -97,13 +96,6 @@ class Database:
             session.add(Revision(id=state.revision, made_at=time.time()))
             session.execute(delete(Revision).where(Revision.id <= state.revision - REVISIONS_KEPT))
             yield session, state
-
-    def upsert(self, table: type[Base], rows: Sequence[dict[str, Any]]) -> None:
-        """Insert the rows, each in place of any with the same primary key."""
-        insert = (sqlite if self.is_sqlite else postgresql).insert(table)
-        keys = inspect(table).primary_key
-        with self.session() as session:
-            session.execute(insert.on_conflict_do_update(index_elements=keys, set_=insert.excluded), rows)
 
     def delete_gradually(self, key: InstrumentedAttribute[int], *chosen: ColumnElement[bool]) -> None:
         """Delete any number of rows, and leave other writers at least half of the time."""

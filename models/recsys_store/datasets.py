@@ -26,6 +26,8 @@ from recsys_store.items import ItemChanges
 from recsys_store.tables import ModelVersion, StoredDataset
 from recsys_store.users import erased_users
 
+INDEX_PATIENCE = 600  # seconds to wait for another process that writes a user index
+
 
 @dataclass(frozen=True)
 class Datasets:
@@ -124,16 +126,13 @@ class Datasets:
         return {name: {folded(value): value for value, _ in values} for name, values in commonest.items()}
 
     def user_index(self, key: str) -> UserIndex:
-        """The first process on a machine to need it writes it. Where none can, each holds it in memory."""
+        """The first process on a machine to need it writes it, and one that finds it damaged."""
         folder = self.indexes / Path(key).name
-        try:
-            with FileLock(f"{folder}.lock"):
-                if not folder.exists():
-                    self.folders.store.load(key, partial(UserIndex.write, folder=folder))
-            return UserIndex.open(folder)
-        except (OSError, ValueError):  # the disk is full or read-only, or the index is damaged
+        with FileLock(f"{folder}.lock", INDEX_PATIENCE):
+            with suppress(OSError, ValueError):  # it is missing or damaged
+                return UserIndex.open(folder)
             shutil.rmtree(folder, ignore_errors=True)
-            return UserIndex.of(self.folders.store.load(key, Dataset.load))
+            return self.folders.store.load(key, partial(UserIndex.write, folder=folder))
 
     def sweep_indexes(self) -> None:
         """Remove what this machine has of datasets that were replaced or deleted."""

@@ -2,12 +2,16 @@
 
 import time
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import Any
 
 from sqlalchemy import Select, delete, select
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
 
 from recsys_store.database import Database
-from recsys_store.tables import Bookmark, Revision, State, Worker, now
+from recsys_store.tables import Bookmark, Revision, State, Worker
 
 BEAT = timedelta(seconds=2)
 SILENCE = timedelta(seconds=8)  # after which a worker counts as dead
@@ -18,8 +22,26 @@ class WorkersBehindError(TimeoutError):
     """A change is stored, but not served everywhere yet."""
 
 
+class SecondsAgo(FunctionElement[datetime]):
+    """In UTC and by the database's clock, as those of several machines may differ."""
+
+    inherit_cache = True
+
+
+@compiles(SecondsAgo, "sqlite")
+def _in_sqlite(moment: SecondsAgo, compiler: Any, **options: Any) -> str:
+    seconds = compiler.process(moment.clauses, **options)
+    return f"strftime('%Y-%m-%d %H:%M:%f', 'now', '-' || {seconds} || ' seconds')"
+
+
+@compiles(SecondsAgo, "postgresql")
+def _in_postgresql(moment: SecondsAgo, compiler: Any, **options: Any) -> str:
+    seconds = compiler.process(moment.clauses, **options)
+    return f"timezone('UTC', statement_timestamp() - make_interval(secs => {seconds}))"
+
+
 def alive() -> Select[str]:
-    return select(Worker.id).where(Worker.seen_at > now() - SILENCE)
+    return select(Worker.id).where(Worker.seen_at > SecondsAgo(SILENCE.total_seconds()))
 
 
 @dataclass(frozen=True)
@@ -43,7 +65,13 @@ class Workers:
             return session.scalar(select(Revision.made_at).filter_by(id=revision.id)) == revision.written_at
 
     def beat(self, worker: str, revision: int) -> None:
-        self.database.upsert(Worker, [{"id": worker, "revision": revision, "seen_at": now()}])
+        sign_of_life = {"revision": revision, "seen_at": SecondsAgo(0)}
+        insert = (sqlite if self.database.is_sqlite else postgresql).insert(Worker)
+        upsert = insert.values(id=worker, **sign_of_life).on_conflict_do_update(
+            index_elements=[Worker.id], set_=sign_of_life
+        )
+        with self.database.session() as session:
+            session.execute(upsert)
 
     def wait(self) -> None:
         """Until every worker serves all the changes made so far."""

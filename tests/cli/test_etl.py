@@ -28,8 +28,9 @@ def command(line):
 
 
 def etl(options=""):
+    name = "" if "--name" in options else "--name shop"
     return json.loads(
-        command(f"etl table ratings.csv --items items.parquet --users users.csv --name shop --json {options}")
+        command(f"etl table ratings.csv --items items.parquet --users users.csv {name} --json {options}")
     )
 
 

@@ -52,6 +52,7 @@ def test_every_option_of_one_value_is_refused_twice():
         ("demo --no-serve --port 1", "--port has no effect with --no-serve"),
         ("items sync a.csv --partial --force", "--force has no effect with --partial"),
         ("train a --set epochs=1 --set epochs=2", "epochs is given twice"),
+        ("train a --seed 1 --set seed=2", "seed is given twice"),
         ("images train a --seed 1 --set seed=2", "seed is given twice"),
     ],
 )

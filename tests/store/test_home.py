@@ -1,5 +1,6 @@
 """The queries, each on SQLite and on PostgreSQL."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
@@ -144,3 +145,16 @@ def test_jobs_are_limited_and_fail_with_their_server(home, monkeypatch):
     home.reports.fail_abandoned()
     assert home.reports.get(cut_off.id).status == "failed"
     assert home.reports.get(ended.id).metrics == {"mae": None}
+
+
+def test_a_damaged_user_index_is_written_again_and_an_unwritable_one_is_an_error(home, films):
+    key, user = home.datasets.get("films").key, films.users["user_id"][0].as_py()
+    events = home.datasets.user_index(key).events(user).tobytes()
+    [records] = home.datasets.indexes.glob("*/records")
+    records.unlink()
+    assert home.datasets.user_index(key).events(user).tobytes() == events != b""
+    assert records.exists()
+    shutil.rmtree(home.datasets.indexes)
+    home.datasets.indexes.touch()
+    with pytest.raises(OSError):
+        home.datasets.user_index(key)

@@ -8,6 +8,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import datetime, timedelta
 
 import psutil
 import pytest
@@ -15,6 +16,7 @@ from sqlalchemy import text
 
 from recsys_store.database import Database, DatabaseError
 from recsys_store.home import Home
+from recsys_store.workers import alive
 from tests.servers import eventually
 
 CHANGE = "UPDATE state SET revision = revision + 1"
@@ -166,3 +168,22 @@ def test_a_worker_that_does_not_follow_is_named(tmp_path, database_url, monkeypa
     workers.beat("slow", workers.revision() - 1)
     with pytest.raises(TimeoutError, match=r"is stored.*yet: slow\."):
         workers.wait()
+
+
+def test_a_worker_is_alive_whatever_its_own_clock_says(tmp_path, database_url, monkeypatch):
+    class SlowClock(datetime):
+        @classmethod
+        def now(cls, zone):
+            return datetime.now(zone) - timedelta(minutes=1)
+
+    def living():
+        with home.database.session() as session:
+            return list(session.scalars(alive()))
+
+    home = Home(tmp_path, database_url)
+    with monkeypatch.context() as patch:
+        patch.setattr("recsys_store.tables.datetime", SlowClock)
+        home.workers.beat("slow", 0)
+    assert living() == ["slow"]
+    monkeypatch.setattr("recsys_store.workers.SILENCE", timedelta(seconds=0.2))
+    eventually(lambda: not living(), seconds=5)

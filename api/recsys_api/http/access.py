@@ -155,7 +155,7 @@ def _names_loopback(host_and_port: bytes) -> bool:
 
 
 class RateLimit:
-    """So many requests a minute for each client. A dear request counts as several."""
+    """So many requests a minute for each client. A costly request counts as several."""
 
     def __init__(self, most: int) -> None:
         self._most, self._ends = most, 0.0
@@ -171,7 +171,7 @@ class RateLimit:
         self._counts[client] += 1
 
     def charge(self, client: str, count: int) -> None:
-        """More for a request that was admitted. It may pass the limit, so that none is too dear to make."""
+        """More for a request that was admitted. It may pass the limit, so that none is too costly to make."""
         if count and self._counts[client] > self._most:  # others, admitted at the same time, have used it up
             self.admit(client)
         self._counts[client] += count

@@ -24,7 +24,7 @@ const asking = new Panel("ask-card", fetchQuestions, showQuestions);
 const history = new Panel("user-card", fetchHistory, showHistory);
 const list = new Panel("list-card", fetchList, showList);
 
-// Lists follow trends and others' events, so they are always renewed. Questions are dear, and would only shuffle.
+// Lists follow trends and others' events, so they are always renewed. Questions are slow, and would only shuffle.
 export async function refresh(options = {}) {
   if (!(await setting.load(options))) return;
   if (userId !== null) history.load(options);
