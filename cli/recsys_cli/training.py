@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from recsys_cli.unpublished import Unpublished
 from recsys_meta import devices
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.methods import load_method
 from recsys_meta.metrics.report import Report, clearly_worse
 from recsys_meta.training import fitting, pipeline
+from recsys_meta.training.checkpoints import remove_checkpoints
 from recsys_store.home import Home
 from recsys_store.tables import ModelVersion
 
@@ -19,19 +19,15 @@ from recsys_store.tables import ModelVersion
 def trained(
     home: Home, data: Dataset, method: str, settings: dict[str, Any], refit: bool, device: str
 ) -> Iterator[Recommender]:
-    """Publish the model within the block. If that fails, the same call yields it without training again."""
-    checkpoints, run = (
-        home.checkpoints(),
-        fitting.run_name(data, method, load_method(method).Config.of(settings)),
-    )
-    unpublished = Unpublished(checkpoints, run, f"{data.manifest.name}-{refit}")
-    model = unpublished.load() or pipeline.train(
+    """Publish the model within the block. If that fails, the checkpoints stay for the same call to resume."""
+    checkpoints = home.checkpoints()
+    model = pipeline.train(
         data, method, refit=refit, device=device, checkpoints=checkpoints, keep_checkpoints=True, **settings
     )
     if devices.process_rank() > 0:  # under torchrun, the first process publishes
         raise SystemExit
-    with unpublished.until_published(model):
-        yield model
+    yield model
+    remove_checkpoints(checkpoints, fitting.run_name(data, method, load_method(method).Config.of(settings)))
 
 
 def settings_of(version: ModelVersion) -> dict[str, Any]:

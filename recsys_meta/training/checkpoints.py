@@ -32,8 +32,8 @@ def save_checkpoint(path: Path, parts: Parts, logs: list[EpochLog]) -> None:
 
 
 def remove_checkpoints(folder: Path, run: str) -> None:
-    for path in folder.glob(f"{run}.*"):
-        path.unlink(missing_ok=True)
+    for stage in ("fit", "refit"):
+        (folder / f"{run}.{stage}").unlink(missing_ok=True)
 
 
 def load_checkpoint(path: Path) -> tuple[Parts, list[EpochLog]]:

@@ -70,16 +70,22 @@ def full_disk(*_):
     raise OSError(errno.ENOSPC, "No space left on device")
 
 
-def test_a_model_that_cannot_be_published_is_not_trained_again(home, tmp_path, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    save = Recommender.save
+def test_a_network_that_cannot_be_published_is_not_trained_again(home, monkeypatch):
+    command = (
+        "train",
+        "films",
+        "--method",
+        "tanp",
+        "--no-refit",
+        "--set",
+        "epochs=1",
+        "--set",
+        "epoch_size=64",
+    )
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(
-            Recommender,
-            "save",
-            lambda *given: (full_disk if home.folder in given[1].parents else save)(*given),
-        )
-        run("train", "films", "--method", "ease")
-    monkeypatch.setattr("recsys_meta.training.fitting.fit", lambda *_: pytest.fail("it trained again"))
-    assert "version 1 is live" in run("train", "films", "--method", "ease")
-    assert not list(tmp_path.rglob("ease-*"))
+        patch.setattr(Recommender, "save", full_disk)
+        run(*command)
+    assert home.models.all() == []
+    monkeypatch.setattr("recsys_meta.methods.tanp.Tanp.forward", lambda *_: pytest.fail("it trained again"))
+    assert "version 1 is live" in run(*command)
+    assert not list(home.checkpoints().iterdir())

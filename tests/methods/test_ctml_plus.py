@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from torch.utils._pytree import tree_map
+from optree import tree_map
 
 from recsys_meta import Dataset
 from recsys_meta.data.arrays import BLANK

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_map
+from optree import tree_map
 
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.episodes import TrainingData
