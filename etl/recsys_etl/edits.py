@@ -65,7 +65,8 @@ class Edits:
                 standing.append(edit.only(hidden))
             for name in lost:
                 outdated[name].append(edit.item_id)
-        changes = [*(self.last.compared_with(side.table) if self.last else ()), *_summary(standing, outdated)]
+        changes = list(self.last.compared_with(side.table, edits)) if self.last else []
+        changes += _summary(standing, outdated)
         unlisted = pa.array([edit.item_id for edit in standing if edit.withdrawn_by_sync], pa.string())
         items = _laid_over(side, standing, rows)
         items = items._replace(table=items.table.filter(~pc.field(ITEM_ID).isin(unlisted)))

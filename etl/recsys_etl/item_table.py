@@ -63,9 +63,10 @@ class LastTable:
     def _may_hide(self, edit: Edit, name: str) -> bool:
         return bool(self._unnoted) and (name == ITEM_ID or edit.times[name] < self.made_at.timestamp())
 
-    def compared_with(self, table: pa.Table) -> Iterator[str]:
-        """In sentences, what a newer table adds, lacks and changes, apart from the items that were edited."""
-        edited = pc.field(ITEM_ID).isin(pa.array(self.overlaid, pa.string()))
+    def compared_with(self, table: pa.Table, edits: list[Edit]) -> Iterator[str]:
+        """In sentences, what a newer table adds, lacks and changes among the items without edits."""
+        item_ids = [edit.item_id for edit in edits] if self._unnoted else list(self.overlaid)
+        edited = pc.field(ITEM_ID).isin(pa.array(item_ids, pa.string()))
         old, new = self.items.filter(~edited), table.filter(~edited)
         places = pc.index_in(old[ITEM_ID], new[ITEM_ID].combine_chunks())
         kept, renewed = old.filter(places.is_valid()), new.take(places.drop_null())

@@ -18,11 +18,12 @@ from recsys_meta.data.provenance import Overlaid
 from recsys_meta.errors import UserError
 from recsys_meta.inference.catalogue.catalogue import Catalogue
 from recsys_meta.inference.catalogue.changes import Cells, Changes, check_attributes, read_cell, read_removal
+from recsys_meta.inference.catalogue.filters import read_where
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.schema import ITEM_ID, Manifest, by_field
 from recsys_store.database import Database
 from recsys_store.edit import Edit
-from recsys_store.tables import CatalogueState, ItemChange, ModelVersion, State, StoredDataset
+from recsys_store.tables import CatalogueState, ItemChange, Model, ModelVersion, State, StoredDataset
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +96,9 @@ class ItemChanges:
                 "no item passes this filter, so every list would be empty: set the items first", "where"
             )
         with self.database.revising() as (session, state):
-            _revised(session, dataset, state).filter = dict(where) or None
+            stored = _revised(session, dataset, state)
+            _check_live_versions(session, stored, where)
+            stored.filter = dict(where) or None
         return filtered
 
     def set_public_fields(self, dataset: str, model: Recommender, names: Iterable[str]) -> list[str]:
@@ -184,6 +187,19 @@ class ItemChanges:
                 with self.database.locked() as session:
                     latest = map(remainder, _select(session, dataset, ItemChange.item_id.in_(outdated)))
                     _replace(session, dataset, outdated, [item for item in latest if item.values])
+
+
+def _check_live_versions(session: Session, state: CatalogueState, where: Mapping[str, Any]) -> None:
+    """One that has other fields than the rest may be unable to apply a filter, and would offer nothing."""
+    live = (ModelVersion.dataset == state.dataset) & (ModelVersion.version == Model.live_version)
+    query = select(ModelVersion.name, ModelVersion.card["dataset"]).join(Model).where(live)
+    for name, manifest in session.execute(query):
+        kinds = state.attributes | {field["name"]: field["kind"] for field in manifest["item_fields"]}
+        try:
+            read_where(where, kinds)
+        except UserError as error:
+            message = f"the model {name} cannot apply this filter ({error}): train it again, or delete it"
+            raise UserError(message, "where") from None
 
 
 def _as_changes(

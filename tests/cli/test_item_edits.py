@@ -209,6 +209,15 @@ def test_a_filter_is_never_lifted_by_a_new_table(tmp_path, tables, database_url)
     assert shop.prices() == cheap
 
 
+def test_a_filter_is_refused_if_another_live_model_lacks_its_field(shop):
+    shop.run("train", "shop", "--method", "popular", "--name", "other")
+    shop.items["size"] = 3
+    shop.by_hand()
+    with pytest.raises(UserError, match="the model other cannot apply"):
+        shop.run("items", "filter", '{"size": 3}')
+    assert shop.run("items", "filter")["filter"] is None
+
+
 def test_a_not_is_not_lifted_by_blanks_or_other_words_but_by_real_changes(shop):
     shop.run("items", "filter", '{"stock": {"not": "no"}}')
     stock = shop.items.stock

@@ -38,14 +38,7 @@ class FieldFilter:
 
     def masks(self, where: Mapping[str, Any]) -> list[np.ndarray]:
         """bool [items] for each condition."""
-        if not isinstance(where, Mapping):
-            raise UserError("where must be {field: values}, such as {'genres': ['Comedy']}", "where")
-        masks = []
-        for name, wanted in by_field(where, self._kinds, "items", "where").items():
-            negated = isinstance(wanted, Mapping) and wanted.keys() == {"not"}
-            condition = _read_condition(name, self._kinds[name], wanted["not"] if negated else wanted)
-            masks.append(self._passing(name, condition, negated))
-        return masks
+        return [self._passing(*condition) for condition in read_where(where, self._kinds)]
 
     def values(self, name: str, allowed: np.ndarray | None) -> Counter[str]:
         """How many of the allowed items have each value of a field, in its commonest spelling."""
@@ -60,6 +53,18 @@ class FieldFilter:
         cells = self._columns[name].whole()
         ends = pc.min_max(cells if allowed is None else cells.filter(allowed)).as_py()
         return ends["min"], ends["max"]
+
+
+def read_where(where: Mapping[str, Any], kinds: Mapping[str, str]) -> list[tuple[str, Condition, bool]]:
+    """For each field that it names: the field, its condition, and whether that is negated."""
+    if not isinstance(where, Mapping):
+        raise UserError("where must be {field: values}, such as {'genres': ['Comedy']}", "where")
+    conditions = []
+    for name, wanted in by_field(where, kinds, "items", "where").items():
+        negated = isinstance(wanted, Mapping) and wanted.keys() == {"not"}
+        condition = _read_condition(name, kinds[name], wanted["not"] if negated else wanted)
+        conditions.append((name, condition, negated))
+    return conditions
 
 
 def count_values(cells: pa.Array) -> Counter[str]:
