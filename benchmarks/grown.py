@@ -10,7 +10,11 @@ import pyarrow.compute as pc
 from benchmarks import workloads
 from recsys_meta.data.arrays import BLANK, Items
 from recsys_meta.inference.recommender import Recommender
+from recsys_meta.inference.signals.base import Signal
+from recsys_meta.inference.signals.content import Content
 from recsys_meta.inference.signals.links import Links
+from recsys_meta.inference.signals.statistics import ItemStatistics
+from recsys_meta.inference.signals.trends import Trends
 from recsys_meta.schema import ITEM_ID, TITLE
 
 NOISE = 0.3  # added to a copy's key, in each column's standard deviations
@@ -20,7 +24,7 @@ def grown_model(folder: Path | None, size: int) -> Recommender:
     """Of the default method; by default that of ml-1m. Copies have other ids and keys, and no links."""
     model = Recommender.load(folder or workloads.model("ml-1m"))
     scorer, count, random = model.scorer, len(model.catalogue), np.random.default_rng(0)
-    assert scorer.items.keys is not None and scorer.trends and scorer.statistics is not None
+    assert scorer.items.keys is not None
     if size <= count:
         return model
     copies, originals = np.divmod(np.arange(size), count)
@@ -38,15 +42,23 @@ def grown_model(folder: Path | None, size: int) -> Recommender:
     def padded(links: Links) -> Links:
         return replace(links, rows=np.pad(links.rows, (0, size - count), constant_values=BLANK))
 
-    content = scorer.content
+    def grown(signal: Signal) -> Signal:
+        match signal:
+            case ItemStatistics():
+                return ItemStatistics(signal.statistics[rows])
+            case Trends():
+                return replace(signal, settled=signal.settled[rows] * shares[:, None])
+            case Links():
+                return padded(signal)
+            case Content():
+                return replace(signal, matrix=signal.matrix[rows], links=padded(signal.links))
+        return signal
+
     scorer = replace(
         scorer,
         items=Items(scorer.items.vectors[rows], keys),
         counts=(scorer.counts[rows] * shares).astype(np.int64),
-        statistics=scorer.statistics[rows],
-        trends=replace(scorer.trends, settled=scorer.trends.settled[rows] * shares[:, None]),
-        links=scorer.links and padded(scorer.links),
-        content=content and replace(content, matrix=content.matrix[rows], links=padded(content.links)),
+        signals=tuple(map(grown, scorer.signals)),
         index=None,
     )
     return Recommender.build(model.card, table, scorer, scorer)

@@ -5,6 +5,7 @@ that one user scores lowest. The trends are as trained, and then after many even
 """
 
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,10 @@ from benchmarks.grown import grown_model
 from benchmarks.harness import print_table
 from recsys_meta.data.arrays import Taste
 from recsys_meta.data.dataset import Dataset
-from recsys_meta.inference.lists.ranking import Eligible, top
-from recsys_meta.inference.lists.retrieval import search
+from recsys_meta.data.stream import Stream
+from recsys_meta.inference.lists.candidates import Eligible
+from recsys_meta.inference.lists.ranking import rank_by_model
 from recsys_meta.inference.model.scorer import Scorer
-from recsys_meta.inference.signals.trends import Stream
 
 K, USERS, EVENTS = 20, 60, 50_000
 
@@ -28,9 +29,8 @@ def main(model: Path | None = None, dataset: Path | None = None, items: int = 1_
     grown, random = grown_model(model, items), np.random.default_rng(0)
     trained, count = grown.scorer, len(grown.catalogue)
     users = workloads.users(Dataset.load(dataset) if dataset else workloads.dataset("ml-1m"), USERS)
-    tastes = [
-        trained.adapt(grown._lists.histories.read(user).history)._replace(linked=None) for user in users
-    ]
+    reader = grown.pipeline.reader
+    tastes = [trained.adapt(reader.read([reader.user(user)]).support)._replace(linked=None) for user in users]
     taken = random.permutation(count)[(count ** random.random(EVENTS)).astype(int) - 1]  # by Zipf's law
     events = Stream(np.arange(EVENTS), taken, np.full(EVENTS, time.time()))
     start = time.thread_time()
@@ -45,15 +45,16 @@ def main(model: Path | None = None, dataset: Path | None = None, items: int = 1_
     rows = []
     for trends, scorer in ("as trained", trained), (f"after {EVENTS:,} events", followed):
         for name, allowed in filters.items():
-            (slow, exact), (quick, found) = (_timed(find, scorer, tastes, allowed) for find in (top, search))
+            slow, exact = _timed(replace(scorer, index=None), tastes, allowed)
+            quick, found = _timed(scorer, tastes, allowed)
             recall = np.mean([np.isin(truth, own).mean() for truth, own in zip(exact, found, strict=True)])
             rows.append([trends, name, 1e6 * quick, 1e6 * slow, f"{recall:.1%}"])
     header = ["Trends", "Items that pass", "Index, µs", "Every item, µs", f"Of the exact top {K}"]
     print_table(f"{count:,} items. Following the events took {1e3 * following:.0f} ms", header, rows)
 
 
-def _timed(find: Any, scorer: Scorer, tastes: list[Taste], allowed: Any) -> tuple[float, list[np.ndarray]]:
+def _timed(scorer: Scorer, tastes: list[Taste], allowed: Any) -> tuple[float, list[np.ndarray]]:
     """The CPU seconds for one user, and each one's rows."""
     start, eligible = time.thread_time(), [Eligible(np.empty(0, int), allowed)]
-    found = [find(scorer, taste, eligible, K, False).rows[0] for taste in tastes]
+    found = [rank_by_model(scorer, taste, eligible, K).best(K).rows[0] for taste in tastes]
     return (time.thread_time() - start) / len(tastes), found

@@ -35,7 +35,7 @@ def main(python: Path, size: str = "retail", seconds: int = 300) -> None:
     with threadpool_limits(1):
         started, scorer = time.process_time(), recsys_meta.train(data, refit=False).scorer
         took = time.process_time() - started
-    ours = backtest.score(scorer, scorer.codebook.user_vocabulary.encode_table(data.users), GROUPS)
+    ours = backtest.score(scorer, GROUPS)
     rows = [
         ["the default model, with its report and export", took, *(ours[group].mean() for group in GROUPS)]
     ]

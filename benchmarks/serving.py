@@ -14,9 +14,6 @@ from benchmarks import workloads
 from benchmarks.harness import print_table, race
 from benchmarks.peers import Implicit, LensKit
 from recsys_meta import Recommender
-from recsys_meta.inference.history.histories import stack
-from recsys_meta.inference.lists.liking import recommend
-from recsys_meta.inference.lists.ranking import Eligible
 from recsys_meta.inference.request import Request
 from recsys_meta.methods import DEFAULT_METHOD
 
@@ -80,14 +77,11 @@ def compare(name: str, model: Recommender, clock: Clock) -> None:
 def check_index(name: str, model: Recommender, clock: Clock) -> None:
     """The lists of the index beside those from scoring every item."""
     scorer = replace(model.scorer, index=None)
+    exact = Recommender(model.card, model.catalogue, scorer, lambda: scorer)
     users, rows = workloads.users(workloads.dataset(name), 50), []
     for where in None, {"genre": "genre 3"}, {"genre": "genre 3", "year": {"min": 2020}}:
         allowed = model.catalogue.allowed(where=where)
-        known = [model._lists.histories.read(user).history for user in users]
-        ranked = (
-            recommend(scorer, scorer.adapt(user), [Eligible(user.items[0], allowed)], K)[0] for user in known
-        )
-        truths = [model.catalogue.ids[best.rows[0]] for best in ranked]
+        truths = [exact.recommend(user, K, where=where).item_ids for user in users]
         model.recommend(where=where)  # the first use of a condition reads the whole column
         start = clock()
         lists = [model.recommend(user, K, where=where).item_ids for user in users]
@@ -103,14 +97,15 @@ def check_index(name: str, model: Recommender, clock: Clock) -> None:
 def compare_adaptations(name: str, clock: Clock) -> None:
     model = Recommender.load(workloads.model(name, "ctml"))
     scorer, rows = model.scorer, []
-    users = [model._lists.histories.read(user) for user in workloads.users(workloads.dataset(name), 64)]
+    reader = model.pipeline.reader
+    users = [reader.user(user) for user in workloads.users(workloads.dataset(name), 64)]
 
     def adapt(supports: list[Any], rehearsed: bool) -> object:
         return [scorer.adapt(support, rehearsed) for support in supports]
 
     for work, supports in (
-        ("one user", [user.history for user in users]),
-        ("batch", [stack(users)]),
+        ("one user", [reader.read([user]).support for user in users]),
+        ("batch", [reader.read(users).support]),
     ):
         ways = {"shortcut": partial(adapt, supports, False), "rehearsal": partial(adapt, supports, True)}
         short, long = (1e6 * seconds / len(users) for seconds in race(ways, 7, clock).values())

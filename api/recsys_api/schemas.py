@@ -1,10 +1,11 @@
 """The shapes that several routes share."""
 
-from typing import Annotated, Any, NotRequired
+from operator import attrgetter
+from typing import Annotated, Any, ClassVar, NotRequired
 from urllib.parse import quote, unquote
 
 from fastapi import Depends, Path, Query
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictInt, with_config
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictInt, create_model, with_config
 from pydantic_core import CoreSchema, core_schema
 from starlette.convertors import Convertor, register_url_convertor
 from typing_extensions import TypedDict
@@ -21,7 +22,7 @@ from recsys_api.settings import (
     MOST_WANTED,
 )
 from recsys_meta.data.user_index import normal_id
-from recsys_meta.inference.request import Adaptation, Sort
+from recsys_meta.inference import request
 from recsys_store.store import NAME
 
 STORABLE = r"^[^\x00]*$"  # PostgreSQL's text holds no NUL
@@ -67,6 +68,7 @@ Cell = Annotated[
     str | int | float | Annotated[list[str | int], Field(max_length=MOST_CELLS, fail_fast=True)] | None,
     OneComplaint(f"A value is text, a number, or a list of up to {MOST_CELLS} texts"),
 ]
+Profile = Annotated[dict[str, Cell], Field(max_length=MOST_CELLS)]
 PathId = Annotated[str, Path(max_length=LONGEST_ID, pattern=STORABLE)]
 StoredId = Annotated[PathId, AfterValidator(normal_id)]
 Name = Annotated[str, Field(pattern=f"^{NAME}$")]
@@ -95,22 +97,8 @@ class Rated(Body):
 
 class Asking(Body):
     model: str | None = Field(None, description="By default, the default model.")
-    profile: dict[str, Cell] | None = Field(
-        None, max_length=MOST_CELLS, description="Any of the dataset's user fields."
-    )
+    profile: Profile | None = Field(None, description="Any of the user's fields.")
     now: Now = None
-
-
-class ListOptions(Body):
-    k: Count = 10
-    exclude: ItemIds | None = None
-    only: ItemIds | None = None
-    sort: Sort = "relevance"
-    diversity: float = Field(0.0, ge=0, le=1, description="Trades score for variety.")
-    explain: bool = Field(False, description="Adds `because`: the ratings that moved each item most.")
-    adaptation: Adaptation = "shortcut"
-    repeats: bool = Field(False, description="Lets the user's own items come back, as in 'buy again'.")
-    experiment: bool = Field(True, description="False keeps a preview or the like out of any experiment.")
 
 
 def _few(wanted: Any) -> Any:
@@ -121,11 +109,47 @@ def _few(wanted: Any) -> Any:
     return wanted
 
 
-Where = dict[str, Annotated[Any, AfterValidator(_few)]]
+Where = Annotated[
+    dict[str, Annotated[Any, AfterValidator(_few)]],
+    Field(examples=[{"genres": ["Comedy"], "year": {"min": 1990}}]),
+]
+
+# What HTTP takes in place of each loose type of Python's.
+SHAPES: dict[Any, Any] = {
+    int: Count,
+    request.ItemIds | None: ItemIds | None,
+    request.Profile | None: Profile | None,
+    request.Time | None: Time | None,
+    request.Where | None: Where | None,
+}
 
 
-class Listing(ListOptions, Asking):
-    where: Where | None = Field(None, examples=[{"genres": ["Comedy"], "year": {"min": 1990}}])
+def list_options(*left_out: str, **shapes: Any) -> Any:
+    """A body with a field for each option of a `Request`. `shapes` are in place of their usual ones."""
+    fields: dict[str, Any] = {}
+    for name, python_type, default, meaning, bounds in request.OPTIONS:
+        if name in left_out:
+            fields[name] = ClassVar[Any], default
+        else:
+            shape = shapes.get(name) or SHAPES.get(python_type, python_type)
+            fields[name] = shape, Field(default, description=meaning, **bounds)
+    return create_model("ListOptions", __base__=Choosing, **fields)
+
+
+class Choosing(Body):
+    model: str | None = Field(None, description="By default, the default model.")
+    experiment: bool = Field(True, description="False keeps a preview or the like out of any experiment.")
+
+
+class Listing(list_options()):  # type: ignore[misc]
+    """The options of a list."""
+
+
+def as_request(ratings: request.Ratings, asked: Listing) -> request.Request:
+    return request.Request(ratings, *_options(asked))
+
+
+_options = attrgetter(*(option.name for option in request.OPTIONS))
 
 
 class Named(BaseModel):

@@ -52,5 +52,5 @@ def _usual_ratings(data: Dataset, random: np.random.Generator) -> list[dict[str,
 def _place(home: Home, item_id: str) -> str:
     model = live_model(home)
     listed = model.recommend(k=len(model.catalogue)).item_ids
-    note = "" if model.scorer.trends else f" ({model.card.method} does not follow events)"
+    note = "" if model.scorer.live_signals else f" ({model.card.method} does not follow events)"
     return f"number {listed.index(item_id) + 1} of {len(listed)} for a newcomer{note}"

@@ -6,47 +6,25 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from recsys_cli.common import JsonFlag, open_home, print_json
+from recsys_cli.list_options import Repeated, read_options, repeated, with_list_options
 from recsys_meta.errors import UserError
-from recsys_meta.schema import field_name
 
 if TYPE_CHECKING:
     from recsys_meta.inference.recommender import Recommender
-
-
-def _repeated(name: str, form: str, meaning: str) -> Any:
-    return Option(name, metavar=form, help=f"{meaning} Repeat it for more.")
 
 
 def _of_files(name: str, meaning: str) -> Any:
     return Option(name, help=meaning, rich_help_panel="Many users")
 
 
-Repeated = list[str] | None
-
-
+@with_list_options
 def recommend(
     model: Annotated[str | None, Argument(help="By default, the default model.")] = None,
     ratings: Annotated[
-        Repeated, _repeated("--rating", "ITEM=5", "A rating, or ITEM alone for a like.")
+        Repeated, repeated("--rating", "ITEM=5", "A rating, or ITEM alone for a like.")
     ] = None,
     user: Annotated[
         str | None, Option(help="A user's id: from their events in the dataset, and all stored since.")
-    ] = None,
-    k: Annotated[int, Option("-k", help="Items in a list.")] = 10,
-    profile: Annotated[Repeated, _repeated("--profile", "FIELD=VALUE", "A field of the user.")] = None,
-    where: Annotated[
-        Repeated,
-        _repeated("--where", "FIELD=VALUE", "Only items with this value, or in a range: year=1990..1999."),
-    ] = None,
-    exclude: Annotated[Repeated, _repeated("--exclude", "ITEM", "Never this item.")] = None,
-    only: Annotated[Repeated, _repeated("--only", "ITEM", "Choose among these items.")] = None,
-    sort: Annotated[str, Option(help="relevance, or rating.")] = "relevance",
-    diversity: Annotated[float, Option(help="From 0 to 1: trade score for variety.")] = 0.0,
-    explain: Annotated[bool, Option("--explain", help="Add the ratings that moved each item most.")] = False,
-    adaptation: Annotated[str, Option(help="shortcut, or rehearsed.")] = "shortcut",
-    repeats: Annotated[bool, Option("--repeats", help="Let the user's own items come back.")] = False,
-    now: Annotated[
-        str | None, Option(help="The moment asked about: ISO 8601, or seconds since 1970.")
     ] = None,
     version: Annotated[int | None, Option(help="By default, the live one.")] = None,
     sources: Annotated[
@@ -69,6 +47,7 @@ def recommend(
     ] = None,
     ray: Annotated[str | None, _of_files("--ray", "Score on the Ray cluster at this address.")] = None,
     as_json: JsonFlag = False,
+    **given_options: Any,
 ) -> None:
     """Recommend items to one user, to a file of users, or to all known users."""
     from recsys_store.known_users import StoredUsers
@@ -84,19 +63,7 @@ def recommend(
     home = open_home()
     stored = home.models.get(model, version)
     recommender = live_model(home, stored.name, stored.version)
-    options: dict[str, Any] = {
-        "k": k,
-        "profile": dict(_pair(text, "--profile") for text in profile or ()) or None,
-        "where": _conditions(where, recommender) if where else None,
-        "exclude": exclude,
-        "only": only,
-        "sort": sort,
-        "diversity": diversity,
-        "explain": explain,
-        "adaptation": adaptation,
-        "now": now,
-        "repeats": repeats,
-    }
+    options = read_options(given_options, recommender.catalogue)
     # For many users this checks the options, before any long work.
     answer = recommender.recommend([_rating(text, recommender) for text in ratings or ()], **options)
     if user is not None:
@@ -111,7 +78,7 @@ def recommend(
             names = ColumnNames(user_col, item_col, rating_col, time_col, event_col, amount_col)
             users = recommend_file.in_files(sources, recommender, names, encoding, day_first)
         else:
-            users = recommend_file.in_home(home, recommender, now, repeats)
+            users = recommend_file.in_home(home, recommender, options["now"])
         if not destination:
             answer = recommender.recommend(recommend_file.one_person(users), **options)
     if destination:
@@ -126,13 +93,6 @@ def recommend(
         print(text, flush=True)
 
 
-def _pair(text: str, option: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise UserError(f"{option} takes FIELD=VALUE, not {text!r}")
-    return name, value
-
-
 def _rating(text: str, recommender: "Recommender") -> tuple[str, float] | str:
     from recsys_meta.inference.request import read_number
 
@@ -140,16 +100,3 @@ def _rating(text: str, recommender: "Recommender") -> tuple[str, float] | str:
         return text
     item_id, _, rating = text.rpartition("=")
     return item_id, read_number(rating, "ratings")
-
-
-def _conditions(texts: list[str], recommender: "Recommender") -> dict[str, Any]:
-    values: dict[str, list[str]] = {}
-    for name, value in (_pair(text, "--where") for text in texts):
-        values.setdefault(field_name(name), []).append(value)
-    conditions: dict[str, Any] = dict(values)
-    for field in recommender.catalogue.fields.values():
-        name = field_name(field.name)
-        if field.kind == "numeric" and len(values.get(name, ())) == 1 and ".." in values[name][0]:
-            low, _, high = values[name][0].partition("..")
-            conditions[name] = {"min": low or None, "max": high or None}
-    return conditions

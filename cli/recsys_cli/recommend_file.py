@@ -55,11 +55,11 @@ def in_files(
     return Users(histories, len(histories), histories.dropped)
 
 
-def in_home(home: Home, model: Recommender, now: str | None, repeats: bool) -> Users:
+def in_home(home: Home, model: Recommender, now: str | None) -> Users:
     known = StoredUsers(home, model)
     if not (user_ids := known.user_ids()):
         raise UserError(f"the dataset {model.card.dataset.name} is deleted, and no user has a stored event")
-    return Users(((each, known.history(each, now, repeats)) for each in user_ids), len(user_ids), {})
+    return Users(((each, known.history(each, now)) for each in user_ids), len(user_ids), {})
 
 
 def one_person(users: Users) -> Ratings:

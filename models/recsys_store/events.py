@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 from recsys_meta.errors import UserError
 from recsys_meta.ids import read_id
-from recsys_meta.inference.history.events import EventReader
-from recsys_meta.schema import AMOUNT, EVENT, RATING, TIMESTAMP, USER_ID, Manifest, kind_name
+from recsys_meta.inference.history.posted import EventReader, PostedEvent
+from recsys_meta.schema import AMOUNT, EVENT, TIMESTAMP, USER_ID, Manifest, kind_name
 from recsys_store.database import Database, Execute, chunks
 from recsys_store.tables import Bookmark
 
@@ -105,9 +105,9 @@ class Checker:
         rows = [self._row(entry, values, field, arrival) for entry, values in zip(entries, read, strict=True)]
         return rows, unseen
 
-    def _row(self, entry: Mapping[str, Any], values: Any, field: str, arrival: Arrival) -> Event:
+    def _row(self, entry: Mapping[str, Any], values: PostedEvent, field: str, arrival: Arrival) -> Event:
         """`values` are what the reader made of the entry, with NaN for a time or amount that it lacks."""
-        item_id, rating, moment, _, amount = values
+        item_id, rating, moment, amount, _, has_stars = values
         if moment < EARLIEST:
             raise UserError(f"{entry[TIMESTAMP]!r} is no time: it is before the year 1", field)
         user_id = read_id(entry[USER_ID], field)
@@ -115,7 +115,6 @@ class Checker:
         kind = entry.get(EVENT) or None
 
         scale = self._scale
-        has_stars = scale is not None and entry.get(RATING) is not None
         if scale and not has_stars:
             rating = rating == scale.high
         rating = float(rating)

@@ -8,8 +8,9 @@ import numpy as np
 
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.user_index import normal_id
-from recsys_meta.inference.history.histories import ITEM, TIME
-from recsys_meta.inference.known_users import NO_EVENTS, KnownUsers, Past
+from recsys_meta.inference.history.events import NO_EVENTS, UserHistory
+from recsys_meta.inference.history.recorded import StoredColumns, joined, shortened
+from recsys_meta.inference.known_users import KnownUsers
 from recsys_meta.inference.recommender import Recommender
 from recsys_store.home import Home
 
@@ -19,7 +20,7 @@ NO_LIMIT = 2**62
 
 
 class Cached(NamedTuple):
-    past: Past
+    history: UserHistory
     latest_ids: tuple[int, int]  # of the user's events and deletions
 
 
@@ -54,63 +55,79 @@ class StoredUsers(KnownUsers):
         known = set(map(normal_id, shown))
         return shown + [each for each in self._home.users.with_events(self._dataset) if each not in known]
 
-    def past(self, user_id: str, until: float) -> Past:
-        past = self.past_within(user_id, until, NO_LIMIT)
-        assert past is not None
-        return past
+    def history_until(self, user_id: str, until: float) -> UserHistory:
+        history = self.history_within(user_id, until, NO_LIMIT)
+        assert history is not None
+        return history
 
-    def past_within(self, user_id: str, until: float, most_events: int) -> Past | None:
+    def history_within(self, user_id: str, until: float, most_events: int) -> UserHistory | None:
         """None if that takes reading more than so many events."""
         cached = self._cache.get(user_id)
-        if cached and (unknown := cached.past.unknown_items) and max(map(self.row, unknown)) > BLANK:
+        if cached and (unknown := cached.history.unknown_items) and max(map(self.row, unknown)) > BLANK:
             cached = None  # one of them has been added to the catalogue
-        if cached and not (cached.past.events[-1:, TIME] > until).any():
+        # A shortened history cannot tell how things stood at an earlier moment.
+        if cached and not _goes_beyond(cached.history, until):
             changes = self._events.changes(self._dataset, user_id, cached.latest_ids, most_events)
             if len(changes) == most_events:
                 return None
             if not changes:
                 return self._remember(user_id, cached)
-            if all(row[0] > 0 and row[-2] <= until for row in changes):  # no deletion, and nothing too late
+            if all(row[0] > 0 for row in changes):  # none is a deletion
                 changes.sort()
-                past = self._joined(cached.past, self._added(changes))
-                return self._remember(user_id, Cached(past, (changes[-1][0], cached.latest_ids[1])))
+                history = joined(cached.history, self._added(changes))
+                return self._keep(user_id, history, (changes[-1][0], cached.latest_ids[1]), until)
         if self._index and most_events < NO_LIMIT and len(self._index.events(user_id)) > most_events:
             return None
         changes = self._events.changes(self._dataset, user_id, (0, 0), most_events)
         if len(changes) == most_events:
             return None
-        events, deletions = (
-            sorted(row for row in changes if row[0] > 0),
-            [row for row in changes if row[0] < 0],
-        )
-        filed, added = self._shown(self._filed(user_id), deletions), self._added(events)
-        if until < np.inf and any((past.events[:, TIME] > until).any() for past in (filed, added)):
-            return self._joined(filed, added, until)
+        events = sorted(row for row in changes if row[0] > 0)
+        deletions = [row for row in changes if row[0] < 0]
+        history = joined(self._shown(self._filed(user_id), deletions), self._added(events))
         latest_ids = events[-1][0] if events else 0, max((-row[0] for row in deletions), default=0)
-        return self._remember(user_id, Cached(self._joined(filed, added), latest_ids))
+        return self._keep(user_id, history, latest_ids, until)
 
-    def _added(self, events: list[Any]) -> Past:
-        return self.stored(list(zip(*events, strict=True))[1:]) if events else Past(NO_EVENTS)
+    def _added(self, events: list[Any]) -> UserHistory:
+        if not events:
+            return UserHistory(NO_EVENTS)
+        _, *columns = zip(*events, strict=True)
+        history = self.stored(StoredColumns(*columns))
+        if history.unknown_items:
+            history.events = history.events[history.events["item"] != BLANK]
+        return history
 
-    def _shown(self, filed: Past, deletions: list[Any]) -> Past:
+    def _shown(self, filed: UserHistory, deletions: list[Any]) -> UserHistory:
         """Without what the user has deleted. Events without times go if they may be copies of those."""
         events = filed.events
         for _, item_id, since, until, *_ in deletions:
             if item_id is None:
-                return Past(NO_EVENTS)
-            times, taken_in = events[:, TIME], since < self._made_at
-            hidden = np.where(np.isnan(times), taken_in, (since <= times) & (times < until))
-            events = events[~(hidden & (events[:, ITEM] == self.row(item_id)))]
-        return Past(events, filed.unknown_items)
+                return UserHistory(NO_EVENTS)
+            in_span = (since <= events["time"]) & (events["time"] < until)
+            hidden = np.where(events["is_timed"], in_span, since < self._made_at)
+            events = events[~(hidden & (events["item"] == self.row(item_id)))]
+        return UserHistory(events, filed.unknown_items)
 
-    def _remember(self, user_id: str, cached: Cached) -> Past:
+    def _keep(
+        self, user_id: str, history: UserHistory, latest_ids: tuple[int, int], until: float
+    ) -> UserHistory:
+        """Shorten and remember a history, unless an earlier moment of it is asked about."""
+        if _goes_beyond(history, until):
+            return history
+        history.events = shortened(history.events, self.model.scorer.reading)
+        return self._remember(user_id, Cached(history, latest_ids))
+
+    def _remember(self, user_id: str, cached: Cached) -> UserHistory:
         with self._lock:
             self._weight += _weight(cached) - _weight(self._cache.pop(user_id, None))
             self._cache[user_id] = cached
             while self._weight > CACHED_EVENTS and len(self._cache) > 1:
                 self._weight -= _weight(self._cache.popitem(last=False)[1])
-        return cached.past
+        return cached.history
+
+
+def _goes_beyond(history: UserHistory, until: float) -> bool:
+    return until < np.inf and len(history.events) > 0 and history.events[-1]["time"] > until
 
 
 def _weight(cached: Cached | None) -> int:
-    return ENTRY + len(cached.past.events) if cached else 0
+    return ENTRY + len(cached.history.events) if cached else 0

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from recsys_meta.inference.history.histories import ITEM, TIME, VALUE
+from recsys_meta.inference.history.recorded import StoredColumns
 from recsys_meta.inference.known_users import KnownUsers
 from recsys_meta.inference.recommender import Recommender
-from recsys_meta.inference.signals.trends import CLOCK_SKEW
+from recsys_meta.inference.signals.trends import CLOCK_SKEW, Trends
 from recsys_store.events import Position
 from recsys_store.home import Home
 
@@ -21,7 +21,9 @@ class Follower:
     """Takes a model as it was trained. Each step reads only what is new to it."""
 
     def __init__(self, home: Home, model: Recommender) -> None:
-        self._events, self._items, self._trained = home.events, home.items, model.scorer.trends
+        self._events, self._items, self._trained = home.events, home.items, model.scorer.live_signals
+        trends = model.scorer.signal(Trends)
+        self._trained_until = float(trends.settled_at[0]) if trends else 0.0
         self._model, self.revision = home.items.update(model, 0)  # of the catalogue
         self._position = Position()  # of the events that are counted
         self._next_replay = -math.inf
@@ -42,7 +44,7 @@ class Follower:
         Counts cannot be mended, so they start over after a deletion, a restored backup, or an item that
         came after its events.
         """
-        if self._trained is None:
+        if not self._trained:
             return self._model
         dataset = self._model.card.dataset.name
         started = time.monotonic()
@@ -52,11 +54,11 @@ class Follower:
         if latest.event.id - counted.event.id > REPLAYED or (
             self._miscounted and started > self._next_replay
         ):
-            since, until = float(self._trained.settled_at[0]), time.time() + CLOCK_SKEW
+            since, until = self._trained_until, time.time() + CLOCK_SKEW
             rows = self._events.between_times(dataset, since, until, latest.event.id, REPLAYED)
             self._unknown = set()
             self._miscounted = False
-            self._model = self._with(self._model.with_trends(self._trained), rows)
+            self._model = self._with(self._model.with_signals(self._trained), rows)
             self._next_replay = started + (time.monotonic() - started) / REPLAY_SHARE
         elif latest.event.id > counted.event.id:
             rows = self._events.between_ids(dataset, counted.event.id, latest.event.id)
@@ -68,11 +70,10 @@ class Follower:
         if not rows:
             return model
         user_ids, *content = zip(*rows, strict=True)
-        past, users = KnownUsers(model, None).stored(content), np.fromiter(map(hash, user_ids), np.int64)
+        stored = KnownUsers(model, None).stored(StoredColumns(*content))
         if len(self._unknown) < REPLAYED:
-            self._unknown.update(past.unknown_items)
-        items, ratings = past.events[:, ITEM].astype(np.int64), past.events[:, VALUE].astype(np.float32)
-        return model.with_stream(users, items, ratings, past.events[:, TIME])
+            self._unknown.update(stored.unknown_items)
+        return model.with_stream(np.fromiter(map(hash, user_ids), np.int64), stored.events)
 
 
 def live_model(home: Home, name: str | None = None, version: int | None = None) -> Recommender:

@@ -110,7 +110,7 @@ def _baselines(dataset: Dataset, lists: Mapping[str, GivenLists]) -> BacktestRep
     if not (backtest := Backtest.of(dataset)):
         return None
     simple = simple_methods(dataset)
-    report, _ = backtest.report(simple[TRENDING].scorer, dataset.users, simple)
+    report, _ = backtest.report(simple[TRENDING].scorer, simple)
     given = {label: each.ndcg(backtest, report) for label, each in lists.items()}
     return report.model_copy(update={"baselines": given | report.baselines})
 
@@ -164,7 +164,7 @@ def _measure(dataset: Dataset, method: str, fitted: Fitted) -> Run:
     )
     report, measured = report_on(scorer, test, rehearses=load_method(method).abilities.rehearses)
     backtest = Backtest.of(dataset)
-    replayed = backtest.report(scorer, dataset.users, {})[0] if backtest else None
+    replayed = backtest.report(scorer, {})[0] if backtest else None
     timed, parts = test.select(sample(len(test), USERS_AT_ONCE)), []
     for rehearsed, figures in zip((False, True), measured, strict=False):
         started = time.perf_counter()

@@ -21,7 +21,7 @@ from recsys_meta.data.episodes import Episodes
 from recsys_meta.data.features import Vocabulary
 from recsys_meta.data.history import History
 from recsys_meta.errors import UserError
-from recsys_meta.inference.history.histories import HistoryReader, User, stack
+from recsys_meta.inference.history.reader import HistoryReader, User
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.metrics.formulas import owners
 from recsys_meta.metrics.report import NO_USERS, Report, report_on
@@ -84,12 +84,15 @@ def evaluate_episodes(
     """`trained_on` is the model's own dataset, if it is still at hand."""
     if not episodes:
         raise UserError("give at least one episode", "episodes")
-    reader = HistoryReader(model.card.dataset, model.catalogue, model.held_out.codebook)
+    scorer = model.held_out
+    reader = HistoryReader(
+        model.card.dataset, model.catalogue, scorer.codebook.user_vocabulary, scorer.reading
+    )
     users, queries = zip(
         *(_read(model, reader, episode, at) for at, episode in enumerate(episodes)), strict=True
     )
     arrays = Episodes(
-        support=stack(users),
+        support=reader.read(users).support,
         query_items=np.array([model.catalogue.rows.get(item, BLANK) for query in queries for item in query]),
         query_ratings=np.array([rating for query in queries for rating in query.values()], np.float32),
         offsets=np.cumsum([0, *map(len, queries)]),
@@ -118,7 +121,7 @@ def _read(
             f"episode {at} has item {both[0]!r} in its support and its query: keep one", "episodes"
         )
     profile = np.array(_profile(model.held_out.codebook.user_vocabulary, episode.profile), np.int64)
-    return reader.read(support)._replace(profile=profile), query
+    return reader.user(support)._replace(profile=profile), query
 
 
 def _profile(vocabulary: Vocabulary, given: dict[str, Any]) -> list[int]:

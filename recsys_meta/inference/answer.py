@@ -1,7 +1,7 @@
 """What a recommender returns."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, overload
@@ -44,6 +44,9 @@ class Answer(Sequence[Item]):
     def items(self) -> list[Item]:
         rows = zip(*map(self.column, self._tables), strict=True)
         return list(map(dict, map(zip, repeat(self._tables), rows)))
+
+    def with_columns(self, **columns: list[Any]) -> "Answer":
+        return replace(self, _tables=self.columns | columns)
 
     def to_pandas(self) -> "pd.DataFrame":
         import pandas as pd

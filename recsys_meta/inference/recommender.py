@@ -1,26 +1,29 @@
 """A trained model that answers by item id."""
 
+import inspect
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
+from functools import wraps
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, Concatenate, ParamSpec, Self, get_args
 
 import numpy as np
 import pyarrow as pa
 
 from recsys_meta.data.arrays import BLANK
-from recsys_meta.data.episodes import is_liked
+from recsys_meta.data.stream import Stream
 from recsys_meta.errors import UserError
 from recsys_meta.inference.answer import Answer, Item
 from recsys_meta.inference.catalogue.catalogue import Catalogue
 from recsys_meta.inference.catalogue.changes import Changes, read_changes
 from recsys_meta.inference.catalogue.search import search
-from recsys_meta.inference.history.events import as_records
-from recsys_meta.inference.lists.list_builder import POOL, ListBuilder
+from recsys_meta.inference.history.posted import as_records
+from recsys_meta.inference.lists.pipeline import Pipeline
 from recsys_meta.inference.lists.questions import Interviewer, Strategy
-from recsys_meta.inference.lists.retrieval import with_index
 from recsys_meta.inference.model.card import ModelCard
 from recsys_meta.inference.model.folder import read_model, write_model
+from recsys_meta.inference.model.indexing import with_index
 from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.inference.request import (
     ADAPTATIONS,
@@ -29,13 +32,32 @@ from recsys_meta.inference.request import (
     ItemId,
     Ratings,
     Request,
-    Sort,
     Time,
     check_choice,
     check_k,
 )
-from recsys_meta.inference.signals.trends import Stream, Trends
+from recsys_meta.inference.signals.base import Signal
 from recsys_meta.schema import ITEM_ID, TITLE
+
+Arguments = ParamSpec("Arguments")
+
+
+def with_arguments_of(
+    make: Callable[Arguments, Request],
+) -> Callable[[Callable[[Any, Request], Answer]], Callable[Concatenate[Any, Arguments], Answer]]:
+    """Turns a method that takes a request into one that takes the request's own arguments."""
+
+    def decorate(method: Callable[[Any, Request], Answer]) -> Callable[Concatenate[Any, Arguments], Answer]:
+        @wraps(method)
+        def call(self: Any, /, *arguments: Arguments.args, **options: Arguments.kwargs) -> Answer:
+            return method(self, make(*arguments, **options))
+
+        own = inspect.signature(method)
+        parameters = [own.parameters["self"], *inspect.signature(make).parameters.values()]
+        vars(call)["__signature__"] = own.replace(parameters=parameters)
+        return call
+
+    return decorate
 
 
 class Recommender:
@@ -49,7 +71,7 @@ class Recommender:
         self, card: ModelCard, catalogue: Catalogue, scorer: Scorer, held_out: Callable[[], Scorer]
     ) -> None:
         self.card, self.catalogue, self.scorer, self._held_out = card, catalogue, scorer, held_out
-        self._lists = ListBuilder(scorer, catalogue, card.dataset)
+        self.pipeline = Pipeline(scorer, catalogue, card.dataset)
 
     def __repr__(self) -> str:
         return f"Recommender({self.card.method} on {self.card.dataset.name}, {len(self.catalogue):,} items)"
@@ -87,38 +109,12 @@ class Recommender:
         """The scorer that saw only the training period. It is read when first needed."""
         return self._held_out()
 
-    def recommend(
-        self,
-        ratings: Ratings = (),
-        k: int = 10,
-        *,
-        profile: Mapping[str, Any] | None = None,
-        exclude: Iterable[ItemId] | None = None,
-        only: Iterable[ItemId] | None = None,
-        where: Mapping[str, Any] | None = None,
-        sort: Sort = "relevance",
-        diversity: float = 0.0,
-        explain: bool = False,
-        adaptation: Adaptation = "shortcut",
-        now: Time | None = None,
-        repeats: bool = False,
-    ) -> Answer:
-        """The k best items that the user has not rated, or as many as pass the filters.
+    @with_arguments_of(Request)
+    def recommend(self, request: Request) -> Answer:
+        """The k best items that the user has not taken, or as many as pass the filters.
 
-        Args:
-            ratings: What the user did, in any of the forms that the class describes.
-            k: The length of the list.
-            profile: The user's fields, such as {"age": "50+"}.
-            exclude: Ids that must not be listed.
-            only: Ids to choose among.
-            where: The values that an item's fields must have: any of a list, a numeric range, or
-                {"not": one of those}.
-            sort: "relevance", or "rating" to order by the expected rating.
-            diversity: From 0 to 1, how much score to trade for variety.
-            explain: Add `because`: the ratings that moved each item most.
-            adaptation: "shortcut", or "rehearsed" for CTML's full rehearsal.
-            now: The moment asked about; later events are left out. By default the present.
-            repeats: Let the user's own items come back, but none whose latest event is negative.
+        It takes the arguments of a `Request`: the user's ratings, in any of the forms that this class
+        describes, then `k` and the other options.
 
         Returns:
             Items with `item_id`, `title` and `score` and, with ratings, the figures of `predict`.
@@ -126,10 +122,7 @@ class Recommender:
         Example:
             model.recommend({"1": 5, "260": 2}, k=5, where={"genres": ["Comedy"], "year": {"min": 1990}})
         """
-        request = Request(
-            ratings, k, profile, exclude, only, where, sort, diversity, explain, adaptation, now, repeats
-        )
-        return self._lists.answer_one(request)
+        return self.pipeline.answer(request)
 
     def recommend_many(self, requests: Sequence[Request]) -> list[Answer | UserError]:
         """Lists for many users, in shared passes through the model.
@@ -143,7 +136,7 @@ class Recommender:
         Example:
             first, second = model.recommend_many([Request({"1": 5}), Request(["2"], k=3)])
         """
-        return self._lists.answer_many(requests)
+        return self.pipeline.answer_many(requests)
 
     def predict(
         self,
@@ -171,13 +164,14 @@ class Recommender:
                 "this model learned from purchases or clicks and predicts no rating: use recommend", "model"
             )
         check_choice(adaptation, ADAPTATIONS, "adaptation")
-        user = self._lists.histories.read(ratings, profile, now)
+        user = self.pipeline.reader.user(ratings, profile, now)
+        support, _, [personalized] = self.pipeline.reader.read([user])
         ids = self.catalogue.own_ids(item_ids, "item_ids")
-        rows = np.array([self.catalogue.rows.get(item_id, BLANK) for item_id in ids] or [BLANK])
-        taste = self.scorer.adapt(user.history, adaptation == "rehearsed")
-        figures = {"known": rows[None] != BLANK, **self.scorer.predict(taste, rows[None])._asdict()}
+        rows = np.array([[self.catalogue.rows.get(item_id, BLANK) for item_id in ids] or [BLANK]])
+        taste = self.scorer.adapt(support, adaptation == "rehearsed")
+        figures = {"known": rows != BLANK, **self.scorer.predict(taste, rows)._asdict()}
         columns = {ITEM_ID: ids} | {name: figure[0, : len(ids)].tolist() for name, figure in figures.items()}
-        return Answer(columns, *user.notes)
+        return Answer(columns, user.history.unknown_items, personalized, user.history.unknown_events)
 
     def questions(
         self,
@@ -204,14 +198,17 @@ class Recommender:
         """
         check_k(k, MOST_STUDIED)
         check_choice(strategy, get_args(Strategy), "strategy")
-        user = self._lists.histories.read(ratings, profile, now)
+        user = self.pipeline.reader.user(ratings, profile, now)
+        support, [hidden], [personalized] = self.pipeline.reader.read([user])
         unfamiliar = self.catalogue.mask(() if skipped is None else skipped, "skipped")
         allowed = self.catalogue.allowed(None if among is None else self.catalogue.own_ids(among, "among"))
         askable = ~unfamiliar if allowed is None else allowed & ~unfamiliar
-        askable[list(user.hidden)] = False
+        askable[hidden] = False
         skips = np.flatnonzero(unfamiliar) if among is None else None
-        rows = Interviewer(self.scorer, self._lists.similarity).ask(user.history, askable, skips, strategy, k)
-        return Answer(self.catalogue.names(rows), *user.notes)
+        rows = Interviewer(self.scorer, self.pipeline.similarity).ask(support, askable, skips, strategy, k)
+        return Answer(
+            self.catalogue.names(rows), user.history.unknown_items, personalized, user.history.unknown_events
+        )
 
     def search(self, text: str = "", k: int = 10) -> Answer:
         """Find items by title, id or description, the closest matches first.
@@ -250,17 +247,7 @@ class Recommender:
             model.similar("1", k=5)
         """
         check_k(k, MOST_STUDIED)
-        row, similarity = self.catalogue.row(item_id), self._lists.similarity
-        liked_too = [
-            self.catalogue.rows[other]
-            for other in self.recommend(self.catalogue.ids.take([row]).tolist(), k + POOL).item_ids
-        ]
-        nearest = similarity.nearest(row, self.catalogue.allowed(), k + POOL).tolist()
-        alike = self.scorer.content.alike(row, self.catalogue.allowed()) if self.scorer.content else []
-        rows = np.array([other for other in dict.fromkeys(liked_too + nearest + alike) if other != row], int)
-        scores = similarity.between(np.array([row]), rows)[0]
-        order = np.argsort(-scores, kind="stable")[:k]
-        return Answer(self.catalogue.names(rows[order]) | {"score": scores[order].tolist()})
+        return self._from_item("similar", item_id, k)
 
     def together(self, item_id: ItemId, k: int = 10) -> Answer:
         """What is taken in the same order or session as one item. Without those, in the same visit.
@@ -272,15 +259,11 @@ class Recommender:
         Example:
             model.together("1", k=3)
         """
-        check_k(k)
-        row, allowed = self.catalogue.row(item_id), self.catalogue.allowed()
-        if self.scorer.together is None:
-            raise UserError(
-                "this version does not know what is taken together: train the model again", "model"
-            )
-        rows, scores = self.scorer.together.of(row)
-        offered = np.arange(len(rows))[slice(None) if allowed is None else allowed[rows]][:k]
-        return Answer(self.catalogue.names(rows[offered]) | {"score": scores[offered].tolist()})
+        return self._from_item("together", item_id, k)
+
+    def _from_item(self, source: str, item_id: ItemId, k: int) -> Answer:
+        self.catalogue.row(item_id)  # which refuses an unknown id
+        return Answer(self.recommend(k=k, source=source, item_ids=[item_id], predict=False).columns)
 
     def with_items(
         self,
@@ -339,26 +322,23 @@ class Recommender:
             model.with_events([{"user_id": "ann", "item_id": "1", "event": "purchase"}])
         """
         records = as_records(events)
-        items, ratings, times = self._lists.histories.columns(records)
         users = np.array([hash(str(record["user_id"])) for record in records], np.int64)
-        return self.with_stream(users, items, ratings, times)
+        return self.with_stream(users, self.pipeline.reader.records(records, "events"))
 
-    def with_stream(
-        self, users: np.ndarray, items: np.ndarray, ratings: np.ndarray, times: np.ndarray
-    ) -> Self:
-        """`with_events` for checked columns: a number for each user, and the rest as in a `History`."""
-        scale = self.card.dataset.scale
-        counted = (items != BLANK) & is_liked(ratings, scale)
-        events = Stream(users[counted], items[counted], times[counted])
-        return self._with(self.catalogue, self.scorer.with_events(events))
+    def with_stream(self, users: np.ndarray, events: np.ndarray) -> Self:
+        """`with_events` for checked events: a number for the user of each, and their `EVENT` records."""
+        counted = (events["item"] != BLANK) & self.scorer.reading.is_liked(events)
+        times = np.where(np.isinf(events["time"]), time.time(), events["time"])
+        stream = Stream(users, events["item"].astype(np.int64), times).select(counted)
+        return self._with(self.catalogue, self.scorer.with_events(stream))
 
-    def with_trends(self, trends: Trends) -> Self:
-        """With these in place of its own, such as those that it was trained with."""
-        return self._with(self.catalogue, self.scorer.with_trends(trends))
+    def with_signals(self, signals: Sequence[Signal]) -> Self:
+        """With these live signals in place of its own, such as those that it was trained with."""
+        return self._with(self.catalogue, self.scorer.with_signals(signals))
 
     def _with(self, catalogue: Catalogue, scorer: Scorer) -> Self:
-        """A copy that shares its graph and its indexes: every item must be encoded as it was."""
-        model, lists = copy(self), copy(self._lists)
-        model.catalogue, model.scorer, model._lists = catalogue, scorer, lists
-        lists.catalogue, lists.scorer = catalogue, scorer
+        """A copy that shares what its pipeline has prepared: every item must be encoded as it was."""
+        model = copy(self)
+        model.catalogue, model.scorer = catalogue, scorer
+        model.pipeline = self.pipeline.with_parts(scorer, catalogue)
         return model

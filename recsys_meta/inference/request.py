@@ -1,43 +1,67 @@
 """What a caller asks for, and how it is checked."""
 
+# ruff: noqa: RUF009 (`option` makes a field)
+
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field, fields
 from datetime import datetime
 from numbers import Integral, Real
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args
 
 from recsys_meta.errors import UserError
+
+if TYPE_CHECKING:
+    from recsys_meta.inference.history.events import UserHistory
 
 MOST_STUDIED = 1_000  # questions, similar items, or items in a list that is explained or diversified
 NUMBERS: Any = (float, int, Real)  # the built-in types first: checking for them is far quicker
 
 ItemId = str | int
-# {id: rating}; a table of events; or a list of (id, rating) pairs, of liked ids, or of events as dicts
-Ratings = Any
+ItemIds = Iterable[ItemId]
+# {id: rating}; a list of (id, rating) pairs, of liked ids, or of events as dicts; a pandas or Arrow table of
+# events; or the history of a known user.
+Ratings: TypeAlias = "Mapping[Any, float] | Iterable[Any] | UserHistory"
+Profile = Mapping[str, str | float | Sequence[str] | None]
+Where = Mapping[str, Any]
 Time = datetime | str | float  # ISO 8601, or seconds since 1970
 Sort = Literal["relevance", "rating"]
 Adaptation = Literal["shortcut", "rehearsed"]
 SORTS, ADAPTATIONS = get_args(Sort), get_args(Adaptation)
 
+Value = TypeVar("Value")
+
+
+def option(default: Value, meaning: str, **bounds: float) -> Value:
+    """A field of `Request` that the HTTP routes and the command line take too. `bounds` are pydantic's."""
+    return field(default=default, metadata={"meaning": meaning, "bounds": bounds})
+
 
 @dataclass(slots=True)
 class Request:
-    """One user's ratings and options: see `Recommender.recommend`."""
+    """One user's ratings, and the options of their list."""
 
     ratings: Ratings = ()
-    k: int = 10
-    profile: Mapping[str, Any] | None = None
-    exclude: Iterable[ItemId] | None = None
-    only: Iterable[ItemId] | None = None
-    where: Mapping[str, Any] | None = None
-    sort: Sort = "relevance"
-    diversity: float = 0.0
-    explain: bool = False
-    adaptation: Adaptation = "shortcut"
-    now: Time | None = None
-    repeats: bool = False
+    k: int = option(10, "Items in the list. Fewer come back only when fewer qualify.", ge=1)
+    profile: Profile | None = option(None, "Any of the user's fields.")
+    exclude: ItemIds | None = option(None, "Items that must not be listed.")
+    only: ItemIds | None = option(None, "The items to choose among.")
+    where: Where | None = option(None, "The values, or the range, that an item's fields must have.")
+    sort: Sort = option("relevance", "By relevance, or by the expected rating.")
+    diversity: float = option(0.0, "From 0 to 1: how much score to trade for variety.", ge=0, le=1)
+    explain: bool = option(False, "Add `because`: the ratings that moved each item most.")
+    adaptation: Adaptation = option("shortcut", "CTML's shortcut, or its full rehearsal.")
+    now: Time | None = option(
+        None, "The moment asked about, by default the present. Later events are left out."
+    )
+    repeats: bool = option(
+        False, "Let the user's own items come back, but none that they returned or disliked."
+    )
+    _: KW_ONLY
+    source: str = "for_you"  # the name of one in `lists.sources`
+    item_ids: ItemIds | None = None  # what the source starts from. They are never listed
+    predict: bool = True  # whether the items get their predicted ratings, where the model has a scale
 
     @property
     def rehearsed(self) -> bool:
@@ -49,6 +73,19 @@ class Request:
         check_choice(self.adaptation, ADAPTATIONS, "adaptation")
         if not isinstance(self.diversity, NUMBERS) or not 0 <= self.diversity <= 1:
             raise UserError(f"diversity must be from 0 to 1, not {self.diversity!r}", "diversity")
+
+
+class Option(NamedTuple):
+    name: str
+    type: Any
+    default: Any
+    meaning: str
+    bounds: dict[str, Any]
+
+
+OPTIONS = [
+    Option(each.name, each.type, each.default, **each.metadata) for each in fields(Request) if each.metadata
+]
 
 
 def check_k(k: int, most: int | None = None) -> None:

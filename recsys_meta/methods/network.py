@@ -11,6 +11,7 @@ from torch.nn import functional
 from recsys_meta.data.arrays import Items, Taste
 from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.data.history import History
+from recsys_meta.inference.signals.base import Signal
 from recsys_meta.methods.base import Method
 from recsys_meta.methods.episode_batches import EpisodeBatch, EpisodeBatches, EpisodeConfig
 
@@ -34,6 +35,7 @@ class Network(Method, nn.Module):
     fewest_validation_users: ClassVar[int] = 1  # with fewer, the last epoch is kept and not the best
     takes_gradients: ClassVar[bool] = False  # inside `adapt`, which export must then trace in another way
     item_fields: Tensor
+    dislike_below = 0.0  # the `p_like` under which lists mark an item down steeply; 0 for no penalty at all
     known_width = 0  # if above 0, `encode_items` also takes what the `tables` know of each item
 
     def __init__(self, config: Any, data: TrainingData) -> None:
@@ -81,9 +83,9 @@ class Network(Method, nn.Module):
     def choose_settings(self, data: TrainingData, validation: Episodes) -> None:
         """After training, fill in `self.config` where it depends on the data. `validation` may be empty."""
 
-    def tables(self) -> dict[str, Any]:
-        """For a method that reads statistics of items: the further parts of its `Scorer`, by name."""
-        return {}
+    def signals(self) -> list[Signal]:
+        """For a method that reads statistics of items: the tables that serving keeps beside its weights."""
+        return []
 
     def continued(self, data: TrainingData) -> "Network":
         """For such a method: a copy with the tables of more data in the same vocabularies, to train on."""

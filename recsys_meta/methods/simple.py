@@ -10,11 +10,13 @@ from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.history import History
 from recsys_meta.data.sparse import most_frequent
+from recsys_meta.data.stream import Stream
 from recsys_meta.inference.model.scorer import Scorer
+from recsys_meta.inference.signals.base import Signal
 from recsys_meta.inference.signals.content import Content
 from recsys_meta.inference.signals.links import CHANNELS, ITSELF, NEW_ALIKE
 from recsys_meta.inference.signals.terms import Terms
-from recsys_meta.inference.signals.trends import SPANS, Stream, Trends
+from recsys_meta.inference.signals.trends import SPANS, Trends
 from recsys_meta.methods.ease import item_weights
 from recsys_meta.metrics.backtest import GROUPS, TRENDING, Baseline
 
@@ -42,8 +44,8 @@ class SimpleSteps:
     weights: np.ndarray | None = None  # [head + 1, head]
     content: Content | None = None
 
-    def tables(self) -> dict[str, Any]:
-        return {"trends": self.trends, "content": self.content}
+    def signals(self) -> list[Signal]:
+        return [self.trends, self.content] if self.content else [self.trends]
 
     def encode_items(self, rows: np.ndarray, *_: np.ndarray) -> Items:
         return Items(np.zeros((len(rows), 1), np.float32), np.zeros((len(rows), 1), np.float32))

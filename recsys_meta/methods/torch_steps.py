@@ -15,7 +15,8 @@ from recsys_meta.methods.network import Network
 class TorchSteps:
     def __init__(self, network: Network) -> None:
         self.network = network
-        self.tables = network.tables
+        self.signals = network.signals
+        self.dislike_below = network.dislike_below
 
     def encode_items(self, rows: np.ndarray, fields: np.ndarray, *known: np.ndarray) -> Items[np.ndarray]:
         return self._call(self.network.encode_items, rows, fields, *known)

@@ -3,22 +3,25 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.event_log import EventLog
-from recsys_meta.inference.history.histories import MOST_EVENTS, User, narrow, stack
-from recsys_meta.inference.lists.liking import recommend
-from recsys_meta.inference.lists.ranking import Eligible
+from recsys_meta.data.stream import Stream, visits
+from recsys_meta.errors import UserError
+from recsys_meta.inference.catalogue.catalogue import Catalogue
+from recsys_meta.inference.history.events import UserHistory
+from recsys_meta.inference.history.recorded import logged_events
+from recsys_meta.inference.lists.pipeline import Pipeline
 from recsys_meta.inference.model.scorer import Scorer
-from recsys_meta.inference.signals.trends import VISIT_GAP, Stream
+from recsys_meta.inference.request import Request
 from recsys_meta.metrics.averages import means_of
 from recsys_meta.metrics.formulas import DISCOUNTS
-from recsys_meta.metrics.per_user import PAIRS_AT_ONCE, most_ranked, ranks_by
+from recsys_meta.metrics.per_user import most_ranked
 from recsys_meta.schema import Period
 from recsys_meta.storage import Record
 
@@ -34,7 +37,7 @@ TOP, AHEAD, FIRST_EVENTS = 10, 5, 10
 MOST_USERS = 600  # in a group
 POSTS = 60  # the parts in which the events after the cut are posted
 OFTEN = 0.05  # the share of repeats among events from which `again` is scored
-USERS_AT_ONCE = 64
+SAMPLED_EVENTS = 1_000_000
 
 
 class Baseline(NamedTuple):
@@ -67,61 +70,66 @@ def ndcg(lists: np.ndarray, cases: Sequence[Case]) -> np.ndarray:
 
 
 class Backtest:
-    """A scorer must have learned only from events up to `trained`. It is told the others up to `cut`."""
+    """Replays one period of a dataset, for scorers that learned from its training period alone."""
 
-    def __init__(
-        self, log: EventLog, trained: float, cut: float, item_count: int, most: int = MOST_USERS
-    ) -> None:
-        self.log, self.cut = log, cut
-        self.stream = Stream.of(log, log.times > trained)
-        self.is_new = np.bincount(log.items[log.times <= cut], minlength=item_count) == 0
-        random, self.cases = np.random.default_rng(0), defaultdict[str, list[Case]](list)
-        users = np.unique(log.users[log.times > cut])
-        for user in random.permutation(users[np.diff(log.offsets)[users] > 1])[: 5 * most]:
+    def __init__(self, dataset: Dataset, period: Period = Period.TEST, most: int = MOST_USERS) -> None:
+        assert dataset.manifest.cuts is not None
+        trained, validated = (cut.replace(tzinfo=UTC).timestamp() for cut in dataset.manifest.cuts)
+        self.dataset, self.cut = dataset, validated if period is Period.TEST else trained
+        self.log = log = EventLog.of(dataset, period)
+        self.stream = Stream.of(log, log.times > trained)  # what a scorer has yet to be told
+        self.is_new = np.bincount(log.items[log.times <= self.cut], minlength=len(dataset.items)) == 0
+
+        self.cases = defaultdict[str, list[Case]](list)
+        random = np.random.default_rng(0)
+        users = np.unique(log.users[log.times > self.cut])
+        users = users[np.diff(log.offsets)[users] > 1]
+        for user in random.permutation(users)[: len(GROUPS) * most]:
             for group, case in self._cases_of(user, random):
                 if len(self.cases[group]) < most:
                     self.cases[group].append(case)
-        sample = slice(0, 1_000_000)
-        pairs = log.users[sample].astype(np.int64) << 32 | log.items[sample]
-        if len(np.unique(pairs)) > (1 - OFTEN) * len(pairs):
+        if _repeat_share(log) < OFTEN:
             self.cases.pop("again", None)
 
     @classmethod
     def of(cls, dataset: Dataset, period: Period = Period.TEST, most: int = MOST_USERS) -> Self | None:
-        """Of a period, for scorers of the training period. None for a dataset that is not split in time."""
-        if (cuts := dataset.manifest.cuts) is None:
-            return None
-        trained, validated = (np.array(cuts, "datetime64[us]").astype(np.int64) / 1e6).tolist()
-        cut = validated if period is Period.TEST else trained
-        return cls(EventLog.of(dataset, period), trained, cut, len(dataset.items), most)
+        """None for a dataset that is not split in time."""
+        return cls(dataset, period, most) if dataset.manifest.cuts else None
 
     def _cases_of(self, user: int, random: np.random.Generator) -> Iterator[tuple[str, Case]]:
+        """A moment of this user for each group that they fit. Places count from their first event."""
         start, stop = self.log.offsets[user : user + 2]
         items, times, wanted = (
-            column[start:stop] for column in (self.log.items, self.log.times, self.log.wanted)
+            self.log.items[start:stop],
+            self.log.times[start:stop],
+            self.log.wanted[start:stop],
         )
-        before, first = int(times.searchsorted(self.cut, "right")), np.unique(items, return_index=True)[1]
-        fresh = np.sort(first[np.isin(items[first], items[wanted])])
-        last = min(int(fresh.max(initial=0)), len(items) if before else FIRST_EVENTS)
-        if last >= max(before, 1):
-            at = random.integers(max(before, 1), last + 1)
-            case = Case(user, start + at, items[fresh[fresh >= at][:AHEAD]])
-            yield from ((group, case) for group in ("returning" if before else "visitor", "live"))
-        visit = (np.diff(times, prepend=times[0]) > VISIT_GAP).cumsum()
-        if before and len(later := np.unique(visit[wanted & (visit > visit[before - 1])])):
-            own = np.flatnonzero(visit == random.choice(later))
-            yield "again", Case(user, start + own[0], np.unique(items[own[wanted[own]]]))
-        if len(new := fresh[self.is_new[items[fresh]] & (fresh > 0)]):
+        before_cut = int(times.searchsorted(self.cut, "right"))
+        _, firsts = np.unique(items, return_index=True)
+        targets = np.sort(firsts[np.isin(items[firsts], items[wanted])])  # each wanted item's first event
+
+        earliest = max(before_cut, 1)
+        latest = min(int(targets.max(initial=0)), len(items) if before_cut else FIRST_EVENTS)
+        if earliest <= latest:
+            at = random.integers(earliest, latest + 1)
+            case = Case(user, start + at, items[targets[targets >= at][:AHEAD]])
+            yield "returning" if before_cut else "visitor", case
+            yield "live", case
+
+        visit = visits(np.zeros(len(times)), times)
+        if before_cut and len(later_visits := np.unique(visit[wanted & (visit > visit[before_cut - 1])])):
+            places = np.flatnonzero(visit == random.choice(later_visits))
+            yield "again", Case(user, start + places[0], np.unique(items[places[wanted[places]]]))
+
+        if len(new := targets[self.is_new[items[targets]] & (targets > 0)]):
             yield "new_items", Case(user, start + new[0], items[new])
 
-    def report(
-        self, scorer: Scorer, users: pa.Table, baselines: Mapping[str, Baseline]
-    ) -> tuple[BacktestReport, np.ndarray]:
-        """Also returns each case's gain over trending items. `users` are the dataset's."""
-        profiles = scorer.codebook.user_vocabulary.encode_table(users)
-        ours, theirs = self.score(scorer, profiles), {}
+    def report(self, scorer: Scorer, baselines: Mapping[str, Baseline]) -> tuple[BacktestReport, np.ndarray]:
+        """Also returns each case's gain over trending items."""
+        ours, theirs = self.score(scorer), {}
+        most = max(map(len, ours.values()), default=0)
         for name, (rival, groups) in baselines.items():
-            scores = self.score(rival, profiles, groups, len(max(ours.values(), key=len, default=())))
+            scores = self.score(rival, groups, most)
             theirs[name] = {group: values[: len(ours[group])] for group, values in scores.items()}
         report = BacktestReport(
             cut=datetime.fromtimestamp(self.cut, UTC),
@@ -129,57 +137,84 @@ class Backtest:
             ndcg=means_of(ours),
             baselines={name: means_of(scores) for name, scores in theirs.items() if scores},
         )
-        return report, np.hstack(
-            [[], *(ours[group] - rival for group, rival in theirs.get(TRENDING, {}).items())]
-        )
+        gains = [ours[group] - trending for group, trending in theirs.get(TRENDING, {}).items()]
+        return report, np.hstack([[], *gains])
 
     def score(
-        self,
-        scorer: Scorer,
-        profiles: np.ndarray,
-        groups: Sequence[str] = tuple(GROUPS),
-        most: int | None = None,
+        self, scorer: Scorer, groups: Sequence[str] = tuple(GROUPS), most: int | None = None
     ) -> dict[str, np.ndarray]:
-        """By group, the NDCG@10 of each case, or of the first if ranking is dear."""
+        """By group, the NDCG@10 of each case, or only of the first ones if the scorer ranks slowly."""
         scores = {}
         for group in (group for group in groups if self.cases.get(group)):
             cases = self.cases[group][: most or most_ranked(scorer) // len(GROUPS)]
-            scores[group] = ndcg(self.lists(scorer, profiles, group, cases), cases)
+            scores[group] = ndcg(self.lists(scorer, group, cases), cases)
         return scores
 
-    def lists(self, scorer: Scorer, profiles: np.ndarray, group: str, cases: Sequence[Case]) -> np.ndarray:
-        """[cases, TOP]. Each is made from nothing later than its moment."""
-        times, known = self.stream.times, self.stream.times.searchsorted(self.cut, "right")
-        posts = np.array([known])
-        if group == "live" and scorer.trends and known < len(times):
-            posts = np.unique(
-                times.searchsorted(times[np.linspace(known, len(times) - 1, POSTS).astype(int)])
-            )
-        stops = np.array([case.stop for case in cases])
-        turns = posts.searchsorted(times.searchsorted(self.log.times[stops]), "right") - 1
-        lengths = stops - self.log.offsets[[case.user for case in cases]]
-        lists, done = np.full((len(cases), TOP), BLANK), 0
-        size = np.clip(PAIRS_AT_ONCE[ranks_by(scorer)] // scorer.item_count, 1, USERS_AT_ONCE)
+    def lists(self, scorer: Scorer, group: str, cases: Sequence[Case]) -> np.ndarray:
+        """[cases, TOP] of catalogue rows, for one of the `GROUPS`."""
+        requests = [self.request(case, scorer, repeats=group == "again") for case in cases]
+        catalogue = self._new_catalogue if group == "new_items" else self.catalogue
+        return self.replay(scorer, catalogue, cases, requests, live=group == "live")
+
+    def request(self, case: Case, scorer: Scorer, **options: Any) -> Request:
+        """What a shop would ask at this moment."""
+        history = UserHistory(self._events[self.log.offsets[case.user] : case.stop])
+        names = [codes.field.name for codes in scorer.codebook.user_vocabulary.fields]
+        profile = {name: self.dataset.users[name][case.user].as_py() for name in names}
+        usual = {"k": TOP, "profile": profile, "now": self.log.times[case.stop], "predict": False}
+        return Request(history, **usual | options)
+
+    def replay(
+        self,
+        scorer: Scorer,
+        catalogue: Catalogue,
+        cases: Sequence[Case],
+        requests: Sequence[Request],
+        live: bool = False,
+    ) -> np.ndarray:
+        """[cases, k] of catalogue rows or BLANK, made by the pipeline from nothing later than each moment.
+
+        The scorer is told the events up to the cut and, if `live`, those that follow, in `POSTS` parts.
+        """
+        times = self.stream.times
+        posts = np.array([times.searchsorted(self.cut, "right")])  # how many events it knows after each
+        if live and scorer.live_signals and posts[0] < len(times):
+            post_times = times[np.linspace(posts[0], len(times) - 1, POSTS).astype(int)]
+            posts = np.unique(times.searchsorted(post_times))
+        happened = times.searchsorted(self.log.times[[case.stop for case in cases]])
+        turns = posts.searchsorted(happened, "right") - 1  # each case's latest post
+
+        lists = np.full((len(cases), max((request.k for request in requests), default=TOP)), BLANK)
+        pipeline, told = Pipeline(scorer, catalogue, self.dataset.manifest), 0
         for turn in np.unique(turns).tolist():
-            scorer, done = (
-                scorer.with_events(Stream(*(part[done : posts[turn]] for part in self.stream))),
-                posts[turn],
-            )
-            places = np.flatnonzero(turns == turn)
-            places = places[np.argsort(lengths[places], kind="stable")]
-            for some in np.split(places, range(size, len(places), size)):
-                users = [self._user(cases[at], scorer, profiles, group == "again") for at in some]
-                eligible = [
-                    Eligible(user.hidden, self.is_new if group == "new_items" else None) for user in users
-                ]
-                (rows, scores), _ = recommend(scorer, scorer.adapt(stack(users)), eligible, TOP)
-                lists[some, : rows.shape[1]] = np.where(scores > -np.inf, rows, BLANK)
+            scorer = scorer.with_events(self.stream.select(slice(told, posts[turn])))
+            pipeline, told = pipeline.with_parts(scorer, catalogue), posts[turn]
+            places = np.flatnonzero(turns == turn).tolist()
+            for place, answer in zip(
+                places, pipeline.answer_many([requests[at] for at in places]), strict=True
+            ):
+                if isinstance(answer, UserError):
+                    raise answer
+                rows = catalogue.rows_of(answer.item_ids, "item_ids")
+                lists[place, : len(rows)] = rows
         return lists
 
-    def _user(self, case: Case, scorer: Scorer, profiles: np.ndarray, repeats: bool) -> User:
-        log = self.log
-        rows = slice(max(log.offsets[case.user], case.stop - MOST_EVENTS // 10), case.stop)
-        columns = log.items, log.ratings, log.times, log.kinds, log.amounts
-        events = np.array([column[rows] for column in columns], float).T
-        read = narrow(events, scorer.codebook, repeats)
-        return User(*read, repeats, [], [], profiles[case.user], log.times[case.stop])
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        """With every item on offer: one that is gone by now may have been on sale then."""
+        return Catalogue(self.dataset.items, self.dataset.manifest.item_fields)
+
+    @cached_property
+    def _new_catalogue(self) -> Catalogue:
+        old_items = self.catalogue.ids[~self.is_new]
+        return Catalogue(self.dataset.items, self.dataset.manifest.item_fields, withdrawn=old_items)
+
+    @cached_property
+    def _events(self) -> np.ndarray:
+        return logged_events(self.log, self.dataset.manifest.kinds, self.dataset.manifest.scale)
+
+
+def _repeat_share(log: EventLog) -> float:
+    """Of a sample of the events: those whose user has had the item before."""
+    pairs = log.users[:SAMPLED_EVENTS].astype(np.int64) << 32 | log.items[:SAMPLED_EVENTS]
+    return 1 - len(np.unique(pairs)) / len(pairs)

@@ -9,8 +9,8 @@ from recsys_meta.data.arrays import BLANK, Taste
 from recsys_meta.data.episodes import Episodes, is_liked
 from recsys_meta.data.history import History
 from recsys_meta.errors import DivergedError
-from recsys_meta.inference.lists.liking import recommend
-from recsys_meta.inference.lists.ranking import Eligible
+from recsys_meta.inference.lists.candidates import Eligible
+from recsys_meta.inference.lists.ranking import rank_by_model
 from recsys_meta.inference.model.predictions import Predictions
 from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.metrics import formulas
@@ -177,7 +177,5 @@ def _trimmed(support: History, shown: int | None) -> History:
 
 def _lists(scorer: Scorer, taste: Taste[np.ndarray], rated: np.ndarray) -> np.ndarray:
     """[users, TOP]: what each user is recommended, given the items [users, support] that they have rated."""
-    eligible = [Eligible(items, None) for items in rated]
-    ranked, _ = recommend(scorer, taste, eligible, TOP)
-    lists = np.where(ranked.scores > -np.inf, ranked.rows, BLANK)
+    lists = rank_by_model(scorer, taste, list(map(Eligible, rated)), TOP).best(TOP).rows
     return np.pad(lists, [(0, 0), (0, TOP - lists.shape[1])], constant_values=BLANK)

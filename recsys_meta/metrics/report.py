@@ -101,7 +101,7 @@ def build_report(
     }
     margins, replayed = _margins(scores, validation, baselines), None
     if backtest := Backtest.of(dataset):
-        replayed, gains = backtest.report(scorer, dataset.users, simple or {})
+        replayed, gains = backtest.report(scorer, simple or {})
         margins |= _margin("backtest", gains)
     notes = (SAMPLED.format(f"The {name} baseline", users) for name, users in sampled.items())
     return report.model_copy(

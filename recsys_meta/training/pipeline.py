@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from recsys_meta.data.dataset import Dataset
-from recsys_meta.data.event_log import EventLog
+from recsys_meta.data.episodes import TrainingData
 from recsys_meta.errors import UserError
 from recsys_meta.inference.model.card import ModelCard
 from recsys_meta.inference.model.runtime import OnnxSteps
 from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.inference.recommender import Recommender
-from recsys_meta.inference.signals.together import Together
+from recsys_meta.inference.signals.content import Content
 from recsys_meta.methods import DEFAULT_METHOD, load_method
 from recsys_meta.methods.simple import simple_methods
 from recsys_meta.methods.torch_steps import TorchSteps
@@ -66,12 +66,11 @@ def train(
             dataset,
             rehearses=kind.abilities.rehearses,
             baselines=_baselines(dataset),
-            simple=simple_methods(dataset, held_out.content),
+            simple=simple_methods(dataset, held_out.signal(Content)),
             unexported=fitted.scorer,
         )
-        log = EventLog.of(dataset, Period.TEST if refit else Period.TRAIN)
-        together = Together.count(log, len(dataset.items))
-        served = replace(served, together=together)
+        held_out = held_out.with_common_signals(TrainingData.of(dataset))
+        served = served.with_common_signals(TrainingData.of(dataset, Period.TEST)) if refit else held_out
     card = ModelCard(
         method=method,
         config=fitted.config.model_dump(mode="json"),
@@ -82,7 +81,7 @@ def train(
     )
     if checkpoints and not keep_checkpoints:
         remove_checkpoints(Path(checkpoints), run)
-    return Recommender.build(card, dataset.items, served, held_out if refit else served, dataset.unlisted)
+    return Recommender.build(card, dataset.items, served, held_out, dataset.unlisted)
 
 
 def _exported(fitted: Scorer, refitted: Scorer | None) -> tuple[Scorer, Scorer]:

@@ -77,7 +77,7 @@ def history(client, user):
     """What the model is given: each event's item and time."""
     served, users = client.app.state.service.models.with_users(None, None)
     ids = served.recommender.catalogue.table["item_id"].to_pylist()
-    return [(ids[int(event[0])], event[2]) for event in users.past(user, np.inf).events]
+    return [(ids[event["item"]], event["time"]) for event in users.history(user).events]
 
 
 @pytest.mark.parametrize("options", [{}, {"repeats": True}, {"now": START + 400_000}])

@@ -77,9 +77,9 @@ def test_the_trends_are_those_of_the_backup(home, films, personal, back_up, monk
     model = Recommender(personal.card, personal.catalogue, scorer, lambda: scorer)
     follower, restore = stream.Follower(home, model), back_up()
     rate(home, films, "10", "11")
-    before = follower.catch_up().scorer.trends.counts
+    before = follower.catch_up().scorer.live_signals[0].counts
     restore()
     rate(home, films, "20", "21", "22")
-    counts = follower.catch_up().scorer.trends.counts
-    assert np.array_equal(counts, stream.Follower(home, model).catch_up().scorer.trends.counts)
+    counts = follower.catch_up().scorer.live_signals[0].counts
+    assert np.array_equal(counts, stream.Follower(home, model).catch_up().scorer.live_signals[0].counts)
     assert not np.array_equal(counts, before)

@@ -156,7 +156,7 @@ def test_a_mistake_is_named_and_nothing_is_written(home, tmp_path, line, message
 def test_a_failed_job_leaves_the_earlier_file(home, tmp_path, monkeypatch):
     (tmp_path / "lists.csv").write_text("earlier")
     monkeypatch.setattr(recommend_file, "ROWS_A_CHUNK", 1)
-    monkeypatch.setattr("recsys_meta.inference.history.histories.MOST_EVENTS", 2)
+    monkeypatch.setattr("recsys_meta.inference.history.reader.MOST_EVENTS", 2)
     with pytest.raises(UserError, match="7: 3 ratings are too many"):
         run("--input users.csv --output lists.csv")
     assert (tmp_path / "lists.csv").read_text() == "earlier" and not list(tmp_path.glob(".*"))

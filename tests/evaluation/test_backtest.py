@@ -11,6 +11,7 @@ from recsys_meta import Dataset, train
 from recsys_meta.data.generated_shop import generate_shop
 from recsys_meta.evaluation.comparing import compare
 from recsys_meta.evaluation.page import comparison_page
+from recsys_meta.inference.signals.statistics import ItemStatistics
 from recsys_meta.methods import load_method
 from recsys_meta.methods.simple import simple_methods
 from recsys_meta.metrics.backtest import GROUPS, Backtest
@@ -32,7 +33,7 @@ def scorers(dataset):
 
 
 def test_nothing_after_a_moment_reaches_its_model_statistics_or_history(shop):
-    backtest, profiles = Backtest.of(shop), np.zeros((len(shop.users), 1), int)
+    backtest = Backtest.of(shop)
     times = backtest.log.times
     moment = np.median(times[times > backtest.cut])
     items = np.where(times > moment, (backtest.log.items + 11) % len(shop.items), backtest.log.items)
@@ -42,24 +43,20 @@ def test_nothing_after_a_moment_reaches_its_model_statistics_or_history(shop):
     for ours, theirs in zip(scorers(shop), scorers(altered), strict=True):
         for group in GROUPS:
             cases = backtest.cases[group]
-            same = (
-                backtest.lists(ours, profiles, group, cases) == other.lists(theirs, profiles, group, cases)
-            ).all(1)
+            same = (backtest.lists(ours, group, cases) == other.lists(theirs, group, cases)).all(1)
             early = times[[case.stop for case in cases]] <= moment
             assert early.any() and same[early].all(), group
-            if group == "live" and ours.statistics is not None:
+            if group == "live" and ours.signal(ItemStatistics):
                 assert not same[~early].all()
 
 
 def test_cases_and_figures_are_what_the_report_says(shop):
-    backtest, profiles = Backtest.of(shop), np.zeros((len(shop.users), 1), int)
+    backtest = Backtest.of(shop)
     scorer, log = simple_methods(shop)["recent ease"].scorer, backtest.log
-    scores = backtest.score(scorer, profiles)
+    scores = backtest.score(scorer)
     for group in ("visitor", "returning"):
         cases = backtest.cases[group]
-        for case, rows, score in zip(
-            cases, backtest.lists(scorer, profiles, group, cases), scores[group], strict=True
-        ):
+        for case, rows, score in zip(cases, backtest.lists(scorer, group, cases), scores[group], strict=True):
             past, future = (
                 slice(log.offsets[case.user], case.stop),
                 slice(case.stop, log.offsets[case.user + 1]),

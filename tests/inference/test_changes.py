@@ -12,7 +12,7 @@ from recsys_meta import Recommender, UserError
 from recsys_meta.data import patched
 from recsys_meta.data.patched import Patched
 from recsys_meta.inference.catalogue import catalogue
-from recsys_meta.inference.lists import retrieval
+from recsys_meta.inference.model import indexing
 from recsys_meta.inference.signals import content
 
 STOCK = {
@@ -93,7 +93,7 @@ def test_a_large_catalogue_shares_its_tables_and_answers_as_a_copied_one(
         return model
 
     copied = changed(model)
-    for module in patched, catalogue, content, retrieval:
+    for module in patched, catalogue, content, indexing:
         monkeypatch.setattr(module, "LARGE", 100)
     shared = changed(model)
     assert shared.scorer.items.vectors.base is model.scorer.items.vectors

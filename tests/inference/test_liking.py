@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from recsys_meta.inference.lists.liking import list_scores
+from recsys_meta.inference.lists.dislike import list_scores
 
 COMEDIES = [str(item) for item in range(1, 60, 6)]
 USERS = [{}, dict.fromkeys(COMEDIES, 1), dict.fromkeys(COMEDIES, 5), dict.fromkeys(map(str, range(1, 30)), 1)]
@@ -13,10 +13,10 @@ USERS = [{}, dict.fromkeys(COMEDIES, 1), dict.fromkeys(COMEDIES, 5), dict.fromke
 @pytest.mark.parametrize("adaptation", ["shortcut", "rehearsed"])
 def test_a_list_is_the_exact_top_of_the_whole_catalogue(trained, ratings, adaptation):
     model = trained("ctml-plus")
-    user = model._lists.histories.read(ratings)
-    taste = model.scorer.adapt(user.history, adaptation == "rehearsed")
+    support = model.pipeline.reader.read([model.pipeline.reader.user(ratings)]).support
+    taste = model.scorer.adapt(support, adaptation == "rehearsed")
     scores = list_scores(model.scorer, taste, np.arange(len(model.catalogue)))[0]
-    scores[list(user.hidden)] = -np.inf
+    scores[model.catalogue.rows_of(ratings, "ratings")] = -np.inf
     for k in (1, 10, 40):
         found = model.recommend(ratings, k, adaptation=adaptation).column("score")
         np.testing.assert_allclose(found, -np.sort(-scores)[:k], atol=1e-3)

@@ -95,7 +95,7 @@ def test_a_rating_that_lifts_all_items_alike_is_no_reason(trained):
     scorer = trained("ctml-plus").scorer
     whims = (
         np.random.default_rng(0)
-        .normal(size=(3, scorer.items.keys.shape[1] + scorer.trends.features.shape[1]))
+        .normal(size=(3, scorer.items.keys.shape[1] + scorer.features.shape[1]))
         .astype(np.float32)
     )
     scores = scorer.rank(Taste(state=whims, query=whims))

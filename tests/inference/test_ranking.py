@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,11 +10,13 @@ from safetensors.numpy import save_file
 from recsys_meta import Recommender
 from recsys_meta.data.arrays import BLANK, Items, Taste
 from recsys_meta.data.features import Vocabulary
-from recsys_meta.inference.lists import retrieval
-from recsys_meta.inference.lists.ranking import Eligible, best, top
-from recsys_meta.inference.model import ivf
+from recsys_meta.data.top_k import top_k
+from recsys_meta.inference.lists import candidates
+from recsys_meta.inference.lists.ranking import rank_by_model
+from recsys_meta.inference.model import indexing, ivf
 from recsys_meta.inference.model.predictions import RatingDistribution
 from recsys_meta.inference.model.scorer import Codebook, Scorer
+from recsys_meta.inference.model.scorer_files import SIGNALS, load_scorer, save_scorer
 from recsys_meta.schema import Scale
 
 ITEMS, WIDTH, TOPICS = 60_000, 16, 100
@@ -29,13 +33,18 @@ class Topics:
         return Taste(query, query)
 
 
+def search(scorer, taste, k, allowed=None, hidden=None):
+    hidden = np.empty((len(taste.state), 0), int) if hidden is None else hidden
+    return rank_by_model(scorer, taste, [candidates.Eligible(rows, allowed) for rows in hidden], k).best(k)
+
+
 @pytest.fixture(scope="module")
 def large():
     random = np.random.default_rng(0)
     keys = random.normal(size=(TOPICS, WIDTH))[np.arange(ITEMS + 1) % TOPICS]
     keys = (keys + random.normal(0, 0.4, keys.shape)).astype(np.float32)
     codebook = Codebook(scale=None, item_vocabulary=Vocabulary(), user_vocabulary=Vocabulary())
-    return retrieval.with_index(
+    return indexing.with_index(
         Scorer(Topics(), codebook, Items(keys, keys), random.integers(9, size=ITEMS + 1))
     )
 
@@ -48,10 +57,11 @@ def large():
     ),
     st.integers(1, 50),
 )
-def test_best_is_a_stable_sort(scores, k):
+def test_top_k_is_a_stable_sort(scores, k):
     expected = np.argsort(-scores, kind="stable")[:, :k]
-    assert np.array_equal(best(scores, k).rows, expected)
-    assert np.array_equal(best(scores, k).scores, np.take_along_axis(scores, expected, 1))
+    places, found = top_k(scores, k)
+    assert np.array_equal(found, np.take_along_axis(scores, expected, 1))
+    assert np.array_equal(places, np.where(found > -np.inf, expected, BLANK))
 
 
 def test_boosts_are_summed_then_damped(large):
@@ -71,14 +81,14 @@ def test_boosts_are_summed_then_damped(large):
 def test_cells_find_the_exact_best_from_few_scores(large, allowed, monkeypatch):
     liked = np.random.default_rng(1).integers(ITEMS, size=(40, 3))
     query = large.items.keys[liked].sum(1)
-    taste, choices = Taste(query, query), [Eligible(rows, allowed) for rows in liked.tolist()]
-    exact = top(large, taste, choices, 20, by_rating=False)
+    taste = Taste(query, query)
+    exact = search(replace(large, index=None), taste, 20, allowed, liked)
     scored, rank = [], Scorer.rank
     monkeypatch.setattr(Scorer, "rank", lambda *given: scored.append(rank(*given)) or scored[-1])
-    found = retrieval.search(large, taste, choices, 20, by_rating=False)
+    found = search(large, taste, 20, allowed, liked)
     assert np.isclose(found.scores, exact.scores, atol=1e-4).mean() > 0.97
     assert sum(map(np.size, scored)) < 0.2 * ITEMS * len(liked)
-    for rows, scores, own in zip(*found, liked, strict=True):
+    for rows, scores, own in zip(found.rows, found.scores, liked, strict=True):
         listed = rows[scores > -np.inf]
         assert len(set(listed) - set(own)) == len(listed) and (allowed is None or allowed[listed].all())
 
@@ -87,49 +97,52 @@ def test_cells_find_linked_added_and_changed_items(large):
     query = large.items.keys[:1]
     scorer = large.with_items(np.array([1, ITEMS]), query * np.float32([[3], [4]]), ITEMS + 1)
     taste = Taste(query, query, np.array([[2, BLANK]]), np.float32([[1e38, 1]]))
-    assert set(retrieval.search(scorer, taste, [Eligible([], None)], 3, False).rows[0]) == {1, 2, ITEMS}
+    assert set(search(scorer, taste, 3).rows[0]) == {1, 2, ITEMS}
 
 
 def test_cells_are_stored_with_the_scorer(trained, tmp_path, monkeypatch):
     plain = trained("ease").scorer
-    monkeypatch.setattr(retrieval, "LARGE", 100)
-    scorer = retrieval.with_index(plain)
-    scorer.save(tmp_path)
-    assert np.array_equal(Scorer.load(tmp_path).index.cells, scorer.index.cells)
+    monkeypatch.setattr(indexing, "LARGE", 100)
+    scorer = indexing.with_index(plain)
+    save_scorer(scorer, tmp_path)
+    assert np.array_equal(load_scorer(tmp_path).index.cells, scorer.index.cells)
     members = {
         "members": np.arange(149)[::-1].copy(),
         "starts": np.array([0, 9, 149]),
         "strays": np.array([0, 149]),
     }
     save_file(members | {"reach": np.ones(2)}, tmp_path / "cells.safetensors")  # as format 1 has them
-    assert Scorer.load(tmp_path).index.cells.tolist() == [-1, *[1] * 139, *[0] * 9, -1]
+    (tmp_path / SIGNALS).unlink()
+    assert load_scorer(tmp_path).index.cells.tolist() == [-1, *[1] * 139, *[0] * 9, -1]
 
 
 def test_cells_follow_the_default_model_and_find_what_events_made_hot(trained, ratings, monkeypatch):
     exact = trained("ctml-plus")
-    for name, value in {"LARGE": 100, "TOO_FEW": -1_000, "SPARE": 0}.items():
-        monkeypatch.setattr(retrieval, name, value)
+    monkeypatch.setattr(indexing, "LARGE", 100)
+    for name, value in {"TOO_FEW": -1_000, "SPARE": 0}.items():
+        monkeypatch.setattr(candidates, name, value)
     for name, value in {"FEWEST_CELLS": 15, "MOST_HOT": 3}.items():
         monkeypatch.setattr(ivf, name, value)
     indexed = Recommender.build(exact.card, exact.catalogue.table, exact.scorer, exact.scorer)
     assert indexed.scorer.index.cells.max() > 5
     assert indexed.recommend(ratings, 3).item_ids == exact.recommend(ratings, 3).item_ids
 
-    last = exact.scorer.rank(exact.scorer.adapt(exact._lists.histories.read({}).history))[0].argsort()[:8]
+    last = exact.catalogue.rows_of(exact.recommend(k=150).item_ids[-8:], "last")
     events = [{"user_id": user, "item_id": item} for user in range(50) for item in exact.catalogue.ids[last]]
     scorer = indexed.with_events([event | {"rating": 5} for event in events]).scorer
     query = np.r_[np.zeros(scorer.items.keys.shape[1]), 0, 1, 0, 0, 0, 1].astype(np.float32)[None]
-    found = retrieval.search(scorer, Taste(query, query), [Eligible([], None)], 8, False)
+    without_penalty = replace(scorer, codebook=scorer.codebook.model_copy(update={"dislike_below": 0}))
+    found = search(without_penalty, Taste(query, query), 8)
     assert set(found.rows[0]) == set(last) > set(scorer.index.hot)
 
 
 def test_many_changed_items_get_cells_of_their_own(large):
     rows = np.arange(ITEMS - 2_000, ITEMS + 2_000)
     keys = -large.items.keys[:4_000]
-    scorer = retrieval.with_index(large.with_items(rows, keys, ITEMS + 2_000))
-    assert not len(scorer.index.strays) and (scorer.index.cells >= 0).sum() == ITEMS + 2_000
-    taste, choices = Taste(keys[:40], keys[:40]), [Eligible([], None)] * 40
-    found, exact = (find(scorer, taste, choices, 10, False).rows for find in (retrieval.search, top))
+    scorer = indexing.with_index(large.with_items(rows, keys, ITEMS + 2_000))
+    assert not len(scorer.index.unindexed) and (scorer.index.cells >= 0).sum() == ITEMS + 2_000
+    taste = Taste(keys[:40], keys[:40])
+    found, exact = (search(each, taste, 10).rows for each in (scorer, replace(scorer, index=None)))
     assert (found == exact).mean() > 0.97 and np.isin(found, rows).mean() > 0.5
 
 

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from recsys_meta import Recommender
 from recsys_meta.data.scales import converted, ends
-from recsys_meta.inference.signals.trends import Stream, Trends
+from recsys_meta.data.stream import Stream
+from recsys_meta.inference.signals.trends import Trends
 from recsys_meta.schema import Scale
 from recsys_store import stream
 from recsys_store.events import Checker
@@ -86,7 +87,7 @@ def test_a_conversion_keeps_the_order_and_what_is_liked(source, target):
 @pytest.fixture
 def trending(personal):
     settled = Stream(np.arange(3), np.arange(3), np.full(3, float(START)))
-    scorer = replace(personal.scorer, trends=Trends.count(settled, len(personal.catalogue)))
+    scorer = replace(personal.scorer, signals=(Trends.count(settled, len(personal.catalogue)),))
     return Recommender(personal.card, personal.catalogue, scorer, lambda: scorer)
 
 
@@ -101,8 +102,8 @@ def test_a_model_follows_writers_that_race_and_forgets_what_is_deleted(
     ]
 
     def assert_counts(model, events):
-        expected = trending.with_events(events).scorer.trends.counts
-        np.testing.assert_allclose(model.scorer.trends.counts, expected, rtol=1e-5)
+        expected = trending.with_events(events).scorer.signal(Trends).counts
+        np.testing.assert_allclose(model.scorer.signal(Trends).counts, expected, rtol=1e-5)
 
     follower = stream.Follower(home, trending)
     with ThreadPoolExecutor(4) as threads:
@@ -129,12 +130,12 @@ def test_a_changed_catalogue_keeps_the_trends_and_a_late_item_gets_its_events(
     events = [{"user_id": at, "item_id": item, "rating": 5} for at in range(9) for item in ("1", "late")]
     home.events.add([Checker(manifest).check(events)[0]])
     follower = stream.Follower(home, trending)
-    before = follower.catch_up().scorer.trends.counts
+    before = follower.catch_up().scorer.signal(Trends).counts
     with monkeypatch.context() as patch:
         patch.delattr(type(home.events), "between_times")  # nothing is replayed
         home.items.put(manifest.name, "other", {})
         follower.follow_items()
-        assert np.array_equal(follower.catch_up().scorer.trends.counts[:150], before[:150])
+        assert np.array_equal(follower.catch_up().scorer.signal(Trends).counts[:150], before[:150])
     home.items.put(manifest.name, "late", {})
     late = follower.follow_items().catalogue.rows["late"]
-    assert follower.catch_up().scorer.trends.counts[late, -1] > 5
+    assert follower.catch_up().scorer.signal(Trends).counts[late, -1] > 5

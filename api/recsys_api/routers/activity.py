@@ -12,9 +12,6 @@ from recsys_api.http.access import Level, Policy
 from recsys_api.schemas import ChosenModel, Count, Named, StoredId
 from recsys_api.serving.served_model import ServedModel
 from recsys_api.serving.service import TheService
-from recsys_meta.data.arrays import BLANK
-from recsys_meta.data.episodes import is_liked
-from recsys_meta.inference.known_users import HAS_STARS, ITEM, KIND, TIME, VALUE
 from recsys_meta.metrics.backtest import BacktestReport
 from recsys_meta.schema import PLAIN
 from recsys_store import activity
@@ -108,7 +105,7 @@ def read_activity(service: TheService, served: ChosenModel, span: Span = "hour",
             **dict(Answering.of(served)),
             "method": model.card.method,
             "created_at": service.home.models.get(served.name, served.version).created_at,
-            "follows_events": model.scorer.trends is not None,
+            "follows_events": bool(model.scorer.live_signals),
             "backtest": model.card.report.get("backtest"),
         },
         "arrivals": {"start": start, "step": step}
@@ -130,23 +127,20 @@ def read_history(
 ) -> History:
     """What a list for this user draws on, newest first: their events in the dataset and the stored ones."""
     served, users = service.models.with_users(None, chosen.name)
-    events, catalogue, dataset = (
-        users.past(user_id, math.inf).events,
-        served.recommender.catalogue,
-        served.dataset,
-    )
-    events = events[events[:, ITEM] != BLANK][::-1][:limit]
+    catalogue, kinds = served.recommender.catalogue, served.dataset.kinds
+    events = users.history(user_id).events[::-1][:limit].copy()
+    are_liked = served.recommender.scorer.reading.is_liked(events).tolist()
     return History(
         user_id=user_id,
         events=[
             PastEvent(
-                item_id=catalogue.ids[int(event[ITEM])],
-                title=catalogue.titles[int(event[ITEM])],
-                rating=float(f"{event[VALUE]:.6g}") if dataset.scale and event[HAS_STARS] else None,
+                item_id=catalogue.ids[event["item"]],
+                title=catalogue.titles[event["item"]],
+                rating=float(f"{event['rating']:.6g}") if event["has_stars"] else None,
                 liked=liked,
-                event=None if event[KIND] == PLAIN else dataset.kinds[int(event[KIND]) - 1].name,
-                timestamp=None if math.isnan(event[TIME]) else event[TIME],
+                event=None if event["kind"] == PLAIN else kinds[event["kind"] - 1].name,
+                timestamp=event["time"] if math.isfinite(event["time"]) else None,
             )
-            for event, liked in zip(events, is_liked(events[:, VALUE], dataset.scale).tolist(), strict=True)
+            for event, liked in zip(events, are_liked, strict=True)
         ],
     )

@@ -1,6 +1,5 @@
 """Answers from posted ratings. They need no database."""
 
-from operator import attrgetter
 from typing import Any
 
 from fastapi import APIRouter, Response
@@ -13,20 +12,18 @@ from recsys_api.schemas import (
     Id,
     ItemIds,
     Listing,
-    ListOptions,
     Named,
     Rated,
     Recommendations,
     Reply,
+    as_request,
 )
 from recsys_api.serving import costs
 from recsys_api.serving.service import TheService
 from recsys_meta.inference.lists.questions import Strategy
-from recsys_meta.inference.request import Adaptation, Ratings, Request
+from recsys_meta.inference.request import Adaptation
 
 router = APIRouter(prefix="/v1", tags=["answers"])
-
-_options = attrgetter(*Request.__slots__[1:])
 
 
 class RecommendationsBody(Listing, Rated):
@@ -101,7 +98,3 @@ async def ask(body: QuestionsBody, service: TheService) -> Response:
     options = body.model_dump(exclude={"model", "ratings"})
     cost = costs.of_questions(len(body.ratings), body.k, len(body.skipped or ()) + len(body.among or ()))
     return await served.run(cost, lambda: served.reply(served.recommender.questions(body.ratings, **options)))
-
-
-def as_request(ratings: Ratings, asked: ListOptions) -> Request:
-    return Request(ratings, *_options(asked))

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Response
 from fastapi.concurrency import run_in_threadpool
@@ -10,14 +10,22 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, BeforeValidator, Field
 
 from recsys_api.http.access import Level, Policy
-from recsys_api.routers.answers import as_request
 from recsys_api.routers.events import checker_without_model, store
-from recsys_api.schemas import DatasetQuery, Listing, ListOptions, Name, Rated, Recommendations, StoredId
+from recsys_api.schemas import (
+    DatasetQuery,
+    Listing,
+    Name,
+    Rated,
+    Recommendations,
+    StoredId,
+    as_request,
+    list_options,
+)
 from recsys_api.serving.served_model import AnswerResponse
 from recsys_api.serving.service import Service, TheService
 from recsys_api.settings import MOST_EVENTS
 from recsys_meta.ids import read_id
-from recsys_meta.inference.known_users import moment
+from recsys_meta.inference.history.reader import last_moment
 
 router = APIRouter(prefix="/v1/users/{user_id:quoted}", tags=["users"])
 
@@ -65,12 +73,10 @@ class Pending(BaseModel):
     detail: str
 
 
-class ListQuery(ListOptions):
+class ListQuery(list_options("profile", "where", now=str | None)):  # type: ignore[misc]
+    """Only a body can hold a `profile` or a `where`."""
+
     dataset: Name | None = None
-    model: Name | None = None
-    now: str | None = Field(None, description="The moment asked about. By default, the present.")
-    profile: ClassVar[None] = None  # only a body has these
-    where: ClassVar[None] = None
 
 
 @router.post("/ratings")
@@ -170,11 +176,13 @@ async def _list_by(
     service: Service, user_id: str, asked: Listing | ListQuery, dataset: str | None, model: str | None
 ) -> AnswerResponse:
     served, users = service.models.with_users(dataset, model)
-    until = moment(asked.now)
+    until = last_moment(asked.now)
     # A read of SQLite waits for no writer, and takes less time than a change of thread.
-    past = users.past_within(user_id, until, READ_ON_THE_LOOP) if service.home.database.is_sqlite else None
-    past = past or await run_in_threadpool(users.past, user_id, until)
-    return await served.recommend(as_request(users.for_model(past, asked.repeats), asked))
+    history = (
+        users.history_within(user_id, until, READ_ON_THE_LOOP) if service.home.database.is_sqlite else None
+    )
+    history = history or await run_in_threadpool(users.history_until, user_id, until)
+    return await served.recommend(as_request(history, asked))
 
 
 def _dataset_of(user_id: str, service: Service, dataset: str | None) -> str:

@@ -3,7 +3,10 @@
 The estimates need only be right within a factor of a few: lanes are a factor of ten apart.
 """
 
-from recsys_meta.inference.history.histories import User
+from typing import Any
+
+from recsys_meta.inference.history.events import UserHistory
+from recsys_meta.inference.history.reading import LATEST_EVENTS
 from recsys_meta.inference.lists.explain import MOST_TRIED
 from recsys_meta.inference.request import Request
 
@@ -19,7 +22,7 @@ RATED = 1 / 2_000  # to predict the rating of one item of the catalogue
 
 def of_list(request: Request, catalogue_size: int) -> float:
     """Its ratings and ids are lists, as a body gives them. A known user's history is read already."""
-    events = len(known.events) // 2 if type(known := request.ratings) is User else len(request.ratings)
+    events = _events(request.ratings)
     cost: float = 1 + events * EVENT + request.k * ITEM
     if request.exclude:
         cost += len(request.exclude) * ID  # type: ignore[arg-type]
@@ -37,6 +40,14 @@ def of_list(request: Request, catalogue_size: int) -> float:
     if request.adaptation == "rehearsed":  # far dearer for some methods
         cost += BATCHED + events * EVENT
     return cost
+
+
+def _events(ratings: Any) -> int:
+    if not isinstance(ratings, UserHistory):
+        return len(ratings)
+    events = ratings.events
+    is_timed = len(events) > 0 and events[-1]["is_timed"]
+    return (min(len(events), LATEST_EVENTS) if is_timed else len(events)) // 2  # parsing is half of the work
 
 
 def of_predictions(events: int, items: int, rehearsed: bool) -> float:

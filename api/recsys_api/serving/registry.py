@@ -49,7 +49,9 @@ class ModelRegistry:
 
     @property
     def follow_events(self) -> bool:
-        return any(loaded and loaded.served.recommender.scorer.trends for loaded in self._loaded.values())
+        return any(
+            loaded and loaded.served.recommender.scorer.live_signals for loaded in self._loaded.values()
+        )
 
     def get(self, name: str | None = None) -> ServedModel:
         return self._find(None, name).served

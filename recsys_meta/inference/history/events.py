@@ -1,123 +1,77 @@
-"""Reads the events that a caller gives, in any of their forms, and checks them against a dataset."""
+"""The one form of a user's events, wherever they came from."""
 
-from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
-from math import nan
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from recsys_meta.errors import UserError
-from recsys_meta.inference.request import NUMBERS, read_number, read_text
-from recsys_meta.schema import (
-    AMOUNT,
-    EVENT,
-    ITEM_ID,
-    PLAIN,
-    RATING,
-    TIMESTAMP,
-    Manifest,
-    is_negative,
-    kind_name,
+from recsys_meta.roles import Role
+from recsys_meta.schema import PLAIN, EventKind, is_negative, kind_name
+
+EVENT = np.dtype(
+    [
+        ("item", "i4"),  # its row in the model's catalogue
+        ("rating", "f4"),  # on the model's scale. Without stars: the highest, or the lowest if it is negative
+        ("time", "f8"),  # seconds since 1970, or LONG_AGO or JUST_NOW
+        ("amount", "f4"),  # or NaN
+        ("kind", "i2"),  # the model's code for it, or PLAIN
+        ("role", "u1"),  # of its kind
+        ("label", "u4"),  # stands for the name of its kind, which the model may not know
+        ("has_stars", "?"),
+        ("is_timed", "?"),  # False if nobody gave a time. `time` then only places it among timed events
+        ("is_filed", "?"),  # it is from the dataset
+    ],
+    align=True,
 )
-
-LATEST_TIME = 1e11  # seconds: a larger number is a time in milliseconds
-
-# Item id as given, rating, seconds since 1970, code of the kind, amount. What was not given is NaN or PLAIN.
-Event = tuple[Any, float, float, int, float]
+NO_EVENTS = np.empty(0, EVENT)
+LONG_AGO, JUST_NOW = -np.inf, np.inf  # the times of an undated event in a dataset, and in a request
 
 
-class EventReader:
-    def __init__(self, dataset: Manifest) -> None:
-        self._scale, self._kinds = dataset.scale, dataset.kinds
-        self._low, self._high = (dataset.scale.low, dataset.scale.high) if dataset.scale else (1.0, 1.0)
-        self._codes = {kind.name: code for code, kind in enumerate(dataset.kinds, 1)}
-        self.kind = lru_cache(256)(self._look_up)
+@dataclass(slots=True)
+class UserHistory:
+    """What one user did. Of events that share a time, the later in the array is the later."""
 
-    def read(self, entries: Any) -> tuple[list[Event], list[str]]:
-        """The events in the order given, and the kinds among them that the dataset lacks."""
-        events: list[Event] = []
-        unseen: dict[str, None] = {}
-        low, high = self._low, self._high
-        for entry in entries.items() if type(entries) is dict else _listed(entries):
-            time, code, amount = nan, PLAIN, nan
-            if isinstance(entry, dict):
-                item_id, rating, kind = entry.get(ITEM_ID), entry.get(RATING), entry.get(EVENT)
-                if (given := entry.get(TIMESTAMP)) is not None:
-                    time = read_time(given, "ratings")
-                if (given := entry.get(AMOUNT)) is not None:
-                    amount = read_number(given, "ratings")
-                if kind or given is not None:
-                    code, negative = self.kind(read_text(kind or "", "ratings"))
-                    if kind and code == PLAIN:
-                        unseen[str(kind)] = None
-                    if rating is None or self._scale is None:
-                        rating = self._unrated(item_id, rating, negative or amount < 0)
-                        events.append((item_id, rating, time, code, amount))
-                        continue
-            elif isinstance(entry, tuple | list) and len(entry) == 2:
-                item_id, rating = entry
-            else:
-                item_id, rating = entry, high
-            if not isinstance(rating, NUMBERS) or not low <= rating <= high:
-                rating = self._unrated(item_id, rating, None)
-            events.append((item_id, rating, time, code, amount))
-        return events, list(unseen)
-
-    def _unrated(self, item_id: Any, rating: Any, negative: bool | None) -> float:
-        """The rating that stands for an event without stars. On a scale, only its kind or amount can tell."""
-        if self._scale is None and rating in (None, 1):
-            return 0.0 if negative else 1.0
-        if self._scale is None:
-            fix = "this model learned from purchases or clicks, so give the liked items without ratings"
-        elif rating is None and negative is not None:
-            return self._low if negative else self._high
-        else:
-            fix = f"give a number from {self._low:g} to {self._high:g}"
-        raise UserError(f"item {item_id!r} is rated {rating!r}: {fix}", "ratings")
-
-    def _look_up(self, kind: str | None) -> tuple[int, bool]:
-        """Its code, and whether it is negative."""
-        return self._codes.get(kind_name(kind or ""), PLAIN), is_negative(kind, self._kinds)
+    events: np.ndarray  # EVENT [events]
+    unknown_items: list[str] = field(default_factory=list)  # ids that the catalogue lacks: not among `events`
+    unknown_events: list[str] = field(default_factory=list)  # kinds that the model has not seen
 
 
-def read_time(value: Any, field: str) -> float:
-    """Seconds since 1970, from those, a datetime, or ISO 8601. A time without a zone is in UTC."""
-    moment = value
-    try:
-        if isinstance(value, str):
-            is_number = ":" not in value and value.replace(".", "", 1).isdigit()
-            moment = float(value) if is_number else datetime.fromisoformat(value)
-        elif isinstance(value, np.datetime64):
-            moment = value.astype("datetime64[us]").item()
-        if isinstance(moment, datetime):
-            moment = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    except (ValueError, OverflowError):
-        moment = None
-    if isinstance(moment, NUMBERS) and -LATEST_TIME < moment < LATEST_TIME:
-        return float(moment)
-    raise UserError(f"{value!r} is no time: give ISO 8601, or seconds (not milliseconds) since 1970", field)
+class Kind(NamedTuple):
+    """A kind of event, as the fields of `EVENT` hold it."""
+
+    code: int
+    role: int
+    label: int
 
 
-def _listed(entries: Any) -> Iterable[Any]:
-    if isinstance(entries, list):
-        return entries
-    if hasattr(entries, "columns"):  # a pandas or Arrow table
-        rows = entries.to_pylist() if hasattr(entries, "to_pylist") else entries.to_dict("records")
-        if all(ITEM_ID in row for row in rows[:1]):
-            return [{name: cell for name, cell in row.items() if cell == cell} for row in rows]
-    elif isinstance(entries, Mapping) or hasattr(entries, "items"):  # such as a pandas Series by item id
-        return entries.items()
-    elif isinstance(entries, Iterable) and not isinstance(entries, str):
-        return entries
-    forms = "{item id: rating}, a list of liked item ids, or events that have an item_id"
-    raise UserError(f"ratings must be {forms}", "ratings")
+class Kinds:
+    """Looks up kinds of event for a model, however they are spelled."""
+
+    def __init__(self, kinds: Sequence[EventKind]) -> None:
+        self._kinds = kinds
+        self._codes = {kind.name: code for code, kind in enumerate(kinds, PLAIN + 1)}
+        self.look_up = lru_cache(256)(self._look_up)
+
+    def _look_up(self, written: str | None) -> Kind:
+        name = kind_name(written or "")
+        role = Role.NEGATIVE if is_negative(name, self._kinds) else Role.TAKEN
+        return Kind(self._codes.get(name, PLAIN), int(role), label_of(name))
+
+    def templates(self, kinds: Sequence[EventKind]) -> np.ndarray:
+        """EVENT [1 + kinds]: for each code of a dataset with these kinds, a record of that kind."""
+        templates = np.zeros(1 + len(kinds), EVENT)
+        found = [self.look_up(name) for name in (None, *(kind.name for kind in kinds))]
+        templates["kind"], templates["role"], templates["label"] = zip(*found, strict=True)
+        return templates
 
 
-def as_records(events: Any) -> list[dict[str, Any]]:
-    """Events of any users, from dicts or a table."""
-    records = list(_listed(events))
-    if not all(isinstance(record, dict) and record.get("user_id") is not None for record in records):
-        raise UserError("each event needs a user_id and an item_id", "events")
-    return records
+def label_of(kind: str) -> int:
+    return zlib.crc32(kind_name(kind).encode())
+
+
+def concatenated(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Several times as quick as `np.concatenate`, which compares the fields of each part."""
+    return np.frombuffer(bytearray().join([part.tobytes() for part in parts]), EVENT)

@@ -6,12 +6,8 @@ from typing import Any
 import numpy as np
 
 from recsys_meta.data.arrays import BLANK
-from recsys_meta.data.history import History
-from recsys_meta.inference.catalogue.catalogue import Catalogue
-from recsys_meta.inference.lists.liking import list_scores
-from recsys_meta.inference.lists.similarity import Similarity
-from recsys_meta.inference.model.scorer import Scorer
-from recsys_meta.inference.request import Request
+from recsys_meta.inference.lists.batch import Batch
+from recsys_meta.inference.lists.dislike import list_scores
 from recsys_meta.schema import ITEM_ID, TITLE
 
 REASONS = 3  # per item
@@ -19,28 +15,12 @@ MOST_TRIED = 100  # items left out in turn; of more, those most like the listed 
 NOTHING = 1e-5  # a smaller effect is rounding
 
 
-def explain(
-    scorer: Scorer,
-    catalogue: Catalogue,
-    similarity: Similarity,
-    history: History,
-    request: Request,
-    rows: np.ndarray,
-) -> list[list[dict[str, Any]]]:
-    """For each row, ratings and their effect: the item's score less its score without that rating."""
-    if not history.mask.any() or not len(rows):
+def explain(batch: Batch, user: int, rows: np.ndarray) -> list[list[dict[str, Any]]]:
+    """For each listed row, rated items and their effect: the row's score less its score without the item."""
+    if not batch.histories.personalized[user] or not len(rows):
         return [[] for _ in rows]
-    rated = np.unique(history.items)
-    if len(rated) > MOST_TRIED:
-        rated = rated[np.argsort(-similarity.between(rated, rows).max(1), kind="stable")[:MOST_TRIED]]
-    others = np.where(history.items == np.r_[BLANK, rated][:, None], BLANK, np.arange(history.items.size))
-    variants = history.select(np.zeros(len(others), int)).take(others)
-    score = scorer.rate if request.sort == "rating" else partial(list_scores, scorer)
-    ascending = np.sort(rows)
-    tastes = (scorer.adapt(support, request.rehearsed) for support in variants.in_batches())
-    scores = np.vstack([score(taste, ascending) for taste in tastes])
-    effects = (scores[0] - scores[1:]).T[ascending.searchsorted(rows)]
-    names = catalogue.names(rated)
+    rated, effects = effects_on(batch, user, rows)
+    names = batch.catalogue.names(rated)
     return [
         [
             {ITEM_ID: names[ITEM_ID][place], TITLE: names[TITLE][place], "effect": float(own[place])}
@@ -49,3 +29,23 @@ def explain(
         ]
         for own in effects
     ]
+
+
+def effects_on(batch: Batch, user: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The user's items that were tried, and [rows, those]: the effect of each on each row's score."""
+    scorer, request = batch.scorer, batch.queries[user].request
+    items = batch.histories.support.items[user]
+    items = items[items != BLANK]
+    rated = np.unique(items)
+    if len(rated) > MOST_TRIED:
+        likeness = batch.similarity.between(rated, rows).max(1)
+        rated = rated[np.argsort(-likeness, kind="stable")[:MOST_TRIED]]
+
+    left_out = np.r_[BLANK, rated]  # the first variant of the history leaves nothing out
+    places = np.where(items == left_out[:, None], BLANK, np.arange(len(items)))
+    variants = batch.histories.support.select(np.full(len(left_out), user)).take(places)
+    score = scorer.rate if request.sort == "rating" else partial(list_scores, scorer)
+    ascending = np.sort(rows)
+    tastes = (scorer.adapt(support, request.rehearsed) for support in variants.in_batches())
+    whole, *without = np.vstack([score(taste, ascending) for taste in tastes])
+    return rated, (whole - np.array(without)).T[ascending.searchsorted(rows)]

@@ -9,8 +9,9 @@ import numpy as np
 
 from recsys_meta.data.arrays import BLANK, Taste
 from recsys_meta.data.history import History, followed_by
-from recsys_meta.inference.lists.ranking import Eligible, best
-from recsys_meta.inference.lists.retrieval import search
+from recsys_meta.data.top_k import top_k
+from recsys_meta.inference.lists.candidates import Eligible
+from recsys_meta.inference.lists.ranking import rank_by_model
 from recsys_meta.inference.lists.similarity import Similarity
 from recsys_meta.inference.model.scorer import Scorer
 
@@ -42,8 +43,8 @@ class Interviewer:
         k: int,
     ) -> np.ndarray:
         """Up to k askable rows. `skipped` is None where the user knows every askable item."""
-        rows, counts = best(np.where(askable, self.scorer.counts[:BLANK], -np.inf)[None], k + POOL)
-        rows = rows[counts > -np.inf]
+        [rows], _ = top_k(np.where(askable, self.scorer.counts[:BLANK], -np.inf)[None], k + POOL)
+        rows = rows[rows != BLANK]
         if strategy == "popular" or len(rows) <= 1:
             return rows[:k]
         if strategy == "evidence":
@@ -64,8 +65,10 @@ class Interviewer:
         """Rows, and in proportion the chance that the user knows each; the likeliest first."""
         rows, known = popular, self.scorer.counts[popular] + 1.0
         if taste.query is not None:
-            own, scores = search(self.scorer, taste, [Eligible(popular[:0], askable)], len(popular), False)
-            rows = np.union1d(popular, own[scores > -np.inf])
+            ranking = rank_by_model(self.scorer, taste, [Eligible(popular[:0], askable)], len(popular))
+            ranking.rater = None  # one knows a film whether or not one liked it
+            own = ranking.best(len(popular)).rows
+            rows = np.union1d(popular, own[own != BLANK])
             known = self.scorer.counts[rows] + 1.0
             # Methods score in different units, so the n-th of the user's list borrows the n-th highest count.
             by_place = np.empty(len(rows))

@@ -1,93 +1,144 @@
-"""The best items for a batch of adapted users."""
+"""The scored candidates of a batch of users, and the cut that takes the best of them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from recsys_meta.data.arrays import BLANK, Rows, Taste
-from recsys_meta.errors import UserError
+from recsys_meta.compiled import compiled
+from recsys_meta.data.arrays import BLANK, Taste
+from recsys_meta.data.top_k import top_k
+from recsys_meta.inference.lists.candidates import Candidates, Eligible, model_candidates
+from recsys_meta.inference.lists.dislike import dislike_penalty
+from recsys_meta.inference.model.predictions import Predictions
 from recsys_meta.inference.model.scorer import Scorer
 
-MOST_RATED = 2_000_000  # items that are ordered by predicted rating for one user
-FEW = 1 / 8  # of the catalogue: scoring so few rows alone beats scoring all
-PENALTY = np.array([-np.inf, 0], np.float32)  # by whether an item is allowed
+# The penalty for dislike needs the rating head, which costs far more than a score. So at first only twice k
+# items and a few more are rated. If an item further down could still enter the list, several times as many.
+SPARE, DEEPER, DEEPEST = 2, 5, 2_048
 
-
-class Eligible(NamedTuple):
-    """What one user may be given."""
-
-    hidden: Rows
-    allowed: np.ndarray | None  # bool [items]; None for all
+Scores = np.ndarray | list[np.ndarray]  # [users, items], or for each user those of their candidates
 
 
 class Ranked(NamedTuple):
-    """Each is [users, k], best first. Where too few items qualify, the last scores are -inf."""
+    """Each is [users, k], best first. Where too few items qualify, rows are BLANK and scores -inf."""
 
     rows: np.ndarray
     scores: np.ndarray
+    figures: Predictions | None = None  # if the cut had to rate the items
 
 
-def check_rateable(count: int) -> None:
-    if count > MOST_RATED:
-        raise UserError(
-            f"{count:,} items are too many to order by predicted rating: narrow them to {MOST_RATED:,} with "
-            "`where` or `only`, or sort by the ranking head of a method such as ctml-plus",
-            "sort",
-        )
+class Rater(NamedTuple):
+    """What a ranking needs to take off the penalty for dislike."""
+
+    scorer: Scorer
+    taste: Taste
 
 
-def top(scorer: Scorer, taste: Taste, eligible: Sequence[Eligible], k: int, by_rating: bool) -> Ranked:
-    """Exactly. Filters apply before the cut."""
-    hidden, allowed = eligible[0]
-    if (
-        len(eligible) == 1
-        and allowed is not None
-        and (by_rating or np.count_nonzero(allowed) < FEW * len(allowed))
-    ):
-        return top_of(scorer, taste, np.flatnonzero(allowed), hidden, k, by_rating)
-    scores = scorer.rate(taste) if by_rating else scorer.rank(taste)
-    users = np.arange(len(eligible)).repeat([len(own.hidden) for own in eligible])
-    rows = np.concatenate([own.hidden for own in eligible], dtype=np.int64, casting="unsafe")
-    scores[users[rows != BLANK], rows[rows != BLANK]] = -np.inf
-    if any(own.allowed is not None for own in eligible):
-        _keep_allowed(scores, [own.allowed for own in eligible])
-    return best(scores, k)
+@dataclass(slots=True)
+class Ranking:
+    scores: np.ndarray  # [users, columns]; -inf where an item is not to be listed
+    rows: np.ndarray | None  # [users, columns]: each score's catalogue row. None if the columns are the rows
+    rater: Rater | None = None
+
+    @classmethod
+    def of(cls, candidates: Candidates, scores: Scores, eligible: Sequence[Eligible]) -> Self:
+        """Takes over the scores. Candidates are eligible already."""
+        if candidates is None:
+            assert isinstance(scores, np.ndarray)
+            for own, (hidden, allowed) in zip(scores, eligible, strict=True):
+                _drop_rows(own, hidden)
+                if allowed is not None:
+                    _keep_allowed(own, allowed)
+            return cls(scores, None)
+        shape = len(candidates), max(1, *map(len, candidates))
+        ranking = cls(np.full(shape, -np.inf, np.result_type(*scores)), padded := np.full(shape, BLANK))
+        for user, rows in enumerate(candidates):
+            padded[user, : len(rows)] = rows
+            ranking.scores[user, : len(rows)] = scores[user]
+        return ranking
+
+    def select(self, users: np.ndarray | slice) -> "Ranking":
+        rater = self.rater and Rater(self.rater.scorer, self.rater.taste.select(users))
+        return Ranking(self.scores[users], None if self.rows is None else self.rows[users], rater)
+
+    def among(self, mask: np.ndarray) -> "Ranking":
+        """With only the items of a mask [items]."""
+        kept = mask if self.rows is None else mask[self.rows]
+        return replace(self, scores=np.where(kept, self.scores, -np.inf))
+
+    def best(self, k: int) -> Ranked:
+        if self.rater is None:
+            return self._highest(k)
+        depth = min(2 * k + SPARE, max(k, DEEPEST))
+        ranked, unsure = self._best_of_highest(k, depth)
+        while len(unsure) and depth < min(DEEPEST, self.scores.shape[1]):
+            depth = min(DEEPER * depth, DEEPEST)
+            deeper, still_unsure = self.select(unsure)._best_of_highest(k, depth)
+            for table, better in zip(_tables(ranked), _tables(deeper), strict=True):
+                table[unsure] = better
+            unsure = unsure[still_unsure]
+        return ranked
+
+    def _highest(self, k: int) -> Ranked:
+        """Before any penalty."""
+        places, scores = top_k(self.scores, k)
+        if self.rows is None:
+            return Ranked(places, scores)
+        return Ranked(np.where(places == BLANK, BLANK, np.take_along_axis(self.rows, places, 1)), scores)
+
+    def _best_of_highest(self, k: int, depth: int) -> tuple[Ranked, np.ndarray]:
+        """The best of the `depth` highest, after the penalty; and the users who may need more depth."""
+        assert self.rater
+        scorer, taste = self.rater
+        highest = self._highest(depth)
+        figures = scorer.predict(taste, highest.rows)
+        scores = highest.scores - dislike_penalty(figures.p_like, scorer.codebook.dislike_below)
+        places = (-scores).argsort(kind="stable")[:, :k]
+        places += np.arange(0, scores.size, scores.shape[1])[:, None]  # among all users' items
+        picked = Predictions(*(figure.take(places) for figure in figures))
+        ranked = Ranked(highest.rows.take(places), scores.take(places), picked)
+        return ranked, np.flatnonzero(ranked.scores[:, -1] < highest.scores[:, -1])
 
 
-def _keep_allowed(scores: np.ndarray, masks: Sequence[np.ndarray | None]) -> None:
-    """Users mostly share their filter."""
-    penalties: dict[int, np.ndarray] = {}
-    for own, mask in zip(scores, masks, strict=True):
-        if mask is not None:
-            if id(mask) not in penalties:
-                penalties[id(mask)] = PENALTY.take(mask)
-            own += penalties[id(mask)]
+def depth_for(scorer: Scorer, k: int) -> int:
+    """How many of the highest scores a list of k may need."""
+    return DEEPER * (2 * k + SPARE) if scorer.codebook.dislike_below else k
 
 
-def top_of(scorer: Scorer, taste: Taste, rows: np.ndarray, hidden: Rows, k: int, by_rating: bool) -> Ranked:
-    """For one user, among these ascending rows."""
-    if not len(rows):
-        return Ranked(np.array([[BLANK]]), np.array([[-np.inf]]))
-    scores = scorer.rate(taste, rows) if by_rating else scorer.rank(taste, rows)
-    places = rows[:-1].searchsorted(hidden)
-    scores[0, places[rows[places] == hidden]] = -np.inf
-    places, scores = best(scores, k)
-    return Ranked(rows[places], scores)
+def model_scores(scorer: Scorer, taste: Taste, candidates: Candidates, by_rating: bool) -> Scores:
+    score = scorer.rate if by_rating else scorer.rank
+    if candidates is None:
+        return score(taste)
+    return [
+        score(taste.select(slice(user, user + 1)), rows)[0] if len(rows) else np.empty(0, np.float32)
+        for user, rows in enumerate(candidates)
+    ]
 
 
-def best(scores: np.ndarray, k: int) -> Ranked:
-    """The places of each row's k highest scores. Of equal scores the earlier place wins."""
-    users, count = scores.shape
-    k = min(k, count)
-    reached = scores >= np.partition(scores, count - k)[:, count - k, None]
-    places = reached.ravel().nonzero()[0]
-    user = np.arange(users)[:, None]
-    if len(places) == users * k:
-        places = places.reshape(users, k) - user * count
-    else:  # a tie at the cut
-        tied = zip(scores, map(np.flatnonzero, reached), strict=True)
-        places = np.array([found[np.argsort(-own[found], kind="stable")[:k]] for own, found in tied])
-    found = scores[user, places]
-    order = (-found).argsort(kind="stable") + user * k
-    return Ranked(places.take(order), found.take(order))
+def rank_by_model(scorer: Scorer, taste: Taste, eligible: Sequence[Eligible], k: int) -> Ranking:
+    """The first stages of a plain list, for code that has adapted its users itself."""
+    by_rating = scorer.items.keys is None
+    candidates = model_candidates(scorer, taste, eligible, depth_for(scorer, k), by_rating)
+    ranking = Ranking.of(candidates, model_scores(scorer, taste, candidates, by_rating), eligible)
+    if scorer.codebook.dislike_below and not by_rating:
+        ranking.rater = Rater(scorer, taste)
+    return ranking
+
+
+def _tables(ranked: Ranked) -> list[np.ndarray]:
+    return [ranked.rows, ranked.scores, *(ranked.figures or ())]
+
+
+@compiled
+def _drop_rows(scores: np.ndarray, rows: np.ndarray) -> None:
+    for row in rows:
+        if row != BLANK:
+            scores[row] = -np.inf
+
+
+@compiled
+def _keep_allowed(scores: np.ndarray, allowed: np.ndarray) -> None:
+    for row in range(len(scores)):
+        scores[row] = scores[row] if allowed[row] else -np.inf

@@ -1,4 +1,4 @@
-"""How alike items are, and lists that avoid sameness."""
+"""How alike items are."""
 
 from functools import cached_property
 
@@ -7,9 +7,10 @@ import numpy as np
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.features import MISSING
 from recsys_meta.data.patched import Patched
+from recsys_meta.data.top_k import top_k
 from recsys_meta.inference.catalogue.catalogue import Catalogue
-from recsys_meta.inference.lists.ranking import best
 from recsys_meta.inference.model.scorer import Scorer
+from recsys_meta.inference.signals.content import Content
 
 NARROWEST = 3  # narrower vectors hold a bias or a popularity, and no taste
 TINY = 1e-12
@@ -20,9 +21,9 @@ class Similarity:
 
     def __init__(self, scorer: Scorer, catalogue: Catalogue) -> None:
         self._catalogue, self._vocabulary = catalogue, scorer.codebook.item_vocabulary
-        self._content = scorer.content
+        self._content = scorer.signal(Content)
         wide = [table for table in scorer.items if table is not None and table.shape[1] >= NARROWEST]
-        self._learned = Patched.of(wide[-1]) if wide else None
+        self._learned = Patched.of(wide[-1]) if wide else None  # the keys, or else the vectors
         # Fields are encoded when first needed. Threads that do so at once write the same values.
         self._codes = np.zeros((len(catalogue), self._vocabulary.slots), np.int32)
         self._is_encoded = np.zeros(len(catalogue), bool)
@@ -34,14 +35,17 @@ class Similarity:
         base = learned.prepared(_DirectionsApartFromNovelty if self._content else _Directions)[0]
         return Patched(base.own, len(learned), learned.rows, base.of(learned.values))
 
-    def nearest(self, row: int, allowed: np.ndarray | None, k: int) -> np.ndarray:
-        """Up to k rows, by the learned cosine alone."""
-        if self._directions is None:
-            return np.empty(0, int)
-        direction = self._directions[[row]][0]
-        cosines = self._directions.map(lambda part: part @ direction)[:BLANK]
-        rows, cosines = best((cosines if allowed is None else np.where(allowed, cosines, -np.inf))[None], k)
-        return rows[cosines > -np.inf]
+    def neighbours(self, row: int, allowed: np.ndarray | None, k: int) -> np.ndarray:
+        """Up to k allowed rows by the learned cosine alone, and those that the item's words link it to."""
+        found = [np.array(self._content.alike(row, allowed) if self._content else [], np.int64)]
+        if self._directions is not None:
+            direction = self._directions[[row]][0]
+            cosines = self._directions.map(lambda part: part @ direction)[:BLANK]
+            if allowed is not None:
+                cosines = np.where(allowed, cosines, -np.inf)
+            [nearest], _ = top_k(cosines[None], k)
+            found.insert(0, nearest[nearest != BLANK])
+        return np.concatenate(found)
 
     def between(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         """[rows, others]"""
@@ -93,20 +97,9 @@ class _Directions:
 
 
 class _DirectionsApartFromNovelty(_Directions):
-    """All new items lean the way that BLANK does, which would hide where their words place them."""
+    """All new items point much the same way as BLANK, which would hide where their words place them."""
 
     def _standardised(self, vectors: np.ndarray) -> np.ndarray:
         standard, blank = super()._standardised(vectors), super()._standardised(self._table[BLANK])
         standard -= np.outer(standard @ blank, blank / (blank @ blank + TINY))
         return standard
-
-
-def diversify(scores: np.ndarray, alike: np.ndarray, diversity: float, k: int) -> np.ndarray:
-    """The places of k of these descending scores, by maximal marginal relevance. alike [scores, scores]"""
-    worth = (1 - diversity) * (scores - scores[-1]) / (scores[0] - scores[-1] + TINY)
-    chosen, sameness = [0], alike[0]
-    for _ in range(min(k, len(scores)) - 1):
-        worth[chosen[-1]] = -np.inf
-        chosen.append(int(np.argmax(worth - diversity * sameness)))
-        sameness = np.maximum(sameness, alike[chosen[-1]])
-    return np.array(chosen)

@@ -13,6 +13,7 @@ from recsys_meta.errors import UserError
 from recsys_meta.inference.catalogue.catalogue import Catalogue
 from recsys_meta.inference.model.card import ModelCard
 from recsys_meta.inference.model.scorer import Scorer
+from recsys_meta.inference.model.scorer_files import load_scorer, save_scorer
 
 
 def read_model(folder: Path) -> tuple[ModelCard, Catalogue, Scorer, Callable[[], Scorer]]:
@@ -23,7 +24,7 @@ def read_model(folder: Path) -> tuple[ModelCard, Catalogue, Scorer, Callable[[],
     catalogue = Catalogue(pq.read_table(folder / "items.parquet"), card.dataset.item_fields, withdrawn)
     if filtered.exists():
         catalogue = catalogue.with_filter(storage.read_json(filtered, dict[str, Any]))
-    scorer = Scorer.load(folder / "served")
+    scorer = load_scorer(folder / "served")
     if not (folder / "held_out").exists():
         return card, catalogue, scorer, lambda: scorer
     return card, catalogue, scorer, cache(partial(_read_held_out, folder, card))
@@ -39,9 +40,9 @@ def write_model(
         if catalogue.where:
             (draft / "filter.json").write_bytes(to_json(catalogue.where))
         pq.write_table(catalogue.table, draft / "items.parquet", compression="zstd")
-        scorer.save(draft / "served")
+        save_scorer(scorer, draft / "served")
         if held_out() is not scorer:
-            held_out().save(draft / "held_out")
+            save_scorer(held_out(), draft / "held_out")
 
 
 def _read_card(folder: Path) -> ModelCard:
@@ -52,4 +53,4 @@ def _read_card(folder: Path) -> ModelCard:
 def _read_held_out(folder: Path, card: ModelCard) -> Scorer:
     if _read_card(folder).training != card.training:
         raise UserError(f"{folder} now holds another model: load it again")
-    return Scorer.load(folder / "held_out")
+    return load_scorer(folder / "held_out")

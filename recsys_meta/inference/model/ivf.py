@@ -52,9 +52,9 @@ class Lists:
         first = int(scanned * index.nlist / index.ntotal) + 1
         # The first cells may hold too few: their items have drifted, or what passes is far from this taste.
         for probes in first, 4 * first, index.nlist:
-            rows = index.search(query, depth, params=faiss.SearchParametersIVF(nprobe=probes, sel=selector))[
-                1
-            ][0]
+            _, [rows] = index.search(
+                query, depth, params=faiss.SearchParametersIVF(nprobe=probes, sel=selector)
+            )
             if rows[-1] >= 0 or probes >= index.nlist:
                 break
         return rows[:count]
@@ -64,13 +64,13 @@ class Lists:
 class IvfIndex:
     """Only picks the items to score. Copies share `settled`, and keep what has changed since beside it."""
 
-    cells: np.ndarray  # int32 [items]: NO_CELL for a stray, an item that was added or changed
-    strays: np.ndarray  # always candidates, as are the `hot` rows, whose trends have risen most
+    cells: np.ndarray  # int32 [items]: NO_CELL for an item that was added or changed before it was stored
+    unindexed: np.ndarray  # rows of such items. They are always candidates, as are the `hot` rows
     settled: Lists
     features: np.ndarray  # [items, features], as `settled` has them
     is_settled: np.ndarray  # a bit for each item
     drifted: Lists | None = None  # of the items whose trend features have moved
-    hot: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    hot: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # rows whose trends have risen most
 
     @classmethod
     def of(cls, cells: np.ndarray, keys: Table, features: np.ndarray) -> Self:
@@ -78,13 +78,13 @@ class IvfIndex:
         lists, bits = Lists(rows, cells[rows], keys, features), _bits(cells != NO_CELL)
         return cls(cells, np.flatnonzero(cells == NO_CELL), lists, features[: len(cells)], bits)
 
-    def with_strays(self, rows: np.ndarray) -> Self:
-        return replace(self, strays=np.union1d(self.strays, rows))
+    def with_unindexed(self, rows: np.ndarray) -> Self:
+        return replace(self, unindexed=np.union1d(self.unindexed, rows))
 
     def cell_numbers(self, item_count: int) -> np.ndarray:
         """int32 [items], as they are stored."""
         cells = np.pad(self.cells, (0, item_count - len(self.cells)))
-        cells[self.strays] = NO_CELL
+        cells[self.unindexed] = NO_CELL
         return cells
 
     def following(self, keys: Table, features: np.ndarray) -> Self:
@@ -103,7 +103,7 @@ class IvfIndex:
         bits = np.full(size, 255, np.uint8) if allowed is None else _bits(allowed)[:size]
         found = [self.settled.best(query, count, bits & self.is_settled, share)]
         found += [self.drifted.best(query, count, bits, share)] if self.drifted else []
-        return [*found, self.strays, self.hot]
+        return [*found, self.unindexed, self.hot]
 
 
 def find_cells(points: np.ndarray, counts: np.ndarray, queries: np.ndarray) -> np.ndarray:
@@ -122,16 +122,6 @@ def find_cells(points: np.ndarray, counts: np.ndarray, queries: np.ndarray) -> n
     means = faiss.Kmeans(points.shape[1], cells, niter=ROUNDS, min_points_per_centroid=1)
     means.train(points[sample])
     return means.assign(points)[1].astype(np.int32)
-
-
-def stored_cells(tables: dict[str, np.ndarray], item_count: int) -> np.ndarray:
-    """From cells.safetensors, which in format 1 lists each cell's members."""
-    if "members" not in tables:
-        return tables["cells"]
-    cells = np.full(item_count, NO_CELL, np.int32)
-    cells[tables["members"]] = np.arange(len(tables["starts"]) - 1).repeat(np.diff(tables["starts"]))
-    cells[tables["strays"]] = NO_CELL
-    return cells
 
 
 def _score_space(points: np.ndarray, queries: np.ndarray) -> np.ndarray:

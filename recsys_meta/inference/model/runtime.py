@@ -1,6 +1,7 @@
 """The three steps that every method comes down to, and their ONNX form."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -46,17 +47,23 @@ class OnnxSteps:
         self._encode, self._adapt, self._score = (
             Graph(files[f"{step}.onnx"]) for step in ("encode_items", "adapt", "score")
         )
-        self._rehearse = Graph(files["rehearse.onnx"]) if "rehearse.onnx" in files else self._adapt
+
+    @cached_property
+    def _rehearse(self) -> Graph:
+        """Few requests ask for it, so it is opened when one does."""
+        return Graph(self.files["rehearse.onnx"]) if "rehearse.onnx" in self.files else self._adapt
 
     def encode_items(self, rows: np.ndarray, fields: np.ndarray, *known: np.ndarray) -> Items:
-        return Items(*self._encode(rows=rows, fields=fields, **dict(zip(["known"], known, strict=False))))
+        signals = {"known": known[0]} if known else {}
+        return Items(*self._encode(rows=rows, fields=fields, **signals))
 
     def adapt(self, support: History, vectors: np.ndarray, rehearsed: bool) -> Taste:
         graph = self._rehearse if rehearsed else self._adapt
         outputs = graph(**support._asdict(), vectors=vectors)
-        return (
-            Taste(*outputs[:2])._replace(event_weights=outputs[2]) if len(outputs) == 3 else Taste(*outputs)
-        )
+        if len(outputs) == 3:  # a graph's outputs are those parts of a `Taste` that the method gives
+            state, query, event_weights = outputs
+            return Taste(state, query, event_weights=event_weights)
+        return Taste(*outputs)
 
     def score(self, state: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         return self._score(state=state, vectors=vectors)[0]

@@ -3,9 +3,8 @@
 Terms give a guess at an item's statistics, and links from the items that are described most like it.
 """
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -13,10 +12,12 @@ from scipy import sparse
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.patched import LARGE, Patched, grown, patch
 from recsys_meta.data.sparse import strongest
+from recsys_meta.inference.signals.base import ItemChange, Signal
 from recsys_meta.inference.signals.links import ALIKE, NEW_ALIKE, Links
 from recsys_meta.inference.signals.terms import Terms
 
 ANY, NEW = 12, 40  # an item's links to items of any kind, and to those with few events
+TO_ANY, TO_NEW = slice(ANY), slice(ANY, None)  # their columns
 FEW_EVENTS = 3
 POWER = 2  # a link's strength is the cosine to this power
 MOST_SHARED = 1_000  # items: a term that more of the targets have links none of them
@@ -36,8 +37,9 @@ class Lists(NamedTuple):
         """Let the ascending targets into these columns, where they are closer than those there."""
         if not len(targets):
             return
-        count, places = self.targets[:, columns].shape[1], targets[:-1].searchsorted(sources)
-        itself = np.where(targets[places] == sources, places, BLANK)
+        count = self.targets[:, columns].shape[1]
+        places = targets[:-1].searchsorted(sources)
+        itself = np.where(targets[places] == sources, places, BLANK)  # no item links to itself
         found, cosines = strongest(matrix[sources], _postings(matrix[targets]), count, itself)
         linked = np.c_[self.targets[:, columns], np.where(found == BLANK, BLANK, targets[found])]
         strengths = np.c_[self.strengths[:, columns], cosines**POWER]
@@ -46,11 +48,20 @@ class Lists(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Content:
+class Content(Signal):
     terms: Terms
     matrix: sparse.csr_array  # [items + 1, terms]
     ridge: np.ndarray  # float32 [terms, guesses]
     links: Links
+
+    name = "content"
+
+    @property
+    def link_table(self) -> Links:
+        return self.links
+
+    def item_inputs(self, rows: np.ndarray) -> np.ndarray:
+        return self.guess(rows)
 
     @classmethod
     def build(
@@ -77,8 +88,8 @@ class Content:
                 ridge,
                 _with_rows(Links(np.array([BLANK]), *none, channels), sources, len(counts)),
             )
-            content._link(sources, sources, slice(ANY))
-        content._link(sources, np.flatnonzero(counts[:BLANK] < FEW_EVENTS), slice(ANY, None))
+            content._link(sources, sources, TO_ANY)
+        content._link(sources, np.flatnonzero(counts[:BLANK] < FEW_EVENTS), TO_NEW)
         return content
 
     def guess(self, rows: np.ndarray) -> np.ndarray:
@@ -94,51 +105,61 @@ class Content:
         """[rows, others]"""
         return (self.matrix[rows] @ self.matrix[others].T).toarray()
 
-    def with_items(self, rows: np.ndarray, cells: Sequence[Mapping[str, Any]], counts: np.ndarray) -> Self:
-        """A copy in which these rows are described anew. counts [items + 1] are of the new catalogue."""
-        count, links, encoded = len(counts) - 1, self.links, self.terms.encode(cells)
-        before = Patched.of(self.matrix)
-        near = np.union1d(rows, _neighbours(before, rows, encoded) if count > LARGE else np.arange(count))
-        matrix, places = patch(before, rows, encoded, count + 1, count), grown(links.rows, count + 1, count)
-        others = np.setdiff1d(near[places[near] != BLANK], rows)
-        own = Lists(*(table[np.full(len(rows), BLANK)] for table in (links.targets, links.strengths)))
-        old = Lists(links.targets[places[others]], links.strengths[places[others]])
-        outdated = np.isin(old.targets, rows)
-        theirs = Lists(np.where(outdated, BLANK, old.targets), np.where(outdated, 0, old.strengths))
-        is_new = counts[rows] < FEW_EVENTS
-        own.admit(matrix, rows, np.union1d(others, rows), slice(ANY))
-        own.admit(matrix, rows, near[counts[near] < FEW_EVENTS], slice(ANY, None))
-        theirs.admit(matrix, others, np.sort(rows[~is_new]), slice(ANY))
-        theirs.admit(matrix, others, np.sort(rows[is_new]), slice(ANY, None))
+    def with_items(self, change: ItemChange) -> Self:
+        """The changed items get new terms and links, and so do the others that should now link to them."""
+        changed, counts, item_count = change.rows, change.counts, change.item_count
+        encoded, before = self.terms.encode(change.cells), Patched.of(self.matrix)
+        matrix = patch(before, changed, encoded, item_count + 1, item_count)
+        near = _neighbours(before, changed, encoded) if item_count > LARGE else np.arange(item_count)
+        near = np.union1d(changed, near)
+        places = grown(self.links.rows, item_count + 1, item_count)  # of each item's links in the tables
+        others = np.setdiff1d(near[places[near] != BLANK], changed)
 
-        own_places, differ = places[rows], ((theirs.targets != old.targets) | outdated).any(1)
-        fresh = int(np.count_nonzero(own_places == BLANK))
-        own_places[own_places == BLANK] = len(links.targets) - 1 + np.arange(fresh)
-        changed, size = np.r_[own_places, places[others[differ]]], len(links.targets) + fresh
-        targets, strengths = (
-            patch(table, changed, np.vstack([first, second[differ]]), size, count)
-            for table, first, second in zip((links.targets, links.strengths), own, theirs, strict=True)
+        own = self._lists_at(np.full(len(changed), BLANK))
+        own.admit(matrix, changed, np.union1d(others, changed), TO_ANY)
+        own.admit(matrix, changed, near[counts[near] < FEW_EVENTS], TO_NEW)
+
+        old = self._lists_at(places[others])
+        outdated = np.isin(old.targets, changed)
+        theirs = Lists(np.where(outdated, BLANK, old.targets), np.where(outdated, 0, old.strengths))
+        is_new = counts[changed] < FEW_EVENTS
+        theirs.admit(matrix, others, np.sort(changed[~is_new]), TO_ANY)
+        theirs.admit(matrix, others, np.sort(changed[is_new]), TO_NEW)
+        differ = ((theirs.targets != old.targets) | outdated).any(1)
+
+        own_places = places[changed]
+        lack_place = own_places == BLANK
+        own_places[lack_place] = len(self.links.targets) - 1 + np.arange(np.count_nonzero(lack_place))
+        size = len(self.links.targets) + int(np.count_nonzero(lack_place))
+        rewritten = np.r_[own_places, places[others[differ]]]
+        targets = np.vstack([own.targets, theirs.targets[differ]])
+        strengths = np.vstack([own.strengths, theirs.strengths[differ]])
+        links = Links(
+            rows=patch(places, changed, own_places, item_count + 1, item_count),
+            targets=patch(self.links.targets, rewritten, targets, size, item_count),
+            strengths=patch(self.links.strengths, rewritten, strengths, size, item_count),
+            channels=self.links.channels,
         )
-        places = patch(places, rows, own_places, count + 1, count)
-        return replace(self, matrix=matrix, links=Links(places, targets, strengths, links.channels))
+        return replace(self, matrix=matrix, links=links)
+
+    def _lists_at(self, places: np.ndarray) -> Lists:
+        return Lists(self.links.targets[places], self.links.strengths[places])
 
     def _link(self, sources: np.ndarray, targets: np.ndarray, columns: slice) -> None:
         links, places = self.links, self.links.rows[sources]
-        lists = Lists(links.targets[places], links.strengths[places])
+        lists = self._lists_at(places)
         lists.admit(self.matrix, sources, targets, columns)
         links.targets[places], links.strengths[places] = lists
 
     def tables(self) -> dict[str, np.ndarray]:
         whole = Patched.of(self.matrix).whole()
         matrix = {"values": whole.data, "columns": whole.indices, "offsets": whole.indptr}
-        return self.terms.tables() | matrix | {"ridge": self.ridge} | vars(self.links)
+        return self.terms.tables() | matrix | {"ridge": self.ridge} | self.links.tables()
 
     @classmethod
     def of_tables(cls, **tables: np.ndarray) -> Self:
-        entries, ridge = (
-            (tables.pop("values"), tables.pop("columns"), tables.pop("offsets")),
-            tables.pop("ridge"),
-        )
+        entries = tables.pop("values"), tables.pop("columns"), tables.pop("offsets")
+        ridge = tables.pop("ridge")
         links = Links(*(tables.pop(field.name) for field in fields(Links)))
         return cls(
             Terms.of_tables(**tables), sparse.csr_array(entries, (len(links.rows), len(ridge))), ridge, links

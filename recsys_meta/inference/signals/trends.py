@@ -6,100 +6,91 @@ Counts fade with the events that follow, not with the clock, so a quiet spell or
 import time
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.history import History
+from recsys_meta.data.patched import LARGE, MOST_PATCHED
+from recsys_meta.data.stream import Stream
+from recsys_meta.inference.signals.base import ItemChange, Signal
 
 SPANS = 5  # each is the number of events after which its counts have fallen to 1/e
-SHORTEST, SURGING = 20, 100  # the first two; a surge is seen in the second. The others follow the data's size
-FEATURES = SPANS + 1  # and the surge
-VISIT_GAP = 3_600  # seconds of silence that end a visit
-LONG_VISIT = 20  # events: a visit of any length weighs less than this many
-FAINT = 0.3  # a count well below this is as good as none
-CHANCE = 18.0  # users: a surge starts this far above three times the usual count
-WITNESSES = 10  # the trends are as fresh as the event that this many follow
+SHORTEST_SPAN, SURGE_SPAN = 20, 100  # the first two. The others grow evenly from there to the longest
+LONGEST_SHARE = 1 / 8  # of all events in training, is the longest span
+FEATURES = SPANS + 1  # the logarithm of each count, and the surge
+FAINT_COUNT = 0.3  # a count well below this is as good as none
+# A surge is a count in its span of this many users above so many times the usual count.
+SURGE_USERS, SURGE_TIMES = 18.0, 3
+CONFIRMING_EVENTS = 10  # the trends are as fresh as the event that this many follow
 REMEMBERED = 100_000  # posted events whose users are kept, so that none counts twice for an item
+FORGOTTEN_AFTER = 20  # spans, by when an event has faded to nothing
 CLOCK_SKEW = 300  # seconds by which an event may lie in the future
 
 
-class Stream(NamedTuple):
-    """Liked events by time. Each is [events]."""
-
-    users: np.ndarray = np.empty(0, np.int64)
-    items: np.ndarray = np.empty(0, np.int64)
-    times: np.ndarray = np.empty(0)
-
-    @classmethod
-    def of(cls, events: Any, chosen: np.ndarray | bool = True) -> Self:
-        """The liked ones among the chosen, from any log with `users`, `items`, `times` and `liked`."""
-        rows = np.flatnonzero(events.liked & chosen)
-        rows = rows[np.argsort(events.times[rows], kind="stable")]
-        return cls(events.users[rows], events.items[rows], events.times[rows])
-
-    def weights(self) -> np.ndarray:
-        """Users count, not events: an item counts once for each, and less in a long visit."""
-        pairs = np.unique(self.users, return_inverse=True)[1] << 32 | self.items
-        first = np.sort(np.unique(pairs, return_index=True)[1])
-        first = first[np.argsort(self.users[first], kind="stable")]
-        visit, weights = visits(self.users[first], self.times[first]), np.zeros(len(pairs))
-        weights[first] = 1 / (1 + (np.bincount(visit)[visit] - 1) / LONG_VISIT)
-        return weights
-
-
 @dataclass(frozen=True)
-class Trends:
+class Trends(Signal):
     spans: np.ndarray  # [SPANS], in events
     settled: np.ndarray  # float32 [items + 1, SPANS]: the counts before the `posted` events
     settled_at: np.ndarray  # [1]: the time of the newest event in those
     centre: np.ndarray  # [FEATURES]: the average item's, in training
     posted: Stream = field(default_factory=Stream)
 
+    name = "trends"
+    follows_events = True
+
     @classmethod
     def count(cls, stream: Stream, item_count: int, spans: np.ndarray | None = None) -> Self:
         weights = stream.weights()
         if spans is None:
-            spans = np.r_[SHORTEST, np.geomspace(SURGING, max(weights.sum() / 8, 8 * SURGING), SPANS - 1)]
+            longest = max(weights.sum() * LONGEST_SHARE, 8 * SURGE_SPAN)
+            spans = np.r_[SHORTEST_SPAN, np.geomspace(SURGE_SPAN, longest, SPANS - 1)]
         counts = _advanced(np.zeros((item_count + 1, SPANS), np.float32), spans, stream.items, weights)
         newest = stream.times[-1:] if len(stream.times) else np.zeros(1)
-        return cls(
-            spans, counts, newest, trend_features(counts[:BLANK], spans).mean(0, float).astype(np.float32)
-        )
+        centre = trend_features(counts[:BLANK], spans).mean(0, float).astype(np.float32)
+        return cls(spans, counts, newest, centre)
 
     def with_events(self, events: Stream) -> Self:
         """Events in any order. Those from before the settled counts, or from the future, change nothing."""
-        timely = (events.times > self.settled_at) & (events.times < time.time() + CLOCK_SKEW)
-        joined = [np.r_[old, new[timely]] for old, new in zip(self.posted, events, strict=True)]
-        order = np.argsort(joined[-1], kind="stable")
-        posted = Stream(*(column[order] for column in joined))
-        if len(order) <= REMEMBERED:
+        timely = events.select((events.times > self.settled_at) & (events.times < time.time() + CLOCK_SKEW))
+        posted = Stream(*map(np.concatenate, zip(self.posted, timely, strict=True)))
+        posted = posted.select(np.argsort(posted.times, kind="stable"))
+        if len(posted.times) <= REMEMBERED:
             return replace(self, posted=posted)
-        weights = posted.weights()
-        posted, weights = Stream(*(column[weights > 0] for column in posted)), weights[weights > 0]
-        if not (old := max(0, len(weights) - REMEMBERED // 2)):
-            return replace(self, posted=posted)
-        settled = _advanced(self.settled, self.spans, posted.items[:old], weights[:old])
-        kept = Stream(*(column[old:] for column in posted))
-        return replace(self, settled=settled, settled_at=posted.times[old - 1 : old], posted=kept)
 
-    def timeline(self, history: History) -> History:
-        """The same, with its times counted from the newest event in the trends."""
-        return history._replace(times=history.times - self.as_of, now=history.now - self.as_of)
+        # Too many to remember: drop those that count for nothing, and settle the older ones.
+        weights = posted.weights()
+        posted, weights = posted.select(weights > 0), weights[weights > 0]
+        older = len(weights) - REMEMBERED // 2
+        if older <= 0:
+            return replace(self, posted=posted)
+        return replace(
+            self,
+            settled=_advanced(self.settled, self.spans, posted.items[:older], weights[:older]),
+            settled_at=posted.times[older - 1 : older],
+            posted=posted.select(slice(older, None)),
+        )
+
+    def with_items(self, change: ItemChange) -> Self:
+        """A large catalogue gets room for items still to come, so that each of them costs no copy."""
+        missing = change.item_count + 1 - len(self.settled)
+        if missing <= 0:
+            return self
+        spare = MOST_PATCHED if change.item_count >= LARGE else 0
+        return replace(self, settled=np.pad(self.settled, [(0, missing + spare), (0, 0)]))
+
+    def prepare(self, support: History) -> History:
+        """With its times counted from the newest event in the trends."""
+        return support._replace(times=support.times - self.as_of, now=support.now - self.as_of)
 
     def tables(self) -> dict[str, np.ndarray]:
-        """To be stored: they hold no user."""
         return {
             "spans": self.spans,
             "settled": self.counts,
             "settled_at": np.array([self.as_of]),
             "centre": self.centre,
         }
-
-    def with_room(self, item_count: int) -> Self:
-        added = item_count + 1 - len(self.settled)
-        return replace(self, settled=np.pad(self.settled, [(0, added), (0, 0)])) if added else self
 
     @cached_property
     def _weights(self) -> np.ndarray:
@@ -112,9 +103,10 @@ class Trends:
 
     @cached_property
     def as_of(self) -> float:
-        """One stray time cannot move it."""
-        witnessed = self.posted.times[self._weights[::-1].cumsum()[::-1] >= WITNESSES]
-        return float(np.r_[self.settled_at, witnessed][-1])
+        """The time of the newest event that others confirm, so that one wrong clock cannot move it."""
+        weight_from_here_on = self._weights[::-1].cumsum()[::-1]
+        confirmed = self.posted.times[weight_from_here_on >= CONFIRMING_EVENTS]
+        return float(confirmed[-1] if len(confirmed) else self.settled_at[0])
 
     @cached_property
     def features(self) -> np.ndarray:
@@ -122,24 +114,21 @@ class Trends:
         return np.asfortranarray(trend_features(self.counts, self.spans) - self.centre)
 
 
-def visits(users: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Numbers the visits of events that are ordered by user and time. Without times a user has one."""
-    ends = (np.diff(users, prepend=users[:1]) != 0) | (np.diff(times, prepend=times[:1]) > VISIT_GAP)
-    return ends.cumsum()
-
-
 def trend_features(counts: np.ndarray, spans: np.ndarray) -> np.ndarray:
-    """counts [..., SPANS] -> [..., FEATURES]: their logarithms, and that of a surge beyond all chance."""
-    usual = counts[..., -1:] * np.float32(spans[1] / spans[-1])
-    deviations = (counts[..., 1:2] - CHANCE - 3 * usual).clip(min=0) / np.sqrt(2 + 2 * usual)
-    return np.concatenate([np.log1p(counts / FAINT), 2 * np.log1p(deviations**2) + deviations / 3], -1)
+    """counts [..., SPANS] -> [..., FEATURES]: their logarithms, and the size of any surge."""
+    in_surge_span, in_longest_span = counts[..., 1:2], counts[..., -1:]
+    usual = in_longest_span * np.float32(spans[1] / spans[-1])
+    excess = (in_surge_span - SURGE_USERS - SURGE_TIMES * usual).clip(min=0)
+    deviations = excess / np.sqrt(2 + 2 * usual)  # in units of the count's chance variation
+    surge = 2 * np.log1p(deviations**2) + deviations / 3
+    return np.concatenate([np.log1p(counts / FAINT_COUNT), surge], -1)
 
 
 def _advanced(counts: np.ndarray, spans: np.ndarray, items: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The counts after these events."""
-    ages = weights.sum() - weights.cumsum()
+    ages = weights.sum() - weights.cumsum()  # in events that came later
     faded = counts * np.exp(-weights.sum() / spans).astype(np.float32)
     for column, span in zip(faded.T, spans, strict=True):
-        recent = slice(np.count_nonzero(ages > 20 * span), None)
+        recent = slice(np.count_nonzero(ages > FORGOTTEN_AFTER * span), None)
         np.add.at(column, items[recent], (weights[recent] * np.exp(-ages[recent] / span)).astype(np.float32))
     return faded

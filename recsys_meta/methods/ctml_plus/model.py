@@ -13,7 +13,9 @@ from torch.nn import functional
 from recsys_meta.data.arrays import Items, Taste
 from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.data.history import History
+from recsys_meta.inference.signals.base import Signal
 from recsys_meta.inference.signals.links import CHANNELS, ITSELF, Links
+from recsys_meta.inference.signals.statistics import ItemStatistics
 from recsys_meta.inference.signals.trends import SPANS
 from recsys_meta.meta.clusters import SharpClusters, vagueness
 from recsys_meta.meta.modulation import Modulation, ModulationConfig, Modulator
@@ -82,7 +84,7 @@ class CtmlPlus(Network):
         super().__init__(config, data)
         self.events = Interactions.of(data)
         self.folds = cross_fit(data, self.events, config)
-        self.disliked_below = min(DISLIKED_BELOW, float(data.liked.mean())) if data.scale else 0
+        self.dislike_below = min(DISLIKED_BELOW, float(data.liked.mean())) if data.scale else 0
 
         served = self.folds.whole
         self.items = ItemEncoder(config, served.statistics, data.item_vocabulary, bool(served.content))
@@ -245,18 +247,17 @@ class CtmlPlus(Network):
         return self.modulator.inspect(self.task_embedding(summary.pooled), self.learner.path(summary))
 
     @torch.no_grad()
-    def tables(self) -> dict[str, Any]:
+    def signals(self) -> list[Signal]:
         served = self.folds.whole
         links = served.links
         powers = self._link_powers()[:, : len(links.channels)]  # without a timeline there are no successors
         strengths = link_strengths(torch.from_numpy(links.log_measures).to(powers.device), powers)
-        return {
-            "trends": served.trends,
-            "statistics": np.hstack(served.statistics),
-            "links": Links(links.rows, links.targets, strengths.numpy(force=True), links.channels),
-            "content": served.content,
-            "doubt_below": self.disliked_below,
-        }
+        return [
+            ItemStatistics(np.hstack(served.statistics)),
+            Links(links.rows, links.targets, strengths.numpy(force=True), links.channels),
+            *([served.content] if served.content else []),
+            served.trends,
+        ]
 
 
 def _modulator(config: CtmlPlusConfig, gate_width: int) -> Modulator:

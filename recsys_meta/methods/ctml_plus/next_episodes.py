@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_meta.data.event_log import EventLog
-from recsys_meta.inference.signals.trends import VISIT_GAP, Stream
+from recsys_meta.data.stream import VISIT_GAP, Stream
 from recsys_meta.methods.ctml_plus.episodes import NO_EVENT, TrainingEpisodes
 from recsys_meta.methods.ctml_plus.folds import Fold
 from recsys_meta.methods.ctml_plus.interactions import Interactions, is_first

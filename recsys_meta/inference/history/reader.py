@@ -1,0 +1,114 @@
+"""From a request's events and profile to the `History` that a model adapts to."""
+
+import time
+from collections.abc import Mapping, Sequence
+from itertools import compress, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recsys_meta.data.arrays import BLANK
+from recsys_meta.data.features import MISSING, Vocabulary
+from recsys_meta.data.history import NEW_USER, History
+from recsys_meta.errors import UserError
+from recsys_meta.inference.catalogue.catalogue import Catalogue
+from recsys_meta.inference.history.events import UserHistory, concatenated
+from recsys_meta.inference.history.posted import EventReader, as_array, read_time
+from recsys_meta.inference.history.reading import MOST_EVENTS, TAKEN, Reading
+from recsys_meta.roles import HIDDEN_BY_DEFAULT
+from recsys_meta.schema import Manifest, by_field
+
+
+class User(NamedTuple):
+    """One user at one moment."""
+
+    history: UserHistory
+    profile: np.ndarray  # int64 [slots]
+    now: float
+    until: float  # later events are left out: `now` if the request gave one, and else infinite
+    hide: int  # the sum of the roles whose items their list leaves out
+
+
+class Histories(NamedTuple):
+    """Several users, as they were read."""
+
+    support: History[np.ndarray]  # what the model adapts to
+    hidden: list[np.ndarray]  # for each user, the catalogue rows that their list must not hold
+    personalized: list[bool]  # for each user, whether any event counted
+
+
+class HistoryReader:
+    def __init__(
+        self, dataset: Manifest, catalogue: Catalogue, profiles: Vocabulary, reading: Reading
+    ) -> None:
+        self.events, self.reading = EventReader(dataset), reading
+        self._catalogue, self._profiles = catalogue, profiles
+        self._no_profile = np.full(profiles.slots, MISSING)
+
+    def user(
+        self,
+        ratings: Any,
+        profile: Mapping[str, Any] | None = None,
+        now: Any = None,
+        hide: int = int(HIDDEN_BY_DEFAULT),
+    ) -> User:
+        """Checks the arguments of this name in a `Request`."""
+        history = ratings if isinstance(ratings, UserHistory) else self._posted_history(ratings)
+        until = last_moment(now)
+        return User(history, self._profile(profile), time.time() if now is None else until, until, hide)
+
+    def read(self, users: Sequence[User]) -> Histories:
+        tables = [user.history.events for user in users]
+        events = tables[0] if len(tables) == 1 else concatenated(tables)
+        offsets = np.array([0, *map(len, tables)]).cumsum()
+        now = np.array([user.now for user in users])
+        until = np.array([user.until for user in users])
+        hide = np.array([user.hide for user in users])
+        selection = self.reading.select(events, offsets[:-1], offsets[1:], until, hide)
+        columns = self.reading.columns(events, selection.places, now)
+        support = History(
+            *columns,
+            profile=np.array([user.profile for user in users]),
+            user=np.array([NEW_USER] * len(users)),
+            now=now,
+            repeats=np.array([not user.hide & TAKEN for user in users], np.float32),
+        )
+        hidden = [selection.hidden[start:stop] for start, stop in pairwise(selection.offsets.tolist())]
+        return Histories(support, hidden, [item != BLANK for item in columns.items[:, 0].tolist()])
+
+    def records(self, entries: Any, field: str) -> np.ndarray:
+        """EVENT [entries] of any users. An item that the catalogue lacks is BLANK."""
+        events, _ = self.events.read(entries)
+        ids = self._catalogue.own_ids([event.item_id for event in events], field)
+        return as_array(events, [self._catalogue.rows.get(item_id, BLANK) for item_id in ids])
+
+    def _posted_history(self, ratings: Any) -> UserHistory:
+        events, unknown_events = self.events.read(ratings)
+        if len(events) > MOST_EVENTS:
+            raise UserError(
+                f"{len(events):,} ratings are too many: send the latest {MOST_EVENTS:,}", "ratings"
+            )
+        rows = self._catalogue.rows
+        try:  # mostly every id is text that the catalogue holds
+            return UserHistory(
+                as_array(events, [rows[event.item_id] for event in events]), [], unknown_events
+            )
+        except (KeyError, TypeError):
+            ids = self._catalogue.own_ids([event.item_id for event in events], "ratings")
+        is_known = [item_id in rows for item_id in ids]
+        known = as_array(compress(events, is_known), [rows[item_id] for item_id in compress(ids, is_known)])
+        unknown_items = dict.fromkeys(item_id for item_id in ids if item_id not in rows)
+        return UserHistory(known, list(unknown_items), unknown_events)
+
+    def _profile(self, profile: Mapping[str, Any] | None) -> np.ndarray:
+        if profile is None:
+            return self._no_profile
+        if not isinstance(profile, Mapping):
+            raise UserError("profile must be {user field: value}", "profile")
+        names = [codes.field.name for codes in self._profiles.fields]
+        return np.array(self._profiles.encode(by_field(profile, names, "users", "profile")), np.int64)
+
+
+def last_moment(now: Any) -> float:
+    """After which events are left out, for a request's `now`."""
+    return np.inf if now is None else read_time(now, "now")

@@ -1,0 +1,120 @@
+"""Events that a dataset or the database holds, as a model's `EVENT` records, and how the two are joined."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from recsys_meta.data.event_log import EventLog
+from recsys_meta.data.scales import converted
+from recsys_meta.inference.history.events import EVENT, LONG_AGO, Kinds, UserHistory, concatenated
+from recsys_meta.inference.history.reading import CANCELLED, LATEST_EVENTS, TAKEN, Reading
+from recsys_meta.schema import EventKind, Scale
+
+KEPT_WHOLE = 4 * LATEST_EVENTS  # of a long history. Room for the events in it that a model does not read
+MOST_NAMED = 1_000  # unknown items or kinds in an answer
+
+
+class StoredColumns(NamedTuple):
+    """Of some events in the database. Each has an entry for each event."""
+
+    item_ids: Sequence[str]
+    ratings: Sequence[float]
+    scale_lows: Sequence[float | None]  # with the next two, the scale that the stars were given on
+    scale_highs: Sequence[float | None]
+    liked_froms: Sequence[float | None]
+    kinds: Sequence[str | None]
+    amounts: Sequence[float | None]
+    times: Sequence[float]
+    are_timed: Sequence[bool]
+
+
+def filed_events(
+    templates: np.ndarray,
+    items: np.ndarray,
+    ratings: np.ndarray,
+    times: np.ndarray,
+    amounts: np.ndarray,
+    has_stars: bool,
+) -> np.ndarray:
+    """From the columns of a dataset. `templates` are the records that already hold each event's kind."""
+    events, is_timed = templates, ~np.isnan(times)
+    events["item"] = items
+    events["rating"] = ratings
+    events["time"] = np.where(is_timed, times, LONG_AGO)
+    events["amount"] = amounts
+    events["has_stars"] = has_stars
+    events["is_timed"] = is_timed
+    events["is_filed"] = True
+    return events
+
+
+def logged_events(log: EventLog, kinds: Sequence[EventKind], scale: Scale | None) -> np.ndarray:
+    """EVENT [the log's events], for a model of the same dataset."""
+    templates = Kinds(kinds).templates(kinds).take(log.kinds)
+    return filed_events(templates, log.items, log.ratings, log.times, log.amounts, scale is not None)
+
+
+def stored_events(
+    stored: StoredColumns, rows: Sequence[int], kinds: Kinds, scale: Scale | None
+) -> np.ndarray:
+    """`rows` are those of the items in the model's catalogue."""
+    given_on = np.array([stored.scale_lows, stored.scale_highs, stored.liked_froms], float)
+    events = np.zeros(len(rows), EVENT)
+    events["item"] = rows
+    events["rating"] = converted(np.array(stored.ratings), given_on, scale)
+    events["time"] = stored.times
+    events["amount"] = np.array(stored.amounts, float)
+    events["kind"], events["role"], events["label"] = zip(*map(kinds.look_up, stored.kinds), strict=True)
+    events["has_stars"] = ~np.isnan(given_on[0]) & (scale is not None)
+    events["is_timed"] = stored.are_timed
+    return events
+
+
+def joined(earlier: UserHistory, added: UserHistory) -> UserHistory:
+    """Those of both, in the order of time. An added event stands in for its copy in the dataset."""
+    events = earlier.events
+    if len(added.events):
+        events = concatenated([events[~_replaced(events, added.events)], added.events])
+        events = events.take(np.argsort(events["time"], kind="stable"))
+    items = list(dict.fromkeys(earlier.unknown_items + added.unknown_items))
+    kinds = list(dict.fromkeys(earlier.unknown_events + added.unknown_events))
+    return UserHistory(events, items[-MOST_NAMED:], kinds[-MOST_NAMED:])
+
+
+def shortened(events: np.ndarray, reading: Reading) -> np.ndarray:
+    """A history that is read as the whole one is, and whose size the catalogue bounds.
+
+    Before the latest `KEPT_WHOLE` events, it has only the last of each item, kind and standing.
+    """
+    if len(events) <= KEPT_WHOLE:
+        return events
+    older, latest = events[:-KEPT_WHOLE], events[-KEPT_WHOLE:]
+    standings, _, kept = reading.judge(older)
+    groups = older["item"], older["label"], standings
+    order = np.lexsort(groups)
+    ends_group = np.any([np.diff(column[order].astype(int), append=-1) != 0 for column in groups], 0)
+    places = np.sort(order[ends_group])
+    places = places[standings[places] != CANCELLED]
+    summary = older.take(places)
+    if reading.scale is None:  # what is left of an item's takings shares the amount that the user has kept
+        taken = np.flatnonzero(standings[places] & TAKEN)
+        _, item, counts = np.unique(summary["item"][taken], return_inverse=True, return_counts=True)
+        summary["amount"][taken] = kept[places[taken]] / counts[item]
+    return concatenated([summary, latest])
+
+
+def _replaced(events: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Marks the dataset's copies of the new events, and the bare ratings that they give again."""
+    is_bare = ~events["is_filed"] & ~events["is_timed"]
+    replaced = is_bare & np.isin(events["item"], new["item"][~new["is_timed"]]) if is_bare.any() else is_bare
+    may_be_copy = events["is_filed"] & (~events["is_timed"] | (events["time"] >= np.floor(new["time"].min())))
+    if may_be_copy.any():
+        marks = set()
+        for item, kind, time in new[["item", "kind", "time"]].tolist():
+            marks.update([(item, kind, time // 1), (item, kind, LONG_AGO)])
+        replaced[may_be_copy] = [
+            (item, kind, time if time == LONG_AGO else time // 1) in marks
+            for item, kind, time in events[may_be_copy][["item", "kind", "time"]].tolist()
+        ]
+    return replaced

@@ -1,0 +1,65 @@
+"""Which items are worth scoring with the model: all of a small catalogue, and few of a large one."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from recsys_meta.data.arrays import BLANK, Taste
+from recsys_meta.data.patched import LARGE
+from recsys_meta.inference.model.scorer import Scorer
+
+SPARE = 30  # candidates beyond those needed, since the index holds some items as they once were
+TOO_FEW = 4_000  # items that pass the filters, and 1% more of all: scoring them beats looking for them
+FEW = 1 / 8  # of a large catalogue: picking so few rows out beats scoring all
+
+Candidates = list[np.ndarray] | None  # for each user, catalogue rows that they may be given; None for all
+
+
+class Eligible(NamedTuple):
+    """What one user may be given."""
+
+    hidden: np.ndarray  # int64: catalogue rows, or BLANK
+    allowed: np.ndarray | None = None  # bool [items]; None for all
+
+    def keep(self, rows: np.ndarray) -> np.ndarray:
+        """The eligible ones of these catalogue rows, in the same order."""
+        if self.allowed is not None:
+            rows = rows[self.allowed[rows]]
+        return rows[~np.isin(rows, self.hidden)] if len(self.hidden) else rows
+
+    def all_rows(self, item_count: int) -> np.ndarray:
+        mask = np.ones(item_count, bool) if self.allowed is None else self.allowed.copy()
+        mask[self.hidden[self.hidden != BLANK]] = False
+        return np.flatnonzero(mask)
+
+
+def model_candidates(
+    scorer: Scorer, taste: Taste, eligible: Sequence[Eligible], depth: int, by_rating: bool
+) -> Candidates:
+    """Ascending rows that should hold each user's `depth` best items. Only an index may miss one."""
+    if scorer.index and not by_rating:
+        return [
+            _from_index(scorer, taste.select(slice(user, user + 1)), own, depth)
+            for user, own in enumerate(eligible)
+        ]
+    # A filter saves much where each item must be rated, or where it passes few of many.
+    filters = [own.allowed for own in eligible if own.allowed is not None]
+    if len(filters) < len(eligible):
+        return None
+    if by_rating or (scorer.item_count >= LARGE and all(mask.mean() < FEW for mask in filters)):
+        return [own.all_rows(scorer.item_count) for own in eligible]
+    return None
+
+
+def _from_index(scorer: Scorer, taste: Taste, eligible: Eligible, depth: int) -> np.ndarray:
+    """The index's best and the boosted items, or all that pass the filters if they are few."""
+    assert scorer.index is not None and taste.query is not None
+    passing = scorer.item_count if eligible.allowed is None else np.count_nonzero(eligible.allowed)
+    wanted = SPARE + depth + len(eligible.hidden)
+    if passing < TOO_FEW + scorer.item_count // 100 + 4 * wanted:
+        return eligible.all_rows(scorer.item_count)
+    found = scorer.index.candidates(taste.query, wanted, eligible.allowed)
+    rows = np.concatenate([[BLANK], *found, *scorer.boosted(taste)])
+    rows.sort()
+    return eligible.keep(rows[1:][rows[1:] > rows[:-1]])  # each once and BLANK never; np.unique is slower

@@ -1,0 +1,29 @@
+"""Brings a model of format 1 or 2 into today's form as it is loaded. No other code knows those formats."""
+
+from typing import Any
+
+import numpy as np
+
+from recsys_meta.inference.model.ivf import NO_CELL
+
+Tables = dict[str, np.ndarray]
+
+SIGNALS = "statistics", "links", "content", "trends", "together"  # all there were, in the order of reading
+
+
+def upgrade(codebook: dict[str, Any], files: dict[str, Tables]) -> list[str]:
+    """Changes a scorer's codebook and tables in place, and returns the names of its signals."""
+    codebook["dislike_below"] = codebook.pop("doubt_below", 0)
+    if "statistics" in files["items"]:
+        files["statistics"] = {"statistics": files["items"].pop("statistics")}
+    if "members" in files.get("cells", ()):
+        files["cells"] = {"cells": _cell_numbers(files["cells"], len(files["items"]["counts"]) - 1)}
+    return [name for name in SIGNALS if name in files]
+
+
+def _cell_numbers(tables: Tables, item_count: int) -> np.ndarray:
+    """Format 1 lists each cell's members."""
+    cells = np.full(item_count, NO_CELL, np.int32)
+    cells[tables["members"]] = np.arange(len(tables["starts"]) - 1).repeat(np.diff(tables["starts"]))
+    cells[tables["strays"]] = NO_CELL
+    return cells
