@@ -2,16 +2,11 @@
 
 from operator import attrgetter
 from typing import Annotated, Any, ClassVar, NotRequired
-from urllib.parse import quote, unquote
 
-from fastapi import Depends, Path, Query
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictInt, create_model, with_config
 from pydantic_core import CoreSchema, core_schema
-from starlette.convertors import Convertor, register_url_convertor
 from typing_extensions import TypedDict
 
-from recsys_api.serving.served_model import ServedModel
-from recsys_api.serving.service import TheService
 from recsys_api.settings import (
     LONGEST_ID,
     LONGEST_KIND,
@@ -21,26 +16,10 @@ from recsys_api.settings import (
     MOST_RATINGS,
     MOST_WANTED,
 )
-from recsys_meta.data.user_index import normal_id
 from recsys_meta.inference import request
 from recsys_store.store import NAME
 
 STORABLE = r"^[^\x00]*$"  # PostgreSQL's text holds no NUL
-
-
-class Quoted(Convertor[str]):
-    """`{name:quoted}` in a route: any text, percent-encoded."""
-
-    regex = "[^/]+"
-
-    def convert(self, value: str) -> str:
-        return unquote(value)
-
-    def to_string(self, value: str) -> str:
-        return quote(value, safe="")
-
-
-register_url_convertor("quoted", Quoted())
 
 
 class OneComplaint:
@@ -69,8 +48,6 @@ Cell = Annotated[
     OneComplaint(f"A value is text, a number, or a list of up to {MOST_CELLS} texts"),
 ]
 Profile = Annotated[dict[str, Cell], Field(max_length=MOST_CELLS)]
-PathId = Annotated[str, Path(max_length=LONGEST_ID, pattern=STORABLE)]
-StoredId = Annotated[PathId, AfterValidator(normal_id)]
 Name = Annotated[str, Field(pattern=f"^{NAME}$")]
 Count = Annotated[int, Field(ge=1, le=MOST_K)]
 Serial = Annotated[int, Field(ge=1, lt=2**31)]
@@ -190,15 +167,3 @@ class Assignment(BaseModel):
 class Recommendations(Reply):
     items: list[Recommended]
     experiment: Assignment | None = Field(None, description="Only for a user who is in one.")
-
-
-DatasetQuery = Annotated[Name | None, Query(description="By default, the default model's.")]
-
-
-async def _chosen(
-    service: TheService, dataset: DatasetQuery = None, model: Name | None = None
-) -> ServedModel:
-    return service.models.of_dataset(dataset, model)
-
-
-ChosenModel = Annotated[ServedModel, Depends(_chosen)]

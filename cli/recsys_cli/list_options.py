@@ -39,6 +39,8 @@ def with_list_options(command: Command) -> Command:
 def read_options(given: dict[str, Any], catalogue: "Catalogue") -> dict[str, Any]:
     """As a `Request` takes them."""
     profile = dict(_pair(text, "--profile") for text in given["profile"] or ())
+    if len(profile) < len(given["profile"] or ()):
+        raise UserError("give --profile once for each field")
     where = _conditions(given["where"] or [], catalogue)
     return given | {"profile": profile or None, "where": where or None}
 

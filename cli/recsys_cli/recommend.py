@@ -8,6 +8,7 @@ from typer import Argument, Option
 from recsys_cli.common import JsonFlag, open_home, print_json
 from recsys_cli.list_options import Repeated, read_options, repeated, with_list_options
 from recsys_meta.errors import UserError
+from recsys_meta.printing import printable
 
 if TYPE_CHECKING:
     from recsys_meta.inference.recommender import Recommender
@@ -90,7 +91,7 @@ def recommend(
     if as_json:
         print_json({"model": stored.name, "version": stored.version, **result})
     else:
-        print(text, flush=True)
+        print(printable(text), flush=True)
 
 
 def _rating(text: str, recommender: "Recommender") -> tuple[str, float] | str:

@@ -9,7 +9,8 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from recsys_api.http.access import Level, Policy
-from recsys_api.schemas import ChosenModel, Count, Named, StoredId
+from recsys_api.routers.dependencies import ChosenModel, StoredId
+from recsys_api.schemas import Count, Named
 from recsys_api.serving.served_model import ServedModel
 from recsys_api.serving.service import TheService
 from recsys_meta.metrics.backtest import BacktestReport

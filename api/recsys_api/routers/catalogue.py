@@ -9,7 +9,8 @@ from pydantic import BaseModel, Field
 from recsys_api import schemas
 from recsys_api.http.access import Level, Policy
 from recsys_api.http.visibility import visible, visible_user_fields
-from recsys_api.schemas import ChosenModel, Count, PathId, Where
+from recsys_api.routers.dependencies import ChosenModel, PathId
+from recsys_api.schemas import Count, Where
 from recsys_api.serving import costs
 from recsys_api.serving.service import TheService
 from recsys_meta.data.features import FieldCodes

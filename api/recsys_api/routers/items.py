@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from recsys_api.http.access import Level, Policy
 from recsys_api.http.visibility import visible
-from recsys_api.schemas import Body, ChosenModel, Count, Id, ItemIds, Named, PathId
+from recsys_api.routers.dependencies import ChosenModel, PathId
+from recsys_api.schemas import Body, Count, Id, ItemIds, Named
 from recsys_api.serving import costs
 from recsys_api.serving.served_model import ServedModel
 from recsys_api.serving.service import Service, TheService

@@ -10,17 +10,9 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, BeforeValidator, Field
 
 from recsys_api.http.access import Level, Policy
+from recsys_api.routers.dependencies import DatasetQuery, StoredId
 from recsys_api.routers.events import checker_without_model, store
-from recsys_api.schemas import (
-    DatasetQuery,
-    Listing,
-    Name,
-    Rated,
-    Recommendations,
-    StoredId,
-    as_request,
-    list_options,
-)
+from recsys_api.schemas import Listing, Name, Rated, Recommendations, as_request, list_options
 from recsys_api.serving.served_model import AnswerResponse
 from recsys_api.serving.service import Service, TheService
 from recsys_api.settings import MOST_EVENTS

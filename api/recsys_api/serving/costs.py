@@ -37,7 +37,7 @@ def of_list(request: Request, catalogue_size: int) -> float:
         cost += BATCHED + min(events, MOST_TRIED) * (events * EVENT + request.k * ITEM / 2)
     if request.sort == "rating":
         cost += BATCHED + catalogue_size * RATED
-    if request.adaptation == "rehearsed":  # far dearer for some methods
+    if request.adaptation == "rehearsed":  # far slower for some methods
         cost += BATCHED + events * EVENT
     return cost
 

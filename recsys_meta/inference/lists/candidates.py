@@ -7,6 +7,7 @@ import numpy as np
 
 from recsys_meta.data.arrays import BLANK, Taste
 from recsys_meta.data.patched import LARGE
+from recsys_meta.inference.model.ivf import can_scan
 from recsys_meta.inference.model.scorer import Scorer
 
 SPARE = 30  # candidates beyond those needed, since the index holds some items as they once were
@@ -38,7 +39,7 @@ def model_candidates(
     scorer: Scorer, taste: Taste, eligible: Sequence[Eligible], depth: int, by_rating: bool
 ) -> Candidates:
     """Ascending rows that should hold each user's `depth` best items. Only an index may miss one."""
-    if scorer.index and not by_rating:
+    if scorer.index and not by_rating and can_scan():
         return [
             _from_index(scorer, taste.select(slice(user, user + 1)), own, depth)
             for user, own in enumerate(eligible)

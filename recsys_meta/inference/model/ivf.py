@@ -1,15 +1,19 @@
 """A large catalogue cut into cells of items that any user scores about alike, so most can be skipped.
 
-Faiss finds the cells and scans them. It is imported only where a catalogue is large.
+Faiss scans the cells. It is imported only where a catalogue is large, and never by training.
 """
 
+import sys
 from dataclasses import dataclass, field, replace
-from typing import Self
+from functools import cache, cached_property
+from importlib.util import find_spec
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from recsys_meta.data.patched import Table
+from recsys_meta.inference.model import kmeans
 
 CELL_SIZE = 400  # items, on average
 FEWEST_CELLS, MOST_CELLS = 100, 4_096  # for some items, however few: a centre says little of a mixed cell
@@ -22,25 +26,41 @@ ROWS_AT_ONCE = 65_536
 NO_CELL = -1
 
 
+@cache
+def can_scan() -> bool:
+    """On macOS, Faiss and PyTorch each bring an OpenMP runtime, and a process that starts both aborts.
+
+    Either may be imported first, so there Faiss is used only if PyTorch is not installed.
+    """
+    return sys.platform != "darwin" or find_spec("torch") is None
+
+
 class Lists:
     """Faiss's inverted lists over some rows' points: their keys, followed by their trend features."""
 
     def __init__(self, rows: np.ndarray, cells: np.ndarray, keys: Table, features: np.ndarray) -> None:
+        self._rows, self._cells, self._keys, self._features = rows, cells, keys, features
+        # A process that trains may never search. In a server, no request should wait for this.
+        if can_scan() and "torch" not in sys.modules:
+            _ = self._index
+
+    @cached_property
+    def _index(self) -> Any:
         import faiss
         from faiss.contrib.ivf_tools import add_preassigned
 
-        width, sizes = keys.shape[1] + features.shape[1], np.bincount(cells)
-        cells, sizes = ((sizes > 0).cumsum() - 1)[cells], sizes[sizes > 0]
-        self._index = faiss.IndexIVFFlat(
-            faiss.IndexFlatIP(width), width, len(sizes), faiss.METRIC_INNER_PRODUCT
-        )
-        self._index.is_trained, sums = True, np.zeros((len(sizes), width))
-        for at in range(0, len(rows), ROWS_AT_ONCE):
-            own, own_cells = rows[at : at + ROWS_AT_ONCE], cells[at : at + ROWS_AT_ONCE]
-            points = np.hstack([keys.take(own, 0), features[own]], dtype=np.float32)
-            add_preassigned(self._index, points, own_cells, own)
+        width = self._keys.shape[1] + self._features.shape[1]
+        _, cells, sizes = np.unique(self._cells, return_inverse=True, return_counts=True)  # none is empty
+        index = faiss.IndexIVFFlat(faiss.IndexFlatIP(width), width, len(sizes), faiss.METRIC_INNER_PRODUCT)
+        index.is_trained = True
+        sums = np.zeros((len(sizes), width))
+        for at in range(0, len(cells), ROWS_AT_ONCE):
+            rows, own_cells = self._rows[at : at + ROWS_AT_ONCE], cells[at : at + ROWS_AT_ONCE]
+            points = np.hstack([self._keys.take(rows, 0), self._features[rows]], dtype=np.float32)
+            add_preassigned(index, points, own_cells, rows)
             sums += sparse.eye_array(len(sizes), format="csr")[own_cells].T @ points
-        self._index.quantizer.add((sums / sizes[:, None]).astype(np.float32))
+        index.quantizer.add((sums / sizes[:, None]).astype(np.float32))
+        return index
 
     def best(self, query: np.ndarray, count: int, bits: np.ndarray, share: float) -> np.ndarray:
         """Up to `count` rows whose bit is set. The smaller the `share` of those, the further it looks."""
@@ -111,17 +131,11 @@ def find_cells(points: np.ndarray, counts: np.ndarray, queries: np.ndarray) -> n
 
     points [items, width]; counts [items] of ratings; queries [users, width] of typical users.
     """
-    import faiss
-
-    points, cells = (
-        _score_space(points, queries),
-        min(max(len(points) // CELL_SIZE, FEWEST_CELLS), MOST_CELLS),
-    )
+    points = _score_space(points, queries)
+    cells = min(max(len(points) // CELL_SIZE, FEWEST_CELLS), MOST_CELLS)
     weights = counts + counts.mean() / 4 + 1e-9
     sample = np.random.default_rng(0).choice(len(points), cells * SAMPLE_PER_CELL, p=weights / weights.sum())
-    means = faiss.Kmeans(points.shape[1], cells, niter=ROUNDS, min_points_per_centroid=1)
-    means.train(points[sample])
-    return means.assign(points)[1].astype(np.int32)
+    return kmeans.nearest(points, kmeans.fit_centres(points[sample], cells, ROUNDS))
 
 
 def _score_space(points: np.ndarray, queries: np.ndarray) -> np.ndarray:
