@@ -33,7 +33,7 @@ def trained(
 def settings_of(version: ModelVersion) -> dict[str, Any]:
     """Those that it was given or else those that it ended with, as far as its method still has them."""
     given = version.card["config"] if version.settings is None else version.settings
-    return {key: given[key] for key in given if key in load_method(version.method).Config.model_fields}
+    return load_method(version.method).Config.still_known(given)
 
 
 def worse(model: Recommender, live: ModelVersion) -> str | None:
