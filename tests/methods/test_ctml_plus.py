@@ -9,7 +9,7 @@ import pytest
 import torch
 from optree import tree_map
 
-from recsys_meta import Dataset
+from recsys_meta import Dataset, devices
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.data.history import History
@@ -18,6 +18,7 @@ from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.meta.inner_loop import differentiate
 from recsys_meta.methods import load_method
 from recsys_meta.methods.ctml_plus import batches, episodes, next_episodes, sampling
+from recsys_meta.methods.ctml_plus.attention import LINKING_EVENTS
 from recsys_meta.methods.ctml_plus.columns import Columns
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
 from recsys_meta.methods.ctml_plus.folds import Folds
@@ -144,6 +145,9 @@ def test_training_and_serving_agree(fitted, dataset, step, monkeypatch):
         now=support.now + trend_time,
     )
     served = scorer.rank(scorer.adapt(support))
+    if step == 4:  # it holds long histories both with and without times, whose links are followed differently
+        is_long = support.mask.sum(1) > LINKING_EVENTS
+        assert set(np.isnan(support.times[is_long, 0])) == {True, False}
 
     batch = tree_map(torch.from_numpy, batch)
     with torch.no_grad():
@@ -154,9 +158,19 @@ def test_training_and_serving_agree(fitted, dataset, step, monkeypatch):
             summary = network._summarise(batch._replace(style=sampling.FIRST_EVENTS), items.vectors)
             weights = network.ranking(summary, network._adapt_users(summary, rehearsed=False).vector)
             trained = candidate_logits(batch, weights, items.keys, network.companion_powers[:, None])
-    same = np.isfinite(support.times[:, -1]) | (step < 4)
     # The scorer centres its keys, which shifts all of a user's scores alike.
-    np.testing.assert_allclose(np.diff(served)[same], np.diff(trained.numpy())[same], atol=2e-3)
+    np.testing.assert_allclose(np.diff(served), np.diff(trained.numpy()), atol=2e-3)
+
+
+def test_the_second_of_two_processes_ranks_for_every_other_user(fitted, dataset, monkeypatch):
+    def logits():
+        drawn = fitted.network.batches(TrainingData.of(dataset), torch.device("cpu")).epoch(0)
+        return fitted.network.next_logits(next(batch for batch in drawn if batch.is_next))[0]
+
+    alone = logits()
+    monkeypatch.setattr(devices, "process_count", lambda: 2)
+    monkeypatch.setattr(devices, "process_rank", lambda: 1)
+    torch.testing.assert_close(logits(), alone[1::2], atol=1e-4, rtol=1e-4)
 
 
 def test_a_sampled_catalogue_trains_as_well_as_the_whole(dataset, monkeypatch):

@@ -17,6 +17,7 @@ Drawn for each training step, in NumPy:
     episodes        a support and a query of lasting taste, for each of some users
     next_episodes   the same for what users did next, with the trends of `running_counts`
     sampling        which events are shown and asked, and which items compete
+    supports        what the network is shown of an episode's history, read as serving reads it
     batches         episodes and their fold's tables, as one batch
 
 The network, in PyTorch. Start at `model`, which joins these and gives the three steps of a method:

@@ -154,6 +154,12 @@ class EventAttention(nn.Module):
         return Attended(context, event_features, weights / (weights.sum(1, keepdim=True) + 1), is_timed)
 
 
+def within_reach(support: History[np.ndarray]) -> np.ndarray:
+    """bool [users, events]: those that `EventAttention` lets boost their companions and successors."""
+    later_events = support.mask.sum(1, keepdims=True) - support.mask.cumsum(1)
+    return np.isnan(support.times) | (later_events < LINKING_EVENTS)
+
+
 def _repetition(support: History[Tensor], dtype: torch.dtype) -> Tensor:
     """[users, events, 2]: the log of how often each event's item occurs, and whether it does again later."""
     same_item = (support.items[..., None] == support.items[:, None]).to(dtype) * support.mask[:, None]

@@ -18,7 +18,7 @@ from recsys_meta.data.history import History
 from recsys_meta.devices import own_share, process_count
 from recsys_meta.inference.signals.links import Links, by_channel
 from recsys_meta.inference.signals.trends import FEATURES, trend_features
-from recsys_meta.methods.ctml_plus.attention import LINKING_EVENTS
+from recsys_meta.methods.ctml_plus.attention import within_reach
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
 from recsys_meta.methods.ctml_plus.episodes import NO_EVENT, LastingEpisodes, TrainingEpisodes
 from recsys_meta.methods.ctml_plus.folds import Fold, Folds, episode_worth
@@ -26,9 +26,15 @@ from recsys_meta.methods.ctml_plus.interactions import Interactions, nearest
 from recsys_meta.methods.ctml_plus.links import MeasuredLinks
 from recsys_meta.methods.ctml_plus.next_episodes import NextEpisodes
 from recsys_meta.methods.ctml_plus.running_counts import RunningCounts
-from recsys_meta.methods.ctml_plus.sampling import LONG_SUPPORT, SHORT_SUPPORT, CatalogueSampler, up_to_step
+from recsys_meta.methods.ctml_plus.sampling import (
+    LONG_SUPPORT,
+    SAMPLE_STEP,
+    SHORT_SUPPORT,
+    CatalogueSampler,
+    up_to_multiple,
+)
+from recsys_meta.methods.ctml_plus.supports import read_supports
 
-LONG_NEXT_SUPPORT = 128
 LONG_EVERY = 7  # one in so many batches of lasting taste has long supports, and half the users to save time
 # An epoch's episodes of lasting taste: this many times the root of the number of users, within these limits.
 EPISODES_PER_ROOT = 200
@@ -40,6 +46,7 @@ ENOUGH_NEXT_EPISODES = 6_000
 BLANK_STATISTICS = 0.02  # of the candidates, in lasting taste; a fold by time hides items of its own
 BLANK_FIELDS = 0.1  # of the candidates
 BLANK_PROFILES = 0.2  # of the users
+LINKING_STEP = 2_048  # the events whose links a batch follows are padded to a multiple, to keep shapes few
 
 
 class Candidates(NamedTuple):
@@ -56,7 +63,8 @@ class Candidates(NamedTuple):
 class BatchLinks(NamedTuple):
     """One table's links from the supports' items. They are held once for each distinct item, or *source*."""
 
-    sources: Any  # [users, latest events]: each event's row in the next two
+    events: Any  # [linking events]: their places in the flattened support, of this process's users alone
+    sources: Any  # [linking events]: each one's row in the next two
     targets: Any  # [sources, links]: candidates, or one past the last for any other item
     values: Any  # [sources, links] of strengths, or [sources, measures, links] from which those are learned
     channels: Any  # [link channels, links], one-hot
@@ -147,8 +155,7 @@ class CrossFittedBatches:
         turn, cut_number = divmod(turn, len(self.next_by_cut))
         cut = self.next_by_cut[cut_number]
         fold_number = turn % len(cut.folds)
-        width = LONG_NEXT_SUPPORT if is_long else SHORT_SUPPORT
-        episodes = cut.draw(fold_number, self.config.batch_size, width, random)
+        episodes = cut.draw(fold_number, self.config.batch_size, not is_long, random)
         return self._batch(cut.folds[fold_number], episodes, cut.counts, random)
 
     def _batch(
@@ -159,28 +166,33 @@ class CrossFittedBatches:
         random: np.random.Generator,
     ) -> FoldBatch:
         """`counts` are given for episodes of what users did next."""
-        events = episodes.support, episodes.query, episodes.new_item_query, episodes.excluded
-        shown, asked, new, excluded = (self._items_of(each) for each in events)
+        supports = read_supports(self.data, episodes)
+        support = supports.history
+        shown = support.items
+        asked = self._items_of(episodes.query)
+        new = self._items_of(episodes.new_item_query)
         rows, log_chances = self.catalogue.sample(np.c_[shown, asked, new], random)
         candidates = self._candidates(fold, rows, log_chances, episodes, counts, random)
 
         # A hidden item stands for a new one, so it has no links by co-occurrence, nor do any lead to it.
-        sources = np.where(fold.counts[shown] > 0, shown, BLANK)[:, -LINKING_EVENTS if counts else 0 :]
+        sources = np.where((fold.counts[shown] > 0) & within_reach(support), shown, BLANK)
         links = [self._links(fold.links, sources, np.where(candidates.is_hidden, BLANK, rows))]
         if fold.content:
             links.append(self._links(fold.content.links, shown, rows))
 
         # From here on, an item is its place among the candidates. BLANK stays, and indexes an extra column.
-        shown, asked, new, excluded = self._places_among(rows, shown, asked, new, excluded)
+        shown, asked, new, excluded = self._places_among(rows, shown, asked, new, supports.excluded_items)
         may_list = np.ones((len(shown), len(rows) + 1), bool)
         may_list[:, BLANK] = False
-        np.put_along_axis(may_list, excluded, False, 1)
+        may_list[supports.excluded_episodes, excluded] = False
         query_mask = np.take_along_axis(may_list, asked, 1)
         query_weights = episodes.query_weights * query_mask * ~candidates.is_hidden[asked]
+        has_no_profile = random.random((len(shown), 1)) < BLANK_PROFILES
+        profiles = np.where(has_no_profile, MISSING, support.profile)
         return FoldBatch(
             candidates=candidates,
             links=links,
-            support=self._support(episodes, shown, random),
+            support=support._replace(items=shown.clip(min=0), profile=profiles),
             style=episodes.style,
             snapshot=episodes.snapshot,
             may_list=may_list[:, :BLANK],
@@ -194,26 +206,6 @@ class CrossFittedBatches:
 
     def _items_of(self, events: np.ndarray) -> np.ndarray:
         return np.where(events == NO_EVENT, BLANK, self.data.log.items[events])
-
-    def _support(
-        self, episodes: TrainingEpisodes, places: np.ndarray, random: np.random.Generator
-    ) -> History:
-        """`places` are those of the support's items among the candidates."""
-        log, events = self.data.log, episodes.support
-        has_no_profile = random.random((len(events), 1)) < BLANK_PROFILES
-        support = History.of(
-            items=places,
-            ratings=log.ratings[events],
-            profile=np.where(has_no_profile, MISSING, self.data.profiles[episodes.users]),
-            user=episodes.users.astype(int),
-            # As in serving, times count from the trends' newest event.
-            times=np.where(events == NO_EVENT, np.nan, log.times[events] - episodes.trend_time[:, None]),
-            kinds=log.kinds[events],
-            amounts=log.amounts[events],
-            now=episodes.trend_age,
-            repeats=episodes.repeats.astype(np.float32),
-        )
-        return support._replace(items=places.clip(min=0))
 
     def _candidates(
         self,
@@ -255,13 +247,19 @@ class CrossFittedBatches:
 
     def _links(self, table: MeasuredLinks | Links, items: np.ndarray, rows: np.ndarray) -> BatchLinks:
         """The links from these items [users, events] to these catalogue rows [candidates]."""
-        distinct, sources = np.unique(table.rows[items], return_inverse=True)
-        distinct = np.pad(distinct, (0, up_to_step(len(distinct))), constant_values=BLANK)
+        source_rows = table.rows[own_share(items)].ravel()
+        events = np.flatnonzero(source_rows != BLANK)
+        padding = min(up_to_multiple(len(events), LINKING_STEP), len(source_rows) - len(events))
+        source_rows = np.r_[source_rows[events], np.full(padding, BLANK)]  # that row of a table has no links
+        events = np.r_[events, np.zeros(padding, int)]
+
+        distinct, sources = np.unique(source_rows, return_inverse=True)
+        distinct = np.r_[distinct, np.full(up_to_multiple(len(distinct), SAMPLE_STEP), BLANK)]
         [targets] = self._places_among(rows, table.targets[distinct])
         targets[targets == BLANK] = len(rows)
         values = table.strengths if isinstance(table, Links) else table.log_measures
         channels, _ = by_channel(table.channels)
-        return BatchLinks(sources, targets, values[distinct], channels)
+        return BatchLinks(events, sources, targets, values[distinct], channels)
 
     def _places_among(self, rows: np.ndarray, *items: np.ndarray) -> list[np.ndarray]:
         """Where each item stands in `rows`, or BLANK. Reusing one table keeps this cheap."""
@@ -275,5 +273,5 @@ def _own_users(batch: FoldBatch) -> FoldBatch:
     """Several processes all draw the same batch. Each keeps all its candidates, and a share of its users."""
     by_user = batch._asdict()
     candidates = by_user.pop("candidates")
-    links = [table._replace(sources=own_share(table.sources)) for table in by_user.pop("links")]
+    links = by_user.pop("links")  # they were followed for its own users only
     return FoldBatch(candidates, links, **tree_map(own_share, by_user))

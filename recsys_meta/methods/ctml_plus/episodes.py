@@ -17,12 +17,13 @@ class TrainingEpisodes(NamedTuple):
     """One episode for each of some users. An event is given by its row in the `EventLog`, or is NO_EVENT."""
 
     users: np.ndarray  # [users]
-    support: np.ndarray  # [users, width] of events, oldest first
+    histories: np.ndarray  # of events: each episode's, oldest first, end to end. Its support is read from it.
+    history_lengths: np.ndarray  # [users]
+    width: int  # to which the supports are padded
     style: np.ndarray  # [users]: how the support was picked, as in `sampling`
     query: np.ndarray  # [users, query] of events
     query_weights: np.ndarray  # [users, query]: in the ranking loss
     new_item_query: np.ndarray  # [users, any number] of later events, whose items have none in the fold
-    excluded: np.ndarray  # [users, any number] of events, whose items the user's list may not hold
     repeats: np.ndarray  # [users]: 1 if the list may hold the user's own items
     snapshot: np.ndarray  # [users]: which snapshot of the trends the user reads
     trend_time: np.ndarray  # [users]: of that snapshot's newest event, or NaN to hide the support's times
@@ -35,7 +36,8 @@ class LastingEpisodes:
 
     def __init__(self, log: EventLog, events: Interactions) -> None:
         self.log = log
-        # A history without times has no repeats, so of a user's like events only the first is kept.
+        # Episodes are picked from each user's first event of each item, kind and sign, so that an item
+        # which they take every week is shown and asked no more often than any other.
         kinds = 1 + np.int64(log.kinds.max())
         is_negative = log.ratings == 0
         self.rows = np.flatnonzero(is_first(log.users, 2 * (log.items * kinds + log.kinds) + is_negative))
@@ -52,16 +54,16 @@ class LastingEpisodes:
         users = fold.left_out.users[cumulative.searchsorted(cumulative[-1] * random.random(size))]
         style = random.choice(len(STYLE_SHARES), size, p=STYLE_SHARES)
         shown, asked = split_histories(self.lengths[users, None], style[:, None], width, QUERY_SIZE, random)
-        support = self._events(users, shown)
         query = self._events(users, asked)
         return TrainingEpisodes(
             users=users,
-            support=support,
+            histories=self._events(users, shown)[shown.mask],
+            history_lengths=shown.mask.sum(1),
+            width=width,
             style=style,
             query=query,
             query_weights=self.log.wanted[query].astype(float),
             new_item_query=np.empty((size, 0), int),
-            excluded=support,
             repeats=np.zeros(size, int),
             snapshot=np.zeros(size, int),
             trend_time=np.full(size, np.nan),

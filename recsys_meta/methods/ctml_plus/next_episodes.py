@@ -11,6 +11,7 @@ import numpy as np
 
 from recsys_meta.data.event_log import EventLog
 from recsys_meta.data.stream import VISIT_GAP, Stream
+from recsys_meta.inference.history.reading import LATEST_EVENTS
 from recsys_meta.methods.ctml_plus.episodes import NO_EVENT, TrainingEpisodes
 from recsys_meta.methods.ctml_plus.folds import Fold
 from recsys_meta.methods.ctml_plus.interactions import Interactions, is_first
@@ -32,7 +33,6 @@ OTHER_WIDTH_WEIGHT = 1e-6  # if its support suits the batches of the other width
 
 QUERY_SIZE = 24
 NEW_ITEM_QUERY_SIZE = 4
-EXCLUDED_EVENTS = 512  # the latest events, whose items a list without repeats may not hold
 # The weight of a query's events in the loss. With times, the first five count in full and later ones less.
 WEIGHT_BY_PLACE = np.r_[np.ones(5), 3 / np.arange(6, QUERY_SIZE + 1) ** 1.2]
 REPEATS_WEIGHT = 0.03  # with repeats, each has this weight
@@ -74,12 +74,14 @@ class NextEpisodes:
         self.unrepeated = first_wanted[events.first[first_wanted]] if log.wanted.all() else first_wanted
         self.of_new_items = [first_wanted[fold.counts[log.items[first_wanted]] == 0] for fold in folds]
 
-    def draw(self, fold_number: int, size: int, width: int, random: np.random.Generator) -> TrainingEpisodes:
-        """`size` episodes, with supports of at most `width` events."""
+    def draw(
+        self, fold_number: int, size: int, is_short: bool, random: np.random.Generator
+    ) -> TrainingEpisodes:
+        """`size` episodes, with short supports or with long ones."""
         log = self.log
-        is_short = width == SHORT_SUPPORT
+        width = SHORT_SUPPORT if is_short else LATEST_EVENTS
         cumulative = self.cumulative_chances["short" if is_short else "long"]
-        snapshots = self._draw_snapshots(cumulative[0], random)
+        snapshots = self._draw_snapshots(cumulative[0], random)  # by the chances without repeats
         in_turn = 1 + np.arange(size) % (SNAPSHOTS - 1)
         snapshot = np.where(random.random(size) < STALE_SHARE, 0, in_turn)
         repeats = (random.random(size) < self.repeats_share).astype(int)
@@ -97,15 +99,20 @@ class NextEpisodes:
             REPEATS_WEIGHT + SAME_VISIT_WEIGHT * same_visit,
             np.where(is_timed[:, None], WEIGHT_BY_PLACE, 1),
         )
-        earlier = self._preceding(anchors, width if is_short else EXCLUDED_EVENTS)
+
+        # Of a timed history, the reading keeps as many events as a long support has room for. Any other
+        # history is cut to the width here.
+        lengths = anchors - log.offsets[log.users[anchors]]
+        lengths = np.where(is_timed & (not is_short), lengths, lengths.clip(max=width))
         return TrainingEpisodes(
             users=log.users[anchors],
-            support=self._preceding(anchors, width),
+            histories=np.concatenate(list(map(np.arange, anchors - lengths, anchors))),
+            history_lengths=lengths,
+            width=width,
             style=np.full(size, FIRST_EVENTS),
             query=query,
             query_weights=query_weights,
             new_item_query=self._following(anchors, self.of_new_items[fold_number], NEW_ITEM_QUERY_SIZE),
-            excluded=np.where(repeats[:, None], NO_EVENT, earlier),
             repeats=repeats,
             snapshot=snapshot,
             trend_time=np.where(is_timed, snapshots.times[snapshot], np.nan),
@@ -139,11 +146,6 @@ class NextEpisodes:
         drawn = low + random.random(len(repeats)) * (high - low)
         places = np.choose(repeats, [row.searchsorted(drawn) for row in cumulative])
         return self.anchors[places.clip(max=len(self.anchors) - 1)]
-
-    def _preceding(self, anchors: np.ndarray, count: int) -> np.ndarray:
-        """[users, count]: the user's events right before each anchor, padded at the start."""
-        rows = anchors[:, None] + np.arange(-count, 0)
-        return np.where(rows >= self.log.offsets[self.log.users[anchors], None], rows, NO_EVENT)
 
     def _following(
         self, anchors: np.ndarray, targets: np.ndarray, count: int, spread: np.ndarray | bool = False

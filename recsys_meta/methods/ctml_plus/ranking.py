@@ -90,16 +90,19 @@ def candidate_logits(batch: FoldBatch, weights: RankingWeights, keys: Tensor, po
 def _log_boosts(batch: FoldBatch, event_weights: Tensor, powers: Tensor) -> Tensor:
     """[users, candidates]: log(1 + the sum of each candidate's boosts)."""
     users, candidates = batch.may_list.shape
-    totals = event_weights.new_ones(users, candidates + 1)  # links to other items end in the extra column
+    width = event_weights.shape[1]
+    stride = candidates + 1  # links to items that are no candidates end in an extra column
+    totals = event_weights.new_ones(users * stride)
     for table in batch.links:
         is_learned = table.values.dim() == 3
         strengths = link_strengths(table.values, powers) if is_learned else table.values
-        strengths = functional.embedding(table.sources, strengths)  # [users, followed events, links]
-        boosts = event_weights[:, -table.sources.shape[1] :] @ table.channels * strengths
-        totals.scatter_add_(
-            1, functional.embedding(table.sources, table.targets).flatten(1), boosts.flatten(1)
-        )
-    totals.scatter_add_(1, batch.support.items, event_weights[..., links.ITSELF])
+        owners = table.events[:, None] // width
+        # Each of these is [linking events, links].
+        weights = event_weights.flatten(0, 1).index_select(0, table.events) @ table.channels
+        boosts = weights * functional.embedding(table.sources, strengths)
+        places = stride * owners + functional.embedding(table.sources, table.targets)
+        totals.scatter_add_(0, places.flatten(), boosts.flatten())
+    totals = totals.view(users, stride).scatter_add(1, batch.support.items, event_weights[..., links.ITSELF])
     return totals[:, :candidates].log()
 
 

@@ -77,7 +77,7 @@ class CatalogueSampler:
         if self.is_whole:
             return np.arange(len(self.chances)), np.zeros(len(self.chances), np.float32)
         own = np.unique(needed[needed != BLANK])
-        draws = DRAWS + up_to_step(len(own))
+        draws = DRAWS + up_to_multiple(len(own), SAMPLE_STEP)
         others = np.setdiff1d(self.boundaries.searchsorted(random.random(draws)), own)
         chances = 1 - (1 - self.chances[others]) ** draws  # of being drawn at least once
         padding = draws - len(others)
@@ -86,6 +86,6 @@ class CatalogueSampler:
         return rows, log_chances.astype(np.float32)
 
 
-def up_to_step(count: int) -> int:
-    """How many more make a multiple of SAMPLE_STEP."""
-    return -count % SAMPLE_STEP
+def up_to_multiple(count: int, step: int) -> int:
+    """How many more make a multiple of the step."""
+    return -count % step
