@@ -58,7 +58,8 @@ def page(kind: str, title: str, stored: Mapping[str, Any], card: ModelCard | Non
 def model_page(title: str, report: Report, card: ModelCard | None = None) -> str:
     """The model's card adds its method's name and its learning curve."""
     name = card.method if card else "model"
-    rows, figures = tables.rows_of(name, report), []
+    rows = tables.rows_of(name, report)
+    figures = []
     if len(rows) > 1 and (panels := tables.headlines(report.metrics)):
         baselines = list(map(tables.BASELINE.format, report.baselines))
         figures.append(Plot("Side by side", "", plots.draw(plots.side_by_side, rows, panels, baselines)))
@@ -89,7 +90,8 @@ def comparison_page(title: str, comparison: Comparison) -> str:
         "on the rest. Tables and the first plot are means over the seeds; the other plots show the "
         "first seed."
     )
-    notes, figures = tables.comparison_notes(comparison), [overview, *_plots(reports, logs)]
+    notes = tables.comparison_notes(comparison)
+    figures = [overview, *_plots(reports, logs)]
     return render(title, summary, tables.comparison_tables(comparison), notes, figures)
 
 
@@ -100,7 +102,8 @@ def _plots(reports: Mapping[str, Report], logs: Mapping[str, TrainingLog]) -> li
         figures.append(Plot("What each rating buys", caption, plots.draw(plots.by_ratings, curves)))
     if found := {label: report.calibration for label, report in reports.items() if report.calibration}:
         caption = (
-            "On the grey line, a chance means what it says. Bins under 0.5% of the ratings are not drawn."
+            "On the grey line, a chance means what it says. "
+            f"Bins under {plots.SMALLEST_BIN:.1%} of the ratings are not drawn."
         )
         figures.append(Plot("Calibration", caption, plots.draw(plots.calibration, found)))
     if logs := {label: log for label, log in logs.items() if log.epochs}:

@@ -1,6 +1,7 @@
 """The reports' plots. Each function fills a figure that `draw` turns into SVG."""
 
 import io
+import math
 import textwrap
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -26,6 +27,7 @@ INK = "#000000"  # becomes the page's colour of text
 LABEL = 28  # characters in a line of a label
 SHADES = 12  # few enough for a colour bar to stay a vector drawing
 USERS_IN_HEATMAPS = 32
+SMALLEST_BIN = 0.005  # the share of the ratings that a calibration bin needs to be drawn
 STYLE = {
     "svg.fonttype": "none",
     "text.parse_math": False,  # labels are users' text
@@ -53,8 +55,10 @@ def draw(plot: Callable[..., None], *data: Any) -> str:
     drawings = []
     for name, width in WIDTHS.items():
         with _styling, matplotlib.rc_context(STYLE | {"svg.hashsalt": name}):  # type: ignore[arg-type]
-            figure, svg = Figure((width, min(3.4, 0.7 * width)), layout="constrained"), io.StringIO()
+            height = min(3.4, 0.7 * width)
+            figure = Figure((width, height), layout="constrained")
             plot(figure, *data)
+            svg = io.StringIO()
             figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"]))
         drawings.append(f'<svg class="{name}"' + svg.getvalue().partition("<svg")[2])
     return "".join(drawings).replace(f": {INK}", ": currentColor")
@@ -109,9 +113,10 @@ def calibration(figure: Figure, calibrations: Mapping[str, Calibration]) -> None
     curve.plot([0, 1], [0, 1], color=GREY, linewidth=1)
     gap.axhline(0, color=GREY, linewidth=1)
     for at, (label, found) in enumerate(calibrations.items()):
-        predicted, observed, sizes = np.array([list(dict(each).values()) for each in found.bins]).T
-        filled = sizes >= sizes.sum() / 200
-        predicted, observed = predicted[filled], observed[filled]
+        ratings = sum(each.ratings for each in found.bins)
+        drawn = [each for each in found.bins if each.ratings / ratings >= SMALLEST_BIN]
+        predicted = np.array([each.predicted for each in drawn])
+        observed = np.array([each.observed for each in drawn])
         curve.plot(predicted, observed, label=_wrapped(f"{label} ({found.error:.3f})"), **_look(at))
         gap.plot(predicted, observed - predicted, **_look(at))
     chance = "predicted chance of a like (p_like)"
@@ -123,9 +128,11 @@ def calibration(figure: Figure, calibrations: Mapping[str, Calibration]) -> None
 def learning_curves(figure: Figure, logs: Mapping[str, TrainingLog]) -> None:
     """Methods differ in what they minimise, so each has its own axes."""
     columns = 1 if _is_narrow(figure) else min(len(logs), 3)
-    figure.set_figheight(0.7 + 2.1 * (rows := -(-len(logs) // columns)))
+    rows = math.ceil(len(logs) / columns)
+    figure.set_figheight(0.7 + 2.1 * rows)
     for at, (label, log) in enumerate(logs.items(), 1):
-        axes, epochs = figure.add_subplot(rows, columns, at), range(1, len(log.epochs) + 1)
+        epochs = range(1, len(log.epochs) + 1)
+        axes = figure.add_subplot(rows, columns, at)
         twin = axes.twinx()
         lines = [
             *axes.plot(epochs, [epoch.loss for epoch in log.epochs], "o-", color=BLUE),
@@ -144,7 +151,8 @@ def learning_curves(figure: Figure, logs: Mapping[str, TrainingLog]) -> None:
 
 
 def paths(figure: Figure, insight: LearningPaths) -> None:
-    panels, ratings = _panels(figure, 1 + bool(insight.paths)), np.array(insight.mean_ratings)
+    panels = _panels(figure, 2 if insight.paths else 1)
+    ratings = np.array(insight.mean_ratings)
     colours = matplotlib.colormaps["viridis"].resampled(SHADES)
     first, second = np.transpose(insight.embeddings)
     dots = panels[-1].scatter(first, second, c=ratings, cmap=colours, s=18)
@@ -204,7 +212,8 @@ def _look(at: int) -> dict[str, Any]:
 
 def _legend(figure: Figure, axes: Axes, title: str | None = None) -> None:
     lines, labels = axes.get_legend_handles_labels()
-    own, height = 0.5 + 0.2 * sum(1 + label.count("\n") for label in labels), figure.get_figheight()
-    figure.set_figheight(height + own if _is_narrow(figure) else max(height, own))
+    legend_height = 0.5 + 0.2 * sum(1 + label.count("\n") for label in labels)
+    height = figure.get_figheight()
+    figure.set_figheight(height + legend_height if _is_narrow(figure) else max(height, legend_height))
     place: Any = "outside upper left" if _is_narrow(figure) else "outside right upper"
     figure.legend(lines, labels, loc=place, title=title, alignment="left")

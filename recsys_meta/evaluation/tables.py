@@ -45,7 +45,8 @@ def headlines(groups: Groups) -> list[tuple[str, str]]:
 
 def summary_table(name: str, report: Report) -> Table:
     """The model beside its baselines, in the headline figures only."""
-    rows, chosen = rows_of(name, report), headlines(report.metrics)
+    rows = rows_of(name, report)
+    chosen = headlines(report.metrics)
     if ("mae", "all") in chosen:
         chosen.insert(1, ("mae_median", "all"))
     title = f"{report.users['all']:,} test users, {report.users['cold']:,} of them cold"
@@ -59,21 +60,17 @@ def backtest_tables(
     if backtest is None or not backtest.users:
         return []
     simple = {BASELINE.format(name): figures for name, figures in backtest.baselines.items()}
-    rows = {**({rows: backtest.ndcg} if isinstance(rows, str) else rows), **simple}
-    columns = [_column("ndcg", [figures.get(group) for figures in rows.values()]) for group in backtest.users]
-    columns = [
-        column if users >= FEWEST_USERS else [cell._replace(tone="") for cell in column]
-        for column, users in zip(columns, backtest.users.values(), strict=True)
-    ]
-    cells = {label: [column[at] for column in columns] for at, label in enumerate(rows)}
-    title = f"What users did next, after {backtest.cut:%Y-%m-%d %H:%M} UTC (NDCG@10)"
-    return [
-        Table(
-            title,
-            [f"{group}\n{users:,} user{'s' * (users != 1)}" for group, users in backtest.users.items()],
-            cells,
-        )
-    ]
+    own = {rows: backtest.ndcg} if isinstance(rows, str) else rows
+    shown = {**own, **simple}
+    headings, columns = [], []
+    for group, users in backtest.users.items():
+        column = _column("ndcg", [figures.get(group) for figures in shown.values()])
+        if users < FEWEST_USERS:  # too few to call any method the best
+            column = [cell._replace(tone="") for cell in column]
+        columns.append(column)
+        headings.append(f"{group}\n{users:,} {'user' if users == 1 else 'users'}")
+    cells = {label: [column[at] for column in columns] for at, label in enumerate(shown)}
+    return [Table(f"What users did next, after {backtest.cut:%Y-%m-%d %H:%M} UTC (NDCG@10)", headings, cells)]
 
 
 def model_tables(name: str, report: Report) -> list[Table]:
@@ -173,7 +170,9 @@ def _column(metric: str, figures: Sequence[float | None]) -> list[Cell]:
 
 
 def _differences(comparison: Comparison) -> Table:
-    strongest, chosen = comparison.strongest_classic, headlines(next(iter(comparison.rows.values())).metrics)
+    strongest = comparison.strongest_classic
+    first_row = next(iter(comparison.rows.values()))
+    chosen = headlines(first_row.metrics)
     users = users_of(comparison)
     rows = {
         label: [

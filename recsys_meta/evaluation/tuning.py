@@ -13,6 +13,7 @@ from recsys_meta.evaluation.runs import Runner, RunSpec
 from recsys_meta.evaluation.trials import Outcome, Trial, Tuning
 from recsys_meta.methods import load_method
 from recsys_meta.metrics.averages import means_of
+from recsys_meta.metrics.formulas import in_stars
 from recsys_meta.metrics.per_user import score_episodes
 from recsys_meta.metrics.report import NO_USERS
 from recsys_meta.schema import Period
@@ -44,7 +45,8 @@ def tune(
     Example:
         model = train(dataset, "melu", **tune(dataset, "melu", trials=8).settings)
     """
-    kind, fixed = load_method(method), dict(settings or {})
+    kind = load_method(method)
+    fixed = dict(settings or {})
     space = {key: choices for key, choices in kind.search_space.items() if key not in fixed}
     if trials < 1:
         raise UserError("trials must be at least 1", "trials")
@@ -108,8 +110,10 @@ class _Search:
             if repr(point) not in self.proposed:
                 self.proposed[repr(point)] = trial
                 yield point
-            elif repr(self._point(spare := self.explorer.ask())) not in self.proposed:
-                self.study.enqueue_trial(spare.params)
+            else:
+                random_trial = self.explorer.ask()
+                if repr(self._point(random_trial)) not in self.proposed:
+                    self.study.enqueue_trial(random_trial.params)
 
     def _point(self, trial: Any) -> dict[str, Any]:
         """Optuna chooses positions, since a choice may be a tuple."""
@@ -129,5 +133,6 @@ def _measure(dataset: Dataset, method: str, fitted: Fitted) -> Outcome:
     if fitted.network is not None:
         figure = fitted.network.validation_figure(metrics)
     else:
-        figure = (4 * metrics["rmse"] / (scale.high - scale.low) if scale else 0) - metrics.get("top_ndcg", 0)
+        error = in_stars(metrics["rmse"], scale) if scale else 0
+        figure = error - metrics.get("top_ndcg", 0)
     return Outcome(figure=figure, metrics=metrics, seconds=fitted.log.seconds)

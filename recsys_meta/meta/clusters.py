@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 TINY = 1e-12
-SHARPNESS = 8
+SHARPNESS = 8  # the power to which `SharpClusters` raises its kernel
 
 
 class Clusters(nn.Module):
@@ -25,7 +25,8 @@ class SharpClusters(Clusters):
 
     def forward(self, embeddings: Tensor) -> Tensor:
         directions = embeddings / embeddings.norm(dim=-1, keepdim=True).clamp_min(TINY**0.5)
-        kernel = directions @ (-2 * nn.functional.normalize(self.centroids).T) + 3  # 1 + distance²
+        # Between unit vectors, 1 + distance² = 3 - 2 cosine.
+        kernel = directions @ (-2 * nn.functional.normalize(self.centroids).T) + 3
         return (-SHARPNESS * kernel.log()).softmax(-1)
 
 

@@ -47,8 +47,13 @@ def rehearse(
     path = []
     for _ in range(steps + 1):
         gradient, losses = objective(weights)
-        point = weights, gradient, gradient * gradient, losses[:, None].expand_as(weights)
-        path.append(torch.stack([point[PATH_INPUTS.index(name)] for name in inputs], 1))
+        point = {
+            "weight": weights,
+            "gradient": gradient,
+            "fisher": gradient * gradient,
+            "loss": losses[:, None].expand_as(weights),
+        }
+        path.append(torch.stack([point[name] for name in inputs], 1))
         weights = weights - rate * gradient
     return path
 

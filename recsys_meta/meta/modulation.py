@@ -53,8 +53,10 @@ class Modulator(nn.Module):
         self, config: ModulationConfig, size: int, points: int, clusters: type[Clusters] = Clusters
     ) -> None:
         super().__init__()
-        self.config, width = config, config.task_width
-        has_path, has_features = config.sources != "features", config.sources != "path"
+        self.config = config
+        width = config.task_width
+        has_path = config.sources != "features"
+        has_features = config.sources != "path"
         if has_path:
             self.path_learner = PATH_LEARNERS[config.path_learner](points, len(config.path_inputs))
             if isinstance(self.path_learner, GruPathLearner):
@@ -87,8 +89,8 @@ class Modulator(nn.Module):
         if self.config.sources != "features":
             assignment = self.gating_assignment(path_assignment, shortcut_assignment)
             logits = self._add(logits, path_share, path_embedding, assignment, self.path_clusters)
-        assignments = feature_assignment, path_assignment, shortcut_assignment
-        return Modulation(logits.sigmoid(), *assignments, path_embedding)
+        gate = logits.sigmoid()
+        return Modulation(gate, feature_assignment, path_assignment, shortcut_assignment, path_embedding)
 
     def read_path(self, path: list[Tensor]) -> list[Tensor]:
         """The path as its learner gets it."""

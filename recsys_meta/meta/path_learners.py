@@ -12,7 +12,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-HIDDEN = 4
+HIDDEN = 4  # units of a path learner
+LONGEST_WAVE = 10_000  # of the positional encoding, as in the Transformer
 CACHED_COORDINATES = 40_000  # how many the GRU works on at once, so as to stay in a CPU's cache
 
 PathLearnerName = Literal["gru", "linear", "dense", "attention"]
@@ -47,8 +48,8 @@ class GruPathLearner(nn.Module):
 
     def mean_gates(self, path: list[Tensor]) -> tuple[Tensor, Tensor]:
         """The reset gate [tasks, points - 1], idle at the first, and the update gate [tasks, points]."""
-        states = None, *accumulate(path[1:], self.advance, initial=self.advance(None, path[0]))
-        steps = list(zip(path, states, strict=False))
+        after = accumulate(path[1:], self.advance, initial=self.advance(None, path[0]))
+        steps = list(zip(path, [None, *after], strict=False))  # each point, with the state before it
         resets, updates = (
             torch.stack([gate(point, state).sigmoid().mean((1, 2)) for point, state in steps], 1)
             for gate in (self.reset, self.update)
@@ -74,7 +75,7 @@ class _Gate(nn.Module):
 
 
 def _mix(matrix: Tensor, channels: Tensor, onto: Tensor | None = None) -> Tensor:
-    """matrix @ channels [tasks, channels, size], added to `onto`, which is used up.
+    """matrix @ channels [tasks, channels, size], added in place to `onto`.
 
     Coordinates run along the last axis, which keeps these tiny products vectorised. A copy of the matrix
     for each task spreads the sum in its gradient over a whole GPU.
@@ -87,7 +88,7 @@ def _mix(matrix: Tensor, channels: Tensor, onto: Tensor | None = None) -> Tensor
 
 
 def _tanh(values: Tensor) -> Tensor:
-    """In place, by way of the sigmoid, whose CPU kernel is several times as fast."""
+    """2 sigmoid(2x) - 1, since the sigmoid's CPU kernel is several times as fast. It overwrites `values`."""
     return torch.add(values.new_full((), -1), values.mul_(2).sigmoid_(), alpha=2)
 
 
@@ -120,7 +121,7 @@ class AttentionPathLearner(nn.Module):
     def __init__(self, points: int, inputs: int) -> None:
         super().__init__()
         channel = torch.arange(inputs)
-        angles = torch.arange(points)[:, None] / 10_000 ** (channel // 2 * 2 / inputs)
+        angles = torch.arange(points)[:, None] / LONGEST_WAVE ** (channel // 2 * 2 / inputs)
         positions = torch.where(channel % 2 == 0, angles.sin(), angles.cos())
         self.register_buffer("positions", positions, persistent=False)
         self.query, self.key, self.value = (nn.Linear(inputs, width) for width in (HIDDEN, HIDDEN, 1))

@@ -13,7 +13,7 @@ from recsys_meta.errors import UserError
 from recsys_meta.storage import Record
 
 REACH = 12.0  # how far a task can move a logit: far enough to overturn the start
-STRAIGHT = 6.0  # a fresh switch's lean against crossing, so that a fresh router is near the identity
+STRAIGHT = 6.0  # the starting logit in favour of going straight, so that a fresh router is near the identity
 SINKHORN_ROUNDS = 20
 
 
@@ -76,7 +76,7 @@ class BenesRouter(Router):
     identity: Tensor
 
     def __init__(self, config: RoutingConfig, width: int, channels: int) -> None:
-        if channels < 2 or channels & (channels - 1):
+        if channels < 2 or channels.bit_count() != 1:
             raise UserError(f"Beneš routing needs a power of two of channels, such as 32, not {channels}")
         positions = _benes_positions(channels)
         super().__init__(config, width, torch.full((len(positions), channels // 2), -STRAIGHT))

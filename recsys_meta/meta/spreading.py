@@ -7,10 +7,13 @@ from torch import Tensor, nn
 from recsys_meta.meta.clusters import TINY, Clusters, SharpClusters, vagueness
 from recsys_meta.meta.modulation import Modulation, ModulationConfig, Modulator
 
-MEMORY = 32  # tasks: the weight of the earlier ones in a `Standardiser`'s statistics
-FLOOR = 0.1  # of the mean variance, is added to each, so that a number that hardly varies stays small
-LEARNER_GAIN = 0.1  # of a fresh path learner, which must soon drop the inputs that tell it nothing
-DENSE_GAIN = 3.0  # of the path's dense layer, whose usual small weights Adam would redraw in a few steps
+MEMORY = 32  # in a `Standardiser`'s statistics, all earlier tasks together count as this many
+# This share of the mean variance is added to each variance, so that a number that hardly varies stays small.
+FLOOR = 0.1
+# A path learner starts with small weights, so that it can soon drop the inputs that tell it nothing.
+LEARNER_GAIN = 0.1
+# The path's dense layer starts with large ones: Adam would overwrite the usual ones in a few steps.
+DENSE_GAIN = 3.0
 
 # The settings that give the paper's equations.
 AS_PUBLISHED = {
@@ -31,7 +34,7 @@ class SpreadingConfig(ModulationConfig):
     cluster_weight: NonNegativeFloat = 0.05  # of the loss that keeps assignments sharp and clusters even
     spread_weight: NonNegativeFloat = 1.0  # of the loss that spreads path embeddings over many directions
     shortcut_steers: bool = False  # the shortcut's loss also pulls the path's assignment towards its guess
-    shortcut_share: float = Field(0.25, ge=0, lt=1)  # of the training tasks, are gated through the shortcut
+    shortcut_share: float = Field(0.25, ge=0, lt=1)  # the share of training tasks that the shortcut gates
 
 
 class Standardiser(nn.Module):
@@ -53,7 +56,8 @@ class Standardiser(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         if self.training:
             share = len(values) / (len(values) + self.memory)
-            centred = values - (mean := self.mean.clone().lerp(values.mean(0), share))
+            mean = self.mean.clone().lerp(values.mean(0), share)
+            centred = values - mean
             with torch.no_grad():
                 self.mean.copy_(mean)
                 self.variance.lerp_(centred.square().mean(0), share)
@@ -88,7 +92,10 @@ class SpreadingModulator(Modulator):
         return super().forward(features, path)
 
     def read_path(self, path: list[Tensor]) -> list[Tensor]:
-        """Weights count from the start, which moves further in a training step than tasks lie apart."""
+        """Weights are measured from the start of the path.
+
+        One training step moves that start further than tasks lie apart, which would drown their differences.
+        """
         if not self.config.standardise:
             return path
         start = path[0] * self.get_buffer("is_weight")

@@ -1,6 +1,6 @@
 """CTML (Peng and Pan, 2023): MeLU from a start that is gated by the user's features and learning path."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
@@ -38,12 +38,21 @@ class FeatureEncoder(nn.Module):
         return self.dense(torch.cat([user, support_mean(vectors, support.mask)], 1))
 
 
+class Study(NamedTuple):
+    """What is known of the users before they are adapted to."""
+
+    user: Tensor  # their embeddings
+    objective: Objective  # their support loss
+    features: Tensor | None  # the gate sees these, or the path, or both
+    path: list[Tensor] | None
+
+
 class Ctml(Melu):
     """An item's vector is the base learner's, followed by the feature encoder's."""
 
     Config: ClassVar[type[CtmlConfig]] = CtmlConfig
     abilities = Abilities(rehearses=True)
-    gain = 2.0
+    gain = 2.0  # a fresh gate halves the starting weights
 
     def __init__(self, config: CtmlConfig, data: TrainingData) -> None:
         super().__init__(config, data)
@@ -66,28 +75,27 @@ class Ctml(Melu):
         return self.query_loss(taste.state, query_vectors, batch) + self.modulator.penalty(modulation)
 
     def inspect(self, support: History[Tensor], vectors: Tensor) -> dict[str, Tensor]:
-        _, _, features, path = self._study(support, vectors, rehearsed=True)
-        return self.modulator.inspect(features, path)
+        study = self._study(support, vectors, rehearsed=True)
+        return self.modulator.inspect(study.features, study.path)
 
     def _adapt(
         self, support: History[Tensor], vectors: Tensor, rehearsed: bool
     ) -> tuple[Taste[Tensor], Modulation]:
-        user, objective, features, path = self._study(support, vectors, rehearsed)
-        modulation = self.modulator(features, path)
-        return self.learn(modulation.gate * self.layers.start, objective, user), modulation
+        study = self._study(support, vectors, rehearsed)
+        modulation = self.modulator(study.features, study.path)
+        return self.learn(modulation.gate * self.layers.start, study.objective, study.user), modulation
 
-    def _study(
-        self, support: History[Tensor], vectors: Tensor, rehearsed: bool
-    ) -> tuple[Tensor, Objective, Tensor | None, list[Tensor] | None]:
-        """The users' embeddings and support loss, and what the gate sees: their features and path."""
-        config, width, user = self.config, self.items.width, self.users(support.user, support.profile)
+    def _study(self, support: History[Tensor], vectors: Tensor, rehearsed: bool) -> Study:
+        config = self.config
+        width = self.items.width
+        user = self.users(support.user, support.profile)
         objective = self.support_objective(support, beside(user, vectors[..., :width]))
         features = None if self.features is None else self.features(support, vectors[..., width:])
         if not config.needs_path(rehearsed):
-            return user, objective, features, None
+            return Study(user, objective, features, path=None)
         start = (config.rehearsal_gate * self.layers.start).expand(user.shape[0], -1)
         path = rehearse(start, objective, config.inner_rate, config.inner_steps, config.path_inputs)
-        return user, objective, features, path
+        return Study(user, objective, features, path)
 
 
 class CtmlFeatConfig(CtmlConfig):

@@ -16,7 +16,7 @@ from recsys_meta.methods.popular import Popular
 from recsys_meta.methods.selection import ValidatedSetting
 
 PENALTY = ValidatedSetting("penalty", (2.0, 0.5, 8.0), "top_ndcg")
-FEWEST_LIKES = 25.0  # that the ridge is counted in, however small the data
+FEWEST_LIKES = 25.0  # the ridge is a multiple of the top item's likes, or of this if it has fewer
 TIE_BREAK = 1e-6  # the score of the most liked item, before any rating is known
 
 
@@ -55,8 +55,9 @@ class Ease(Popular):
 
 def item_weights(data: TrainingData, head: np.ndarray, penalty: float) -> np.ndarray:
     """Each head item's ridge regression on all the others: [from, to], and a last row of zeros."""
-    pairs, shape = (data.users[data.liked], data.items[data.liked]), (data.user_count, data.item_count)
-    likes = sparse.csc_array((np.ones(len(pairs[0]), np.float32), pairs), shape)[:, head]
+    users, items = data.users[data.liked], data.items[data.liked]
+    shape = data.user_count, data.item_count
+    likes = sparse.csc_array((np.ones(len(users), np.float32), (users, items)), shape)[:, head]
     gram = (likes.T @ likes).toarray()
     gram[np.diag_indices_from(gram)] += penalty * max(gram.max(), FEWEST_LIKES)
     weights = linalg.inv(gram, overwrite_a=True, check_finite=False)

@@ -9,7 +9,9 @@ from recsys_meta.methods.bias import damped_means
 from recsys_meta.methods.layers import ItemEmbedding
 from recsys_meta.methods.matrices import leading_directions
 
-USER_DAMPING, ITEM_DAMPING = 5, 10  # ratings
+# As if each user, and each item, had this many more ratings at the mean.
+USER_DAMPING = 5
+ITEM_DAMPING = 10
 
 
 def item_embedding(data: TrainingData, width: int, spread: float) -> ItemEmbedding:
@@ -27,5 +29,6 @@ def _factors(data: TrainingData, width: int, spread: float) -> np.ndarray:
     residuals /= np.sqrt(np.bincount(data.items) + ITEM_DAMPING)[data.items]
     matrix = sparse.csr_array((residuals, (data.users, data.items)), (data.user_count, data.item_count))
     factors = leading_directions(matrix, width, power=1)
-    factors *= spread / (np.sqrt(np.square(factors).mean(1)[data.items].mean()) or 1)
+    root_mean_square = np.sqrt(np.square(factors).mean(1)[data.items].mean())
+    factors *= spread / (root_mean_square or 1)
     return factors.astype(np.float32)

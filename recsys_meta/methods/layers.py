@@ -12,8 +12,8 @@ from recsys_meta.data.features import MISSING, Vocabulary
 from recsys_meta.meta.inner_loop import unflatten
 
 MOST_IDS = 50_000  # items with an id embedding; the rarer ones have their fields only
-HIDDEN_IDS = 0.05  # in training, so that an unrated item has a row to stand in for its id
-SPREAD = 0.05  # of fresh embeddings
+HIDDEN_IDS = 0.05  # the share of ids that training hides, which teaches the row that unrated items get
+SPREAD = 0.05  # the standard deviation of fresh embeddings
 
 
 class FieldEmbedding(nn.Module):

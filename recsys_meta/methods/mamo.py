@@ -96,12 +96,14 @@ class Mamo(Network):
         return torch.cat([user_tower, item_tower, self.task_memory(attention), head], 1)
 
     def adapt(self, support: History[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
-        config, user = self.config, self.users(support.user, support.profile)
+        config = self.config
+        user = self.users(support.user, support.profile)
 
         def losses(weights: Tensor) -> Tensor:
             return self.support_loss(self._stars(weights, user, vectors), support.ratings, support.mask)
 
-        start, objective = self.start(self.attend(user)), differentiate(losses)
+        start = self.start(self.attend(user))
+        objective = differentiate(losses)
         weights = descend(start, objective, config.inner_rate, config.inner_steps, config.second_order)
         return Taste(torch.cat([weights, user], 1))
 
@@ -126,10 +128,13 @@ class Mamo(Network):
     @torch.no_grad()
     def _remember(self, state: Tensor, query_vectors: Tensor, query_stars: Tensor) -> None:
         weights, user = state.split([sum(self.sizes), self.users.width], 1)
-        gradient, _ = differentiate(
-            lambda weights: (self._stars(weights, user, query_vectors)[..., 0] - query_stars).square().mean(1)
-        )(weights)
+        _, _, task_matrix, _ = weights.split(self.sizes, 1)
+
+        def query_losses(weights: Tensor) -> Tensor:
+            return (self._stars(weights, user, query_vectors)[..., 0] - query_stars).square().mean(1)
+
+        gradient, _ = differentiate(query_losses)(weights)
         attention = self.attend(user)
         self.profile_memory.write(attention, user)
         self.gradient_memory.write(attention, gradient[:, : self.user_tower.size])
-        self.task_memory.write(attention, weights.split(self.sizes, 1)[2])
+        self.task_memory.write(attention, task_matrix)

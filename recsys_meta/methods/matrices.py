@@ -16,6 +16,6 @@ def leading_directions(matrix: sparse.csr_array, count: int, power: float = 0.0)
     for _ in range(POWER_STEPS):
         basis = linalg.qr(matrix.T @ (matrix @ basis), mode="economic", check_finite=False)[0]
     image = matrix @ basis
-    turn, squares, _ = np.linalg.svd(image.T @ image, hermitian=True)
-    found = (basis @ (turn * squares ** (power / 2)))[:, :count]
+    rotation, squared_values, _ = np.linalg.svd(image.T @ image, hermitian=True)
+    found = (basis @ (rotation * squared_values ** (power / 2)))[:, :count]
     return np.pad(found, [(0, 0), (0, count - found.shape[1])])

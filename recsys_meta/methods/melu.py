@@ -42,7 +42,7 @@ class Melu(Network):
         "second_order": [False, True],
     }
     takes_gradients = True
-    gain = 1.0
+    gain = 1.0  # of the starting weights: see `FastLayers`
 
     def __init__(self, config: MeluConfig, data: TrainingData) -> None:
         super().__init__(config, data)

@@ -51,14 +51,20 @@ def walk(
     """
 
     def step(sources: np.ndarray, targets: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """From each of the places along one of its edges, at random."""
         degrees = np.bincount(sources)
-        choices = (degrees.cumsum() - degrees)[places] + random.integers(degrees[places])
-        return targets[sources.argsort(kind="stable")[choices]]
+        first_edges = degrees.cumsum() - degrees  # among the edges in the order of their sources
+        chosen = first_edges[places] + random.integers(degrees[places])
+        return targets[sources.argsort(kind="stable")[chosen]]
 
-    nodes, links = nodes[nodes != NOWHERE], links[nodes != NOWHERE]
-    ends, passed, linked = np.full(shape, NOWHERE), np.full(shape, NOBODY), np.unique(nodes)
-    passed[linked] = step(nodes, links, linked[:, None].repeat(shape[1], 1))
-    ends[linked] = step(links, nodes, passed[linked])
+    in_graph = nodes != NOWHERE
+    nodes, links = nodes[in_graph], links[in_graph]
+    starts = np.unique(nodes)
+    _, walks = shape
+    passed = np.full(shape, NOBODY)
+    passed[starts] = step(nodes, links, starts[:, None].repeat(walks, 1))
+    ends = np.full(shape, NOWHERE)
+    ends[starts] = step(links, nodes, passed[starts])
     return ends, passed
 
 
@@ -75,17 +81,20 @@ class MetaPaths(nn.Module):
     def __init__(self, data: TrainingData, nodes: np.ndarray, walks: int, seed: int) -> None:
         """nodes [items + 1]: each item's node"""
         super().__init__()
-        edges, first_slot = [(nodes[data.items], data.users)], 0
+        edges = [(nodes[data.items], data.users)]  # of each meta-path: nodes, and what they link to
+        first_slot = 0
         for codes in data.item_vocabulary.fields:
             values = data.item_fields[:, first_slot : first_slot + codes.slots]
             first_slot += codes.slots
             if codes.field.kind != "numeric":
-                edges.append((nodes[np.nonzero(values != MISSING)[0]], values[values != MISSING]))
-        random, rows = np.random.default_rng(seed), np.full(nodes.max() + 1, BLANK)
+                items, slots = np.nonzero(values != MISSING)
+                edges.append((nodes[items], values[items, slots]))
+        random = np.random.default_rng(seed)
+        rows = np.full(nodes.max() + 1, BLANK)
         rows[nodes[nodes != NOWHERE]] = np.flatnonzero(nodes != NOWHERE)
         walked = [walk(*pairs, (len(rows), walks), random) for pairs in edges]
         ends, raters = (np.stack(tables, 1) for tables in zip(*walked, strict=True))
-        raters[:, 1:] = NOBODY
+        raters[:, 1:] = NOBODY  # only the first walked path passes users
         for name, table in {"rows": rows, "ends": ends, "raters": raters}.items():
             self.register_buffer(name, torch.tensor(table, dtype=torch.int32), persistent=False)
         self.count = 1 + len(edges)  # the first meta-path is the support itself
@@ -136,11 +145,15 @@ class MetaHin(Network):
     def pool(self, support: History[Tensor], vectors: Tensor, owners: Tensor | None = None) -> Tensor:
         """[users, paths, width]: the mean vector of the support items and of all that a path reaches."""
         rows = self.paths.rows.long()
-        table = functional.pad(self.items(rows[1:], self.item_fields[rows[1:]]), (0, 0, 1, 0))
+        node_vectors = self.items(rows[1:], self.item_fields[rows[1:]])
+        table = functional.pad(node_vectors, (0, 0, 1, 0))  # NOWHERE adds zeros
         ends = self.paths(self.items.id_rows[support.items], owners)
         mask = support.mask[..., None, None]
-        sums = vectors[:, :, None] + functional.pad(functional.embedding(ends, table).sum(3), (0, 0, 1, 0))
-        counts = 1 + functional.pad((ends != NOWHERE).to(mask.dtype).sum(3), (1, 0))[..., None]
+        reached_sums = functional.embedding(ends, table).sum(3)  # [users, support, walked paths, width]
+        reached_counts = (ends != NOWHERE).to(mask.dtype).sum(3)
+        # Each path holds the support item itself. The padding is the first path, which holds nothing else.
+        sums = vectors[:, :, None] + functional.pad(reached_sums, (0, 0, 1, 0))
+        counts = 1 + functional.pad(reached_counts, (1, 0))[..., None]
         return (mask * sums).sum(1) / (mask * counts).sum(1).clamp_min(1)
 
     def adapt_to_paths(
@@ -148,6 +161,7 @@ class MetaHin(Network):
     ) -> tuple[Tensor, Tensor]:
         """Each path's state [users, paths, width], and its share [users, paths] by its support loss."""
         config, paths = self.config, self.paths.count
+        # From here on, each path of each user is a task of its own.
         pooled = self.pool(support, vectors, owners).flatten(0, 1)[:, None]
         vectors, ratings, mask = (
             tensor[:, None].expand(-1, paths, *tensor.shape[1:]).flatten(0, 1)
@@ -160,10 +174,14 @@ class MetaHin(Network):
         def losses(weights: Tensor, context: Tensor) -> Tensor:
             return self.support_loss(self.layers(weights, beside(context, vectors)), ratings, mask)
 
-        encoder, start = (part.start.expand(pooled.shape[0], -1) for part in (self.encoder, self.layers))
+        encoder = self.encoder.start.expand(pooled.shape[0], -1)
+        start = self.layers.start.expand(pooled.shape[0], -1)
+        # Semantic-wise adaptation: one step on the context encoder.
         semantic = differentiate(lambda encoder: losses(start, encode(encoder)))
         context = encode(descend(encoder, semantic, config.semantic_rate, 1, config.second_order))
-        gated, task = 2 * self.gate(context).sigmoid() * start, differentiate(lambda at: losses(at, context))
+        # Task-wise adaptation: the context gates the decision layers, which then descend.
+        gated = 2 * self.gate(context).sigmoid() * start
+        task = differentiate(lambda weights: losses(weights, context))
         weights = descend(gated, task, config.inner_rate, config.inner_steps, config.second_order)
         shares = (-losses(weights, context).detach()).unflatten(0, (-1, paths)).softmax(1)
         return torch.cat([weights, context], 1).unflatten(0, (-1, paths)), shares

@@ -17,12 +17,15 @@ from recsys_meta.methods.selection import ValidatedSetting
 
 # These hold for ratings of unit variance.
 NOISE = 0.6  # the variance of a rating around its prediction
-GENEROSITY = 0.36  # the prior mean of every item's first factor, which makes a user's first their bias
-DAMPING = 5.0
+# The prior mean of every item's first factor. As all items share it, a user's first factor is their bias.
+BIAS_FACTOR = 0.36
+DAMPING = 5.0  # of the biases: see `BiasConfig`
 PENALTY = ValidatedSetting("penalty", (35.0, 12.0, 100.0), "rmse")
 ROUNDS = 6
 # Only the busiest users and items get factors, which bounds time and memory. Every rating counts in offsets.
-MOST_USERS, MOST_ITEMS, FEWEST_RATINGS = 50_000, 30_000, 3
+MOST_USERS = 50_000
+MOST_ITEMS = 30_000
+FEWEST_RATINGS = 3
 
 
 class MfConfig(Config):
@@ -44,7 +47,8 @@ class Mf(Classic):
 
     @classmethod
     def fit(cls, config: MfConfig, data: TrainingData) -> ClassicSteps:
-        mean, unit = data.ratings.mean(), data.ratings.std() or np.float32(1)
+        mean = data.ratings.mean()
+        unit = data.ratings.std() or np.float32(1)
         shape = data.user_count, data.item_count + 1
         ratings = sparse.coo_array(((data.ratings - mean) / unit, (data.users, data.items)), shape)
         offsets, factors = factorise(ratings, config.rank, PENALTY.of(config))
@@ -63,31 +67,38 @@ def factorise(
     """Offsets [items] and factors [items, rank] of standardised ratings [users, items], by EM."""
     users, items = ratings.coords
     user_bias, offsets = fit_biases(ratings)
-    prior = GENEROSITY * np.eye(1, rank, dtype=np.float32)
-    factors = prior.repeat(len(offsets), 0)
+    prior = BIAS_FACTOR * np.eye(1, rank, dtype=np.float32)
     busy_users = most_frequent(users, MOST_USERS, FEWEST_RATINGS)
-    busy = most_frequent(items, MOST_ITEMS, FEWEST_RATINGS)
+    busy_items = most_frequent(items, MOST_ITEMS, FEWEST_RATINGS)
 
-    def core(values: np.ndarray) -> sparse.csr_array:
-        return sparse.csr_array((values.astype(np.float32), (users, items)), ratings.shape)[busy_users][
-            :, busy
-        ]
+    def among_the_busy(values: np.ndarray) -> sparse.csr_array:
+        matrix = sparse.csr_array((values.astype(np.float32), (users, items)), ratings.shape)
+        return matrix[busy_users][:, busy_items]
 
-    seen, centred = core(np.ones(len(users))), core(ratings.data - offsets[items])
-    unexplained = core(ratings.data - offsets[items] - user_bias[users])
-    learned = prior + np.c_[np.zeros(len(busy), np.float32), leading_directions(unexplained, rank - 1)]
-    weight = np.bincount(items, minlength=len(offsets))[busy] + DAMPING
-    biases_explain, shift = seen.T @ user_bias[busy_users], np.zeros(len(busy), np.float32)
-    eye = np.eye(rank, dtype=np.float32)
+    seen = among_the_busy(np.ones(len(users)))
+    centred = among_the_busy(ratings.data - offsets[items])
+    unexplained = among_the_busy(ratings.data - offsets[items] - user_bias[users])
+    learned = prior + np.c_[np.zeros(len(busy_items), np.float32), leading_directions(unexplained, rank - 1)]
+
+    damped_counts = np.bincount(items, minlength=len(offsets))[busy_items] + DAMPING
+    explained_by_biases = seen.T @ user_bias[busy_users]
+    offset_shift = np.zeros(len(busy_items), np.float32)
+    identity = np.eye(rank, dtype=np.float32)
     for _ in range(ROUNDS):
-        residuals = centred - seen * shift
-        spread = np.linalg.inv(_sum_of(seen, _outer(learned)) / NOISE + eye)
-        tastes = (spread @ (residuals @ learned / NOISE)[..., None])[..., 0]
-        moments = _sum_of(seen.T, spread + _outer(tastes)) + penalty * eye
+        residuals = centred - seen * offset_shift
+        # E step: each user's posterior, given the items' factors.
+        covariances = np.linalg.inv(_sum_of(seen, _outer(learned)) / NOISE + identity)
+        tastes = (covariances @ (residuals @ learned / NOISE)[..., None])[..., 0]
+        # M step: each item's ridge regression on those, drawn towards the prior.
+        moments = _sum_of(seen.T, covariances + _outer(tastes)) + penalty * identity
         learned = np.linalg.solve(moments, (residuals.T @ tastes + penalty * prior)[..., None])[..., 0]
-        shift = ((biases_explain - (seen.T @ tastes * learned).sum(1)) / weight).astype(np.float32)
-    offsets[busy] += shift
-    factors[busy] = learned
+        # The offsets were fitted beside user biases, whose part the factors have now taken over.
+        explained_by_factors = (seen.T @ tastes * learned).sum(1)
+        offset_shift = ((explained_by_biases - explained_by_factors) / damped_counts).astype(np.float32)
+
+    offsets[busy_items] += offset_shift
+    factors = prior.repeat(len(offsets), 0)
+    factors[busy_items] = learned
     return offsets.astype(np.float32), factors
 
 
@@ -96,7 +107,7 @@ def _outer(rows: np.ndarray) -> np.ndarray:
 
 
 def _sum_of(seen: sparse.sparray, matrices: np.ndarray) -> np.ndarray:
-    """seen [a, b] times symmetric matrices [b, rank, rank], of which one triangle does all the work."""
+    """seen [a, b] times matrices [b, rank, rank]. They are symmetric, so only one triangle is summed."""
     rows, columns = np.triu_indices(matrices.shape[-1])
     places = np.zeros(matrices.shape[1:], int)
     places[rows, columns] = places[columns, rows] = np.arange(len(rows))

@@ -1,5 +1,6 @@
 """MRM's channel shuffling for ratings: MeLU, with the first hidden layer's units routed by the support."""
 
+from math import prod
 from typing import ClassVar
 
 import torch
@@ -43,9 +44,11 @@ class MrmGb(Melu):
         return self.router(support_mean(self.features(rated).relu(), support.mask))
 
     def adapt(self, support: History[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
-        config, user = self.config, self.users(support.user, support.profile)
+        config = self.config
+        user = self.users(support.user, support.profile)
         inputs = beside(user, vectors)
-        routing, unrouted = self.route(support, inputs), self.support_objective(support, inputs)
+        routing = self.route(support, inputs)
+        unrouted = self.support_objective(support, inputs)
 
         def objective(weights: Tensor) -> tuple[Tensor, Tensor]:
             gradient, losses = unrouted(self._mix_rows(routing.mT, weights))
@@ -57,10 +60,11 @@ class MrmGb(Melu):
 
     def _mix_rows(self, mixing: Tensor, weights: Tensor) -> Tensor:
         """weights [users, size] with the second layer's matrix multiplied by mixing [users, units, units]."""
-        (fan_in, units), _, (_, fan_out), *_ = self.layers.shapes
-        first = (fan_in + 1) * units
-        before, matrix, after = weights.tensor_split([first, first + units * fan_out], 1)
-        return torch.cat([before, (mixing @ matrix.unflatten(1, (units, fan_out))).flatten(1), after], 1)
+        first_matrix, first_bias, second_matrix, *_ = self.layers.shapes
+        start = prod(first_matrix) + prod(first_bias)
+        before, matrix, after = weights.tensor_split([start, start + prod(second_matrix)], 1)
+        mixed = mixing @ matrix.unflatten(1, second_matrix)
+        return torch.cat([before, mixed.flatten(1), after], 1)
 
 
 class MrmGs(MrmGb):

@@ -44,7 +44,8 @@ class RateStore(nn.Module):
         """[users, width] -> [users, 1]: the nearest other users' rates, averaged by similarity."""
         someone_else = (self.users != users[:, None]) | (self.users == NEW_USER)
         distances = (embeddings[:, None] - self.embeddings).square().sum(-1)
-        similarity, nearest = ((-distances).exp() * (someone_else & (self.rates > 0))).topk(self.neighbours)
+        may_lend = someone_else & (self.rates > 0)
+        similarity, nearest = ((-distances).exp() * may_lend).topk(self.neighbours)
         lent = (similarity * self.rates[nearest]).sum(1, keepdim=True)
         return lent / (similarity.sum(1, keepdim=True) + SMOOTHING)
 

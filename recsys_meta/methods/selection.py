@@ -44,5 +44,6 @@ class ValidatedSetting:
         scores = np.array(
             [score_episodes(each, validation, ranking=ranking)[self.metric] for each in scorers]
         )
-        gains = np.nan_to_num(scores - scores[0]) * (1 if ranking else -1)
-        return options[int(np.argmax(gains.mean(1) - gains.std(1) / len(validation) ** 0.5))]
+        gains = np.nan_to_num(scores - scores[0]) * (1 if ranking else -1)  # [options, users]
+        standard_errors = gains.std(1) / len(validation) ** 0.5
+        return options[int(np.argmax(gains.mean(1) - standard_errors))]

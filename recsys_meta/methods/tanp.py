@@ -47,7 +47,7 @@ class Gaussian(NamedTuple):
 
 
 def sharpened(assignment: Tensor) -> Tensor:
-    """The clustering's target for a batch [users, clusters]: surer, and evener over the clusters."""
+    """The clustering's target [users, clusters]: squared, and divided by each cluster's size in the batch."""
     weights = assignment.square() / assignment.sum(0)
     return weights / weights.sum(1, keepdim=True)
 
@@ -99,9 +99,9 @@ class Tanp(Network):
     def score(self, state: Tensor, vectors: Tensor) -> Tensor:
         person, gains, shifts = state.split([NARROW + WIDE, sum(DECODER), sum(DECODER)], 1)
         hidden = beside(person, vectors)
-        for layer, gain, shift in zip(
-            self.decoder, gains[:, None].split(DECODER, -1), shifts[:, None].split(DECODER, -1), strict=True
-        ):
+        layer_gains = gains[:, None].split(DECODER, -1)
+        layer_shifts = shifts[:, None].split(DECODER, -1)
+        for layer, gain, shift in zip(self.decoder, layer_gains, layer_shifts, strict=True):
             # Fresh gains are near 0. Without the 1 they silence the item, and it is never learned.
             hidden = ((1 + gain) * layer(hidden) + shift).relu()
         return self.from_stars(self.mean_stars + self.output(hidden))
@@ -131,13 +131,13 @@ class Tanp(Network):
         """The decoder's gains followed by its shifts, and the assignment [users, clusters]."""
         task = support_mean(self.task_encoder(rated), mask)
         assignment = self.clusters(task)
-        gain, shift, *gating = self.modulation(task + assignment @ self.clusters.centroids).split(
-            sum(DECODER), 1
-        )
+        with_clusters = task + assignment @ self.clusters.centroids
+        gain, shift, *gating = self.modulation(with_clusters).split(sum(DECODER), 1)
         parts = [gain.tanh(), shift.tanh()]
         if self.config.gated:
-            common, share = gating[0].tanh(), gating[1].sigmoid()
-            parts = [torch.lerp(common, part, share) for part in parts]
+            common, own_share = gating
+            common, own_share = common.tanh(), own_share.sigmoid()
+            parts = [torch.lerp(common, part, own_share) for part in parts]
         return torch.cat(parts, 1), assignment
 
     def _centred(self, ratings: Tensor) -> Tensor:

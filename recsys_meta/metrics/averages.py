@@ -1,4 +1,4 @@
-"""Averages over users, and how far they can be trusted. NaN shares a user who is skipped."""
+"""Averages over users, and how far they can be trusted. NaN marks a user who is skipped."""
 
 from collections.abc import Mapping
 
@@ -7,6 +7,7 @@ import numpy as np
 from recsys_meta.storage import Record
 
 RESAMPLES = 2_000
+INTERVAL_ENDS = 0.025, 0.975  # the quantiles that hold 95% between them
 
 
 class Interval(Record):
@@ -33,12 +34,16 @@ def bootstrap(series: np.ndarray) -> list[Interval | None]:
 
     A series of differences between two methods thus gets a paired interval. One user gives no interval.
     """
-    present, users = np.isfinite(series), series.shape[1]
-    values, weights, random = np.where(present, series, 0), present.astype(float), np.random.default_rng(0)
+    users = series.shape[1]
+    present = np.isfinite(series)
+    values = np.where(present, series, 0)
+    weights = present.astype(float)
+    random = np.random.default_rng(0)
     totals, counts = np.zeros((2, len(series), RESAMPLES))
     for resample in range(RESAMPLES):
-        drawn = np.bincount(random.integers(users, size=users), minlength=users).astype(float)
-        totals[:, resample], counts[:, resample] = values @ drawn, weights @ drawn
+        times_drawn = np.bincount(random.integers(users, size=users), minlength=users).astype(float)
+        totals[:, resample] = values @ times_drawn
+        counts[:, resample] = weights @ times_drawn
     return [
         _interval(row[known], total[count > 0] / count[count > 0]) if known.sum() > 1 else None
         for row, known, total, count in zip(series, present, totals, counts, strict=True)
@@ -46,5 +51,5 @@ def bootstrap(series: np.ndarray) -> list[Interval | None]:
 
 
 def _interval(values: np.ndarray, resampled_means: np.ndarray) -> Interval:
-    low, high = np.quantile(resampled_means, [0.025, 0.975])
+    low, high = np.quantile(resampled_means, INTERVAL_ENDS)
     return Interval(mean=values.mean(), low=low, high=high)

@@ -1,6 +1,10 @@
 """The metrics' arithmetic. User u owns the entries offsets[u] to offsets[u + 1] of each flat array."""
 
+from typing import Any
+
 import numpy as np
+
+from recsys_meta.schema import Scale
 
 TOP = 20
 DISCOUNTS = 1 / np.log2(np.arange(TOP) + 2)
@@ -47,7 +51,8 @@ def ndcg(scores: np.ndarray, gains: np.ndarray, offsets: np.ndarray) -> np.ndarr
     place = np.arange(len(user)) - offsets[user]
     discount = np.r_[DISCOUNTS, 0][place.clip(max=TOP)]
     order = np.lexsort((-scores, user))
-    tie = ((place == 0) | (np.diff(scores[order], prepend=0) != 0)).cumsum() - 1
+    starts_a_tie = (place == 0) | (np.diff(scores[order], prepend=0) != 0)
+    tie = starts_a_tie.cumsum() - 1  # numbers each run of equal scores
     shared = (np.bincount(tie, gains[order]) / np.bincount(tie))[tie]
     best = _sums(gains[np.lexsort((-gains, user))] * discount, offsets)
     return _sums(shared * discount, offsets) / np.where(best > 0, best, 1)
@@ -59,7 +64,8 @@ def top_ndcg(hits: np.ndarray, likes: np.ndarray) -> np.ndarray:
     >>> top_ndcg(np.arange(TOP) == [[1], [0]], np.array([1, 0])).round(3)
     array([0.631,   nan])
     """
-    return hits @ DISCOUNTS / np.r_[np.nan, DISCOUNTS.cumsum()][likes.clip(max=TOP)]
+    best_by_likes = np.r_[np.nan, DISCOUNTS.cumsum()]
+    return hits @ DISCOUNTS / best_by_likes[likes.clip(max=TOP)]
 
 
 def recall(hits: np.ndarray, likes: np.ndarray) -> np.ndarray:
@@ -69,6 +75,15 @@ def recall(hits: np.ndarray, likes: np.ndarray) -> np.ndarray:
     array([0.75,  nan])
     """
     return hits.sum(1) / np.where(likes > 0, likes, np.nan)
+
+
+def in_stars(errors: Any, scale: Scale) -> Any:
+    """Errors on this scale, as they would be if it ran from 1 to 5.
+
+    >>> in_stars(25.0, Scale(levels=(0, 50, 100), liked_from=100))
+    1.0
+    """
+    return errors * ((5 - 1) / (scale.high - scale.low))
 
 
 def _sums(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:

@@ -39,8 +39,11 @@ class GivenLists:
                 example = lists[name].drop_null()[:1].to_pylist()
                 raise UserError(f"the dataset has no {name} of these lists, such as {example}", "lists")
         order = np.argsort(users, kind="stable")
-        self._users, self._items, self._unknown = users[order], items[order], (items == BLANK).mean()
-        self._cut, counts = dataset.manifest.cuts[1], np.bincount(items[items != BLANK])
+        self._users = users[order]
+        self._items = items[order]
+        self._unknown = (items == BLANK).mean()  # the share of listed items that the dataset lacks
+        _, self._cut = dataset.manifest.cuts  # where the test period starts
+        counts = np.bincount(items[items != BLANK])
         often = np.argsort(-counts, kind="stable")[: min(FALLBACK, np.count_nonzero(counts))]
         self._fallback = items[for_all] if for_all.any() else often
 
@@ -68,12 +71,16 @@ class GivenLists:
 
     def _score(self, backtest: Backtest, group: str, case: Case) -> float:
         """As for a model, items that cannot be hits in this group are taken out before the top is cut."""
-        own = self._items[slice(*self._users.searchsorted([case.user, case.user + 1]))]
+        start, stop = self._users.searchsorted([case.user, case.user + 1])
+        own = self._items[start:stop]
         items = own if len(own) else self._fallback
         earlier = backtest.log.items[backtest.log.offsets[case.user] : case.stop]
-        kept = (items == BLANK) | np.isin(np.arange(len(items)), np.unique(items, return_index=True)[1])
+        _, first_places = np.unique(items, return_index=True)
+        kept = items == BLANK  # each unknown item takes up a place
+        kept[first_places] = True
         if group != "again":
             kept &= ~np.isin(items, earlier)
         if group == "new_items":
             kept &= backtest.is_new[items] & (items != BLANK)
-        return ndcg(np.r_[items[kept], np.full(TOP, BLANK)][None, :TOP], [case])[0]
+        top = np.r_[items[kept], np.full(TOP, BLANK)][:TOP]
+        return ndcg(top[None], [case])[0]

@@ -11,6 +11,7 @@ from recsys_meta.storage import Record
 
 USERS = 128
 USERS_WITH_PATHS = 32
+DIGITS = 4  # that are stored of an array's largest value
 
 
 class LearningPaths(Record):
@@ -45,10 +46,12 @@ def on_a_plane(points: np.ndarray) -> np.ndarray:
     flat = points.reshape(-1, points.shape[-1]).astype(float)
     flat -= flat.mean(0)
     variances, directions = np.linalg.eigh(flat @ flat.T)  # there are fewer points than coordinates
-    return (directions * np.sqrt(variances.clip(0)))[:, :-3:-1].reshape(*points.shape[:-1], 2)
+    components = directions * np.sqrt(variances.clip(0))  # the largest comes last
+    return components[:, [-1, -2]].reshape(*points.shape[:-1], 2)
 
 
 def _briefly(array: np.ndarray) -> Any:
-    """As lists, to four digits of the largest value."""
+    """As lists, rounded so as to keep the report small."""
     largest = np.abs(array).max(initial=1e-12)
-    return array.astype(float).round(3 - int(np.floor(np.log10(largest)))).tolist()
+    digits_before_the_point = 1 + int(np.floor(np.log10(largest)))
+    return array.astype(float).round(DIGITS - digits_before_the_point).tolist()

@@ -51,9 +51,9 @@ class Adaptation(Record):
 
 def calibration(predictions: Predictions, truth: np.ndarray, scale: Scale) -> Calibration:
     place = (predictions.p_like * BINS).astype(int).clip(max=BINS - 1)
-    sizes, predicted, observed = (
-        np.bincount(place, weights) for weights in (None, predictions.p_like, is_liked(truth, scale))
-    )
+    sizes = np.bincount(place)
+    predicted = np.bincount(place, predictions.p_like)  # sums over each bin
+    observed = np.bincount(place, is_liked(truth, scale))
     low, high = (bound.astype(truth.dtype) for bound in (predictions.low, predictions.high))
     return Calibration(
         error=np.abs(predicted - observed).sum() / len(truth),
@@ -76,7 +76,8 @@ def adaptation(scorer: Scorer, episodes: Episodes) -> Adaptation | None:
     # A list is about what comes next, so it is made from the ratings just before the query.
     support = episodes.support
     backwards = support.take(np.arange(counts[-1])[None, ::-1])
-    latest_first, metrics = replace(episodes, support=backwards), {}
+    latest_first = replace(episodes, support=backwards)
+    metrics = {}
     for count in counts:
         answers = answer(scorer, episodes, ranking=False, shown=count)
         if scorer.items.keys is not None:
@@ -93,7 +94,8 @@ def _cut_after(episodes: Episodes, size: int) -> Episodes:
     order = np.argsort(user, kind="stable")
     items = np.r_[support.items[given], episodes.query_items][order]
     ratings = np.r_[support.ratings[given], episodes.query_ratings][order]
-    early = np.arange(len(user)) - user[order].searchsorted(user[order]) < size
+    place_in_history = np.arange(len(user)) - user[order].searchsorted(user[order])
+    early = place_in_history < size
     first_items, first_ratings = (column[early].reshape(-1, size) for column in (items, ratings))
     support = History.of(first_items, first_ratings, support.profile, support.user)
     offsets = np.r_[0, (np.bincount(user) - size).cumsum()]

@@ -112,7 +112,9 @@ def test_together_follows_the_orders(model, shop):
 
 
 @pytest.mark.parametrize("kind", ["unspaced", "vectors"])
-def test_new_items_are_placed_without_spaces_or_by_vectors(kind):
+def test_new_items_are_placed_without_spaces_or_by_vectors(kind, monkeypatch):
+    # Export would take longer than all the rest, and is not the point here.
+    monkeypatch.setattr("recsys_meta.training.pipeline._exported", lambda fitted, _: (fitted, fitted))
     events, items = generate_shop(300)
     family = [RANGES.index(title.split()[1]) for title in items["title"].to_pylist()]
     random = np.random.default_rng(0)
