@@ -81,13 +81,14 @@ def compare(
     specs = _with_classics(dataset, _with_shared(named, dict(settings or {}), known_users))
     jobs = [(spec.label, job) for spec in specs for job in _jobs(spec, seeds)]
     runner = Runner(dataset, _measure, Run, device, Path(folder) if folder else None)
-    results = list(zip(jobs, runner.run([job for _, job in jobs], ray_address), strict=True))
+    runs = runner.run([job for _, job in jobs], ray_address)
+    results = [(label, run) for (label, _), run in zip(jobs, runs, strict=True)]
 
     # A method that diverged on any seed has no row: its other seeds would flatter it.
-    failures = {label: str(run) for (label, _), run in results if isinstance(run, DivergedError)}
+    failures = {label: str(run) for label, run in results if isinstance(run, DivergedError)}
     details: dict[str, Detail] = {}
     parts: dict[str, list[RunScores]] = {}
-    for (label, _), run in results:
+    for label, run in results:
         if isinstance(run, Run) and label not in failures:
             details.setdefault(label, run.detail)
             for name, share in zip((label, REHEARSED.format(label)), run.parts, strict=False):
@@ -157,7 +158,8 @@ def _is_classic(method: str) -> bool:
 
 
 def _measure(dataset: Dataset, method: str, fitted: Fitted) -> Run:
-    scorer, known_users = fitted.scorer, getattr(fitted.config, "known_users", False)
+    scorer = fitted.scorer
+    known_users = getattr(fitted.config, "known_users", False)
     validation, test = (
         Episodes.of(dataset, period, scorer.codebook.user_vocabulary, known_users)
         for period in (Period.VALIDATION, Period.TEST)
@@ -165,7 +167,8 @@ def _measure(dataset: Dataset, method: str, fitted: Fitted) -> Run:
     report, measured = report_on(scorer, test, rehearses=load_method(method).abilities.rehearses)
     backtest = Backtest.of(dataset)
     replayed = backtest.report(scorer, {})[0] if backtest else None
-    timed, parts = test.select(sample(len(test), USERS_AT_ONCE)), []
+    timed = test.select(sample(len(test), USERS_AT_ONCE))
+    parts = []
     for rehearsed, figures in zip((False, True), measured, strict=False):
         started = time.perf_counter()
         answer(scorer, timed, rehearsed)
@@ -195,8 +198,9 @@ def _rows(
     classics = [label for label, runs in parts.items() if _is_classic(runs[0].method)]
     uncertainty: dict[str, Any] = {label: {group: {} for group in groups_of(warm)} for label in parts}
     strongest: dict[str, dict[str, str]] = {group: {} for group in groups_of(warm)}
+    measured_metrics = parts[classics[0]][0].scores.keys()  # the same in every run
     for metric in QUALITY:
-        if metric not in parts[classics[0]][0].scores:
+        if metric not in measured_metrics:
             continue
         scores = {
             label: np.array([run.scores[metric] for run in runs], float) for label, runs in parts.items()
@@ -205,7 +209,8 @@ def _rows(
         for group, members in groups_of(warm).items():
             errors = {label: mean_of(sign * scores[label][:, members]) for label in classics}
             if present := {label: error for label, error in errors.items() if error is not None}:
-                rival = strongest[group][metric] = min(present, key=present.__getitem__)
+                rival = min(present, key=present.__getitem__)
+                strongest[group][metric] = rival
                 found = _uncertainties({label: values[:, members] for label, values in scores.items()}, rival)
                 for label in parts:
                     uncertainty[label][group][metric] = found[label]
@@ -217,14 +222,16 @@ def _uncertainties(scores: Mapping[str, np.ndarray], rival: str) -> dict[str, Un
     """scores [seeds, users] by label"""
     means = np.stack([values.mean(0) for values in scores.values()])
     intervals = bootstrap(np.vstack([means, means - scores[rival].mean(0)]))
-    return {
-        label: Uncertainty(
-            interval=intervals[at],
-            difference=None if label == rival else intervals[len(scores) + at],
-            seed_deviation=np.nanmean(values, 1).std(ddof=1) if len(values) > 1 and intervals[at] else None,
+    of_means, of_differences = intervals[: len(scores)], intervals[len(scores) :]
+    found = {}
+    for (label, values), interval, difference in zip(scores.items(), of_means, of_differences, strict=True):
+        seeds = len(values)
+        found[label] = Uncertainty(
+            interval=interval,
+            difference=None if label == rival else difference,
+            seed_deviation=np.nanmean(values, 1).std(ddof=1) if seeds > 1 and interval else None,
         )
-        for at, (label, values) in enumerate(scores.items())
-    }
+    return found
 
 
 def _row(runs: Sequence[RunScores], uncertainty: dict[str, dict[str, Uncertainty]]) -> Row:

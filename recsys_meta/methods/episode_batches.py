@@ -1,7 +1,7 @@
 """Training episodes, redrawn every epoch from the users' histories, on the training device."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -61,7 +61,7 @@ class EpisodeBatches:
         rounds = [
             torch.randperm(len(self.users), device=self.device) for _ in range(0, count, len(self.users))
         ]
-        episodes: Any = self.draw(self.users[torch.cat(rounds)[:count]])
+        episodes = self.draw(self.users[torch.cat(rounds)[:count]])
         for start in range(0, count, size):
             yield tree_map(lambda tensor, start=start: own_share(tensor[start : start + size]), episodes)
 

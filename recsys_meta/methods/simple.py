@@ -20,7 +20,9 @@ from recsys_meta.inference.signals.trends import SPANS, Trends
 from recsys_meta.methods.ease import item_weights
 from recsys_meta.metrics.backtest import GROUPS, TRENDING, Baseline
 
-RECENT_EASE, OWN, WORDS = "recent ease", "own most frequent", "similar words"
+RECENT_EASE = "recent ease"
+OWN = "own most frequent"
+WORDS = "similar words"
 # The backtest's groups that each is made for.
 SERVES = {
     TRENDING: tuple(GROUPS),
@@ -30,17 +32,24 @@ SERVES = {
 }
 HEAD = 3_000  # items that have weights in EASE
 DISLIKE = 0.5  # what a rating counts for, if it is not a like
+# Boosts this large put what a user's events point to ahead of what merely trends.
+LINK_GAIN = 100  # of an event's links, to itself or to items with like words
+TOP_BOOST = 20  # of the item that EASE scores highest
 
 
 @dataclass(frozen=True)
 class SimpleSteps:
-    """Each event counts `memory` times as much as the next, and boosts itself, or through EASE or words."""
+    """Ranks by the trends, plus boosts from the user's events.
+
+    An event boosts the items that EASE's `weights` lead to, or those with like words in `content`, or else
+    its own item.
+    """
 
     trends: Trends
     liked_from: float
-    trend_power: float = 1.0
-    memory: float = 0.0
-    head: np.ndarray | None = None
+    trend_power: float = 1.0  # the weight of the trends in a score
+    memory: float = 0.0  # each event counts this much of the next one; at 0, events are not read
+    head: np.ndarray | None = None  # the ascending catalogue rows that have EASE weights
     weights: np.ndarray | None = None  # [head + 1, head]
     content: Content | None = None
 
@@ -52,21 +61,27 @@ class SimpleSteps:
 
     def adapt(self, support: History, vectors: np.ndarray, rehearsed: bool) -> Taste:
         users = len(support.items)
-        query = np.tile(np.r_[0, np.full(SPANS, self.trend_power / SPANS), 0].astype(np.float32), (users, 1))
+        # No weight on the key, equal ones on the trend's spans, and none on a surge.
+        of_spans = np.full(SPANS, self.trend_power / SPANS)
+        query = np.tile(np.r_[0, of_spans, 0].astype(np.float32), (users, 1))
         if not self.memory:
             return Taste(query, query)
-        steps = support.mask.sum(1, keepdims=True) - support.mask.cumsum(1)
+
+        later_events = support.mask.sum(1, keepdims=True) - support.mask.cumsum(1)
         worth = np.where(support.ratings >= self.liked_from, 1, DISLIKE * (support.ratings != 0))
-        counts = (support.mask * worth * self.memory**steps).astype(np.float32)
+        counts = (support.mask * worth * self.memory**later_events).astype(np.float32)
         if self.head is None or self.weights is None:
-            gains = 100 * np.eye(CHANNELS, dtype="f")[NEW_ALIKE if self.content else ITSELF]
+            gains = np.zeros(CHANNELS, np.float32)
+            gains[NEW_ALIKE if self.content else ITSELF] = LINK_GAIN
             return Taste(query, query, event_weights=counts[..., None] * gains)
+
         places = self.head.searchsorted(support.items)
-        places[np.r_[self.head, BLANK][places] != support.items] = BLANK
+        outside_the_head = np.r_[self.head, BLANK][places] != support.items
+        places[outside_the_head] = BLANK
         taken = np.zeros((users, len(self.weights)), np.float32)
         np.add.at(taken, (np.arange(users)[:, None], places), counts)
         scores = (taken @ self.weights).clip(min=0)
-        boosts = 20 * scores / (scores.max(1, keepdims=True) + 1e-9)
+        boosts = TOP_BOOST * scores / (scores.max(1, keepdims=True) + 1e-9)
         return Taste(query, query, np.broadcast_to(self.head, boosts.shape), boosts)
 
     def score(self, state: np.ndarray, vectors: np.ndarray) -> Any:
@@ -88,10 +103,9 @@ def _fit(data: TrainingData, content: Content | None) -> dict[str, Baseline]:
         steps[RECENT_EASE] = replace(trending, trend_power=0.15, memory=0.8, head=head, weights=weights)
     if content is None:
         terms, matrix = Terms.of(data)
-        ridge, counts = (
-            np.zeros((matrix.shape[1], 1), np.float32),
-            np.bincount(data.items, minlength=matrix.shape[0]),
-        )
+        rows, term_count = matrix.shape
+        ridge = np.zeros((term_count, 1), np.float32)  # no statistics are guessed from the words
+        counts = np.bincount(data.items, minlength=rows)
         content = Content.build(terms, matrix, ridge, counts)
     if content.matrix.nnz:
         steps[WORDS] = replace(trending, trend_power=0.001, memory=0.95, content=content)

@@ -13,7 +13,7 @@ from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.metrics import probes
 from recsys_meta.metrics.averages import mean_of, means_of
 from recsys_meta.metrics.backtest import TRENDING, Backtest, BacktestReport, Baseline
-from recsys_meta.metrics.formulas import LOWER_IS_BETTER
+from recsys_meta.metrics.formulas import LOWER_IS_BETTER, in_stars
 from recsys_meta.metrics.learning_paths import LearningPaths, trace_paths
 from recsys_meta.metrics.per_user import (
     Answers,
@@ -69,7 +69,7 @@ class Report(Record):
 
 
 class Measured(NamedTuple):
-    """The shares of one way of answering: each user's, and their averages."""
+    """The scores of one way of answering: each user's, and their averages."""
 
     scores: Scores
     groups: Groups
@@ -89,7 +89,8 @@ def build_report(
 
     An exported scorer cannot be looked into: `unexported` is the same one as it was trained.
     """
-    vocabulary, baselines = scorer.codebook.user_vocabulary, baselines or {}
+    vocabulary = scorer.codebook.user_vocabulary
+    baselines = baselines or {}
     validation, test = (
         Episodes.of(dataset, period, vocabulary, known_users) for period in (Period.VALIDATION, Period.TEST)
     )
@@ -99,7 +100,8 @@ def build_report(
     sampled = {
         name: most_ranked(rival) for name, rival in baselines.items() if most_ranked(rival) < len(test)
     }
-    margins, replayed = _margins(scores, validation, baselines), None
+    margins = _margins(scores, validation, baselines)
+    replayed = None
     if backtest := Backtest.of(dataset):
         replayed, gains = backtest.report(scorer, simple or {})
         margins |= _margin("backtest", gains)
@@ -117,8 +119,9 @@ def build_report(
 
 
 def report_on(scorer: Scorer, episodes: Episodes, *, rehearses: bool) -> tuple[Report, list[Measured]]:
-    """A report on these episodes, and the measured behind its `metrics` and, if any, its `rehearsed`."""
-    answers, scale = answer(scorer, episodes), scorer.codebook.scale
+    """A report on these episodes, and the scores behind its `metrics` and, if any, its `rehearsed`."""
+    scale = scorer.codebook.scale
+    answers = answer(scorer, episodes)
     measured = [_measured(scorer, episodes, answers)]
     if rehearses:
         measured.append(_measured(scorer, episodes, answer(scorer, episodes, rehearsed=True)))
@@ -154,7 +157,10 @@ def clearly_worse(new: Report, live: Report) -> str | None:
 
 
 def _worse_in_backtest(new: Report, live: Report, now: float, before: float) -> str | None:
-    """The margin alone misleads: all users share the baseline's luck, and broken data lowers it too."""
+    """Judges by the NDCG itself as well as by its margin over the baseline.
+
+    The margin alone misleads: the baseline may have had a lucky period, and broken data harms it too.
+    """
     noise = _noise("backtest", new, live)
     drift = DRIFT * abs(live.margins["backtest"].gain)
     if before - now > noise + drift and (reason := _fallen("backtest", new, live, drift)):
@@ -172,11 +178,9 @@ def _overall_ndcg(new: BacktestReport, live: BacktestReport) -> list[float]:
 
 
 def _fallen(metric: str, new: Report, live: Report, drift: float = 0) -> str | None:
-    now, before, noise = (
-        new.margins[metric].gain,
-        live.margins[metric].gain,
-        _noise(metric, new, live) + drift,
-    )
+    now = new.margins[metric].gain
+    before = live.margins[metric].gain
+    noise = _noise(metric, new, live) + drift
     if before - now <= noise:
         return None
     figure = "the backtest" if metric == "backtest" else f"validation {metric}"
@@ -210,10 +214,12 @@ def _margins(scores: Scores, validation: Episodes, baselines: Mapping[str, Score
     for metric, name in YARDSTICKS.items():
         if metric not in scores or name not in baselines:
             continue
-        is_error, scale = metric in LOWER_IS_BETTER, baselines[name].codebook.scale
+        is_error = metric in LOWER_IS_BETTER
+        scale = baselines[name].codebook.scale
         gains = scores[metric] - score_episodes(baselines[name], validation, ranking=not is_error)[metric]
-        gains = gains[np.isfinite(gains)] * (-4 / (scale.high - scale.low) if is_error and scale else 1)
-        margins |= _margin(metric, gains)
+        if is_error and scale:
+            gains = -in_stars(gains, scale)
+        margins |= _margin(metric, gains[np.isfinite(gains)])
     return margins
 
 
