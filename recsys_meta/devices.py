@@ -2,12 +2,16 @@
 
 import atexit
 import os
+from typing import TypeVar
 
+import numpy as np
 import torch
 import torch.distributed
 from torch import Tensor
 
 from recsys_meta.errors import UserError
+
+Tasks = TypeVar("Tasks", Tensor, np.ndarray)
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -37,7 +41,7 @@ def process_rank() -> int:
     return int(os.environ["RANK"]) if torch.distributed.is_torchelastic_launched() else 0
 
 
-def own_share(tasks: Tensor) -> Tensor:
+def own_share(tasks: Tasks) -> Tasks:
     """This process's part of a batch that every process has drawn alike."""
     if len(tasks) % process_count():
         raise UserError(f"batch_size {len(tasks)} must be a multiple of the {process_count()} processes")

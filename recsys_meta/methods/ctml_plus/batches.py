@@ -130,8 +130,9 @@ class CrossFittedBatches:
     def epoch(self, number: int) -> Iterator[FoldBatch]:
         random = np.random.default_rng([self.config.seed, number])
         for step in range(number * self.steps, (number + 1) * self.steps):
-            batch = tree_map(lambda array: torch.from_numpy(array).to(self.device), self.draw(step, random))
-            yield _own_users(batch)
+            arrays: Any = self.draw(step, random)
+            tensors: Any = tree_map(lambda array: torch.from_numpy(array).to(self.device), arrays)
+            yield _own_users(tensors)
 
     def draw(self, step: int, random: np.random.Generator) -> FoldBatch:
         """The two kinds of batch are interleaved evenly, in the ratio of `next_share`."""
@@ -271,7 +272,8 @@ class CrossFittedBatches:
 
 def _own_users(batch: FoldBatch) -> FoldBatch:
     """Several processes all draw the same batch. Each keeps all its candidates, and a share of its users."""
-    by_user = batch._asdict()
+    by_user: Any = batch._asdict()
     candidates = by_user.pop("candidates")
     links = by_user.pop("links")  # they were followed for its own users only
-    return FoldBatch(candidates, links, **tree_map(own_share, by_user))
+    by_user = tree_map(own_share, by_user)
+    return FoldBatch(candidates, links, **by_user)
