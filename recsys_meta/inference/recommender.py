@@ -16,7 +16,7 @@ from recsys_meta.data.stream import Stream
 from recsys_meta.errors import UserError
 from recsys_meta.inference.answer import Answer, Item
 from recsys_meta.inference.catalogue.catalogue import Catalogue
-from recsys_meta.inference.catalogue.changes import Changes, read_changes
+from recsys_meta.inference.catalogue.changes import Changes, read_changes, read_removal
 from recsys_meta.inference.catalogue.search import search
 from recsys_meta.inference.history.posted import as_records
 from recsys_meta.inference.lists.pipeline import Pipeline
@@ -287,6 +287,17 @@ class Recommender:
             model.with_items({"1": {"year": 1996, "in_stock": False}}, partial=True)
         """
         return self.with_changes(read_changes(self.catalogue, (items or {}).items(), withdrawn, partial))
+
+    def without_attributes(self, names: Iterable[str]) -> Self:
+        """A copy of the model without these attributes. Each can then be set again, with another type.
+
+        Raises:
+            UserError: A name is no attribute, or the model's filter needs it.
+
+        Example:
+            model.with_items({"1": {"price": "9.50"}}).without_attributes(["price"])
+        """
+        return self.with_changes(read_removal(self.catalogue, names))
 
     def with_changes(self, changes: Changes) -> Self:
         """`with_items` for checked changes. Only items whose title or fields differ are encoded again."""

@@ -41,6 +41,9 @@ def client(home, shop, start):
 def replies(client, key):
     paths = ["items", "items/1", "items/1/similar", "catalogue", "catalogue/values?field=x", "serving"]
     found = [client.get(f"/v1/{path}", headers=key) for path in paths]
+    for body in {"where": {"x": 1}}, {"profile": {"x": 1}}, {"ratings": [{"item_id": "1", "rating": 5}]}:
+        for route, more in ("recommendations", {}), ("questions", {}), ("predictions", {"item_ids": ["2"]}):
+            found.append(client.post(f"/v1/{route}", json=body | more, headers=key))
     return " ".join(reply.text for reply in found)
 
 
@@ -53,7 +56,8 @@ def test_nothing_private_shows_or_can_be_probed(client):
 
     def refusals(name):
         values = client.get("/v1/catalogue/values", params={"field": name}, headers=PUBLIC)
-        return [(reply.status_code, reply.text.replace(name, "NAME")) for reply in (values,)]
+        listed = client.post("/v1/recommendations", json={"where": {name: "Acme"}}, headers=PUBLIC)
+        return [(reply.status_code, reply.text.replace(name, "NAME")) for reply in (values, listed)]
 
     assert refusals("supplier") == refusals("Margin") == refusals("nonesuch")
     offered = [client.get("/v1/items?k=1000", headers=key).json()["items"] for key in (PUBLIC, API)]

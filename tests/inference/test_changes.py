@@ -45,6 +45,13 @@ def test_attributes_filter_at_once_and_change_nothing_else(trained, tmp_path):
         model.with_items({"1": {f"a{at}": 1 for at in range(101)}})
 
 
+def test_a_removed_attribute_can_take_another_type(trained):
+    texts = trained("mf").with_items({"1": {"price": "9.50"}, "2": {"price": "3"}})
+    numbers = texts.without_attributes(["Price"]).with_items({"1": {"price": 9.5}})
+    assert numbers.recommend(where={"price": {"max": 10}}).item_ids == ["1"]
+    assert texts.item("2")["fields"]["price"] == "3"
+
+
 def test_a_partial_change_adds_nothing_and_brings_nothing_back(trained):
     model = trained("mf").with_items(withdrawn=["2"])
     changed = model.with_items({item: {"year": 1066} for item in ("1", "2", "new")}, partial=True)

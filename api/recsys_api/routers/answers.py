@@ -1,11 +1,13 @@
 """Answers from posted ratings. They need no database."""
 
+from collections.abc import Awaitable
 from typing import Any
 
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
 from recsys_api.http.access import Level, Policy
+from recsys_api.http.visibility import check_names
 from recsys_api.schemas import (
     Asking,
     Count,
@@ -19,6 +21,7 @@ from recsys_api.schemas import (
     as_request,
 )
 from recsys_api.serving import costs
+from recsys_api.serving.served_model import AnswerResponse
 from recsys_api.serving.service import TheService
 from recsys_meta.inference.lists.questions import Strategy
 from recsys_meta.inference.request import Adaptation
@@ -65,15 +68,20 @@ class Questions(Reply):
 async def recommend(body: RecommendationsBody, service: TheService) -> Response:
     """The k best items that the user has not rated. Filters apply before the cut."""
     served, request = service.models.get(body.model), as_request(body.ratings, body)
+    check_names(served.recommender, body.where, body.profile)
     if (
         body.user_id is None
         or not body.experiment
         or not (experiment := service.experiments.get(served.name))
     ):
         return await served.recommend(request)
-    return await experiment.recommend(
-        body.user_id, served, lambda arm: service.models.get(arm).recommend(request)
-    )
+
+    def from_arm(name: str) -> Awaitable[AnswerResponse]:
+        arm = service.models.get(name)
+        check_names(arm.recommender, body.where, body.profile)  # it may have other fields
+        return arm.recommend(request)
+
+    return await experiment.recommend(body.user_id, served, from_arm)
 
 
 @router.post("/predictions", response_model=Predictions)
@@ -81,6 +89,7 @@ async def recommend(body: RecommendationsBody, service: TheService) -> Response:
 async def predict(body: PredictionsBody, service: TheService) -> Response:
     """The user's rating of each item, in order. An unknown id stands for an item with no information."""
     served = service.models.get(body.model)
+    check_names(served.recommender, profile=body.profile)
 
     def work() -> Response:
         options: dict[str, Any] = {"profile": body.profile, "adaptation": body.adaptation, "now": body.now}
@@ -95,6 +104,7 @@ async def predict(body: PredictionsBody, service: TheService) -> Response:
 async def ask(body: QuestionsBody, service: TheService) -> Response:
     """What to ask next: items that the user is likely to know, and whose rating tells most."""
     served = service.models.get(body.model)
+    check_names(served.recommender, profile=body.profile)
     options = body.model_dump(exclude={"model", "ratings"})
     cost = costs.of_questions(len(body.ratings), body.k, len(body.skipped or ()) + len(body.among or ()))
     return await served.run(cost, lambda: served.reply(served.recommender.questions(body.ratings, **options)))
