@@ -144,6 +144,8 @@ def chunks(rows: Sequence[Sequence[Any]], place: str = "?") -> Iterator[tuple[st
 
 def _cause(original: Exception) -> str:
     code = getattr(original, "sqlite_errorname", None)
+    if code == "SQLITE_BUSY":
+        return "another writer holds it up"
     if code in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"):
         return "its disk is full"
     if code in ("SQLITE_READONLY", "SQLITE_READONLY_DIRECTORY", "SQLITE_CANTOPEN"):

@@ -3,7 +3,8 @@
 Before 3.51.3, a commit that overlaps another connection's checkpoint can be lost (the WAL-reset bug, in
 sqlite.org/wal.html). SQLite's own lock does not prevent that: the automatic checkpoint at the end of a commit
 runs without it, and so does an explicit one that fails to get it. So writes and checkpoints take turns under
-a file lock, which is held until the commit has returned.
+a second lock, which is held until the commit has returned. It is the write lock of an empty database beside
+the real one: that works on every system, and costs far less than a `FileLock`.
 """
 
 import re
@@ -12,7 +13,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import psutil
-from filelock import FileLock, Timeout
 from sqlalchemy import URL, Engine, create_engine
 
 from recsys_meta.errors import UserError
@@ -22,7 +22,6 @@ from recsys_store.patience import Patience
 PRAGMAS = "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"
 # The statements that begin a write, or a checkpoint.
 WRITING = re.compile(r"\s*(BEGIN|INSERT|UPDATE|DELETE|REPLACE|PRAGMA wal_checkpoint)", re.IGNORECASE)
-POLL = 0.002  # seconds between tries of the file lock
 # File systems that several machines share. SQLite's locks and shared memory do not reach across them.
 SHARED = re.compile(
     r"(fuse\.)?(afpfs|afs|beegfs|blobfuse2?|ceph(-fuse)?|cifs|davfs|gcsfuse|gfs2|glusterfs|gpfs|juicefs|lustre"
@@ -44,13 +43,14 @@ class Cursor(sqlite3.Cursor):
 
 
 class Connection(sqlite3.Connection):
-    """Holds the file lock from a transaction's first write to its end."""
+    """Holds the second lock from a transaction's first write to its end."""
 
     def __init__(self, path: Path, patience: Patience) -> None:
         super().__init__(path, patience.lock, check_same_thread=False)
-        self._turn = FileLock(f"{path}.lock", thread_local=False)
+        self._turn = sqlite3.connect(f"{path}.lock", patience.lock, check_same_thread=False)
         self._patience = patience
         try:
+            self._turn.execute("PRAGMA journal_mode=MEMORY")  # or each turn would make a file
             if self.execute("PRAGMA journal_mode").fetchone() != ("wal",):
                 self.take_turn()  # SQLite does not wait for others while it first turns to WAL
             for pragma in PRAGMAS:
@@ -58,42 +58,31 @@ class Connection(sqlite3.Connection):
         except sqlite3.Error:
             self.close()
             raise
-        self._end_turn()
+        self._turn.rollback()
 
     def cursor(self, factory: Any = Cursor) -> Any:
         return super().cursor(factory)
 
     def take_turn(self) -> None:
-        if self._turn.is_locked:
-            return
-        try:
-            self._turn.acquire(self._patience.lock, POLL)
-        except Timeout:
-            raise sqlite3.OperationalError(
-                f"another writer has held it for {self._patience.lock} s"
-            ) from None
-        except OSError as error:
-            raise sqlite3.OperationalError(str(error)) from None
+        if not self._turn.in_transaction:
+            self._turn.execute(f"PRAGMA busy_timeout={round(1_000 * self._patience.lock)}")
+            self._turn.execute("BEGIN IMMEDIATE")
 
     def commit(self) -> None:
         super().commit()  # if it fails, a rollback follows
-        self._end_turn()
+        self._turn.rollback()
 
     def rollback(self) -> None:
         try:
             super().rollback()
         finally:
-            self._end_turn()
+            self._turn.rollback()
 
     def close(self) -> None:
         try:
             super().close()
         finally:
-            self._end_turn()
-
-    def _end_turn(self) -> None:
-        if self._turn.is_locked:
-            self._turn.release()
+            self._turn.close()
 
 
 def sqlite_engine(url: URL, patience: Patience, **options: Any) -> Engine:
