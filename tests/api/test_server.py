@@ -118,7 +118,8 @@ def test_replicas_agree_and_outlast_their_database(tmp_path, postgres, bucket, s
             postgres.stop()
             try:
                 for route in ["GET /v1/models", "POST /v1/users/bob/ratings", "DELETE /v1/items/1"]:
-                    assert second.request(*route.split(), json=BODY).status_code == 503
+                    body = BODY if route.startswith("POST") else None
+                    assert second.request(*route.split(), json=body).status_code == 503
                 eventually(lambda: first.get("/readyz").raise_for_status().json()["database"] == "down")
             finally:
                 postgres.start()
