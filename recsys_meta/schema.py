@@ -7,7 +7,10 @@ from datetime import datetime
 from enum import IntEnum
 from typing import Any, Literal
 
+from pydantic import model_validator
+
 from recsys_meta.errors import UserError
+from recsys_meta.roles import NEGATIVE, RoleName, is_purchase, usual_role
 from recsys_meta.storage import Record
 
 USER_ID, ITEM_ID, RATING, TIMESTAMP, TITLE = "user_id", "item_id", "rating", "timestamp", "title"
@@ -17,12 +20,6 @@ NOT_STORED = 0  # that of an event which only the files hold
 CLAIMED_TIME = "claimed_time"  # a time in the future that a client gave, for which the arrival stands in
 PLAIN = 0  # the code of an event whose kind is not given, or not known
 NO_SESSION = -1
-NEGATIVE = re.compile(
-    r"(^|(?<!partially)(?<!not)(?<!no)_)(return(ed|s)?(?!_visit)|refund(ed|s)?|cancel(l?ed|l?ations?|s)?"
-    r"|void(ed)?|reject(ed)?|charge_?back|dislike[ds]?|unliked?|unfollow(ed)?|unsaved?|negative|bad|hated?|retoure|storn\w+"
-    r"|unsubscribed?|unfavou?rited?|removed?|removal|deleted?|hide|hidden|dismiss(ed)?|skip(ped)?|block(ed)?"
-    r"|down_?voted?|thumbs?_?down|not_?interested)(_|$|from)"
-)
 
 
 class Period(IntEnum):
@@ -83,8 +80,12 @@ class EventKind(Record):
 
     name: str  # from `kind_name`
     events: int
-    negative: bool  # it speaks against the item
+    role: RoleName
     goal: bool  # lists aim at it
+
+    @property
+    def negative(self) -> bool:
+        return self.role == "negative"
 
 
 class Dropped(Record):
@@ -108,10 +109,30 @@ class Manifest(Record):
     items: int
     episodes: dict[str, int]  # by period: train, validation, test
     kinds: tuple[EventKind, ...] = ()
+    has_purchases: bool = False  # then a view is a sign of interest, and the item may yet be bought
     items_as_of: datetime | None = None  # when the team's item table was written; it outdates earlier changes
     rows_read: int = 0  # those kept as `ratings`, and those dropped
     dropped: dict[str, Dropped] = {}  # by reason
     notes: tuple[str, ...] = ()  # what was decided on the user's behalf
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, stored: Any) -> Any:
+        """Format 2 says of a kind only whether it is negative. Its role follows from its name."""
+        kinds = stored.get("kinds", ()) if isinstance(stored, dict) else ()
+        if not any(isinstance(kind, dict) and "negative" in kind for kind in kinds):
+            return stored
+        has_purchases = any(is_purchase(kind["name"]) for kind in kinds)
+        upgraded = [kind_by_name(has_purchases=has_purchases, **kind) for kind in kinds]
+        return stored | {"kinds": upgraded, "has_purchases": has_purchases}
+
+
+def kind_by_name(name: str, events: int, negative: bool, goal: bool, has_purchases: bool) -> EventKind:
+    """With its usual role, unless `negative` says otherwise. What was merely shown is no goal."""
+    role = "negative" if negative else usual_role(name, has_purchases)
+    if role == "negative" and not negative:  # the user has named it as a goal
+        role = "taken"
+    return EventKind(name=name, events=events, role=role, goal=goal and role != "shown")
 
 
 def is_negative(kind: str | None, kinds: Iterable[EventKind]) -> bool:

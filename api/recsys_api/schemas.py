@@ -47,6 +47,7 @@ Cell = Annotated[
     str | int | float | Annotated[list[str | int], Field(max_length=MOST_CELLS, fail_fast=True)] | None,
     OneComplaint(f"A value is text, a number, or a list of up to {MOST_CELLS} texts"),
 ]
+Names = Annotated[list[Annotated[str, Field(max_length=LONGEST_KIND)]], Field(max_length=MOST_CELLS)]
 Profile = Annotated[dict[str, Cell], Field(max_length=MOST_CELLS)]
 Name = Annotated[str, Field(pattern=f"^{NAME}$")]
 Count = Annotated[int, Field(ge=1, le=MOST_K)]
@@ -95,6 +96,7 @@ Where = Annotated[
 SHAPES: dict[Any, Any] = {
     int: Count,
     request.ItemIds | None: ItemIds | None,
+    request.Names | None: Names | None,
     request.Profile | None: Profile | None,
     request.Time | None: Time | None,
     request.Where | None: Where | None,

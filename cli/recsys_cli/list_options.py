@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from recsys_meta.errors import UserError
-from recsys_meta.inference.request import OPTIONS, ItemIds, Option, Profile, Time, Where
+from recsys_meta.inference.request import OPTIONS, ItemIds, Names, Option, Profile, Time, Where
 from recsys_meta.schema import field_name
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ Repeated = list[str] | None
 # How one value is written, for the types of which an option may be given several.
 FORMS: dict[Any, str] = {
     ItemIds | None: "ITEM",
+    Names | None: "NAME",
     Profile | None: "FIELD=VALUE",
     Where | None: "FIELD=VALUE|MIN..MAX",
 }

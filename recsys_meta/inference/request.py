@@ -23,6 +23,7 @@ ItemIds = Iterable[ItemId]
 # {id: rating}; a list of (id, rating) pairs, of liked ids, or of events as dicts; a pandas or Arrow table of
 # events; or the history of a known user.
 Ratings: TypeAlias = "Mapping[Any, float] | Iterable[Any] | UserHistory"
+Names = Sequence[str]
 Profile = Mapping[str, str | float | Sequence[str] | None]
 Where = Mapping[str, Any]
 Time = datetime | str | float  # ISO 8601, or seconds since 1970
@@ -57,6 +58,9 @@ class Request:
     )
     repeats: bool = option(
         False, "Let the user's own items come back, but none that they returned or disliked."
+    )
+    hide: Names | None = option(
+        None, "The roles or kinds of event whose items are left out. By default: taken, negative."
     )
     _: KW_ONLY
     source: str = "for_you"  # the name of one in `lists.sources`

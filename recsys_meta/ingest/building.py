@@ -19,6 +19,7 @@ from recsys_meta.ingest.events.rating_column import read_ratings
 from recsys_meta.ingest.events.titles import with_titles
 from recsys_meta.ingest.items.fields import SideTable
 from recsys_meta.ingest.settings import MIN_RATINGS, SUPPORT, Settings
+from recsys_meta.roles import is_purchase
 from recsys_meta.schema import ITEM_ID, RATING, USER_ID, Dropped, EventKind, Manifest, Period, Scale
 
 HASHED_ROWS = 1 << 18  # at a time
@@ -78,6 +79,7 @@ def build(
         items=len(item_table),
         episodes={period.name.lower(): (counts[:, period] >= min_ratings).sum() for period in Period},
         kinds=kinds,
+        has_purchases=any(is_purchase(kind.name) for kind in kinds),
         rows_read=len(events) + sum(found.rows for found in dropped.values()),
         dropped=dropped,
     )

@@ -14,7 +14,8 @@ from recsys_meta.ingest.columns.values import as_rating
 from recsys_meta.ingest.engine import select
 from recsys_meta.ingest.events.cleaning import UNMARKED
 from recsys_meta.ingest.items.field_values import as_ids, as_numbers, known_text
-from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, NEGATIVE, RATING, TITLE, USER_ID, kind_name
+from recsys_meta.roles import NEGATIVE
+from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, RATING, TITLE, USER_ID, kind_name
 
 SAMPLE = 20_000  # rows
 MOST_KINDS, MOST_LEVELS = 200, 23

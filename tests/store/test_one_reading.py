@@ -14,7 +14,6 @@ from recsys_meta.data.event_log import EventLog
 from recsys_meta.inference.history.events import UserHistory
 from recsys_meta.inference.history.reading import LATEST_EVENTS
 from recsys_meta.inference.history.recorded import KEPT_WHOLE, logged_events
-from recsys_meta.roles import Role
 from recsys_store.events import Checker
 from recsys_store.home import Home
 from recsys_store.known_users import StoredUsers
@@ -51,9 +50,9 @@ def shop(request, tmp_path_factory):
     return model, Home(tmp_path_factory.mktemp("home")), stars
 
 
-def model_input(model, ratings, hide=Role.TAKEN | Role.NEGATIVE):
+def model_input(model, ratings, hide=None):
     reader = model.pipeline.reader
-    support, [hidden], _ = reader.read([reader.user(ratings, now=NOW, hide=int(hide))])
+    support, [hidden], _ = reader.read([reader.user(ratings, now=NOW, hide=hide)])
     if not model.scorer.codebook.reads_events:
         support = support._replace(amounts=None)
     return support._asdict() | {"hidden": sorted(set(model.catalogue.ids[hidden]))}
@@ -79,7 +78,7 @@ def assert_read_alike(shop, events):
     ]
 
     others = stored.history(user_id), KnownUsers(model, dataset).history(user_id), UserHistory(trained_on)
-    for history, hide in itertools.product(others, [Role.TAKEN | Role.NEGATIVE, Role.NEGATIVE]):
+    for history, hide in itertools.product(others, [None, ["negative"], ["interest"]]):
         np.testing.assert_equal(model_input(model, history, hide), model_input(model, events, hide))
 
 

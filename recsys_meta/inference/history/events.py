@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys_meta.roles import Role
-from recsys_meta.schema import PLAIN, EventKind, is_negative, kind_name
+from recsys_meta.errors import UserError
+from recsys_meta.roles import HIDDEN_BY_DEFAULT, ROLE_NAMES, Role, is_purchase, is_usual, usual_role
+from recsys_meta.schema import PLAIN, EventKind, kind_name
 
 EVENT = np.dtype(
     [
@@ -18,7 +19,7 @@ EVENT = np.dtype(
         ("time", "f8"),  # seconds since 1970, or LONG_AGO or JUST_NOW
         ("amount", "f4"),  # or NaN
         ("kind", "i2"),  # the model's code for it, or PLAIN
-        ("role", "u1"),  # of its kind
+        ("role", "u1"),  # the `Role` of its kind, and perhaps UNFAMILIAR
         ("label", "u4"),  # stands for the name of its kind, which the model may not know
         ("has_stars", "?"),
         ("is_timed", "?"),  # False if nobody gave a time. `time` then only places it among timed events
@@ -26,6 +27,7 @@ EVENT = np.dtype(
     ],
     align=True,
 )
+UNFAMILIAR = 16  # beside a role: the kind is neither in the dataset nor usual, so it moves no trend
 NO_EVENTS = np.empty(0, EVENT)
 LONG_AGO, JUST_NOW = -np.inf, np.inf  # the times of an undated event in a dataset, and in a request
 
@@ -47,18 +49,41 @@ class Kind(NamedTuple):
     label: int
 
 
+class Hiding(NamedTuple):
+    """Which of a user's items their list leaves out."""
+
+    roles: int = int(HIDDEN_BY_DEFAULT)  # the sum of those in which an item may not stand
+    labels: tuple[int, ...] = ()  # of the kinds that the user may not have an event of
+
+
 class Kinds:
     """Looks up kinds of event for a model, however they are spelled."""
 
-    def __init__(self, kinds: Sequence[EventKind]) -> None:
-        self._kinds = kinds
-        self._codes = {kind.name: code for code, kind in enumerate(kinds, PLAIN + 1)}
+    def __init__(self, kinds: Sequence[EventKind], has_purchases: bool = False) -> None:
+        self._has_purchases = has_purchases or any(is_purchase(kind.name) for kind in kinds)
+        self._known = {kind.name: (code, kind.role) for code, kind in enumerate(kinds, PLAIN + 1)}
         self.look_up = lru_cache(256)(self._look_up)
 
     def _look_up(self, written: str | None) -> Kind:
         name = kind_name(written or "")
-        role = Role.NEGATIVE if is_negative(name, self._kinds) else Role.TAKEN
-        return Kind(self._codes.get(name, PLAIN), int(role), label_of(name))
+        code, role = self._known.get(name) or (PLAIN, usual_role(name, self._has_purchases))
+        is_familiar = code != PLAIN or not name or is_usual(name)
+        return Kind(code, int(Role.named(role)) | (0 if is_familiar else UNFAMILIAR), label_of(name))
+
+    def hiding(self, names: Sequence[str]) -> Hiding:
+        """For the roles and kinds in a request's `hide`."""
+        if isinstance(names, str) or not all(isinstance(name, str) for name in names):
+            raise UserError(f"hide must be a list of roles or kinds, not {names!r}", "hide")
+        roles, labels = 0, []
+        for name in names:
+            if kind_name(name) in ROLE_NAMES:
+                roles |= int(Role.named(kind_name(name)))
+            elif kind_name(name) and not self.look_up(name).role & UNFAMILIAR:
+                labels.append(label_of(name))
+            else:
+                choices = ", ".join([*ROLE_NAMES, *list(self._known)[:20]])
+                raise UserError(f"{name!r} is no role, and no known kind: hide any of {choices}", "hide")
+        return Hiding(roles, tuple(labels))
 
     def templates(self, kinds: Sequence[EventKind]) -> np.ndarray:
         """EVENT [1 + kinds]: for each code of a dataset with these kinds, a record of that kind."""

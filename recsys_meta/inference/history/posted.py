@@ -10,8 +10,8 @@ import numpy as np
 from recsys_meta.errors import UserError
 from recsys_meta.inference.history.events import EVENT as RECORD
 from recsys_meta.inference.history.events import JUST_NOW, Kind, Kinds
+from recsys_meta.inference.history.reading import NEGATIVE
 from recsys_meta.inference.request import NUMBERS, read_number, read_text
-from recsys_meta.roles import Role
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, PLAIN, RATING, TIMESTAMP, Manifest
 
 LATEST_TIME = 1e11  # seconds: a larger number is a time in milliseconds
@@ -28,7 +28,7 @@ class PostedEvent(NamedTuple):
 
 class EventReader:
     def __init__(self, dataset: Manifest) -> None:
-        self.kinds, self._scale = Kinds(dataset.kinds), dataset.scale
+        self.kinds, self._scale = Kinds(dataset.kinds, dataset.has_purchases), dataset.scale
         self._low, self._high = (dataset.scale.low, dataset.scale.high) if dataset.scale else (1.0, 1.0)
         self._plain = self.kinds.look_up(None)
 
@@ -59,7 +59,7 @@ class EventReader:
             event = self._rated(item_id, rating, time, amount, kind)
             if event.has_stars:
                 return event
-        is_negative = kind.role == Role.NEGATIVE or amount < 0
+        is_negative = kind.role & NEGATIVE or amount < 0
         lowest = self._low if self._scale else 0.0
         return PostedEvent(item_id, lowest if is_negative else self._high, time, amount, kind, False)
 

@@ -12,11 +12,12 @@ from recsys_meta.data.features import MISSING, Vocabulary
 from recsys_meta.data.history import NEW_USER, History
 from recsys_meta.errors import UserError
 from recsys_meta.inference.catalogue.catalogue import Catalogue
-from recsys_meta.inference.history.events import UserHistory, concatenated
+from recsys_meta.inference.history.events import Hiding, UserHistory, concatenated
 from recsys_meta.inference.history.posted import EventReader, as_array, read_time
 from recsys_meta.inference.history.reading import MOST_EVENTS, TAKEN, Reading
-from recsys_meta.roles import HIDDEN_BY_DEFAULT
 from recsys_meta.schema import Manifest, by_field
+
+USUAL_HIDING = Hiding()
 
 
 class User(NamedTuple):
@@ -26,7 +27,7 @@ class User(NamedTuple):
     profile: np.ndarray  # int64 [slots]
     now: float
     until: float  # later events are left out: `now` if the request gave one, and else infinite
-    hide: int  # the sum of the roles whose items their list leaves out
+    hiding: Hiding
 
 
 class Histories(NamedTuple):
@@ -50,12 +51,16 @@ class HistoryReader:
         ratings: Any,
         profile: Mapping[str, Any] | None = None,
         now: Any = None,
-        hide: int = int(HIDDEN_BY_DEFAULT),
+        hide: Sequence[str] | None = None,
+        repeats: bool = False,
     ) -> User:
         """Checks the arguments of this name in a `Request`."""
         history = ratings if isinstance(ratings, UserHistory) else self._posted_history(ratings)
         until = last_moment(now)
-        return User(history, self._profile(profile), time.time() if now is None else until, until, hide)
+        hiding = USUAL_HIDING if hide is None else self.events.kinds.hiding(hide)
+        if repeats:
+            hiding = hiding._replace(roles=hiding.roles & ~TAKEN)
+        return User(history, self._profile(profile), time.time() if now is None else until, until, hiding)
 
     def read(self, users: Sequence[User]) -> Histories:
         tables = [user.history.events for user in users]
@@ -63,7 +68,7 @@ class HistoryReader:
         offsets = np.array([0, *map(len, tables)]).cumsum()
         now = np.array([user.now for user in users])
         until = np.array([user.until for user in users])
-        hide = np.array([user.hide for user in users])
+        hide = np.array([user.hiding.roles for user in users])
         selection = self.reading.select(events, offsets[:-1], offsets[1:], until, hide)
         columns = self.reading.columns(events, selection.places, now)
         support = History(
@@ -71,9 +76,12 @@ class HistoryReader:
             profile=np.array([user.profile for user in users]),
             user=np.array([NEW_USER] * len(users)),
             now=now,
-            repeats=np.array([not user.hide & TAKEN for user in users], np.float32),
+            repeats=np.array([not user.hiding.roles & TAKEN for user in users], np.float32),
         )
         hidden = [selection.hidden[start:stop] for start, stop in pairwise(selection.offsets.tolist())]
+        for place, user in enumerate(users):
+            if user.hiding.labels:
+                hidden[place] = np.concatenate([hidden[place], _items_of_kinds(user)])
         return Histories(support, hidden, [item != BLANK for item in columns.items[:, 0].tolist()])
 
     def records(self, entries: Any, field: str) -> np.ndarray:
@@ -107,6 +115,12 @@ class HistoryReader:
             raise UserError("profile must be {user field: value}", "profile")
         names = [codes.field.name for codes in self._profiles.fields]
         return np.array(self._profiles.encode(by_field(profile, names, "users", "profile")), np.int64)
+
+
+def _items_of_kinds(user: User) -> np.ndarray:
+    events = user.history.events
+    has_happened = ~events["is_timed"] | (events["time"] <= user.until)
+    return events["item"][has_happened & np.isin(events["label"], user.hiding.labels)]
 
 
 def last_moment(now: Any) -> float:

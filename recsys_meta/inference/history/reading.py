@@ -2,6 +2,7 @@
 
 - Events count in the order of time. If none has a time, their order does not matter, except that of an
   item's stars the last count. A negative event is then taken as the item's latest.
+- What was merely shown counts for nothing, and takes no room in the window.
 - Amounts add up: whoever bought 324 and returned 7 has bought the item. A negative event without an amount,
   or one that leaves nothing, cancels the item's other events, until the user takes the item again.
 - On a scale the model reads one event of each item, and stars outweigh any event without stars.
@@ -15,6 +16,7 @@ import numpy as np
 
 from recsys_meta.compiled import compiled
 from recsys_meta.data.arrays import BLANK
+from recsys_meta.inference.history.events import UNFAMILIAR
 from recsys_meta.roles import Role
 from recsys_meta.schema import PLAIN, Scale
 
@@ -89,15 +91,24 @@ class Reading:
         """bool [events], of any users: whether each by itself speaks for its item."""
         return _each_is_liked(events, self.liked_from)
 
+    def is_shared(self, events: np.ndarray) -> np.ndarray:
+        """bool [events]: the liked ones that may count for everyone's lists, and not only the user's own."""
+        return self.is_liked(events) & (events["has_stars"] | (events["role"] & UNFAMILIAR == 0))
+
 
 @compiled
 def _counts(event: np.void) -> bool:
-    return event["role"] != SHOWN or event["has_stars"]
+    return not event["role"] & SHOWN or event["has_stars"]
+
+
+@compiled
+def _is_too_late(event: np.void, until: float) -> bool:
+    return event["is_timed"] and event["time"] > until
 
 
 @compiled
 def _is_negative(event: np.void, liked_from: np.float32) -> bool:
-    if event["role"] == NEGATIVE or event["amount"] < 0:
+    if event["role"] & NEGATIVE or event["amount"] < 0:
         return True
     return not event["has_stars"] and event["rating"] < liked_from
 
@@ -125,8 +136,7 @@ def _in_order(events: np.ndarray, until: float, liked_from: np.float32) -> tuple
     count, is_timeline = 0, False
     for place in range(len(events)):
         event = events[place]
-        is_too_late = event["is_timed"] and event["time"] > until
-        if not is_too_late and _counts(event):
+        if not _is_too_late(event, until) and _counts(event):
             places[count] = place
             count += 1
             is_timeline |= event["is_timed"]
@@ -199,7 +209,7 @@ def _judge(events: np.ndarray, order: np.ndarray, liked_from: np.float32) -> tup
         last_positive[item] = place
         if event["has_stars"]:
             last_stars[item] = place
-        if event["has_stars"] or event["role"] == TAKEN:
+        if event["has_stars"] or event["role"] & TAKEN:
             kept[item] += _quantity(event)
             rejection[item] = NONE
 
@@ -283,7 +293,8 @@ def _select(
         width = max(width, len(own_places))
         count = hidden_offsets[user]
         for place in range(len(own)):
-            if standings[place] & hide[user]:
+            was_shown = not _counts(own[place]) and not _is_too_late(own[place], until[user])
+            if (SHOWN if was_shown else standings[place]) & hide[user]:
                 hidden[count] = own[place]["item"]
                 count += 1
         hidden_offsets[user + 1] = count

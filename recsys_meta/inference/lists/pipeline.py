@@ -22,7 +22,6 @@ from recsys_meta.inference.lists.similarity import Similarity
 from recsys_meta.inference.lists.sources.base import find_source
 from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.inference.request import Request
-from recsys_meta.roles import HIDDEN_BY_DEFAULT, Role
 from recsys_meta.schema import Manifest
 
 USERS_AT_ONCE = 32  # their scores then stay in the processor's cache
@@ -89,8 +88,7 @@ class Pipeline:
     def _check(self, request: Request) -> Query:
         request.check()
         catalogue, source = self.catalogue, find_source(request.source)
-        hide = Role.NEGATIVE if request.repeats else HIDDEN_BY_DEFAULT
-        user = self.reader.user(request.ratings, request.profile, request.now, int(hide))
+        user = self.reader.user(request.ratings, request.profile, request.now, request.hide, request.repeats)
         items = [] if request.item_ids is None else catalogue.rows_of(request.item_ids, "item_ids")
         excluded = items if request.exclude is None else items + catalogue.rows_of(request.exclude, "exclude")
         allowed = catalogue.allowed(request.only, request.where)

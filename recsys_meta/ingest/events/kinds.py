@@ -7,7 +7,8 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from recsys_meta.errors import UserError
 from recsys_meta.ingest.settings import Settings
-from recsys_meta.schema import AMOUNT, EVENT, NEGATIVE, PLAIN, EventKind, Scale, kind_name
+from recsys_meta.roles import NEGATIVE, is_purchase
+from recsys_meta.schema import AMOUNT, EVENT, PLAIN, EventKind, Scale, kind_by_name, kind_name
 
 MOST_KINDS = 1_000  # rarer ones are plain events
 
@@ -55,11 +56,12 @@ def _kinds(spellings: dict[str, int], settings: Settings) -> tuple[EventKind, ..
         raise UserError(f"{min(both)} cannot be both negative and a goal", "goal")
     negative |= {name for name in known if NEGATIVE.search(name)} - goals
     return tuple(
-        EventKind(
+        kind_by_name(
             name=name,
             events=count,
             negative=name in negative,
             goal=name in goals if goals else name not in negative,
+            has_purchases=any(map(is_purchase, known)),
         )
         for name, count in known.items()
     )
