@@ -338,7 +338,7 @@ class Recommender:
 
     def with_stream(self, users: np.ndarray, events: np.ndarray) -> Self:
         """`with_events` for checked events: a number for the user of each, and their `EVENT` records."""
-        counted = (events["item"] != BLANK) & self.scorer.reading.is_liked(events)
+        counted = (events["item"] != BLANK) & self.scorer.reading.is_shared(events)
         times = np.where(np.isinf(events["time"]), time.time(), events["time"])
         stream = Stream(users, events["item"].astype(np.int64), times).select(counted)
         return self._with(self.catalogue, self.scorer.with_events(stream))
