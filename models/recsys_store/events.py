@@ -23,6 +23,14 @@ EARLIEST = -62_135_596_800  # the year 1
 STARRED = b"*"  # ends the identity of 0 or 1 stars, which are also the ratings of events without any
 NO_STARS = None, None, None  # the ends of the scale, for such an event
 CONTENT = "item_id, rating, scale_low, scale_high, liked_from, event, amount, timestamp, timed"
+# One user's events from an id on, and their latest deletion, whose id is negated.
+CHANGES = f"""
+    SELECT id, received_at, coalesce(claimed_time, timestamp), {CONTENT} FROM events
+    WHERE dataset = ? AND user_id = ? AND id >= ?
+    UNION ALL
+    SELECT -id, made_at, NULL{", NULL" * len(CONTENT.split(","))} FROM deletions
+    WHERE id = (SELECT max(id) FROM deletions WHERE dataset = ? AND user_id = ?)
+    LIMIT ?"""
 
 
 class Event(NamedTuple):
@@ -59,6 +67,14 @@ class Position(NamedTuple):
 
     event: Bookmark = Bookmark()
     deletion: Bookmark = Bookmark()
+
+
+class Changes(NamedTuple):
+    """What has become of one user's log since a position."""
+
+    events: list[Any]  # the new ones in order: each its id, arrival and given time, and then `CONTENT`
+    position: Position
+    only_grew: bool  # False after a deletion or a restored backup: the log must then be read from its start
 
 
 class Arrival:
@@ -171,16 +187,21 @@ class Events:
             connection.commit()
         return list(map(len, new))
 
-    def changes(self, dataset: str, user_id: str, after: tuple[int, int], limit: int) -> list[Any]:
-        """One user's events and deletions after these two ids, as of one moment and in no order.
-
-        An event is its id and `CONTENT`. A deletion is minus its id, then its item, `since` and `until`.
-        """
-        own = "WHERE dataset = ? AND user_id = ? AND id > ?"
-        query = f"""SELECT id, {CONTENT} FROM events {own} UNION ALL
-            SELECT -id, item_id, since, until, NULL, NULL, NULL, NULL, NULL, NULL FROM deletions {own}
-            LIMIT ?"""
-        return self._read(query, dataset, user_id, after[0], dataset, user_id, after[1], limit)
+    def changes(self, dataset: str, user_id: str, after: Position, limit: int) -> Changes | None:
+        """One user's log since a position, as of one moment. None if that is `limit` rows or more."""
+        rows = self._read(CHANGES, dataset, user_id, after.event.id, dataset, user_id, limit)
+        if len(rows) == limit:
+            return None
+        rows.sort()
+        deletion = Bookmark()
+        if rows and rows[0][0] < 0:
+            negated_id, made_at, *_ = rows.pop(0)
+            deletion = Bookmark(-negated_id, made_at)
+        latest = Position(Bookmark(*rows[-1][:2]) if rows else Bookmark(), deletion)
+        if not after.event.id:
+            return Changes(rows, latest, deletion == after.deletion)
+        is_kept = bool(rows) and rows[0][:2] == after.event
+        return Changes(rows[1:], latest, is_kept and deletion == after.deletion)
 
     def position(self) -> Position:
         """Of the whole log."""

@@ -1,5 +1,7 @@
 """Lists by user id from a home: the user's events in the current dataset, and all that was stored since."""
 
+import math
+import sys
 import threading
 from collections import OrderedDict
 from typing import Any, NamedTuple
@@ -12,16 +14,56 @@ from recsys_meta.inference.history.events import NO_EVENTS, UserHistory
 from recsys_meta.inference.history.recorded import StoredColumns, joined, shortened
 from recsys_meta.inference.known_users import KnownUsers
 from recsys_meta.inference.recommender import Recommender
+from recsys_meta.schema import TIMESTAMP
+from recsys_store.copies import DatasetRows
+from recsys_store.events import Position
 from recsys_store.home import Home
 
-CACHED_EVENTS = 400_000  # about 40 MB
-ENTRY = 30  # what a cached user weighs without any event, in events
+CACHE_BYTES = 40_000_000
+ENTRY_BYTES = 1_200  # of the objects that hold a user's history
 NO_LIMIT = 2**62
 
 
 class Cached(NamedTuple):
     history: UserHistory
-    latest_ids: tuple[int, int]  # of the user's events and deletions
+    position: Position  # in the user's log
+    filed_until: float  # an event from this second on has no copy in the dataset
+
+
+class Added(NamedTuple):
+    """Events from the database. The last two have an entry for each of the first's events."""
+
+    history: UserHistory
+    ids: tuple[int, ...] = ()
+    given_times: tuple[float, ...] = ()
+
+
+class HistoryCache:
+    """The histories that were last asked for, up to `CACHE_BYTES`. Threads may share it."""
+
+    def __init__(self) -> None:
+        self._entries: OrderedDict[str, tuple[Cached, int]] = OrderedDict()  # each with its size
+        self._size = 0
+        self._lock = threading.Lock()
+
+    def get(self, user_id: str) -> Cached | None:
+        with self._lock:
+            if user_id not in self._entries:
+                return None
+            self._entries.move_to_end(user_id)
+            return self._entries[user_id][0]
+
+    def put(self, user_id: str, cached: Cached) -> None:
+        history = cached.history
+        names = [user_id, *history.unknown_items, *history.unknown_events]
+        size = ENTRY_BYTES + history.events.nbytes + sys.getsizeof(names) + sum(map(sys.getsizeof, names))
+        with self._lock:
+            _, replaced = self._entries.pop(user_id, (None, 0))
+            self._entries[user_id] = cached, size
+            self._size += size - replaced
+            while self._size > CACHE_BYTES and len(self._entries) > 1:
+                _, (_, dropped) = self._entries.popitem(last=False)
+                self._size -= dropped
 
 
 class StoredUsers(KnownUsers):
@@ -37,15 +79,13 @@ class StoredUsers(KnownUsers):
     """
 
     def __init__(self, home: Home, model: Recommender) -> None:
-        self._home, self._events, self._dataset = home, home.events, model.card.dataset.name
+        self._home = home
+        self._dataset = model.card.dataset.name
         current = home.datasets.find(self._dataset)
-        self.dataset_key, self._made_at = (
-            current and current.key,
-            current.created_at.timestamp() if current else 0,
-        )
+        self.dataset_key = current.key if current else None
+        self._made_at = current.created_at.timestamp() if current else 0
         super().__init__(model, home.datasets.user_index(current.key) if current else None)
-        self._cache: OrderedDict[str, Cached] = OrderedDict()
-        self._weight, self._lock = 0, threading.Lock()
+        self._cache = HistoryCache()
 
     def user_ids(self) -> list[str]:
         """Those of the dataset's users who are not erased, and then of all others with a stored event."""
@@ -66,68 +106,66 @@ class StoredUsers(KnownUsers):
         if cached and (unknown := cached.history.unknown_items) and max(map(self.row, unknown)) > BLANK:
             cached = None  # one of them has been added to the catalogue
         # A shortened history cannot tell how things stood at an earlier moment.
-        if cached and not _goes_beyond(cached.history, until):
-            changes = self._events.changes(self._dataset, user_id, cached.latest_ids, most_events)
-            if len(changes) == most_events:
-                return None
-            if not changes:
-                return self._remember(user_id, cached)
-            if all(row[0] > 0 for row in changes):  # none is a deletion
-                changes.sort()
-                history = joined(cached.history, self._added(changes))
-                return self._keep(user_id, history, (changes[-1][0], cached.latest_ids[1]), until)
-        if self._index and most_events < NO_LIMIT and len(self._index.events(user_id)) > most_events:
+        if cached is None or _goes_beyond(cached.history, until):
+            return self._read_whole(user_id, until, most_events)
+        changes = self._home.events.changes(self._dataset, user_id, cached.position, most_events)
+        if changes is None:
             return None
-        changes = self._events.changes(self._dataset, user_id, (0, 0), most_events)
-        if len(changes) == most_events:
-            return None
-        events = sorted(row for row in changes if row[0] > 0)
-        deletions = [row for row in changes if row[0] < 0]
-        history = joined(self._shown(self._filed(user_id), deletions), self._added(events))
-        latest_ids = events[-1][0] if events else 0, max((-row[0] for row in deletions), default=0)
-        return self._keep(user_id, history, latest_ids, until)
+        if changes.only_grew and not changes.events:
+            return cached.history
+        added = self._added(changes.events)
+        if not changes.only_grew or min(added.given_times) < cached.filed_until:
+            return self._read_whole(user_id, until, most_events)
+        history = joined(cached.history, _without_unknown(added.history))
+        return self._keep(user_id, Cached(history, changes.position, cached.filed_until), until)
 
-    def _added(self, events: list[Any]) -> UserHistory:
+    def _read_whole(self, user_id: str, until: float, most_events: int) -> UserHistory | None:
+        records = self._records(user_id)
+        if len(records) > most_events:
+            return None
+        changes = self._home.events.changes(self._dataset, user_id, Position(), most_events)
+        if changes is None:
+            return None
+        has_deleted = changes.position.deletion.id > 0
+        deletions = self._home.users.deletions(self._dataset, user_id, most_events) if has_deleted else []
+        if len(deletions) == most_events:
+            return None
+
+        added, filed = self._added(changes.events), self._as_events(records)
+        filed_until = self._filed_until(records)
+        if len(records) and (changes.events or deletions):
+            rows = DatasetRows(filed, records, self._made_at)
+            rows.hide_copies(added.history.events, added.ids, added.given_times)
+            rows.hide_deleted(deletions, self.row, self._kinds)
+            filed, records = filed[~rows.hidden], records[~rows.hidden]
+        history = joined(self._in_catalogue(filed, records), _without_unknown(added.history))
+        return self._keep(user_id, Cached(history, changes.position, filed_until), until)
+
+    def _filed_until(self, records: np.ndarray) -> float:
+        if not len(records):
+            return -math.inf
+        latest = float(records[-1][TIMESTAMP])
+        return self._made_at if math.isnan(latest) else math.floor(latest) + 1
+
+    def _added(self, events: list[Any]) -> Added:
         if not events:
-            return UserHistory(NO_EVENTS)
-        _, *columns = zip(*events, strict=True)
-        history = self.stored(StoredColumns(*columns))
-        if history.unknown_items:
-            history.events = history.events[history.events["item"] != BLANK]
-        return history
+            return Added(UserHistory(NO_EVENTS))
+        ids, _, given_times, *content = zip(*events, strict=True)
+        return Added(self.stored(StoredColumns(*content)), ids, given_times)
 
-    def _shown(self, filed: UserHistory, deletions: list[Any]) -> UserHistory:
-        """Without what the user has deleted. Events without times go if they may be copies of those."""
-        events = filed.events
-        for _, item_id, since, until, *_ in deletions:
-            if item_id is None:
-                return UserHistory(NO_EVENTS)
-            in_span = (since <= events["time"]) & (events["time"] < until)
-            hidden = np.where(events["is_timed"], in_span, since < self._made_at)
-            events = events[~(hidden & (events["item"] == self.row(item_id)))]
-        return UserHistory(events, filed.unknown_items)
-
-    def _keep(
-        self, user_id: str, history: UserHistory, latest_ids: tuple[int, int], until: float
-    ) -> UserHistory:
+    def _keep(self, user_id: str, read: Cached, until: float) -> UserHistory:
         """Shorten and remember a history, unless an earlier moment of it is asked about."""
-        if _goes_beyond(history, until):
-            return history
-        history.events = shortened(history.events, self.model.scorer.reading)
-        return self._remember(user_id, Cached(history, latest_ids))
+        if not _goes_beyond(read.history, until):
+            read.history.events = shortened(read.history.events, self.model.scorer.reading)
+            self._cache.put(user_id, read)
+        return read.history
 
-    def _remember(self, user_id: str, cached: Cached) -> UserHistory:
-        with self._lock:
-            self._weight += _weight(cached) - _weight(self._cache.pop(user_id, None))
-            self._cache[user_id] = cached
-            while self._weight > CACHED_EVENTS and len(self._cache) > 1:
-                self._weight -= _weight(self._cache.popitem(last=False)[1])
-        return cached.history
+
+def _without_unknown(history: UserHistory) -> UserHistory:
+    if history.unknown_items:
+        history.events = history.events[history.events["item"] != BLANK]
+    return history
 
 
 def _goes_beyond(history: UserHistory, until: float) -> bool:
     return until < np.inf and len(history.events) > 0 and history.events[-1]["time"] > until
-
-
-def _weight(cached: Cached | None) -> int:
-    return ENTRY + len(cached.history.events) if cached else 0

@@ -42,11 +42,11 @@ class Users:
     def rate(self, dataset: str, user_id: str, ratings: Mapping[str, float]) -> None:
         """Store ratings on the scale of the current dataset of this name. The latest of an item wins."""
         with self.database.session() as session:
-            manifest = session.scalar(select(StoredDataset.manifest).filter_by(name=dataset, current=True))
+            manifest = _manifest(session, dataset)
         if manifest is None:
             raise NotFoundError(f"there is no dataset {dataset!r}", "dataset")
         entries = [{USER_ID: user_id, ITEM_ID: item, RATING: rating} for item, rating in ratings.items()]
-        Events(self.database).add([Checker(Manifest.model_validate(manifest)).check(entries, "ratings")[0]])
+        Events(self.database).add([Checker(manifest).check(entries, "ratings")[0]])
 
     def ratings(self, dataset: str, user_id: str) -> list[StoredEvent]:
         """Each item's latest stars or, without any, its latest event. Oldest first."""
@@ -100,9 +100,12 @@ class Users:
         if not found or found[0].id != event_id:
             raise NotFoundError(f"user {user_id!r} has no stored event {event_id}", "id")
         [event] = found
-        with self._deleting(dataset, user_id, id=event_id) as (_, deletion):
+        with self._deleting(dataset, user_id, id=event_id) as (session, deletion):
             deletion.item_id = event.item_id
             deletion.first_id = deletion.last_id = event_id
+            manifest = _manifest(session, dataset)
+            if manifest and manifest.scale and event.scale_low is None:
+                return  # files on a scale hold only stars, so none of their rows is a copy of it
             deletion.since = math.floor(event.claimed_time or event.timestamp)
             deletion.until = deletion.since + 1
             deletion.event = event.event
@@ -146,6 +149,11 @@ class Users:
             session.add(deletion)
         self.archives.drop_receipts(deletion)
 
+    def deletions(self, dataset: str, user_id: str, limit: int) -> list[Deletion]:
+        query = select(Deletion).filter_by(dataset=dataset, user_id=user_id).order_by(Deletion.id)
+        with self.database.session() as session:
+            return list(session.scalars(query.limit(limit)))
+
     def erased(self, dataset: str) -> list[str]:
         with self.database.session() as session:
             return list(session.scalars(erased_users(dataset).order_by(Deletion.id)))
@@ -158,3 +166,8 @@ class Users:
     def export(self, dataset: str, scale: Scale | None) -> pa.Table:
         """All stored events, archived ones too: see `Archives.export`."""
         return self.archives.export(dataset, scale)
+
+
+def _manifest(session: Session, dataset: str) -> Manifest | None:
+    found = session.scalar(select(StoredDataset.manifest).filter_by(name=dataset, current=True))
+    return None if found is None else Manifest.model_validate(found)

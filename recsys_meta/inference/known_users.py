@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.scales import converted, ends
-from recsys_meta.data.user_index import UserIndex, normal_id
+from recsys_meta.data.user_index import RECORD, UserIndex, normal_id
 from recsys_meta.inference.answer import Answer
 from recsys_meta.inference.history.events import NO_EVENTS, Kinds, UserHistory
 from recsys_meta.inference.history.reader import last_moment
@@ -16,6 +16,8 @@ from recsys_meta.inference.history.recorded import MOST_NAMED, StoredColumns, fi
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.inference.request import ItemId, Time
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, PLAIN, RATING, TIMESTAMP
+
+NO_RECORDS = np.empty(0, RECORD)
 
 
 class KnownUsers:
@@ -62,7 +64,8 @@ class KnownUsers:
 
     def history_until(self, user_id: str, until: float) -> UserHistory:
         """It may hold later events too, which the model passes over."""
-        return self._filed(user_id)
+        records = self._records(user_id)
+        return self._in_catalogue(self._as_events(records), records)
 
     def follow(self, model: Recommender) -> None:
         """Go on with a copy of the model whose catalogue has changed."""
@@ -88,16 +91,24 @@ class KnownUsers:
         catalogue = self.model.catalogue
         return catalogue.rows.get(catalogue.spelling(item_id), BLANK)
 
-    def _filed(self, user_id: str) -> UserHistory:
-        if not self._index or not len(records := self._index.events(user_id)):
-            return UserHistory(NO_EVENTS)
+    def _records(self, user_id: str) -> np.ndarray:
+        return self._index.events(user_id) if self._index else NO_RECORDS
+
+    def _as_events(self, records: np.ndarray) -> np.ndarray:
+        """The dataset's records as `EVENT` ones. An item that the catalogue lacks is BLANK."""
+        if not self._index or not len(records):
+            return NO_EVENTS
         rows, ratings, scale = self._rows.take(records["item"]), records[RATING], self._index.manifest.scale
         if scale != self._scale:
             ratings = converted(ratings, ends(scale), self._scale)
         has_stars = scale is not None and self._scale is not None
         templates = self._templates.take(records[EVENT])
-        events = filed_events(templates, rows, ratings, records[TIMESTAMP], records[AMOUNT], has_stars)
-        if rows.min() > BLANK:
+        return filed_events(templates, rows, ratings, records[TIMESTAMP], records[AMOUNT], has_stars)
+
+    def _in_catalogue(self, events: np.ndarray, records: np.ndarray) -> UserHistory:
+        """The history of these events, which were made from these records."""
+        is_unknown = events["item"] == BLANK
+        if not self._index or not is_unknown.any():
             return UserHistory(events)
-        unknown = np.unique(records["item"][rows == BLANK])[-MOST_NAMED:]
-        return UserHistory(events[rows != BLANK], self._index.item_ids.take(unknown).to_pylist())
+        unknown = np.unique(records["item"][is_unknown])[-MOST_NAMED:]
+        return UserHistory(events[~is_unknown], self._index.item_ids.take(unknown).to_pylist())

@@ -79,6 +79,12 @@ def listed(client, field="amount", user="ann", query=""):
     return [event[field] for event in events]
 
 
+def history(client):
+    """The amounts in what the model is given of Ann."""
+    _, users = client.app.state.service.models.with_users(None, None)
+    return sorted(users.history("ann").events["amount"].tolist())
+
+
 def test_an_archived_event_is_read_and_deleted_by_its_id_and_no_other_goes(shop, client):
     post(client, {"amount": 1}, {"amount": 2}, {"amount": 3})
     ids = listed(client, "id")
@@ -93,7 +99,9 @@ def test_an_archived_event_is_read_and_deleted_by_its_id_and_no_other_goes(shop,
         assert [client.delete(f"/v1/users/ann/events/{each}").status_code for _ in "12"] == [204, 404]
     assert listed(client) == [1, 3, 5]
     shop.night()
-    assert listed(client) == shop.in_dataset() == [1, 3, 5]
+    assert listed(client) == shop.in_dataset() == history(client) == [1, 3, 5]
+    client.delete(f"/v1/users/ann/events/{ids[0]}").raise_for_status()
+    assert history(client) == [3, 5]
     assert [rating["item_id"] for rating in client.get("/v1/users/ann/ratings").json()["ratings"]] == ["1"]
 
 
@@ -106,7 +114,7 @@ def test_deleting_an_item_takes_its_events_of_any_time_and_spares_later_ones(sho
     assert shop.home.users.export("shop", None)["amount"].to_pylist() == [3]
     assert post(client, {"amount": 2}) == 1  # it was deleted, so this is no retry
     shop.night()
-    assert listed(client) == [3, 2]
+    assert (listed(client), history(client)) == ([3, 2], [2, 3])
 
 
 def test_order_lines_of_one_moment_all_stay_and_their_retries_count_once(shop, client):
@@ -117,7 +125,9 @@ def test_order_lines_of_one_moment_all_stay_and_their_retries_count_once(shop, c
         shop.archive()
     assert [post(client, line) for line in lines] == [0] * 5
     shop.etl("--with-stored")
-    assert shop.in_dataset() == [1, 1, 2, 3, 4]
+    assert shop.in_dataset() == history(client) == [1, 1, 2, 3, 4]
+    assert post(client, {"event_id": "d", "amount": 1}) == 1
+    assert history(client) == [1, 1, 1, 2, 3, 4]
 
 
 def test_each_row_of_the_files_stands_for_one_posted_event_of_its_own_sign(shop, client):
@@ -125,6 +135,29 @@ def test_each_row_of_the_files_stands_for_one_posted_event_of_its_own_sign(shop,
     post(client, {"amount": -1}, {"amount": 5}, *({"amount": 1, "event_id": line} for line in "ab"))
     shop.etl("--with-stored")
     assert shop.in_dataset(columns=["rating"]) == [0, 1, 1, 1]
+
+
+def test_a_deleted_event_hides_its_own_row_of_the_files_and_no_other(shop, client):
+    shop.export(*(f"ann,1,purchase,{amount},{NOON}" for amount in (1, 1, 2, 3)))
+    shop.etl()
+    assert history(client) == [1, 1, 2, 3]
+    post(client, {"amount": 1}, {"amount": 2}, {"amount": -3})
+    assert history(client) == [-3, 1, 1, 2, 3]
+    first, second, refund = listed(client, "id")
+    for each in first, refund:
+        client.delete(f"/v1/users/ann/events/{each}").raise_for_status()
+    assert history(client) == [1, 2, 3]
+    shop.night()
+    assert history(client) == [1, 2, 3]
+    client.delete(f"/v1/users/ann/events/{second}").raise_for_status()
+    assert history(client) == [1, 3]
+
+
+def test_deleting_an_item_hides_a_row_of_the_files_that_is_dated_ahead(shop, client):
+    shop.export(f"ann,1,purchase,1,{int(time.time()) + 7_200}", f"ann,2,purchase,2,{NOON}")
+    shop.etl()
+    client.delete("/v1/users/ann/ratings/1").raise_for_status()
+    assert history(client) == [2]
 
 
 def test_an_etl_by_hand_keeps_what_was_archived(shop, client):

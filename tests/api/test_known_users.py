@@ -1,7 +1,9 @@
 """Lists by user id, against the list for the same events when they are posted."""
 
+import gc
 import json
 import sqlite3
+import tracemalloc
 from contextlib import closing
 
 import numpy as np
@@ -15,7 +17,8 @@ from recsys_etl.table import read
 from recsys_meta import Dataset, train
 from recsys_meta.inference.known_users import KnownUsers
 from recsys_meta.ingest.settings import Settings
-from recsys_store.events import Events
+from recsys_store import known_users
+from recsys_store.events import Checker, Events
 from recsys_store.home import Home
 from recsys_store.scrubbing import scrub
 from tests.servers import eventually
@@ -110,7 +113,9 @@ def test_a_long_history_is_read_once_and_hides_all_its_items(client, monkeypatch
     assert by_id(client, "busy") == posted(client, events)
     assert len(history(client, "busy")) < 1_000
     rows, changes = [], Events.changes
-    monkeypatch.setattr(Events, "changes", lambda *given: rows.extend(found := changes(*given)) or found)
+    monkeypatch.setattr(
+        Events, "changes", lambda *given: rows.extend((found := changes(*given)).events) or found
+    )
     send(client, "busy", [last := {"item_id": "120", "event": "view", "timestamp": START + 9_000}])
     assert by_id(client, "busy") == posted(client, [*events[::2], last])
     assert len(rows) == 1
@@ -258,3 +263,20 @@ def test_trends_reach_every_worker_a_restart_and_the_command_line(start, home, s
     assert listed(json.loads(printed)) == expected
     together = second.get("/v1/items/7/together?k=3").json()["items"]
     assert together == model.together("7", 3).items
+
+
+def test_the_cache_counts_the_ids_of_unknown_items(home, shop, monkeypatch):
+    monkeypatch.setattr(known_users, "CACHE_BYTES", limit := 300_000)
+    checker, users = Checker(shop[0].manifest), known_users.StoredUsers(home, shop[1])
+    for user in range(20):
+        events = [{"user_id": f"u{user}", "item_id": f"{user}-{at:040}"} for at in range(1_000)]
+        home.events.add([checker.check(events)[0]])
+    users.history("u0")
+    tracemalloc.start()
+    try:
+        for user in range(20):
+            assert len(users.history(f"u{user}").unknown_items) == 1_000
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] < 1.5 * limit
+    finally:
+        tracemalloc.stop()

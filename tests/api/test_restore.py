@@ -70,6 +70,23 @@ def test_the_catalogue_and_the_models_are_those_of_the_backup(client, home, back
     assert offered(client, "nobody") == (2, items - {"2", "3"})
 
 
+def test_a_history_is_that_of_the_backup_and_of_all_that_came_since(client, home, films, back_up):
+    _, items = offered(client, "nobody")
+    rate(home, films, "1")
+    restore = back_up()
+    rate(home, films, "2", "3")
+    assert items - offered(client, "ann")[1] == {"1", "2", "3"}
+    restore()
+    rate(home, films, "4", "5")
+    assert items - offered(client, "ann")[1] == {"1", "4", "5"}
+    restore()
+    home.users.delete_item("films", "ann", "1")
+    assert items - offered(client, "ann")[1] == set()
+    restore()
+    home.users.delete_item("films", "ann", "9")
+    assert items - offered(client, "ann")[1] == {"1"}
+
+
 def test_the_trends_are_those_of_the_backup(home, films, personal, back_up, monkeypatch):
     monkeypatch.setattr(stream, "REPLAY_SHARE", np.inf)
     settled = Stream(np.arange(3), np.arange(3), np.full(3, NOON - 1.0))

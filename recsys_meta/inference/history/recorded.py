@@ -72,7 +72,7 @@ def stored_events(
 
 
 def joined(earlier: UserHistory, added: UserHistory) -> UserHistory:
-    """Those of both, in the order of time. An added event stands in for its copy in the dataset."""
+    """Those of both, in the order of time. An added bare rating replaces the earlier one of its item."""
     events = earlier.events
     if len(added.events):
         events = concatenated([events[~_replaced(events, added.events)], added.events])
@@ -105,16 +105,6 @@ def shortened(events: np.ndarray, reading: Reading) -> np.ndarray:
 
 
 def _replaced(events: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """Marks the dataset's copies of the new events, and the bare ratings that they give again."""
+    """Marks the bare ratings that the new events give again."""
     is_bare = ~events["is_filed"] & ~events["is_timed"]
-    replaced = is_bare & np.isin(events["item"], new["item"][~new["is_timed"]]) if is_bare.any() else is_bare
-    may_be_copy = events["is_filed"] & (~events["is_timed"] | (events["time"] >= np.floor(new["time"].min())))
-    if may_be_copy.any():
-        marks = set()
-        for item, kind, time in new[["item", "kind", "time"]].tolist():
-            marks.update([(item, kind, time // 1), (item, kind, LONG_AGO)])
-        replaced[may_be_copy] = [
-            (item, kind, time if time == LONG_AGO else time // 1) in marks
-            for item, kind, time in events[may_be_copy][["item", "kind", "time"]].tolist()
-        ]
-    return replaced
+    return is_bare & np.isin(events["item"], new["item"][~new["is_timed"]]) if is_bare.any() else is_bare
