@@ -81,11 +81,11 @@ class DatasetRows:
             for event in pending:
                 places = free[event["item"], np.floor(event["time"]) if is_timed else seconds[0]]
                 alike = (at for at in places if _unsaid(event, self._events[at], has_ratings) <= unsaid)
-                if (place := next(alike, None)) is None:
+                if (copy := next(alike, None)) is None:
                     unpaired.append(event)
                 else:
-                    places.remove(place)
-                    self.hidden[place] = True
+                    places.remove(copy)
+                    self.hidden[copy] = True
             pending = unpaired
 
 

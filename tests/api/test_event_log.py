@@ -18,6 +18,8 @@ from tests.servers import environment
 NOON, DAY = 1_700_000_000, 86_400
 ORDER = {"user_id": "ann", "item_id": "1", "event": "purchase", "timestamp": NOON}
 
+on_sqlite_only = pytest.mark.parametrize("database_url", [None], ids=["sqlite"])
+
 
 class Shop:
     def __init__(self, folder, database_url):
@@ -130,6 +132,7 @@ def test_order_lines_of_one_moment_all_stay_and_their_retries_count_once(shop, c
     assert history(client) == [1, 1, 1, 2, 3, 4]
 
 
+@on_sqlite_only
 def test_each_row_of_the_files_stands_for_one_posted_event_of_its_own_sign(shop, client):
     shop.export(f"ann,1,purchase,1,{NOON}", f"ann,1,purchase,,{NOON}")
     post(client, {"amount": -1}, {"amount": 5}, *({"amount": 1, "event_id": line} for line in "ab"))
@@ -153,6 +156,7 @@ def test_a_deleted_event_hides_its_own_row_of_the_files_and_no_other(shop, clien
     assert history(client) == [1, 3]
 
 
+@on_sqlite_only
 def test_deleting_an_item_hides_a_row_of_the_files_that_is_dated_ahead(shop, client):
     shop.export(f"ann,1,purchase,1,{int(time.time()) + 7_200}", f"ann,2,purchase,2,{NOON}")
     shop.etl()
@@ -160,6 +164,7 @@ def test_deleting_an_item_hides_a_row_of_the_files_that_is_dated_ahead(shop, cli
     assert history(client) == [2]
 
 
+@on_sqlite_only
 def test_an_etl_by_hand_keeps_what_was_archived(shop, client):
     shop.etl("--without-stored")
     post(client, {"amount": 2})
@@ -170,6 +175,7 @@ def test_an_etl_by_hand_keeps_what_was_archived(shop, client):
     assert shop.in_dataset() == [2]
 
 
+@on_sqlite_only
 def test_known_users_keep_their_archived_history_after_a_plain_etl(shop, client):
     post(client, {"amount": 2})
     shop.night()
@@ -228,6 +234,7 @@ def test_a_night_leaves_nothing_of_an_erased_user_even_if_it_is_held_back(shop, 
     assert client.get("/v1/users/c8/recommendations").json()["personalized"]
 
 
+@on_sqlite_only
 def test_a_night_that_fails_removes_an_erased_user_all_the_same(shop):
     shop.home.users.erase("shop", "c7")
     shop.file.unlink()

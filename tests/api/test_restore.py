@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from recsys_meta import Recommender
-from recsys_meta.inference.signals.trends import Stream, Trends
+from recsys_meta.data.stream import Stream
+from recsys_meta.inference.signals.trends import Trends
 from recsys_store import stream
 from recsys_store.events import Checker
 from recsys_store.home import Home
@@ -90,7 +91,7 @@ def test_a_history_is_that_of_the_backup_and_of_all_that_came_since(client, home
 def test_the_trends_are_those_of_the_backup(home, films, personal, back_up, monkeypatch):
     monkeypatch.setattr(stream, "REPLAY_SHARE", np.inf)
     settled = Stream(np.arange(3), np.arange(3), np.full(3, NOON - 1.0))
-    scorer = replace(personal.scorer, trends=Trends.count(settled, len(personal.catalogue)))
+    scorer = replace(personal.scorer, signals=(Trends.count(settled, len(personal.catalogue)),))
     model = Recommender(personal.card, personal.catalogue, scorer, lambda: scorer)
     follower, restore = stream.Follower(home, model), back_up()
     rate(home, films, "10", "11")
