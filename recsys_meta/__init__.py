@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from recsys_meta.evaluation.tuning import tune
     from recsys_meta.inference.answer import Answer
     from recsys_meta.inference.known_users import KnownUsers
+    from recsys_meta.inference.placement import Placement
     from recsys_meta.inference.recommender import Recommender
     from recsys_meta.inference.request import Request
     from recsys_meta.metrics.given_lists import GivenLists
@@ -26,6 +27,7 @@ __all__ = [
     "GivenLists",
     "KnownUsers",
     "NotFoundError",
+    "Placement",
     "Recommender",
     "Request",
     "UserError",
@@ -46,6 +48,7 @@ _MODULES = {
     "GivenLists": "metrics.given_lists",
     "KnownUsers": "inference.known_users",
     "NotFoundError": "errors",
+    "Placement": "inference.placement",
     "Recommender": "inference.recommender",
     "Request": "inference.request",
     "UserError": "errors",

@@ -8,16 +8,19 @@ from typing import TypeVar
 Base = TypeVar("Base")
 
 
-def by_name(base: type[Base]) -> dict[str, type[Base]]:
-    """The subclasses of `base` that have a `name`. Every module beside that of `base` is looked into."""
+def subclasses(base: type[Base]) -> list[type[Base]]:
+    """Every module beside that of `base` is looked into."""
     _import_folder(base.__module__.rpartition(".")[0])
-    found, unseen = {}, base.__subclasses__()
+    found, unseen = [], base.__subclasses__()
     while unseen:
-        kind = unseen.pop()
+        found.append(kind := unseen.pop())
         unseen += kind.__subclasses__()
-        if "name" in vars(kind):
-            found[vars(kind)["name"]] = kind
-    return dict(sorted(found.items()))
+    return sorted(found, key=lambda kind: kind.__name__)
+
+
+def by_name(base: type[Base]) -> dict[str, type[Base]]:
+    """Those of the subclasses that have a `name`."""
+    return {vars(kind)["name"]: kind for kind in subclasses(base) if "name" in vars(kind)}
 
 
 @cache

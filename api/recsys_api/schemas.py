@@ -1,7 +1,7 @@
 """The shapes that several routes share."""
 
 from operator import attrgetter
-from typing import Annotated, Any, ClassVar, NotRequired
+from typing import Annotated, Any, ClassVar, Literal, NotRequired
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictInt, create_model, with_config
 from pydantic_core import CoreSchema, core_schema
@@ -136,7 +136,18 @@ class Named(BaseModel):
     title: str | None
 
 
-class Reason(Named):
+class Reason(BaseModel):
+    """Why an item is listed. It is true, and fit to show."""
+
+    type: Literal["history", "repeat", "recent", "similar", "together", "popular", "new", "promoted", "other"]
+    text: str = Field(examples=["Because you bought Red Teapot"])
+    item_id: str | None = Field(None, description="The item that the text names, if it names one.")
+    title: str | None = None
+    event: str | None = Field(None, description="The kind of the user's event that the text speaks of.")
+
+
+class Cause(Named):
+    did: str = Field(description="What the user did with it.", examples=["bought it", "rated it 2 out of 5"])
     effect: float = Field(description="How much lower the item's score would be without this rating.")
 
 
@@ -149,7 +160,8 @@ class Recommended(Named):
     low: float | None = None
     high: float | None = None
     p_like: float | None = None
-    because: list[Reason] | None = None
+    reason: Reason | None = None
+    because: list[Cause] | None = None
 
 
 class Reply(BaseModel):

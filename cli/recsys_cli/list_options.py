@@ -47,7 +47,7 @@ def read_options(given: dict[str, Any], catalogue: "Catalogue") -> dict[str, Any
 
 
 def _parameter(option: Option) -> inspect.Parameter:
-    flag = f"-{option.name}" if len(option.name) == 1 else f"--{option.name}"
+    flag = f"-{option.name}" if len(option.name) == 1 else f"--{option.name.removesuffix('_ids')}"
     annotation: Any
     if option.type in FORMS:
         annotation = Annotated[Repeated, repeated(flag, FORMS[option.type], option.meaning)]

@@ -23,6 +23,7 @@ class Answer(Sequence[Item]):
     personalized: bool = True  # False when no rating counted: the answer is that for an unknown user
     unknown_events: list[str] = field(default_factory=list)  # kinds that counted as plain events
     _part: Any = ...  # of the arrays
+    rule_notes: list[str] = field(default_factory=list)  # on a placement's filter and rules that gave way
 
     @property
     def columns(self) -> dict[str, list[Any]]:
@@ -87,8 +88,10 @@ class Answer(Sequence[Item]):
         unknown = [f"Not in the catalogue: {', '.join(self.unknown_items)}"] if self.unknown_items else []
         if self.unknown_events:
             unknown.append(f"Kinds of event that the model has not seen: {', '.join(self.unknown_events)}")
-        return unknown + (
-            [] if self.personalized else ["No known item was rated: this is for an unknown user."]
+        return (
+            unknown
+            + self.rule_notes
+            + ([] if self.personalized else ["No known item was rated: this is for an unknown user."])
         )
 
 
@@ -101,6 +104,8 @@ def _shown(cell: Any) -> str:
             return f"{round(cell, 2):g}"
         case {"item_id": item_id, "title": title, "effect": effect}:
             return f"{_shown(title or item_id)} {effect:+.2f}"
+        case {"type": _, "text": text}:
+            return _shown(text)
         case dict():
             return "; ".join(f"{name}: {_shown(value)}" for name, value in cell.items() if value is not None)
         case list():

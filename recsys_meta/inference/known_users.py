@@ -1,5 +1,6 @@
 """Lists by user id, from the user's events in a dataset and any that came since."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from recsys_meta.inference.answer import Answer
 from recsys_meta.inference.history.events import NO_EVENTS, Kinds, UserHistory
 from recsys_meta.inference.history.reader import last_moment
 from recsys_meta.inference.history.recorded import MOST_NAMED, StoredColumns, filed_events, stored_events
+from recsys_meta.inference.placement import Placement
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.inference.request import ItemId, Time
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, PLAIN, RATING, TIMESTAMP
@@ -34,7 +36,7 @@ class KnownUsers:
     def __init__(self, model: Recommender, dataset: Dataset | UserIndex | None) -> None:
         self.model = model
         self._scale = model.card.dataset.scale
-        self._kinds = Kinds(model.card.dataset.kinds)
+        self._kinds = Kinds(model.card.dataset.kinds, model.card.dataset.has_purchases)
         self._index = UserIndex.of(dataset) if isinstance(dataset, Dataset) else dataset
         if self._index:
             # The model's catalogue row for each of the dataset's items, and its record of each kind.
@@ -53,6 +55,16 @@ class KnownUsers:
             users.recommend("14911", where={"colour": ["blue"]})
         """
         return self.model.recommend(self.history(user_id, options.get("now")), k, **options)
+
+    def lists(
+        self, user_id: ItemId, placements: Sequence[Placement | dict[str, Any] | str], **options: Any
+    ) -> list[Answer]:
+        """The rows of one page for one user: see `Recommender.lists`.
+
+        Example:
+            goes_with, again = users.lists("14911", ["together", "again"], item_ids=["22423"])
+        """
+        return self.model.lists(placements, self.history(user_id, options.get("now")), **options)
 
     def history(self, user_id: ItemId, now: Time | None = None) -> UserHistory:
         """The user's events, to give the model as `ratings`. Give the same `now` to both.

@@ -25,6 +25,7 @@ from recsys_meta.inference.model.card import ModelCard
 from recsys_meta.inference.model.folder import read_model, write_model
 from recsys_meta.inference.model.indexing import with_index
 from recsys_meta.inference.model.scorer import Scorer
+from recsys_meta.inference.placement import Placement
 from recsys_meta.inference.request import (
     ADAPTATIONS,
     MOST_STUDIED,
@@ -137,6 +138,30 @@ class Recommender:
             first, second = model.recommend_many([Request({"1": 5}), Request(["2"], k=3)])
         """
         return self.pipeline.answer_many(requests)
+
+    def lists(
+        self, placements: Sequence[Placement | dict[str, Any] | str], ratings: Ratings = (), **options: Any
+    ) -> list[Answer]:
+        """The rows of one page for one user. No item stands in two of them.
+
+        Args:
+            placements: Each is a `Placement`, its JSON as a dict, or the name of a source.
+            ratings, options: As for `recommend`, for every row. `item_ids` are what the page is about.
+
+        Returns:
+            An answer for each placement, with a `reason` for each item. `rule_notes` say what gave way.
+
+        Raises:
+            UserError: A placement names a field or an item that the catalogue lacks.
+
+        Example:
+            similar, mine = model.lists(["similar", {"k": 4, "diversity": 0.3}], {"1": 5}, item_ids=["7"])
+        """
+        recipes = [Placement.of(placement) for placement in placements]
+        for recipe in recipes:
+            for fault in recipe.faults(self.catalogue, self.card.dataset):
+                raise fault
+        return self.pipeline.answer_page([recipe.request(ratings, **options) for recipe in recipes])
 
     def predict(
         self,
@@ -259,7 +284,7 @@ class Recommender:
         Example:
             model.together("1", k=3)
         """
-        return self._from_item("together", item_id, k)
+        return self._from_item("companions", item_id, k)
 
     def _from_item(self, source: str, item_id: ItemId, k: int) -> Answer:
         self.catalogue.row(item_id)  # which refuses an unknown id

@@ -14,6 +14,7 @@ from recsys_meta.errors import UserError
 
 if TYPE_CHECKING:
     from recsys_meta.inference.history.events import UserHistory
+    from recsys_meta.inference.lists.rules.base import Rule
 
 MOST_STUDIED = 1_000  # questions, similar items, or items in a list that is explained or diversified
 NUMBERS: Any = (float, int, Real)  # the built-in types first: checking for them is far quicker
@@ -51,7 +52,9 @@ class Request:
     where: Where | None = option(None, "The values, or the range, that an item's fields must have.")
     sort: Sort = option("relevance", "By relevance, or by the expected rating.")
     diversity: float = option(0.0, "From 0 to 1: how much score to trade for variety.", ge=0, le=1)
-    explain: bool = option(False, "Add `because`: the ratings that moved each item most.")
+    explain: bool = option(
+        False, "Add a `reason` to show, and `because`: the events that moved each item most."
+    )
     adaptation: Adaptation = option("shortcut", "CTML's shortcut, or its full rehearsal.")
     now: Time | None = option(
         None, "The moment asked about, by default the present. Later events are left out."
@@ -62,9 +65,15 @@ class Request:
     hide: Names | None = option(
         None, "The roles or kinds of event whose items are left out. By default: taken, negative."
     )
+    item_ids: ItemIds | None = option(
+        None, "The items of a product page or a cart. They count as the newest events, and are not listed."
+    )
     _: KW_ONLY
+    # A placement sets these.
     source: str = "for_you"  # the name of one in `lists.sources`
-    item_ids: ItemIds | None = None  # what the source starts from. They are never listed
+    fixed_where: Where | None = None  # beside `where`. If the catalogue cannot apply it, no item passes
+    rules: Sequence["Rule"] = ()
+    reasons: bool = False  # whether each item gets a `reason`, as it also does with `explain`
     predict: bool = True  # whether the items get their predicted ratings, where the model has a scale
 
     @property

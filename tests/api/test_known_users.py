@@ -101,8 +101,9 @@ def test_a_list_uses_the_dataset_and_all_that_came_since(start, shop, orders, op
         assert by_id(reader, "5", **options) == posted(reader, events, **options)
 
 
-def test_no_item_whose_latest_event_is_a_return_comes_back(client, orders):
-    latest = orders[orders.user_id == "5"].sort_values("timestamp").groupby("item_id").event.last()
+def test_no_returned_item_comes_back_until_it_is_bought_again(client, orders):
+    own = orders[(orders.user_id == "5") & (orders.event != "view")]
+    latest = own.sort_values("timestamp").groupby("item_id").event.last()
     listed = {item["item_id"] for item in by_id(client, "5", repeats=True)["items"]}
     assert set(latest.index) - listed == set(latest.index[latest == "return"]) != set()
 

@@ -83,6 +83,8 @@ def test_an_effect_is_what_leaving_the_rating_out_does(model, ratings, sort):
             effects[rated] = (
                 item["score"] - model.recommend(rest, only=[item["item_id"]], sort=sort)[0]["score"]
             )
+        # A dislike is never given as a reason for an item.
+        effects = {rated: effect for rated, effect in effects.items() if ratings[rated] >= 4 or effect < 0}
         largest = sorted(effects.items(), key=lambda pair: -abs(pair[1]))[:3]
         expected = {rated: effect for rated, effect in largest if abs(effect) > explain.NOTHING}
         assert expected

@@ -13,7 +13,7 @@ from pytest import approx
 from recsys_meta import Dataset, Recommender, UserError, train
 from recsys_meta.errors import NotFoundError
 from recsys_meta.inference.history.reading import MOST_EVENTS
-from recsys_meta.inference.lists import pipeline
+from recsys_meta.inference.lists import checking
 from recsys_meta.inference.request import Request
 
 FIGURES = "mean", "median", "low", "high", "p_like"
@@ -137,7 +137,7 @@ def test_an_unseen_profile_value_counts_as_missing(trained, ratings):
 
 
 def test_too_many_items_to_rate_are_refused(trained, monkeypatch):
-    monkeypatch.setattr(pipeline, "MOST_RATED", 100)
+    monkeypatch.setattr(checking, "MOST_RATED", 100)
     with pytest.raises(UserError, match="150 items are too many"):
         trained("mf").recommend()
     assert len(trained("mf").recommend(where={"genres": "Horror"})) == 10

@@ -52,7 +52,9 @@ def shop(request, tmp_path_factory):
 
 def model_input(model, ratings, hide=None):
     reader = model.pipeline.reader
-    support, [hidden], _ = reader.read([reader.user(ratings, now=NOW, hide=hide)])
+    support, [hidden], _ = reader.read(
+        [reader.user(ratings, now=NOW)._replace(hiding=reader.hiding(hide, False))]
+    )
     if not model.scorer.codebook.reads_events:
         support = support._replace(amounts=None)
     return support._asdict() | {"hidden": sorted(set(model.catalogue.ids[hidden]))}

@@ -5,7 +5,7 @@ import { conditions, showFilters } from "./filters.js";
 import { counted, nameOf } from "./format.js";
 import { controls, forecast, pastEvent, rater, row } from "./items.js";
 import { Panel } from "./panel.js";
-import { isLiked, kindOf, opinion, wordsFor } from "./scales.js";
+import { kindOf, opinion, wordsFor } from "./scales.js";
 import * as visitor from "./visitor.js";
 
 const QUESTIONS = 5;
@@ -146,14 +146,10 @@ function showList({ items, personalized, ratings }) {
   rearrange(byId("recommendations"), rows.length ? rows : [element("li", { className: "empty" }, "No item is left that passes these filters.")]);
 }
 
-// Of the answers that raised the item, a like reads best. A known user's `ratings` are not at hand.
-function reason({ because }, ratings) {
-  const own = (cause) => ratings?.find(({ item_id }) => item_id === cause.item_id);
-  const raising = because.filter(({ effect }) => effect > 0);
-  const cause = raising.find((each) => own(each) && isLiked(own(each).rating, catalogue.scale)) ?? raising[0] ?? because[0];
-  if (!cause) return null;
-  if (!own(cause)) return `${raising.length ? "Because of" : "Despite"} ${nameOf(cause)}`;
-  return `${raising.length ? "Because" : "Though"} you ${opinion(own(cause).rating, catalogue.scale, nameOf(cause))}`;
+// A visitor's own answer is told in the words of the page's controls. A known user's `ratings` are not at hand.
+function reason({ reason }, ratings) {
+  const own = reason.type === "history" && ratings?.find(({ item_id }) => item_id === reason.item_id);
+  return own ? `Because you ${opinion(own.rating, catalogue.scale, nameOf(reason))}` : reason.text;
 }
 
 function search(count) {

@@ -2,20 +2,21 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
 from recsys_meta.data.features import folded, spellings
 from recsys_meta.data.patched import Patched
 from recsys_meta.errors import UserError
 from recsys_meta.inference.catalogue.changes import as_text, read_flag
 from recsys_meta.inference.request import read_number
-from recsys_meta.schema import by_field
+from recsys_meta.schema import ITEM_ID, by_field
 
 REMEMBERED = 64  # conditions whose masks are kept, at a byte an item
 SYNONYMS = {"true": ("yes", "1"), "false": ("no", "0"), "yes": ("true",), "no": ("false",)}
@@ -26,6 +27,7 @@ class Range(NamedTuple):
     high: float
 
 
+Table = TypeVar("Table")
 Condition = Range | frozenset[str | float]
 
 
@@ -35,10 +37,41 @@ class FieldFilter:
     def __init__(self, columns: Mapping[str, Patched], kinds: Mapping[str, str]) -> None:
         self._columns, self._kinds = columns, kinds
         self._passing = lru_cache(REMEMBERED)(partial(_passing, columns))
+        self._tables: dict[object, Any] = {}
 
     def masks(self, where: Mapping[str, Any]) -> list[np.ndarray]:
         """bool [items] for each condition."""
         return [self._passing(*condition) for condition in read_where(where, self._kinds)]
+
+    def matching(self, where: Mapping[str, Any]) -> np.ndarray:
+        """bool [items], not to be changed: those that pass every condition."""
+        masks = self.masks(where) or [np.ones(len(self._columns[ITEM_ID]), bool)]
+        return masks[0] if len(masks) == 1 else np.logical_and.reduce(masks)
+
+    def numbers(self, name: str) -> np.ndarray:
+        """[items]: a numeric field's values, or NaN."""
+        [name] = by_field({name: None}, self._kinds, "items", "field")
+        if self._kinds[name] != "numeric":
+            raise UserError(f"{name} is not numeric", "field")
+        return self._columns[name].whole().to_numpy(zero_copy_only=False)
+
+    def codes(self, name: str) -> "ValueCodes":
+        if (codes := self._tables.get((ValueCodes, name))) is not None:
+            return codes
+        [column] = by_field({name: None}, self._kinds, "items", "field")
+        if self._kinds[column] in ("text", "vector"):
+            raise UserError(
+                f"{column} is a {self._kinds[column]} field, which has no values to count", "field"
+            )
+        return self.remember((ValueCodes, name), lambda: ValueCodes(self._columns[column].whole()))
+
+    def remember(self, key: object, work_out: Callable[[], Table]) -> Table:
+        """A table that follows from the fields is worked out once, and kept until an item changes."""
+        if (table := self._tables.get(key)) is None:
+            if len(self._tables) >= REMEMBERED:
+                self._tables = {}
+            table = self._tables[key] = work_out()
+        return table
 
     def values(self, name: str, allowed: np.ndarray | None) -> Counter[str]:
         """How many of the allowed items have each value of a field, in its commonest spelling."""
@@ -53,6 +86,32 @@ class FieldFilter:
         cells = self._columns[name].whole()
         ends = pc.min_max(cells if allowed is None else cells.filter(allowed)).as_py()
         return ends["min"], ends["max"]
+
+
+class ValueCodes:
+    """Each item's values of one field, as numbers that the spellings of one value share."""
+
+    def __init__(self, cells: pa.Array) -> None:
+        coded = _flat(cells).dictionary_encode()
+        _, by_spelling = np.unique(
+            [folded(value) for value in coded.dictionary.to_pylist()], return_inverse=True
+        )
+        is_list = pa.types.is_list(cells.type)
+        items = pc.list_parent_indices(cells).to_numpy() if is_list else np.arange(len(cells))
+        has_value = coded.is_valid().to_numpy(zero_copy_only=False)
+        codes = by_spelling[coded.indices.drop_null().to_numpy()]
+        entries = np.ones(len(codes), bool), (items[has_value], codes)
+        self._matrix = sparse.csr_array(entries, (len(cells), len(by_spelling) + 1))  # [items, codes]
+        self._codes, self._offsets = self._matrix.indices.data, self._matrix.indptr.data  # quick to slice
+
+    def of(self, item: int) -> Sequence[int]:
+        return self._codes[self._offsets[item] : self._offsets[item + 1]]
+
+    def having(self, codes: Sequence[int]) -> np.ndarray:
+        """bool [items]: those with any of these values."""
+        is_wanted = np.zeros(self._matrix.shape[1], bool)
+        is_wanted[list(codes)] = True
+        return self._matrix @ is_wanted
 
 
 def read_where(where: Mapping[str, Any], kinds: Mapping[str, str]) -> list[tuple[str, Condition, bool]]:

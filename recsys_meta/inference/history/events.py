@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_meta.errors import UserError
-from recsys_meta.roles import HIDDEN_BY_DEFAULT, ROLE_NAMES, Role, is_purchase, is_usual, usual_role
+from recsys_meta.roles import HIDDEN_BY_DEFAULT, ROLE_NAMES, Role, is_usual, usual_role
 from recsys_meta.schema import PLAIN, EventKind, kind_name
 
 EVENT = np.dtype(
@@ -60,7 +60,7 @@ class Kinds:
     """Looks up kinds of event for a model, however they are spelled."""
 
     def __init__(self, kinds: Sequence[EventKind], has_purchases: bool = False) -> None:
-        self._has_purchases = has_purchases or any(is_purchase(kind.name) for kind in kinds)
+        self._has_purchases = has_purchases
         self._known = {kind.name: (code, kind.role) for code, kind in enumerate(kinds, PLAIN + 1)}
         self.look_up = lru_cache(256)(self._look_up)
 

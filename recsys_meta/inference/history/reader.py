@@ -12,7 +12,7 @@ from recsys_meta.data.features import MISSING, Vocabulary
 from recsys_meta.data.history import NEW_USER, History
 from recsys_meta.errors import UserError
 from recsys_meta.inference.catalogue.catalogue import Catalogue
-from recsys_meta.inference.history.events import Hiding, UserHistory, concatenated
+from recsys_meta.inference.history.events import EVENT, Hiding, UserHistory, concatenated
 from recsys_meta.inference.history.posted import EventReader, as_array, read_time
 from recsys_meta.inference.history.reading import MOST_EVENTS, TAKEN, Reading
 from recsys_meta.schema import Manifest, by_field
@@ -27,7 +27,7 @@ class User(NamedTuple):
     profile: np.ndarray  # int64 [slots]
     now: float
     until: float  # later events are left out: `now` if the request gave one, and else infinite
-    hiding: Hiding
+    hiding: Hiding = USUAL_HIDING
 
 
 class Histories(NamedTuple):
@@ -46,21 +46,32 @@ class HistoryReader:
         self._catalogue, self._profiles = catalogue, profiles
         self._no_profile = np.full(profiles.slots, MISSING)
 
-    def user(
-        self,
-        ratings: Any,
-        profile: Mapping[str, Any] | None = None,
-        now: Any = None,
-        hide: Sequence[str] | None = None,
-        repeats: bool = False,
-    ) -> User:
-        """Checks the arguments of this name in a `Request`."""
+    def user(self, ratings: Any, profile: Mapping[str, Any] | None = None, now: Any = None) -> User:
+        """Checks the arguments of these names in a `Request`."""
         history = ratings if isinstance(ratings, UserHistory) else self._posted_history(ratings)
         until = last_moment(now)
+        return User(history, self._profile(profile), time.time() if now is None else until, until)
+
+    def hiding(self, hide: Sequence[str] | None, repeats: bool) -> Hiding:
+        """Likewise."""
         hiding = USUAL_HIDING if hide is None else self.events.kinds.hiding(hide)
-        if repeats:
-            hiding = hiding._replace(roles=hiding.roles & ~TAKEN)
-        return User(history, self._profile(profile), time.time() if now is None else until, until, hiding)
+        return hiding._replace(roles=hiding.roles & ~TAKEN) if repeats else hiding
+
+    def followed_by(self, user: User, rows: list[int], unknown_items: list[str]) -> User:
+        """With a like of each of these items as their newest events. A history without times stays so."""
+        history = user.history
+        scale = self.reading.scale
+        added = np.zeros(len(rows), EVENT)
+        added["item"] = rows
+        added["rating"] = scale.high if scale else 1
+        added["time"] = user.now
+        added["amount"] = np.nan
+        added["role"] = TAKEN
+        added["is_timed"] = not len(history.events) or history.events["is_timed"].any()
+        unknown = list(dict.fromkeys(history.unknown_items + unknown_items))
+        return user._replace(
+            history=UserHistory(concatenated([history.events, added]), unknown, history.unknown_events)
+        )
 
     def read(self, users: Sequence[User]) -> Histories:
         tables = [user.history.events for user in users]

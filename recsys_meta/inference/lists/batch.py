@@ -1,6 +1,6 @@
 """What the stages work on: checked requests, in batches that share a pass through the model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,8 +13,10 @@ from recsys_meta.inference.lists.candidates import Eligible
 from recsys_meta.inference.lists.similarity import Similarity
 from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.inference.request import Request
+from recsys_meta.schema import Manifest
 
 if TYPE_CHECKING:
+    from recsys_meta.inference.lists.rules.base import Rule
     from recsys_meta.inference.lists.sources.base import Source
 
 
@@ -24,11 +26,48 @@ class Query:
 
     request: Request
     source: "Source"
-    user: User
+    k: int
+    user: User  # their history ends with an event for each of `items`
     items: list[int]  # the rows of the request's `item_ids`
     excluded: list[int]  # rows that the request rules out, beside those that the history hides
     allowed: np.ndarray | None  # bool [items]: those on offer that pass the filters; None for all
     by_rating: bool  # whether the model's scores are predicted ratings
+    rules: dict[int, "Rule"] = field(
+        default_factory=dict
+    )  # those that hold now, by their place in the request
+    notes: list[str] = field(default_factory=list)  # on filters and rules that could not be applied
+    unranked: list[str] = field(
+        default_factory=list
+    )  # ids that the catalogue lacks, and that are listed last
+
+    @property
+    def has_history(self) -> bool:
+        """Beside the request's `item_ids`."""
+        return len(self.user.history.events) > len(self.items)
+
+
+@dataclass
+class AdaptedUsers:
+    """The model's work for some users, done when a stage first asks for it. The rows of a page share it."""
+
+    scorer: Scorer
+    histories: Histories
+    rehearsed: bool
+    is_shared: bool = False
+    _scores: dict[bool, np.ndarray] = field(default_factory=dict)
+
+    @cached_property
+    def taste(self) -> Taste:
+        return self.scorer.adapt(self.histories.support, self.rehearsed)
+
+    def scores(self, by_rating: bool = False) -> np.ndarray:
+        """[users, items]: the model's score of every item, in an array that the caller may change."""
+        score = self.scorer.rate if by_rating else self.scorer.rank
+        if not self.is_shared:
+            return score(self.taste)
+        if by_rating not in self._scores:
+            self._scores[by_rating] = score(self.taste)
+        return self._scores[by_rating].copy()
 
 
 @dataclass
@@ -36,19 +75,26 @@ class Batch:
     """Queries of one source, with the same `k` and the same kind of score."""
 
     queries: list[Query]
-    histories: Histories
-    scorer: Scorer
+    users: AdaptedUsers
     catalogue: Catalogue
+    dataset: Manifest
     similarity: Similarity
+
+    @property
+    def scorer(self) -> Scorer:
+        return self.users.scorer
+
+    @property
+    def histories(self) -> Histories:
+        return self.users.histories
+
+    @property
+    def taste(self) -> Taste:
+        return self.users.taste
 
     @property
     def by_rating(self) -> bool:
         return self.queries[0].by_rating
-
-    @cached_property
-    def taste(self) -> Taste:
-        """The model adapts only if a stage asks for this."""
-        return self.scorer.adapt(self.histories.support, self.queries[0].request.rehearsed)
 
     @cached_property
     def eligible(self) -> list[Eligible]:

@@ -58,7 +58,7 @@ def _from_index(scorer: Scorer, taste: Taste, eligible: Eligible, depth: int) ->
     assert scorer.index is not None and taste.query is not None
     passing = scorer.item_count if eligible.allowed is None else np.count_nonzero(eligible.allowed)
     wanted = SPARE + depth + len(eligible.hidden)
-    if passing < TOO_FEW + scorer.item_count // 100 + 4 * wanted:
+    if not passing or passing < TOO_FEW + scorer.item_count // 100 + 4 * wanted:
         return eligible.all_rows(scorer.item_count)
     found = scorer.index.candidates(taste.query, wanted, eligible.allowed)
     rows = np.concatenate([[BLANK], *found, *scorer.boosted(taste)])

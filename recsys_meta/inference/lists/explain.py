@@ -8,6 +8,7 @@ import numpy as np
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.inference.lists.batch import Batch
 from recsys_meta.inference.lists.dislike import list_scores
+from recsys_meta.inference.lists.reasons import deeds_of
 from recsys_meta.schema import ITEM_ID, TITLE
 
 REASONS = 3  # per item
@@ -20,15 +21,28 @@ def explain(batch: Batch, user: int, rows: np.ndarray) -> list[list[dict[str, An
     if not batch.histories.personalized[user] or not len(rows):
         return [[] for _ in rows]
     rated, effects = effects_on(batch, user, rows)
-    names = batch.catalogue.names(rated)
-    return [
-        [
-            {ITEM_ID: names[ITEM_ID][place], TITLE: names[TITLE][place], "effect": float(own[place])}
-            for place in np.argsort(-abs(own), kind="stable")[:REASONS]
-            if abs(own[place]) > NOTHING
-        ]
-        for own in effects
-    ]
+    deeds, catalogue = deeds_of(batch, user), batch.catalogue
+    explanations = []
+    for row, own in zip(rows.tolist(), effects, strict=True):
+        causes: list[dict[str, Any]] = []
+        for place in np.argsort(-abs(own), kind="stable").tolist():
+            item, effect = int(rated[place]), float(own[place])
+            if len(causes) == REASONS or abs(effect) <= NOTHING:
+                break
+            deed = deeds.of(item)
+            # A dislike lifts other items only by holding its own kind back, which is no reason for them.
+            if item != row and catalogue.listed[item] and (deed.is_liked or effect < 0):
+                did = deed.wording.format("it")
+                causes.append(
+                    {
+                        ITEM_ID: catalogue.ids[item],
+                        TITLE: catalogue.titles[item],
+                        "effect": effect,
+                        "did": did,
+                    }
+                )
+        explanations.append(causes)
+    return explanations
 
 
 def effects_on(batch: Batch, user: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

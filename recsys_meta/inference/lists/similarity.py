@@ -3,11 +3,12 @@
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.features import MISSING
 from recsys_meta.data.patched import Patched
-from recsys_meta.data.top_k import top_k
+from recsys_meta.data.sparse import as_matrix
 from recsys_meta.inference.catalogue.catalogue import Catalogue
 from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.inference.signals.content import Content
@@ -28,6 +29,10 @@ class Similarity:
         self._codes = np.zeros((len(catalogue), self._vocabulary.slots), np.int32)
         self._is_encoded = np.zeros(len(catalogue), bool)
 
+    @property
+    def is_learned(self) -> bool:
+        return self._learned is not None
+
     @cached_property
     def _directions(self) -> Patched | None:
         if (learned := self._learned) is None:
@@ -35,40 +40,52 @@ class Similarity:
         base = learned.prepared(_DirectionsApartFromNovelty if self._content else _Directions)[0]
         return Patched(base.own, len(learned), learned.rows, base.of(learned.values))
 
-    def neighbours(self, row: int, allowed: np.ndarray | None, k: int) -> np.ndarray:
-        """Up to k allowed rows by the learned cosine alone, and those that the item's words link it to."""
-        found = [np.array(self._content.alike(row, allowed) if self._content else [], np.int64)]
-        if self._directions is not None:
-            direction = self._directions[[row]][0]
-            cosines = self._directions.map(lambda part: part @ direction)[:BLANK]
-            if allowed is not None:
-                cosines = np.where(allowed, cosines, -np.inf)
-            [nearest], _ = top_k(cosines[None], k)
-            found.insert(0, nearest[nearest != BLANK])
-        return np.concatenate(found)
-
     def between(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         """[rows, others]"""
-        cosines = []
-        if self._directions is not None:
-            cosines.append(self._directions[rows] @ self._directions[others].T)
+        cosines = [] if self._directions is None else [self.as_learned(rows, others)]
         if self._content:
             cosines.append(self._content.cosines(rows, others))
         elif self._vocabulary.fields:
-            fields = self._field_directions(np.r_[rows, others])
-            cosines.append(fields[: len(rows)] @ fields[len(rows) :].T)
+            cosines.append((self._field_directions(rows) @ self._field_directions(others).T).toarray())
         return np.mean(cosines, 0) if cosines else np.zeros((len(rows), len(others)))
 
-    def _field_directions(self, rows: np.ndarray) -> np.ndarray:
+    def as_learned(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """[rows, others]: the first of the two cosines alone, which is far quicker."""
+        if self._directions is None:
+            return np.zeros((len(rows), len(others)))
+        return self._directions[rows] @ self._directions[others].T
+
+    def to_all(self, rows: list[int]) -> np.ndarray:
+        """[items]: each one's mean likeness to these."""
+        tables = [] if self._directions is None else [self._directions]
+        if self._content:
+            tables.append(Patched.of(self._content.matrix))
+        elif self._vocabulary.fields:
+            tables.append(self._all_field_directions)
+        likeness = np.zeros(len(self._catalogue), np.float32)
+        for table in tables if rows else ():
+            likeness += _mean_cosines(table, rows)[: len(likeness)] / len(tables)
+        return likeness
+
+    @cached_property
+    def _all_field_directions(self) -> Patched:
+        return Patched.of(self._field_directions(np.arange(len(self._catalogue))))
+
+    def _field_directions(self, rows: np.ndarray) -> sparse.csr_array:
+        """[rows, the fields' values], each row of length 1."""
         if len(new := np.unique(rows[~self._is_encoded[rows]])):
             items = self._catalogue.cells(new, [codes.field.name for codes in self._vocabulary.fields])
             self._codes[new] = [self._vocabulary.encode(item) for item in items]
             self._is_encoded[new] = True
-        codes = self._codes[rows]
-        values, columns = np.unique(codes, return_inverse=True)
-        present = np.zeros((len(rows), len(values)), np.float32)
-        present[np.arange(len(rows))[:, None], columns] = codes != MISSING
-        return present / (np.linalg.norm(present, axis=1, keepdims=True) + TINY)
+        is_value = (self._codes[rows] != MISSING).astype(np.float32)
+        lengths = np.linalg.norm(is_value, axis=1, keepdims=True) + TINY
+        return as_matrix(self._codes[rows], is_value / lengths, self._vocabulary.size)
+
+
+def _mean_cosines(directions: Patched, rows: list[int]) -> np.ndarray:
+    own = directions[rows]
+    mean = (own.toarray() if sparse.issparse(own) else own).mean(0)
+    return directions.map(lambda part: part @ mean)
 
 
 class _Directions:

@@ -38,6 +38,13 @@ def as_table(answers: Mapping[str, Answer]) -> pa.Table:
         if name == "because":
             reasons = (cell for answer in answers.values() for cell in answer.column(name))
             columns[name] = pa.array(map(to_json, reasons), pa.string())
+        elif name == "reason":
+            texts = (cell["text"] for answer in answers.values() for cell in answer.column(name))
+            columns[name] = pa.array(texts, pa.string())
+        elif name == "rule":
+            columns[name] = pa.array(
+                (cell for answer in answers.values() for cell in answer.column(name)), pa.int64()
+            )
         else:
             cells = np.concatenate([answer.array(name) for answer in answers.values()])
             columns[name] = pa.array(cells.tolist(), pa.string()) if name in TEXTS else cells.astype(float)

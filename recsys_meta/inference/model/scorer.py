@@ -22,9 +22,12 @@ from recsys_meta.inference.model.predictions import Predictions, RatingDistribut
 from recsys_meta.inference.model.runtime import Steps
 from recsys_meta.inference.signals.base import ItemChange, Signal
 from recsys_meta.inference.signals.links import Links
+from recsys_meta.inference.signals.trends import Trends
 from recsys_meta.schema import Scale
 
 PAIRS_AT_ONCE = 32_768  # user-item pairs, or items, given to a step in one call
+
+POPULAR_SHARE = 0.25  # of the items
 
 AnySignal = TypeVar("AnySignal", bound=Signal)
 
@@ -106,6 +109,13 @@ class Scorer:
         return np.hstack([np.empty((size, 0), np.float32), *(table[:size] for table in tables)])
 
     @cached_property
+    def is_popular(self) -> np.ndarray:
+        """bool [items]: among those with the most users, lately if it follows trends."""
+        trends = self.signal(Trends)
+        counts = (trends.recent_counts if trends else self.counts)[: self.item_count]
+        return (counts > 0) & (counts >= np.quantile(counts, 1 - POPULAR_SHARE))
+
+    @cached_property
     def _link_tables(self) -> list[Links]:
         return [signal.link_table for signal in self.signals if signal.link_table]
 
@@ -163,6 +173,15 @@ class Scorer:
     def boosted(self, taste: Taste) -> list[np.ndarray]:
         """The catalogue rows that these users' events boost. They may repeat, or be BLANK."""
         return boosted_rows(taste, self._link_tables)
+
+    def boosts_by_event(self, taste: Taste, user: int, events: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """[events, rows]: log(1 + the boosts) that these events of one user gives by its links."""
+        boosts, ascending = np.zeros((len(events), len(rows)), np.float32), np.sort(rows)
+        if taste.linked is not None and taste.event_weights is not None:
+            linked, weights = taste.linked[user, events, None], taste.event_weights[user, events, None]
+            each_alone = Taste(taste.state, linked=linked, event_weights=weights)
+            add_boosts(boosts, each_alone, self._link_tables, ascending)
+        return boosts[:, ascending.searchsorted(rows)]
 
     def with_items(
         self, rows: np.ndarray, fields: np.ndarray, item_count: int, cells: Sequence[Any] = ()

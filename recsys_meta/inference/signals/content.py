@@ -96,11 +96,6 @@ class Content(Signal):
         """[rows, guesses]"""
         return self.matrix[rows] @ self.ridge
 
-    def alike(self, row: int, allowed: np.ndarray | None) -> list[int]:
-        """The allowed items that one links to."""
-        rows = self.links.targets[self.links.rows[row]]
-        return [other for other in rows.tolist() if other != BLANK and (allowed is None or allowed[other])]
-
     def cosines(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         """[rows, others]"""
         return (self.matrix[rows] @ self.matrix[others].T).toarray()

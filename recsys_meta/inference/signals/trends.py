@@ -47,7 +47,9 @@ class Trends(Signal):
             longest = max(weights.sum() * LONGEST_SHARE, 8 * SURGE_SPAN)
             spans = np.r_[SHORTEST_SPAN, np.geomspace(SURGE_SPAN, longest, SPANS - 1)]
         counts = _advanced(np.zeros((item_count + 1, SPANS), np.float32), spans, stream.items, weights)
-        newest = stream.times[-1:] if len(stream.times) else np.zeros(1)
+        # A time in the future would keep every posted event out until then.
+        past = stream.times[stream.times <= time.time()]
+        newest = past[-1:] if len(past) else np.zeros(1)
         centre = trend_features(counts[:BLANK], spans).mean(0, float).astype(np.float32)
         return cls(spans, counts, newest, centre)
 
@@ -112,6 +114,19 @@ class Trends(Signal):
     def features(self) -> np.ndarray:
         """[items + 1, FEATURES], measured from the average item."""
         return np.asfortranarray(trend_features(self.counts, self.spans) - self.centre)
+
+    @cached_property
+    def recent_counts(self) -> np.ndarray:
+        """[items + 1]: in the two spans after the shortest, which is too short to tell much."""
+        return self.counts[:, 1:3].sum(1)
+
+    @cached_property
+    def momentum(self) -> np.ndarray:
+        """[items + 1]: the logarithm of an item's recent count times the root of its rise above usual."""
+        in_longest_span = self.counts[:, -1]
+        usual = in_longest_span * np.float32(self.spans[1:3].sum() / self.spans[-1])
+        rise = (self.recent_counts + 1) / (usual + 1)
+        return np.log(self.recent_counts + usual / 10 + 1e-6) + np.log(rise) / 2
 
 
 def trend_features(counts: np.ndarray, spans: np.ndarray) -> np.ndarray:

@@ -15,4 +15,6 @@ class ForYou(Source):
         return model_candidates(batch.scorer, batch.taste, batch.eligible, depth, batch.by_rating)
 
     def scores(self, batch: Batch, candidates: Candidates) -> Scores:
+        if candidates is None:
+            return batch.users.scores(batch.by_rating)
         return model_scores(batch.scorer, batch.taste, candidates, batch.by_rating)

@@ -2,38 +2,33 @@
 
 import numpy as np
 
-from recsys_meta.data.arrays import BLANK
-from recsys_meta.data.history import History
-from recsys_meta.inference.lists.batch import Batch, Query
-from recsys_meta.inference.lists.candidates import Candidates, Eligible
-from recsys_meta.inference.lists.ranking import Scores, rank_by_model
+from recsys_meta.inference.lists.batch import Batch
+from recsys_meta.inference.lists.candidates import Candidates
+from recsys_meta.inference.lists.ranking import Scores
+from recsys_meta.inference.lists.reasons import Reason, about_item
 from recsys_meta.inference.lists.sources.base import Source
 
-POOL = 120  # candidates beyond k, from each of the ways to find them
+# What the model's score adds to a likeness of at most 1. It reorders close alternatives, and lifts no
+# unrelated item above them.
+TASTE_WEIGHT = 0.04
+TIE_BREAK = 1e-5  # fields alone make many items equally alike. What a fan of the item would take comes first
 
 
 class Similar(Source):
     name = "similar"
-
-    def candidates(self, batch: Batch, k: int) -> Candidates:
-        pairs = zip(batch.queries, batch.eligible, strict=True)
-        return [_candidates(batch, query, eligible, k + POOL) for query, eligible in pairs]
+    needs_items = True
+    unit = 0.1
 
     def scores(self, batch: Batch, candidates: Candidates) -> Scores:
-        assert candidates is not None
-        return [
-            batch.similarity.between(np.array(query.items), rows).mean(0)
-            for query, rows in zip(batch.queries, candidates, strict=True)
-        ]
+        scores = np.array([batch.similarity.to_all(query.items) for query in batch.queries], np.float32)
+        if not batch.similarity.is_learned:
+            scores += TIE_BREAK * batch.users.scores()
+        has_history = [query.has_history for query in batch.queries]
+        if any(has_history):
+            scores[has_history] += TASTE_WEIGHT * batch.users.scores()[has_history]
+        return scores
 
-
-def _candidates(batch: Batch, query: Query, eligible: Eligible, count: int) -> np.ndarray:
-    """What a fan of the items would be recommended, and their nearest neighbours."""
-    scorer, items = batch.scorer, np.array([query.items])
-    top_rating = scorer.codebook.scale.high if scorer.codebook.scale else 1
-    ratings = np.full(items.shape, top_rating, np.float32)
-    fan = History.of(items, ratings, query.user.profile[None], now=np.array([query.user.now]))
-    found = [rank_by_model(scorer, scorer.adapt(fan), [eligible], count).best(count).rows[0]]
-    found += [batch.similarity.neighbours(item, eligible.allowed, count) for item in query.items]
-    rows = np.array(list(dict.fromkeys(np.concatenate(found).tolist())), np.int64)
-    return eligible.keep(rows[rows != BLANK])
+    def reasons(self, batch: Batch, user: int, rows: np.ndarray) -> list[Reason]:
+        items = batch.queries[user].items
+        closest = batch.similarity.between(np.array(items), rows).argmax(0) if len(items) > 1 else rows * 0
+        return [about_item("similar", "Similar to {}", batch.catalogue, items[place]) for place in closest]

@@ -1,0 +1,113 @@
+"""A true reason for each listed item, in words that a shop could print."""
+
+from typing import Any
+
+import numpy as np
+
+from recsys_meta.data.arrays import BLANK
+from recsys_meta.inference.catalogue.catalogue import Catalogue
+from recsys_meta.inference.lists.batch import Batch, Query
+from recsys_meta.inference.lists.deeds import Deed, Deeds
+from recsys_meta.inference.model.scorer import Scorer
+from recsys_meta.schema import ITEM_ID, TITLE
+
+# Its `type` and `text`. If that names an item, its `item_id` and `title`, and the kind of the `event`.
+Reason = dict[str, Any]
+
+POPULAR: Reason = {"type": "popular", "text": "Popular now"}
+NEW: Reason = {"type": "new", "text": "New"}
+PROMOTED: Reason = {"type": "promoted", "text": "Promoted"}
+IN_RANGE: Reason = {"type": "other", "text": "From our range"}
+UNKNOWN: Reason = {"type": "other", "text": ""}
+
+CLEAR_BOOST = 0.15  # an event that raises an item's chance by this share, through its links, is a reason
+CLEAR_LIKENESS = 0.5  # and so is an item this alike
+MOST_COMPARED = 64  # of the user's latest liked items
+
+
+def about_item(type: str, text: str, catalogue: Catalogue, row: int) -> Reason:
+    item_id, title = catalogue.ids[row], catalogue.titles[row]
+    return {"type": type, "text": text.format(title or item_id), ITEM_ID: item_id, TITLE: title}
+
+
+def impersonal_reason(scorer: Scorer, row: int) -> Reason:
+    if scorer.is_popular[row]:
+        return POPULAR
+    return (
+        NEW if row >= scorer.item_count - scorer.codebook.added_items or not scorer.counts[row] else IN_RANGE
+    )
+
+
+def reasons_from_own_events(batch: Batch, user: int, rows: np.ndarray) -> list[Reason]:
+    """For items that the user has an event of."""
+    deeds = deeds_of(batch, user)
+    return [_own_reason(deeds.of(row)) for row in rows.tolist()]
+
+
+def reasons_from_history(batch: Batch, user: int, rows: np.ndarray) -> list[Reason]:
+    """What the user did with the item itself, or with the liked item that led the model to it."""
+    if not len(rows) or not batch.histories.personalized[user]:
+        return [impersonal_reason(batch.scorer, row) for row in rows.tolist()]
+    query, deeds = batch.queries[user], deeds_of(batch, user)
+    liked = deeds.liked()
+    closest, is_clear = _closest_liked(batch, user, rows, liked)
+    reasons = []
+    for row, item, clear in zip(rows.tolist(), closest, is_clear, strict=True):
+        impersonal = impersonal_reason(batch.scorer, row)
+        if row in liked:
+            reasons.append(_own_reason(deeds.of(row)))
+        elif item == BLANK or (not clear and impersonal is not IN_RANGE):
+            reasons.append(impersonal)
+        elif item in query.items:
+            reasons.append(about_item("history", "Because of your interest in {}", batch.catalogue, item))
+        else:
+            deed = deeds.of(item)
+            reason = about_item("history", f"Because you {deed.wording}", batch.catalogue, item)
+            reasons.append(reason | {"event": deed.kind})
+    return reasons
+
+
+def with_promotions(
+    batch: Batch, query: Query, rows: np.ndarray, reasons: list[Reason], causes: list[int | None]
+) -> list[Reason]:
+    """A pinned item is promoted, and so is one that a rule favours and that has no other reason."""
+
+    def is_promoted(reason: Reason, cause: int | None) -> bool:
+        return cause is not None and (query.rules[cause].type == "pin" or reason is IN_RANGE)
+
+    pairs = zip(reasons, causes, strict=True)
+    return [dict(PROMOTED if is_promoted(reason, cause) else reason) for reason, cause in pairs]
+
+
+def deeds_of(batch: Batch, user: int) -> Deeds:
+    asking = batch.queries[user].user
+    return Deeds(asking.history, asking.until, batch.scorer.reading, batch.dataset)
+
+
+def _own_reason(deed: Deed) -> Reason:
+    if deed.wording == "bought {}":
+        return {"type": "repeat", "text": "Bought before", "event": deed.kind}
+    text = f"You {deed.wording.format('this')}"
+    return {"type": "repeat" if deed.is_taken else "recent", "text": text, "event": deed.kind}
+
+
+def _closest_liked(
+    batch: Batch, user: int, rows: np.ndarray, liked: set[int]
+) -> tuple[list[int], list[bool]]:
+    """For each row, the liked item that boosts it most or is most like it, or BLANK; and if clearly so."""
+    items = batch.histories.support.items[user]
+    is_liked = np.array([item in liked for item in items.tolist()])
+    places = np.flatnonzero(is_liked & batch.catalogue.listed[items])[
+        -MOST_COMPARED:
+    ]  # none that is withdrawn
+    if not len(places):
+        return [BLANK] * len(rows), [False] * len(rows)
+    items = items[places]
+    boosts = batch.scorer.boosts_by_event(batch.taste, user, places, rows)
+    closest, is_clear = items[boosts.argmax(0)], boosts.max(0) >= CLEAR_BOOST
+    if not is_clear.all():
+        unlinked = ~is_clear
+        likeness = batch.similarity.as_learned(items, rows[unlinked])
+        closest[unlinked] = np.where(likeness.max(0) > 0, items[likeness.argmax(0)], BLANK)
+        is_clear[unlinked] = likeness.max(0) >= CLEAR_LIKENESS
+    return closest.tolist(), is_clear.tolist()

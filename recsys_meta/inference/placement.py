@@ -1,0 +1,95 @@
+"""A placement: the recipe for one row of a page."""
+
+from collections.abc import Iterator
+from functools import reduce
+from operator import or_
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from recsys_meta.discovery import subclasses
+from recsys_meta.errors import UserError, describe
+from recsys_meta.inference.catalogue.catalogue import Catalogue
+from recsys_meta.inference.history.events import Kinds
+from recsys_meta.inference.lists.row import rule_name
+from recsys_meta.inference.lists.rules.base import Rule
+from recsys_meta.inference.lists.sources.base import find_source, sources
+from recsys_meta.inference.request import MOST_STUDIED, Ratings, Request
+from recsys_meta.schema import Manifest
+from recsys_meta.storage import Record
+
+MOST_RULES = 100
+SOURCES = tuple(name for name, source in sources().items() if source.is_placement)
+
+if TYPE_CHECKING:
+    SourceName = str
+    AnyRule = Rule
+else:  # whichever the folders hold
+    SourceName = Literal[SOURCES]
+    AnyRule = Annotated[reduce(or_, subclasses(Rule)), Field(discriminator="type")]
+
+
+class Placement(Record):
+    """Where a row's items come from, which may be listed, and the rules that shape it.
+
+    Example:
+        home = Placement.of({"k": 8, "rules": [{"type": "cap", "field": "brand", "most": 2}]})
+        [row] = model.lists([home], ["p1", "p7"])
+    """
+
+    source: SourceName = "for_you"
+    k: int = Field(10, ge=1, le=MOST_STUDIED)
+    model: str | None = Field(
+        None, description="Which of its dataset's models answers. By default, the usual one."
+    )
+    where: dict[str, Any] | None = Field(
+        None, description="What every item must pass, whatever a request says."
+    )
+    hide: list[str] | None = Field(None, description="The roles or kinds of event whose items are left out.")
+    diversity: float = Field(0.0, ge=0, le=1)
+    rules: list[AnyRule] = Field([], max_length=MOST_RULES)
+
+    @model_validator(mode="after")
+    def _rules_can_hold(self) -> Self:
+        k = MOST_STUDIED if find_source(self.source).keeps_all else self.k
+        for number, rule in enumerate(self.rules):
+            if why := rule.conflict(k, [other for other in self.rules[:number] if other.overlaps(rule)]):
+                raise ValueError(f"{rule_name(number, rule)} cannot hold: {why}")
+        return self
+
+    @classmethod
+    def of(cls, given: "Placement | dict[str, Any] | str") -> "Placement":
+        """From its JSON as a dict, or from the name of a source.
+
+        Raises:
+            UserError: It is malformed, or its rules contradict each other.
+        """
+        try:
+            return cls.model_validate({"source": given} if isinstance(given, str) else given)
+        except ValidationError as error:
+            raise UserError(f"this is no placement ({describe(error)})", "placement") from None
+
+    def faults(self, catalogue: Catalogue, dataset: Manifest) -> Iterator[UserError]:
+        """What it names that a model's catalogue or dataset lacks. Each `field` is the part at fault."""
+        checks = {
+            "where": lambda: catalogue.filter.masks(self.where or {}),
+            "hide": lambda: Kinds(dataset.kinds, dataset.has_purchases).hiding(self.hide or ()),
+        }
+        for number, rule in enumerate(self.rules):
+            checks[f"rules.{number}"] = lambda rule=rule: rule.check(catalogue)  # type: ignore[misc]
+        for part, check in checks.items():
+            try:
+                check()
+            except UserError as error:
+                yield UserError(f"{part}: {error}", part)
+
+    def request(self, ratings: Ratings = (), **options: Any) -> Request:
+        """For one user. `options` are a `Request`'s: `where` narrows its own, and the others replace."""
+        own: dict[str, Any] = {
+            "source": self.source,
+            "k": self.k,
+            "hide": self.hide,
+            "diversity": self.diversity,
+            "reasons": True,
+        }
+        return Request(ratings, fixed_where=self.where, rules=self.rules, **own | options)
