@@ -22,12 +22,12 @@ from recsys_store.patience import IN_COMMAND, IN_MIGRATION, Patience
 from recsys_store.sqlite import sqlite_engine
 from recsys_store.tables import Revision, State
 
-LOCK_ID = 0x72656373  # of PostgreSQL's advisory lock
+LOCK_ID, TALLY_LOCK_ID = 0x72656373, 0x72656374  # of PostgreSQL's advisory locks
 LOCK_TIMEOUT = "55P03"  # PostgreSQL's code for that error
 # PostgreSQL itself ends the transaction of a silent client, unless that stopped in the middle of a batch.
 END_STOPPED_WRITER = f"""
     SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
-    WHERE locktype = 'advisory' AND classid = 0 AND objid = {LOCK_ID} AND granted
+    WHERE locktype = 'advisory' AND classid = 0 AND objid IN ({LOCK_ID}, {TALLY_LOCK_ID}) AND granted
         AND datname = current_database() AND wait_event_type = 'Client'
         AND state_change < now() - make_interval(secs => %s)"""
 VARIABLES = 900  # in one statement; SQLite before 3.32 takes 999
@@ -50,6 +50,13 @@ class Database:
         # Without the password, which may also stand in the query.
         self.name = self.engine.url.database if self.is_sqlite else self.engine.url.set(query={})
         self.lock = "BEGIN IMMEDIATE" if self.is_sqlite else f"SELECT pg_advisory_xact_lock({LOCK_ID})"
+        # For impressions, served lists and what they earn. A writer that needs both takes `lock` first.
+        # SQLite has only one lock, which any write takes.
+        self.tally_lock = (
+            "DELETE FROM state WHERE false"
+            if self.is_sqlite
+            else f"SELECT pg_advisory_xact_lock({TALLY_LOCK_ID})"
+        )
         self._errors = self.engine.dialect.loaded_dbapi.Error, *FAILURES
         self._next_writer = threading.Lock()
         self._migrate()
@@ -97,7 +104,7 @@ class Database:
             session.execute(delete(Revision).where(Revision.id <= state.revision - REVISIONS_KEPT))
             yield session, state
 
-    def delete_gradually(self, key: InstrumentedAttribute[int], *chosen: ColumnElement[bool]) -> None:
+    def delete_gradually(self, key: InstrumentedAttribute[Any], *chosen: ColumnElement[bool]) -> None:
         """Delete any number of rows, and leave other writers at least half of the time."""
         some = key.in_(select(key).where(*chosen).limit(DELETED_AT_ONCE))
         while True:
@@ -140,6 +147,13 @@ def chunks(rows: Sequence[Sequence[Any]], place: str = "?") -> Iterator[tuple[st
     for start in range(0, len(rows), size):
         chunk = rows[start : start + size]
         yield ", ".join([place] * len(chunk)), [value for row in chunk for value in row]
+
+
+def insert_rows(
+    execute: Execute, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]], on_conflict: str = ""
+) -> None:
+    for places, values in chunks(rows, f"({', '.join('?' * len(columns))})"):
+        execute(f"INSERT INTO {table} ({', '.join(columns)}) VALUES {places} {on_conflict}", values)
 
 
 def _cause(original: Exception) -> str:

@@ -47,7 +47,7 @@ class Recorder:
         with self._database.raw() as (connection, execute):
             execute(self._database.lock, ())
             datasets = dict(execute("SELECT id, dataset FROM experiments WHERE final_result IS NULL", ()))
-            erased = _erased(execute, {(datasets[row[0]], row[1]) for row in rows if row[0] in datasets})
+            erased = erased_among(execute, {(datasets[row[0]], row[1]) for row in rows if row[0] in datasets})
             kept = [
                 (*row, shard_of(row[1]))
                 for row in rows
@@ -58,7 +58,7 @@ class Recorder:
             connection.commit()
 
 
-def _erased(execute: Execute, users: set[tuple[str, str]]) -> set[tuple[str, str]]:
+def erased_among(execute: Execute, users: set[tuple[str, str]]) -> set[tuple[str, str]]:
     """Those among these, each with its dataset."""
     query = "SELECT dataset, user_id FROM deletions WHERE item_id IS NULL AND dataset = ? AND user_id IN"
     found = set()

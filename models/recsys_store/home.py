@@ -19,6 +19,7 @@ from recsys_store.experiments import Experiments
 from recsys_store.folders import Folders
 from recsys_store.items import ItemChanges
 from recsys_store.reports import Reports
+from recsys_store.served_lists import ServedLists
 from recsys_store.store import open_store
 from recsys_store.users import Users
 from recsys_store.versions import Models
@@ -49,6 +50,7 @@ class Home:
         self.models = Models(self.database, folders)
         self.experiments = Experiments(self.database, self.models)
         self.reports = Reports(self.database)
+        self.lists = ServedLists(self.database)
         self.events = Events(self.database)
         self.archives = Archives(self.database, folders)
         self.users = Users(self.database, self.archives)

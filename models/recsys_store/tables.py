@@ -178,6 +178,9 @@ class StoredEvent(Base):
     timed: Mapped[bool]  # False for a bare rating, which tells of lasting taste and not of a moment
     received_at: Mapped[float]
     identity: Mapped[bytes] = mapped_column(index=True)  # a hash that a retry shares
+    list_id: Mapped[str | None]  # of the list that it came from
+    order_id: Mapped[str | None]
+    revenue: Mapped[float | None]
 
 
 IS_LIKED = StoredEvent.rating >= func.coalesce(StoredEvent.liked_from, 1)
@@ -281,6 +284,91 @@ class Exposure(Base):
     arm: Mapped[int]  # its place among the arms
     shown_at: Mapped[float]  # seconds since 1970
     item_ids: Mapped[str]
+
+
+class StoredList(Base):
+    """A list that a placement served. See `served_lists.ServedList`."""
+
+    __tablename__ = "served_lists"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+    id: Mapped[str] = mapped_column(primary_key=True)  # ids rise with time
+    dataset: Mapped[str]
+    placement: Mapped[str]
+    user_id: Mapped[str | None]
+    shard: Mapped[int | None] = mapped_column(index=True)  # from `exposures.shard_of`
+    arm: Mapped[str | None]
+    item_ids: Mapped[str]  # JSON
+    new_positions: Mapped[str]  # JSON
+
+
+class StoredImpressions(Base):
+    """The items that a user was shown at one moment."""
+
+    __tablename__ = "impressions"
+    __table_args__ = (
+        Index("ix_impressions_user", "dataset", "user_id"),
+        Index("ix_impressions_identity", "identity", "received_at"),
+    )
+    id: Mapped[int] = mapped_column(SERIAL, primary_key=True)
+    dataset: Mapped[str]
+    user_id: Mapped[str]
+    event: Mapped[str]  # their kind
+    item_ids: Mapped[str]  # JSON
+    timestamp: Mapped[float]
+    received_at: Mapped[float]
+    identity: Mapped[bytes]  # a hash that a retry shares, of all but the item
+
+
+class StoredCredit(Base):
+    """A click, purchase or refund that was credited to a list. See `attribution.Credit`."""
+
+    __tablename__ = "credits"
+    __table_args__ = (Index("ix_credits_user", "dataset", "user_id", "received_at"),)
+    id: Mapped[int] = mapped_column(SERIAL, primary_key=True)
+    dataset: Mapped[str]
+    user_id: Mapped[str]
+    item_id: Mapped[str]
+    action: Mapped[str]
+    list_id: Mapped[str]
+    placement: Mapped[str]
+    position: Mapped[int]
+    is_new: Mapped[bool]
+    day: Mapped[int]
+    order_id: Mapped[str | None]
+    quantity: Mapped[float]
+    revenue: Mapped[float]
+    timestamp: Mapped[float]
+    received_at: Mapped[float]
+    identity: Mapped[bytes]
+
+
+class Tally(Base):
+    """What a placement earned on one day: in all, or with one item, at one position, or with new items."""
+
+    __tablename__ = "tallies"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+    day: Mapped[int] = mapped_column(primary_key=True)  # since 1970, in UTC
+    dataset: Mapped[str] = mapped_column(primary_key=True)
+    placement: Mapped[str] = mapped_column(primary_key=True)
+    facet: Mapped[str] = mapped_column(primary_key=True)  # a `tallies.Facet`
+    value: Mapped[str] = mapped_column(primary_key=True)  # the item's id or the position
+    lists: Mapped[int] = mapped_column(BigInteger)
+    impressions: Mapped[int] = mapped_column(BigInteger)
+    clicks: Mapped[int] = mapped_column(BigInteger)
+    orders: Mapped[int] = mapped_column(BigInteger)
+    revenue: Mapped[float]
+
+
+class ItemTotal(Base):
+    """An item's impressions and clicks in all lists so far."""
+
+    __tablename__ = "item_totals"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+    dataset: Mapped[str] = mapped_column(primary_key=True)
+    item_id: Mapped[str] = mapped_column(primary_key=True)
+    impressions: Mapped[int] = mapped_column(BigInteger)
+    clicks: Mapped[int] = mapped_column(BigInteger)
+    changed_at: Mapped[float] = mapped_column(index=True)  # rises with each commit, whatever the clocks say
 
 
 class Worker(Base):

@@ -66,6 +66,7 @@ class Service:
                 (self._beat, BEAT.total_seconds()),
                 (self._try_lock, BEAT.total_seconds()),
                 (self.recorder.flush, FLUSH),
+                (self.home.lists.flush, POLL),
             ]
         ]
         for thread in threads:
@@ -98,6 +99,7 @@ class Service:
     def flush_exposures(self) -> None:
         with suppress(DatabaseError):  # they wait for the next try
             self.recorder.flush()
+            self.home.lists.flush()
 
     def _follow(self) -> None:
         with self._following:
