@@ -20,6 +20,7 @@ NOT_STORED = 0  # that of an event which only the files hold
 CLAIMED_TIME = "claimed_time"  # a time in the future that a client gave, for which the arrival stands in
 PLAIN = 0  # the code of an event whose kind is not given, or not known
 NO_SESSION = -1
+ONLY_SHOWN, NOT_A_PRODUCT = "only shown", "not a product"  # reasons in `Manifest.dropped`
 
 
 class Period(IntEnum):
@@ -79,7 +80,7 @@ class EventKind(Record):
     """Such as a view, a purchase or a return. Its code is 1 + its place in `Manifest.kinds`."""
 
     name: str  # from `kind_name`
-    events: int
+    events: int  # in the dataset, which holds none that were only shown
     role: RoleName
     goal: bool  # lists aim at it
 
@@ -110,6 +111,7 @@ class Manifest(Record):
     episodes: dict[str, int]  # by period: train, validation, test
     kinds: tuple[EventKind, ...] = ()
     has_purchases: bool = False  # then a view is a sign of interest, and the item may yet be bought
+    not_products: tuple[str, ...] = ()  # ids of postage, fees and the like, which no catalogue takes in
     items_as_of: datetime | None = None  # when the team's item table was written; it outdates earlier changes
     rows_read: int = 0  # those kept as `ratings`, and those dropped
     dropped: dict[str, Dropped] = {}  # by reason

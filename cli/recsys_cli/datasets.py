@@ -88,7 +88,7 @@ def _summary(manifest: Manifest) -> Iterator[tuple[str, str]]:
     else:
         yield "Scale", "none: every row is a like, unless it is negative"
     if manifest.kinds:
-        yield "Events", ", ".join(map(_counted, manifest.kinds))
+        yield "Events", f"{', '.join(map(_counted, manifest.kinds))}. --role KIND=ROLE changes a role"
     if manifest.cuts:
         first, second = (f"{cut:%Y-%m-%d %H:%M:%S}" for cut in manifest.cuts)
         yield "Split", f"training until {first}, validation until {second} (UTC)"
@@ -104,8 +104,9 @@ def _summary(manifest: Manifest) -> Iterator[tuple[str, str]]:
 
 
 def _counted(kind: EventKind) -> str:
-    role = " (negative)" if kind.negative else "" if kind.goal else " (no goal)"
-    return f"{kind.events:,} {kind.name}{role}"
+    if kind.role == "shown":
+        return f"{kind.name} (shown, so left out)"
+    return f"{kind.events:,} {kind.name} ({kind.role}{'' if kind.goal or kind.negative else ', no goal'})"
 
 
 def _listed(fields: tuple[Field, ...]) -> str:

@@ -50,6 +50,11 @@ def _job(
     goal: Annotated[
         list[str] | None, _option("A kind of event that lists aim at (all others).", "KIND")
     ] = None,
+    role: Annotated[
+        list[str] | None, _option("A kind's role: shown, interest, taken or negative.", "KIND=ROLE")
+    ] = None,
+    not_product: Annotated[list[str] | None, _option("A line such as postage or a fee.", "ID")] = None,
+    product: Annotated[list[str] | None, _option("A product that is named like such a line.", "ID")] = None,
     not_rated: Annotated[
         list[float] | None, _option("A rating that stands for none, such as 0.", "VALUE")
     ] = None,
@@ -74,6 +79,9 @@ def _job(
         seed,
         negative=tuple(negative or ()),
         goal=tuple(goal or ()),
+        roles=_pairs(role, "--role takes KIND=ROLE, as in --role teaser=shown"),
+        not_products=tuple(not_product or ()),
+        products=tuple(product or ()),
         not_rated=tuple(not_rated or ()),
         drop_bad_rows=drop_bad_rows,
     )
@@ -157,8 +165,6 @@ def table(
     """Your own ratings or events: CSV, TSV, Parquet, JSON lines, Excel or a SQL database."""
     from recsys_etl.sql import is_database
 
-    if any("=" not in pair for pair in field or ()):
-        raise UserError("--field takes COLUMN=KIND, as in --field genres=multi")
     names = {"user": user_col, "item": item_col, "rating": rating_col, "time": time_col}
     options = {
         "items": items and _absolute(items),
@@ -166,7 +172,7 @@ def table(
         "names": names
         | {"event": event_col, "amount": amount_col, "session": session_col, "cancelled": cancelled_col},
         "title": title_col,
-        "kinds": {name: kind for name, _, kind in (pair.rpartition("=") for pair in field or ())},
+        "kinds": _pairs(field, "--field takes COLUMN=KIND, as in --field genres=multi"),
         "encoding": encoding,
         "items_id": items_id_col,
         "users_id": users_id_col,
@@ -231,6 +237,16 @@ def _absolute(source: str) -> str:
     if "://" in source:  # which may hold a password, so it is not repeated
         raise UserError("a URL is no file: give one database to `etl table`, with --query")
     return str(Path(source).expanduser().absolute())
+
+
+def _pairs(given: list[str] | None, usage: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for name, separator, value in (pair.rpartition("=") for pair in given or ()):
+        if not separator:
+            raise UserError(usage)
+        if pairs.setdefault(name, value) != value:
+            raise UserError(f"{name} cannot be both {pairs[name]} and {value}")
+    return pairs
 
 
 def _bounds(scale: str | None) -> tuple[float, float] | None:

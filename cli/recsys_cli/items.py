@@ -33,16 +33,17 @@ def sync(
     json: JsonFlag = False,
 ) -> None:
     """Add and change items as a file has them, and withdraw those that it lacks."""
-    from recsys_etl.sync import HandEdits, difference, read_items
+    from recsys_etl.sync import HandEdits, difference, only_products, read_items
 
     home = open_home()
     name, model = _live_model(home, dataset)
     items, notes = read_items(model.catalogue, file, attribute or (), id_col, title_col, encoding)
+    items, set_aside = only_products(items, model.catalogue, model.card.dataset)
     found = difference(model.catalogue, items, HandEdits.of(home, name), partial, force, overwrite)
     if not dry_run:
         home.items.store(name, found.changes, found.synced)
         home.workers.wait()
-    notes += found.notes
+    notes += set_aside + found.notes
     notes += [f"New attribute: {each} ({kind})." for each, kind in found.changes.attributes.items()]
     counts = {"added": found.added, "changed": found.changed, "withdrawn": found.withdrawn}
     if json:

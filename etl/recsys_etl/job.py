@@ -18,6 +18,7 @@ from recsys_meta import storage
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.provenance import Export, Provenance
 from recsys_meta.ingest.building import Tables, build
+from recsys_meta.ingest.columns.names import has_order_columns
 from recsys_meta.ingest.engine import connect
 from recsys_meta.ingest.events.additions import Additions
 from recsys_meta.ingest.settings import Settings
@@ -61,7 +62,10 @@ def run(
         with progress_bar("Cleaning and splitting", None):
             raw, sources = raw_rows(database, parts), [part.source for part in parts]
             additions = Additions(stored.erased, stored.events)
-            tables = build(database, raw, sources, merged.items, source.users, settings, notes, additions)
+            of_orders = source.own_files and has_order_columns(parts[0].header.names)
+            tables = build(
+                database, raw, sources, merged.items, source.users, settings, notes, additions, of_orders
+            )
             export = _export(raw, edits.last)
     return _finished(tables, merged, export, source)
 

@@ -6,16 +6,18 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recsys_etl.item_table import UNKNOWN, LastTable, is_news
 from recsys_etl.table import read_side, table_files
 from recsys_meta.errors import UserError
 from recsys_meta.inference.catalogue.catalogue import Catalogue
 from recsys_meta.inference.catalogue.changes import Cells, Changes, read_changes, read_flag
+from recsys_meta.ingest.items import non_products
 from recsys_meta.ingest.items.field_values import known_text
 from recsys_meta.ingest.items.fields import describe_sides, is_flag
 from recsys_meta.ingest.items.side_tables import Side
-from recsys_meta.schema import ITEM_ID, TITLE, field_name
+from recsys_meta.schema import ITEM_ID, TITLE, Manifest, field_name
 from recsys_store.edit import Edit
 from recsys_store.home import Home
 
@@ -91,6 +93,18 @@ def read_items(
         cells = [cell and read_flag(cell) for cell in items[name].to_pylist()]
         items = items.drop_columns(name).append_column(name, pa.array(cells, pa.bool_()))
     return items, [*notes, *described.notes]
+
+
+def only_products(items: pa.Table, catalogue: Catalogue, dataset: Manifest) -> tuple[pa.Table, list[str]]:
+    """Without the lines that the dataset set aside, and any new ones that are named like those; and notes."""
+    ids = items[ITEM_ID]
+    aside = ids.filter(pc.is_in(ids, pa.array(dataset.not_products, pa.string()))).to_pylist()
+    if dataset.has_purchases or not (dataset.scale or dataset.kinds):
+        titles = pc.coalesce(items[TITLE], ids) if TITLE in items.column_names else ids
+        named = non_products.find_by_name(pa.table({ITEM_ID: ids, TITLE: titles}))[ITEM_ID].to_pylist()
+        aside += [item_id for item_id in named if item_id not in catalogue.rows]
+    notes = [f"Set aside as no products: {', '.join(dict.fromkeys(aside))}."] if aside else []
+    return non_products.without(items, aside), notes
 
 
 def difference(

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recsys_meta import storage
+from recsys_meta.data import impressions
 from recsys_meta.data.provenance import Provenance
 from recsys_meta.schema import Manifest
 
@@ -49,6 +50,9 @@ class Dataset:
         seed: int = 0,
         negative: Sequence[str] = (),
         goal: Sequence[str] = (),
+        roles: Mapping[str, str] | None = None,
+        not_products: Sequence[str] = (),
+        products: Sequence[str] = (),
         not_rated: Sequence[float] = (),
         drop_bad_rows: bool = False,
         columns: Mapping[str, str] | None = None,
@@ -69,7 +73,10 @@ class Dataset:
             day_first: Whether 01/02/2024 is the first of February, if no date shows it.
             seed: Seeds the split by user and each user's order, for ratings without times.
             negative: Kinds of event that speak against an item, beyond the usual ones.
-            goal: Kinds of event that lists aim at: all that are not negative.
+            goal: Kinds of event that lists aim at: all that are neither negative nor only shown.
+            roles: By kind of event, "shown", "interest", "taken" or "negative", in place of the usual role.
+            not_products: Ids of lines that are no products, beyond those named like postage or a fee.
+            products: Ids of products that are named so.
             not_rated: Values in the rating column that are no rating, such as 0.
             drop_bad_rows: Go on however many rows cannot be read.
             columns: By "user", "item", "rating", "time", "event", "amount", "session", "cancelled" or
@@ -94,6 +101,9 @@ class Dataset:
             seed,
             negative=tuple(negative),
             goal=tuple(goal),
+            roles=dict(roles or {}),
+            not_products=tuple(not_products),
+            products=tuple(products),
             not_rated=tuple(not_rated),
             drop_bad_rows=drop_bad_rows,
         )
@@ -101,7 +111,11 @@ class Dataset:
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
-        return cls._read(Path(folder), TABLES)
+        dataset = cls._read(Path(folder), TABLES)
+        if not impressions.holds_impressions(dataset.manifest):
+            return dataset
+        manifest, events, episodes = impressions.upgraded(dataset.manifest, dataset.ratings, dataset.plan)
+        return replace(dataset, manifest=manifest, ratings=events, episodes=episodes)
 
     @classmethod
     def load_without_events(cls, folder: Path) -> Self:

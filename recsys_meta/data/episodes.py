@@ -11,8 +11,8 @@ from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.event_log import EventLog, is_liked
 from recsys_meta.data.features import MISSING, Vocabulary
 from recsys_meta.data.history import NEW_USER, History
-from recsys_meta.ingest.events.pairs import standing
-from recsys_meta.schema import RATING, EventKind, Field, Period, Scale
+from recsys_meta.ingest.events.pairs import Events, standing
+from recsys_meta.schema import EventKind, Field, Period, Scale
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ class TrainingData:
         """The ratings of the periods up to and including `through`."""
         manifest = dataset.manifest
         log = EventLog.of(dataset, through)
-        stands = standing(log.users, log.items, log.ratings, manifest.scale is not None)
+        events = Events(log.items, log.ratings, log.kinds, log.amounts)
+        stands = standing(log.users, events, manifest.kinds, manifest.scale is not None)
         rows = slice(None) if stands.all() else stands  # which shares the log's memory
         users, items, ratings = log.users[rows], log.items[rows], log.ratings[rows]
         per_user = np.bincount(users, minlength=len(dataset.users))
@@ -98,12 +99,12 @@ class Episodes:
         """A period's episodes. With `known_users`, a method may recognise the warm ones."""
         table = dataset.episodes.filter(dataset.episodes["period"].to_numpy() == period)
         users, start, stop, warm = (table[name].to_numpy() for name in ("user", "start", "stop", "warm"))
-        items, ratings = dataset.ratings["item"].to_numpy(), dataset.ratings[RATING].to_numpy()
         size = dataset.manifest.support
         rows, _ = _runs(start, stop)
         owners = np.repeat(np.arange(len(users)), stop - start)
-        stands = standing(owners, items[rows], ratings[rows], dataset.manifest.scale is not None)
-        items, ratings = items[rows[stands]], ratings[rows[stands]]
+        events = Events.of(dataset.ratings).take(rows)
+        stands = standing(owners, events, dataset.manifest.kinds, dataset.manifest.scale is not None)
+        items, ratings = events.items[stands], events.ratings[stands]
         ends = np.searchsorted(owners[stands], np.arange(len(users) + 1))
         support_rows = ends[:-1, None] + np.arange(size)
         query_rows, offsets = _runs(ends[:-1] + size, ends[1:])

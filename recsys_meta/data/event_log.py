@@ -40,7 +40,7 @@ class EventLog(NamedTuple):
         users, ratings, kinds = column("user", np.int32), column(RATING, np.float32), column(EVENT, np.int64)
         liked = is_liked(ratings, manifest.scale)
         goals = np.array([False, *(kind.goal for kind in manifest.kinds)])
-        goals[PLAIN] = all(kind.goal or kind.negative for kind in manifest.kinds)
+        goals[PLAIN] = all(kind.goal for kind in manifest.kinds if kind.role in ("interest", "taken"))
         return EventLog(
             users=users,
             items=column("item", np.int32),

@@ -4,11 +4,23 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.dataset import Dataset
-from recsys_meta.schema import ITEM_ID, TIMESTAMP, TITLE, USER_ID, Manifest, Scale
+from recsys_meta.data.impressions import LEFT_OUT_LATER
+from recsys_meta.schema import (
+    EVENT,
+    ITEM_ID,
+    NOT_A_PRODUCT,
+    PLAIN,
+    TIMESTAMP,
+    TITLE,
+    USER_ID,
+    Manifest,
+    Scale,
+)
 
 MOST_LOST = 0.1  # the share of all events or users that may go from one dataset to the next
 MOST_LOST_OF_A_PART = 0.25  # likewise of items, earlier events, one kind's events and one field's values
@@ -31,18 +43,31 @@ def shrinkage(new: Dataset, old: Dataset | Manifest) -> Iterator[str]:
             print(reason)
     """
     now, before = new.manifest, old.manifest if isinstance(old, Dataset) else old
-    if fewer_events := list(_fewer("events", now.ratings, before.ratings, MOST_LOST)):
+    # What is now set aside was not lost: impressions, and the lines of ids that are no products.
+    shown = {kind.name for kind in (*now.kinds, *before.kinds) if kind.role == "shown"}
+    impressions = sum(kind.events for kind in before.kinds if kind.name in shown)
+    ids_aside = len(set(now.not_products) - set(before.not_products))
+    lines_aside = max(_lines_aside(now) - _lines_aside(before), 0) if ids_aside else 0
+    if fewer_events := list(
+        _fewer("events", now.ratings, before.ratings - impressions - lines_aside, MOST_LOST)
+    ):
         yield from fewer_events
         return
-    yield from _fewer("users", now.users, before.users, MOST_LOST)
-    if isinstance(old, Dataset):
-        yield from _fewer("items on offer", now.items - len(new.unlisted), before.items - len(old.unlisted))
-    else:
-        yield from _fewer("items", now.items, before.items)
+    if not impressions and LEFT_OUT_LATER not in before.dropped:  # else some were known by impressions alone
+        yield from _fewer("users", now.users, before.users - lines_aside, MOST_LOST)
+        items = before.items - ids_aside
+        if isinstance(old, Dataset):
+            yield from _fewer("items on offer", now.items - len(new.unlisted), items - len(old.unlisted))
+        else:
+            yield from _fewer("items", now.items, items)
     kinds = {kind.name: kind.events for kind in now.kinds}
     for kind in before.kinds:
-        if kind.events >= FEWEST_OF_A_KIND:
-            yield from _fewer(f"{kind.name} events", kinds.get(kind.name, 0), kind.events)
+        if kind.events >= FEWEST_OF_A_KIND and kind.name not in shown:
+            yield from _fewer(f"{kind.name} events", kinds.get(kind.name, 0), kind.events - lines_aside)
+
+
+def _lines_aside(manifest: Manifest) -> int:
+    return manifest.dropped[NOT_A_PRODUCT].rows if NOT_A_PRODUCT in manifest.dropped else 0
 
 
 def breaks(new: Dataset, old: Dataset) -> Iterator[str]:
@@ -68,7 +93,7 @@ def breaks(new: Dataset, old: Dataset) -> Iterator[str]:
 
 def lost_history(new: Dataset, old: Dataset) -> Iterator[str]:
     """As when ids change their format, or a join goes wrong."""
-    sample = old.ratings.slice(0, SAMPLE)
+    sample = _still_counted(old, new.manifest)
     users, items = (
         pc.index_in(before.take(sample[column]), now.combine_chunks()).fill_null(BLANK).to_numpy()
         for column, before, now in [
@@ -84,6 +109,16 @@ def lost_history(new: Dataset, old: Dataset) -> Iterator[str]:
         if found.mean() < 1 - MOST_LOST_OF_A_PART:
             yield f"the {what} of {1 - found.mean():.0%} of the earlier events is gone"
             return
+
+
+def _still_counted(old: Dataset, now: Manifest) -> pa.Table:
+    """A sample of the earlier events, without those that are now set aside."""
+    sample = old.ratings.slice(0, SAMPLE)
+    is_product = ~pc.is_in(old.items[ITEM_ID], pa.array(now.not_products, pa.string())).to_numpy()
+    sample = sample.filter(is_product[sample["item"].to_numpy()])
+    shown = [kind.name for kind in now.kinds if kind.role == "shown"]
+    codes = [code for code, kind in enumerate(old.manifest.kinds, PLAIN + 1) if kind.name in shown]
+    return sample.filter(~pc.field(EVENT).isin(codes)) if codes and EVENT in sample.column_names else sample
 
 
 def _breaks_in_time(new: Dataset, old: Dataset) -> Iterator[str]:

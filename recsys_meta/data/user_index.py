@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from recsys_meta import storage
 from recsys_meta.data.dataset import Dataset
+from recsys_meta.data.impressions import holds_impressions, recounted, without_impressions
 from recsys_meta.errors import UserError
 from recsys_meta.ids import read_id
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, PLAIN, RATING, STORED_ID, TIMESTAMP, USER_ID, Manifest
@@ -41,6 +42,7 @@ class UserIndex:
     def write(cls, dataset: Path, folder: Path) -> Self:
         """Index a saved dataset, a part of its events at a time."""
         user_ids = read_user_ids(dataset)
+        manifest = storage.read_json(dataset / "manifest.json", Manifest)
         counts = np.zeros(len(user_ids), np.int64)
         with storage.writing(folder, "user index") as draft:
             with (
@@ -48,14 +50,17 @@ class UserIndex:
                 (draft / "records").open("wb") as file,
             ):
                 for batch in events.iter_batches(EVENTS_AT_ONCE):
-                    counts += np.bincount(batch["user"].to_numpy(), minlength=len(counts))
-                    file.write(_records(pa.table(batch)).data)
+                    part = without_impressions(pa.table(batch), manifest)
+                    counts += np.bincount(part["user"].to_numpy(), minlength=len(counts))
+                    file.write(_records(part).data)
             for name, array in zip(("digests", "spans"), _lookup(user_ids, counts), strict=True):
                 np.save(draft / name, array)
             pq.write_table(
                 pq.read_table(dataset / "items.parquet", columns=[ITEM_ID]), draft / "items.parquet"
             )
-            (draft / "manifest.json").write_bytes((dataset / "manifest.json").read_bytes())
+            if holds_impressions(manifest):
+                manifest = recounted(manifest, int(counts.sum()))
+            (draft / "manifest.json").write_text(manifest.model_dump_json(), "utf-8")
         return cls.open(folder)
 
     @classmethod

@@ -11,16 +11,28 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 from recsys_meta.errors import UserError
 from recsys_meta.ingest.events import cleaning, splitting
 from recsys_meta.ingest.events.additions import SOURCE, Additions, with_stored, without_erased
-from recsys_meta.ingest.events.kinds import coded
+from recsys_meta.ingest.events.kinds import Impressions, Roles, are_orders, coded, count_spellings, list_kinds
 from recsys_meta.ingest.events.numbering import number, refuse_unmatched
 from recsys_meta.ingest.events.ordering import in_order
 from recsys_meta.ingest.events.outliers import with_order_kinds, without_stand_ins, without_stray_times
 from recsys_meta.ingest.events.rating_column import read_ratings
-from recsys_meta.ingest.events.titles import with_titles
+from recsys_meta.ingest.events.titles import find_titles, with_titles
+from recsys_meta.ingest.items import non_products
 from recsys_meta.ingest.items.fields import SideTable
 from recsys_meta.ingest.settings import MIN_RATINGS, SUPPORT, Settings
-from recsys_meta.roles import is_purchase
-from recsys_meta.schema import ITEM_ID, RATING, USER_ID, Dropped, EventKind, Manifest, Period, Scale
+from recsys_meta.schema import (
+    ITEM_ID,
+    NOT_A_PRODUCT,
+    ONLY_SHOWN,
+    RATING,
+    TITLE,
+    USER_ID,
+    Dropped,
+    EventKind,
+    Manifest,
+    Scale,
+    kind_name,
+)
 
 HASHED_ROWS = 1 << 18  # at a time
 
@@ -30,6 +42,9 @@ Tables = tuple[Manifest, pa.Table, pa.Table, pa.Table, pa.Table, list[str]]  # t
 class Cleaned(NamedTuple):
     scale: Scale | None
     kinds: tuple[EventKind, ...]
+    has_purchases: bool
+    not_products: tuple[str, ...]
+    titles: list[pa.Table]  # from the events
     dropped: dict[str, Dropped]
     notes: Sequence[str]
 
@@ -43,13 +58,16 @@ def build(
     settings: Settings,
     notes: Sequence[str] = (),
     additions: Additions | None = None,
+    has_order_columns: bool = False,
 ) -> Tables:
     """`raw` holds rows as `cleaning` describes them, and `sources` names what their positions point into."""
     sources = [*sources, SOURCE]
-    scale, kinds, dropped, remarks = _clean(database, raw, sources, items, settings, additions or Additions())
+    cleaned = _clean(database, raw, sources, items, settings, additions or Additions(), has_order_columns)
+    scale, dropped = cleaned.scale, cleaned.dropped
+    items = items._replace(table=non_products.without(items.table, cleaned.not_products))
     item_table, item_notes = number(database, ITEM_ID, items)
     user_table, user_notes = number(database, USER_ID, users)
-    item_table = with_titles(item_table, raw)
+    item_table = with_titles(item_table, cleaned.titles)
     batches, copies = in_order(database, scale is not None, settings.seed)
     database.execute("DROP TABLE typed; DROP TABLE user_ids; DROP TABLE item_ids")
     if len(copies):
@@ -57,7 +75,7 @@ def build(
         dropped |= cleaning.tally(repeats.select(f"*, '{cleaning.REPEATED}' AS problem"), sources)
 
     events, cuts, sizes, counts = splitting.split(
-        batches, user_table[USER_ID], scale is not None, settings.seed
+        batches, user_table[USER_ID], cleaned.kinds, scale is not None, settings.seed
     )
     if settings.own_data:
         refuse_unmatched(ITEM_ID, item_table, events["item"], items)
@@ -77,15 +95,16 @@ def build(
         ratings=len(events),
         users=len(user_table),
         items=len(item_table),
-        episodes={period.name.lower(): (counts[:, period] >= min_ratings).sum() for period in Period},
-        kinds=kinds,
-        has_purchases=any(is_purchase(kind.name) for kind in kinds),
+        episodes=splitting.count_episodes(counts, min_ratings),
+        kinds=cleaned.kinds,
+        has_purchases=cleaned.has_purchases,
+        not_products=cleaned.not_products,
         rows_read=len(events) + sum(found.rows for found in dropped.values()),
         dropped=dropped,
     )
     ids = item_table.select([ITEM_ID])
     unlisted = ids.filter(~pc.field(ITEM_ID).isin(items.table[ITEM_ID])) if items.whole else ids[:0]
-    notes = [*notes, *remarks, *items.notes, *item_notes, *users.notes, *user_notes]
+    notes = [*notes, *cleaned.notes, *items.notes, *item_notes, *users.notes, *user_notes]
     notes += [*_meaning(manifest, events, counts.sum()), *_decisions(manifest, settings)]
     content = _hash(manifest, events, item_table, user_table, unlisted)
     manifest = manifest.model_copy(update={"hash": content, "notes": tuple(notes)})
@@ -100,8 +119,11 @@ def _clean(
     items: SideTable,
     settings: Settings,
     additions: Additions,
+    has_order_columns: bool,
 ) -> Cleaned:
     """Create the view `usable`, of the rows without a problem."""
+    impressions = Impressions(settings, sources)
+    raw = [impressions.without(rows) for rows in raw]
     rows = cleaning.joined(database, raw, settings.day_first)
     without_erased(database, rows, additions.erased).to_table("typed")
     rows = with_order_kinds(without_stand_ins(database.table("typed")))
@@ -110,20 +132,54 @@ def _clean(
     dropped = cleaning.tally(rows, sources)
     if not settings.drop_bad_rows:
         cleaning.refuse_many(rows, dropped, scale)
-    if stored := additions.events(scale):
-        rows = with_stored(
-            database, rows, stored, additions.erased, scale, items.table[ITEM_ID], len(sources) - 1
-        )
+    spellings = count_spellings(rows)
+    is_order_log = has_order_columns and not scale and are_orders(map(kind_name, spellings), settings)
+    stored = additions.events(scale)
+    if stored and (stored := impressions.without_stored(stored)):
+        listed = items.table[ITEM_ID]
+        rows = with_stored(database, rows, stored, additions.erased, scale, listed, len(sources) - 1)
+    # Names tell only in a shop's log, or one that may be. A film may well be called "Delivery".
+    may_sell = not scale and not spellings
+    spellings = count_spellings(rows) if stored else spellings
+    roles = Roles.of([kind_name(text) for text in spellings], settings, is_order_log)
+    by_name = settings.own_data and (roles.has_purchases or may_sell)
+
+    titles = find_titles(raw)
+    not_products = {}
+    if by_name or settings.not_products:
+        not_products = non_products.set_aside(_named_items(rows, items, titles), settings, by_name)
+    if not_products:
+        database.register("not_products", pa.table({ITEM_ID: list(not_products)}))
+        rows = cleaning.flagged(rows, "item_id IN (FROM not_products)", NOT_A_PRODUCT)
+        spellings = count_spellings(rows)
+        notes += (non_products.describe(not_products),)
+    if stored or not_products:
         dropped = cleaning.tally(rows, sources)
-    usable, kinds = coded(database, rows.filter("problem IS NULL"), scale, settings)
+    dropped |= impressions.dropped
+
+    kinds = list_kinds(spellings, impressions.kinds, roles)
+    usable = coded(database, rows.filter("problem IS NULL"), spellings, kinds, scale)
     if not usable.limit(1).fetchall():
         causes = "".join(f"; {reason}: {found.rows:,}" for reason, found in dropped.items())
-        raise UserError(f"there are no ratings to build a dataset from{causes}")
+        fix = ". --role KIND=taken makes a kind count" if ONLY_SHOWN in dropped else ""
+        raise UserError(f"there are no ratings to build a dataset from{causes}{fix}")
     usable.to_view("usable")
-    return Cleaned(scale, kinds, dropped, notes)
+    return Cleaned(scale, kinds, roles.has_purchases, tuple(not_products), titles, dropped, notes)
+
+
+def _named_items(rows: DuckDBPyRelation, items: SideTable, titles: Sequence[pa.Table]) -> pa.Table:
+    """Every item of the events and the item table, with its title or else its id."""
+    in_events = rows.filter("problem IS NULL").select(ITEM_ID).distinct().to_arrow_table()[ITEM_ID]
+    ids = (
+        pa.chunked_array([*in_events.chunks, *items.table[ITEM_ID].chunks], pa.string()).unique().drop_null()
+    )
+    in_table = [items.table] if TITLE in items.table.column_names else []
+    return with_titles(pa.table({ITEM_ID: ids, TITLE: ids}), [*in_table, *titles])
 
 
 def _meaning(manifest: Manifest, events: pa.Table, counted: int) -> Iterator[str]:
+    if manifest.has_purchases and not any(kind.role == "interest" for kind in manifest.kinds):
+        yield "These are purchases, so a posted view does not hide its item, unless --role view=taken."
     if manifest.scale:
         if replaced := len(events) - counted:
             yield f"Ratings that the user later gave again: {replaced:,}. Each counts until then."

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from recsys_meta.errors import UserError
 from recsys_meta.ingest.building import Tables, build
+from recsys_meta.ingest.columns.names import has_order_columns
 from recsys_meta.ingest.columns.picking import ColumnNames
 from recsys_meta.ingest.engine import connect
 from recsys_meta.ingest.events import cleaning
@@ -49,7 +50,9 @@ def from_frames(
     with connect() as database:
         raw = database.from_arrow(cleaning.positioned(rows, np.arange(len(rows))))
         notes = list(layout.notes("The table", header))
-        return build(database, [raw], ["row"], item_side, user_side, settings, notes)
+        return build(
+            database, [raw], ["row"], item_side, user_side, settings, notes, None, has_order_columns(header)
+        )
 
 
 @contextmanager

@@ -1,9 +1,13 @@
 """What a user may decide about a dataset. What is left as None is inferred from the data."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import cast
 
 from recsys_meta.errors import UserError
+from recsys_meta.ids import read_id
+from recsys_meta.roles import ROLE_NAMES, RoleName
+from recsys_meta.schema import kind_name
 
 MIN_RATINGS, SUPPORT = 30, 10
 
@@ -19,6 +23,9 @@ class Settings:
     seed: int = 0  # of the split by user and each user's order, for ratings without times
     negative: tuple[str, ...] = ()  # kinds of event, beyond the usual ones
     goal: tuple[str, ...] = ()  # kinds of event; by default all that are not negative
+    roles: dict[str, str] = field(default_factory=dict)  # by kind, in place of those that names suggest
+    not_products: tuple[str, ...] = ()  # item ids, beyond those that are named like postage or a fee
+    products: tuple[str, ...] = ()  # item ids that stay, whatever their names
     not_rated: tuple[float, ...] = ()  # values of the rating column
     drop_bad_rows: bool = False  # however many they are
     own_data: bool = True  # False for a publisher's, which keeps the paper's `min_ratings` however sparse
@@ -34,3 +41,18 @@ class Settings:
             )
         if self.scale and not -math.inf < self.scale[0] < self.scale[1] < math.inf:
             raise UserError("a scale runs from a lower number to a higher one, as in 1:5", "scale")
+        for kind, role in self.roles.items():
+            if role not in ROLE_NAMES or not kind_name(kind):
+                choices = ", ".join(ROLE_NAMES)
+                raise UserError(f"{kind}={role} is no kind with a role: choose from {choices}", "roles")
+        for kind, role in [*self.roles.items(), *((kind, "negative") for kind in self.negative)]:
+            if (other := self.given_roles[kind_name(kind)]) != role:
+                raise UserError(f"{kind} cannot be both {role} and {other}", "roles")
+        if both := set(map(read_id, self.products)) & set(map(read_id, self.not_products)):
+            raise UserError(f"{min(both)} cannot be both a product and none", "products")
+
+    @property
+    def given_roles(self) -> dict[str, RoleName]:
+        """By the name of the kind."""
+        given = self.roles | dict.fromkeys(self.negative, "negative")
+        return {kind_name(kind): cast(RoleName, role) for kind, role in given.items()}

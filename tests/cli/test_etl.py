@@ -1,5 +1,8 @@
 import json
+import sqlite3
+from contextlib import closing
 
+import pandas as pd
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
@@ -101,3 +104,20 @@ def test_stored_ratings_and_items_join_unless_refused_and_erased_users_never_do(
         "year": 2026,
     }
     assert sorted(dataset.ratings["rating"].to_pylist()[-2:]) == ([0, 1] if options else [2, 5])
+
+
+@pytest.mark.parametrize("source", ["lines.csv", "sqlite:///shop.db --query SELECT/**/*/**/FROM/**/lines"])
+def test_roles_and_lines_that_are_no_products_hold_when_the_job_is_repeated(home, source):
+    rows = [("u", "1", "Jug", "deal"), ("u", "2", "Cup", "teaser"), ("u", "3", "Postage", "deal")]
+    rows += [("u", "4", "Bag", "deal"), ("v", "5", "Pot", "view")]
+    lines = pd.DataFrame(rows, columns=["user", "item", "title", "event"])
+    lines.to_csv("lines.csv", index=False)
+    with closing(sqlite3.connect("shop.db")) as database:
+        lines.to_sql("lines", database, index=False)
+    options = "--role deal=taken --role teaser=shown --role meh=negative --not-product 4"
+    printed = command(f"etl table {source} --name shop {options}")
+    assert (
+        "1 deal (taken), 1 view (interest), 0 meh (negative), teaser (shown, so left out). --role" in printed
+    )
+    assert "1 for only shown" in printed and "no products: 3 (Postage), 4 (Bag)" in printed
+    assert command("etl again shop") == printed

@@ -87,7 +87,7 @@ def test_each_period_is_decided_by_its_own_events(rows, stars):
     frame = pd.DataFrame([*rows, (1, 8, 5)], columns=["user", "item", "rating"])
     frame["timestamp"] = START + DAY * frame.index
     if not stars:
-        frame["quantity"] = frame.pop("rating") - 2.5
+        frame["quantity"] = np.where(frame.pop("rating") > 2, 1, -100)  # a return is of everything
     dataset = Dataset.from_frames(frame, min_ratings=2, support=1, scale=(1, 5) if stars else None)
 
     def standing(events):

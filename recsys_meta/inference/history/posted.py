@@ -1,6 +1,7 @@
 """Reads the events that a caller gives, in any of their forms, and checks them against a dataset."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from math import nan
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from recsys_meta.inference.request import NUMBERS, read_number, read_text
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, PLAIN, RATING, TIMESTAMP, Manifest
 
 LATEST_TIME = 1e11  # seconds: a larger number is a time in milliseconds
+DIGIT_DATES = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # by their length
 
 
 class PostedEvent(NamedTuple):
@@ -85,7 +87,7 @@ def as_array(events: Iterable[PostedEvent], rows: Iterable[int]) -> np.ndarray:
 
 
 def read_time(value: Any, field: str) -> float:
-    """Seconds since 1970, from those, a datetime, or ISO 8601. A time without a zone is in UTC."""
+    """Seconds since 1970, from those, a datetime, ISO 8601 or digits as in 20260302. By default in UTC."""
     moment = value
     try:
         if isinstance(value, str):
@@ -93,6 +95,8 @@ def read_time(value: Any, field: str) -> float:
             moment = float(value) if is_number else datetime.fromisoformat(value)
         elif isinstance(value, np.datetime64):
             moment = value.astype("datetime64[us]").item()
+        if isinstance(moment, NUMBERS):
+            moment = _digit_date(moment) or moment
         if isinstance(moment, datetime):
             moment = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     except (ValueError, OverflowError):
@@ -100,6 +104,17 @@ def read_time(value: Any, field: str) -> float:
     if isinstance(moment, NUMBERS) and -LATEST_TIME < moment < LATEST_TIME:
         return float(moment)
     raise UserError(f"{value!r} is no time: give ISO 8601, or seconds (not milliseconds) since 1970", field)
+
+
+def _digit_date(number: Any) -> datetime | None:
+    """As in a file. As seconds, such a number would be a day in 1970, or lie beyond `LATEST_TIME`."""
+    if 1e8 <= number < LATEST_TIME or number % 1:
+        return None
+    digits = str(int(number))
+    if len(digits) in DIGIT_DATES and "1900" <= digits[:4] <= "2100":
+        with suppress(ValueError):
+            return datetime.strptime(digits, DIGIT_DATES[len(digits)]).replace(tzinfo=UTC)
+    return None
 
 
 def _listed(entries: Any) -> Iterable[Any]:

@@ -85,6 +85,10 @@ TITLE_IN_RATINGS = (
     f"({THINGS})?(description|desc)|(artikel)?bezeichnung",
 )
 COUNTS = re.compile("|".join(USUAL[AMOUNT][:-1]))
+ORDER_COLUMN = re.compile(  # what a log of clicks lacks
+    f"{USUAL[AMOUNT][0]}|(order|invoice|receipt|transaction|purchase|bestell|rechnungs)({KEYS}|date|datum)|invoice"
+    "|(unit|sales?|item|lineitem|total)?(price|preis)|revenue|(num|n|total)?purchases"
+)
 VAGUE = re.compile(f"{USUAL[AMOUNT][-1]}|status|type|kind")  # these may describe the item instead
 MAYBE_RATING = re.compile(
     f"({PEOPLE}|my|your|is)?(feedback|label|target|y|relevance|relevant|satisfaction|opinion|preference|pref"
@@ -115,6 +119,10 @@ def fitting(header: Sequence[str], role: str, in_ratings: bool = False) -> list[
         if places := [place for place, name in enumerate(names) if re.fullmatch(pattern, name)]:
             return places
     return []
+
+
+def has_order_columns(header: Sequence[str]) -> bool:
+    return any(ORDER_COLUMN.fullmatch(plain(name)) for name in header)
 
 
 def key_places(header: Sequence[str], role: str, in_ratings: str) -> list[int]:

@@ -15,11 +15,14 @@ BATCH = 1 << 19
 def in_order(database: DuckDBPyConnection, rated: bool, seed: int) -> tuple[list[pa.RecordBatch], np.ndarray]:
     """The events of the view `usable`, and the positions of the ratings that only repeat another row.
 
-    Without times a user's items are shuffled, since files are often sorted by item or by rating.
+    Without times a user's items are shuffled, since files are often sorted by item or by rating, and an
+    item's negative events count as its latest.
     """
     usable = database.view("usable")
     [(timed,)] = usable.aggregate("min(timestamp) < max(timestamp)").fetchall()
     moment = TIMESTAMP if timed else f"md5_number_upper(concat_ws(' ', {seed}, user_id, item_id))"
+    if not timed and not rated:
+        moment += ", timestamp IS NULL AND rating = 0"
     optional = {EVENT: EVENT, AMOUNT: "coalesce(amount, 'NaN'::FLOAT) AS amount", SESSION: SESSION}
     optional[STORED_ID] = STORED_ID
     rows = database.sql(f"""

@@ -1,16 +1,16 @@
 """Splits events into training, validation and test periods, and each period into episodes."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from recsys_meta.ingest.events.pairs import standing
+from recsys_meta.ingest.events.pairs import Events, standing
 from recsys_meta.ingest.settings import MIN_RATINGS, SUPPORT, Settings
-from recsys_meta.schema import RATING, TIMESTAMP, Period
+from recsys_meta.schema import TIMESTAMP, EventKind, Period
 
 SHARES = (0.7, 0.8)
 SPANS = 1 << 14
@@ -30,9 +30,19 @@ class Split(NamedTuple):
     counts: np.ndarray  # int64 [users, periods]: the items that count towards an episode
 
 
-def split(batches: list[pa.RecordBatch], user_ids: pa.ChunkedArray, rated: bool, seed: int) -> Split:
+def split(
+    batches: list[pa.RecordBatch],
+    user_ids: pa.ChunkedArray,
+    kinds: Sequence[EventKind],
+    rated: bool,
+    seed: int,
+) -> Split:
     """Of batches of whole users. As in the paper, only a pair's last rating counts for cuts and episodes."""
-    lasts = [_standing(batch, batch["user"].to_numpy(), rated) if rated else slice(None) for batch in batches]
+
+    def stands(batch: pa.RecordBatch, owners: np.ndarray) -> np.ndarray:
+        return standing(owners, Events.of(batch), kinds, rated)
+
+    lasts = [stands(batch, batch["user"].to_numpy()) if rated else slice(None) for batch in batches]
     cuts = None
     if not batches[0][TIMESTAMP].null_count:
         times = [batch[TIMESTAMP].to_numpy().view(np.int64) for batch in batches]
@@ -50,7 +60,7 @@ def split(batches: list[pa.RecordBatch], user_ids: pa.ChunkedArray, rated: bool,
         cells, first = (users - users[0]) * len(Period) + periods, int(users[0]) * len(Period)
         for total, counted in (
             (sizes, cells),
-            (counts, cells[last if rated else _standing(batch, cells, rated)]),
+            (counts, cells[last if rated else stands(batch, cells)]),
         ):
             found = np.bincount(counted)
             total[first : first + len(found)] = found
@@ -58,10 +68,6 @@ def split(batches: list[pa.RecordBatch], user_ids: pa.ChunkedArray, rated: bool,
     return Split(
         pa.Table.from_batches(with_periods), cuts, *(a.reshape(-1, len(Period)) for a in (sizes, counts))
     )
-
-
-def _standing(batch: pa.RecordBatch, owners: np.ndarray, rated: bool) -> np.ndarray:
-    return standing(owners, batch["item"].to_numpy(), batch[RATING].to_numpy(), rated)
 
 
 def _time_cuts(times: Callable[[], Iterator[np.ndarray]]) -> tuple[datetime, datetime] | None:
@@ -99,6 +105,10 @@ def choose_threshold(counts: np.ndarray, settings: Settings) -> Threshold:
         minimum = allowed[np.argmax(episodes >= enough) if enough else -1]
         return Threshold(minimum, settings.support or min(SUPPORT, minimum // 2))
     return Threshold(minimum, settings.support or (SUPPORT if minimum > SUPPORT else minimum // 2))
+
+
+def count_episodes(counts: np.ndarray, min_ratings: int) -> dict[str, int]:
+    return {period.name.lower(): int((counts[:, period] >= min_ratings).sum()) for period in Period}
 
 
 def episode_table(sizes: np.ndarray, counts: np.ndarray, min_ratings: int) -> pa.Table:

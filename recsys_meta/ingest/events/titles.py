@@ -11,14 +11,17 @@ from recsys_meta.ingest.items.field_values import known_text
 from recsys_meta.schema import ITEM_ID, TITLE
 
 
-def with_titles(items: pa.Table, raw: Sequence[DuckDBPyRelation]) -> pa.Table:
+def find_titles(raw: Sequence[DuckDBPyRelation]) -> list[pa.Table]:
+    """Tables of item_id and title, of which the first that has an item counts."""
+    return [_usual_titles(rows) for rows in raw if TITLE in rows.columns]
+
+
+def with_titles(items: pa.Table, found: Sequence[pa.Table]) -> pa.Table:
     """Fill in the titles of the items that show their id."""
-    for rows in raw:
-        if TITLE in rows.columns:
-            found = _usual_titles(rows)
-            titles = found[TITLE].take(pc.index_in(items[ITEM_ID], found[ITEM_ID]))
-            missing = pc.and_(pc.equal(items[TITLE], items[ITEM_ID]), titles.is_valid())
-            items = items.set_column(1, TITLE, pc.if_else(missing, titles, items[TITLE]))
+    for table in found:
+        titles = table[TITLE].take(pc.index_in(items[ITEM_ID], table[ITEM_ID]))
+        missing = pc.and_(pc.equal(items[TITLE], items[ITEM_ID]), titles.is_valid())
+        items = items.set_column(1, TITLE, pc.if_else(missing, titles, items[TITLE]))
     return items
 
 
