@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import betainccinv, betaincinv, chdtrc, ndtr, ndtri
 
 from recsys_meta.metrics.averages import Interval
@@ -15,7 +16,12 @@ ERROR_WHILE_RUNNING, ERROR_WHEN_STOPPED = 0.01, 0.04
 MIXTURE_USERS = 400  # with this, the sequential bound is tightest at about 5,000 users in two arms
 SMALLEST_TAIL = 1e-30  # the bound for a handful of users asks for tails whose quantiles SciPy gives as NaN
 SPLIT_ERROR = 0.001  # the p-value below which the arms' sizes do not fit their weights
+# The share of the users with any value, and their least number, whose values count only up to the cap.
+CAPPED_SHARE, FEWEST_CAPPED = 0.01, 10
 
+ZERO = Interval(mean=0, low=0, high=0)
+
+Metric = Literal["conversion", "revenue", "orders", "clicks"]
 Verdict = Literal["control", "better", "worse", "undecided"]
 
 
@@ -33,7 +39,9 @@ class ArmResult(Record):
     converted: int  # those with a goal event after their first list
     converted_on_shown: int | None  # of an item that they had been shown; None if the lists are not known
     rate: Interval | None  # of `converted`, at 95%
-    difference: Interval | None  # from the first arm's rate, at the level that the verdict needs
+    total: float | None = None  # of the revenue, orders or clicks, without the cap
+    per_user: Interval | None = None  # their mean under the cap, at 95%
+    difference: Interval | None  # from the first arm's `per_user` or else `rate`, at the level of the verdict
     verdict: Verdict
 
 
@@ -46,35 +54,92 @@ class Result(Record):
     arms: list[ArmResult]
     split: SplitCheck
     notes: list[str]
+    cap: float | None = None  # the most that one user's revenue, orders or clicks count for
 
 
 def analyse(
-    names: Sequence[str], weights: Sequence[float], counts: Sequence[Counts], running: bool
+    names: Sequence[str],
+    weights: Sequence[float],
+    counts: Sequence[Counts],
+    running: bool,
+    values: Sequence[ArrayLike] | None = None,
 ) -> Result:
     """Compare each arm with the first.
 
     Args:
         names, weights, counts: One for each arm.
         running: Whether more users will come. The verdicts then hold however often they are read.
+        values: To judge by an amount, such as revenue, and not by conversion: for each arm, its users'
+            amounts. Zeros may be left out, and an amount below zero counts as zero.
 
     Example:
         >>> counts = [Counts(users=5_000, converted=500), Counts(users=5_000, converted=600)]
         >>> analyse(["ours", "new"], [1, 1], counts, running=False).arms[1].verdict
         'better'
     """
-    split, control, arms = check_split([arm.users for arm in counts], weights), counts[0], []
+    amounts = [np.asarray(each, float).clip(min=0) for each in values or ()]
+    cap = cap_of(np.concatenate(amounts)) if amounts else None
+
+    def judged(place: int, z: float) -> Interval:
+        if not amounts:
+            return clopper_pearson(counts[place], z)
+        return capped_mean(amounts[place], counts[place].users, cap, z) if cap else ZERO
+
+    split = check_split([arm.users for arm in counts], weights)
+    control, usual_z, arms = counts[0], ndtri(0.975), []
     for place, (name, arm) in enumerate(zip(names, counts, strict=True)):
         difference = None
         verdict: Verdict = "undecided" if place else "control"
         if place and arm.users and control.users:
             z = _critical_value(arm.users + control.users, len(counts) - 1, running)
-            difference = newcombe(clopper_pearson(arm, z), clopper_pearson(control, z))
+            difference = newcombe(judged(place, z), judged(0, z))
             if split.sound and (difference.low > 0 or difference.high < 0):
                 verdict = "better" if difference.mean > 0 else "worse"
-        rate = wilson(arm, ndtri(0.975)) if arm.users else None
-        arms.append(ArmResult(name=name, **arm._asdict(), rate=rate, difference=difference, verdict=verdict))
+        arms.append(
+            ArmResult(
+                name=name,
+                **arm._asdict(),
+                rate=wilson(arm, usual_z) if arm.users else None,
+                total=amounts[place].sum() if amounts else None,
+                per_user=judged(place, usual_z) if amounts and arm.users else None,
+                difference=difference,
+                verdict=verdict,
+            )
+        )
     skewed = "The arms' sizes do not fit their weights, so no verdict is given. Do requests fail in one arm?"
-    return Result(arms=arms, split=split, notes=[] if split.sound else [skewed])
+    return Result(arms=arms, split=split, notes=[] if split.sound else [skewed], cap=cap)
+
+
+def cap_of(amounts: np.ndarray) -> float | None:
+    """Of all arms together, so that it favours none. None if no amount is above zero."""
+    falling = np.sort(amounts[amounts > 0])[::-1]
+    capped = max(int(CAPPED_SHARE * len(falling)), FEWEST_CAPPED)
+    return float(falling[min(capped, len(falling) - 1)]) if len(falling) else None
+
+
+def capped_mean(amounts: np.ndarray, users: int, cap: float, z: float) -> Interval:
+    """The interval of the mean amount of so many users, of whom those not in `amounts` have none.
+
+    These are Gaffke's bounds: each is a quantile of the mean under random weights, of the sample and of one
+    more user at that end of the range. So an arm that has yet to see a large order is not taken to have none.
+    """
+    shares = np.minimum(amounts / cap, 1)
+    total, squares = shares.sum(), shares @ shares
+    tail = max(ndtr(-z), SMALLEST_TAIL)
+    low = betaincinv(*_weighted_mean(total, squares, users + 1), tail) if total else 0.0
+    high = betainccinv(*_weighted_mean(total + 1, squares + 1, users + 1), tail) if total < users else 1.0
+    return Interval(mean=cap * total / users, low=cap * low, high=cap * high)
+
+
+def _weighted_mean(total: float, squares: float, count: int) -> tuple[float, float]:
+    """The beta distribution with the mean and variance of so many shares' mean under Dirichlet weights.
+
+    For shares of only 0 and 1 it is exact, and gives Clopper and Pearson's interval.
+    """
+    mean = total / count
+    variance = (squares / count - mean**2) / (count + 1)
+    size = mean * (1 - mean) / variance - 1
+    return mean * size, (1 - mean) * size
 
 
 def wilson(arm: Counts, z: float) -> Interval:
@@ -95,7 +160,7 @@ def clopper_pearson(arm: Counts, z: float) -> Interval:
 
 
 def newcombe(arm: Interval, control: Interval) -> Interval:
-    """The interval of a difference, from those of the two rates."""
+    """The interval of a difference, from those of the two rates or means."""
     mean = arm.mean - control.mean
     below = math.hypot(arm.mean - arm.low, control.high - control.mean)
     above = math.hypot(arm.high - arm.mean, control.mean - control.low)
