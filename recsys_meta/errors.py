@@ -15,6 +15,10 @@ class NotFoundError(UserError):
     """A dataset, model, item or report that does not exist."""
 
 
+class ConflictError(UserError):
+    """What was asked for contradicts what is stored."""
+
+
 class DivergedError(UserError):
     """Training blew up."""
 

@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field, ValidationError
 from starlette.exceptions import HTTPException
 
-from recsys_meta.errors import NotFoundError, UserError
+from recsys_meta.errors import ConflictError, NotFoundError, UserError
 from recsys_store.database import DatabaseError
 from recsys_store.reports import QueueFullError
 from recsys_store.workers import WorkersBehindError
@@ -52,6 +52,8 @@ def refusal(error: Exception) -> Response:
             return _invalid(first, first["loc"])
         case NotFoundError():
             return problem(404, str(error), error.field)
+        case ConflictError():
+            return problem(409, str(error), error.field)
         case QueueFullError():
             return problem(429, str(error), headers={"Retry-After": "10"})
         case UserError():

@@ -64,6 +64,10 @@ class Signal:
     def with_events(self, events: Stream) -> Self:
         return self
 
+    def with_merges(self, visitors: np.ndarray, customers: np.ndarray) -> Self:
+        """Each of these users in the events so far has turned out to be the customer in the same place."""
+        return self
+
     def tables(self) -> dict[str, np.ndarray]:
         """To be stored. They must hold nothing of any user."""
         return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]

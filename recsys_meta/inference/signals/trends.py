@@ -74,6 +74,14 @@ class Trends(Signal):
             posted=posted.select(slice(older, None)),
         )
 
+    def with_merges(self, visitors: np.ndarray, customers: np.ndarray) -> Self:
+        merged = np.isin(self.posted.users, visitors)
+        if not merged.any():
+            return self
+        order, users = np.argsort(visitors), self.posted.users.copy()
+        users[merged] = customers[order[np.searchsorted(visitors, users[merged], sorter=order)]]
+        return replace(self, posted=self.posted._replace(users=users))
+
     def with_items(self, change: ItemChange) -> Self:
         """A large catalogue gets room for items still to come, so that each of them costs no copy."""
         missing = change.item_count + 1 - len(self.settled)
