@@ -24,7 +24,13 @@ NAMES = [
     "training",
     "large_training",
 ]
-STUDIES = ["clusters", "mixture", "sasrec", "releases"]  # They need arguments or long, and run only by name
+STUDIES = [
+    "clusters",
+    "exploration",
+    "mixture",
+    "sasrec",
+    "releases",
+]  # They need arguments or long, and run only by name
 
 
 def main(name: str | None = None, *options: str) -> int:

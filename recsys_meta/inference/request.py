@@ -15,6 +15,7 @@ from recsys_meta.errors import UserError
 if TYPE_CHECKING:
     from recsys_meta.inference.history.events import UserHistory
     from recsys_meta.inference.lists.rules.base import Rule
+    from recsys_meta.inference.lists.showings import Showings
 
 MOST_STUDIED = 1_000  # questions, similar items, or items in a list that is explained or diversified
 NUMBERS: Any = (float, int, Real)  # the built-in types first: checking for them is far quicker
@@ -73,6 +74,7 @@ class Request:
     source: str = "for_you"  # the name of one in `lists.sources`
     fixed_where: Where | None = None  # beside `where`. If the catalogue cannot apply it, no item passes
     rules: Sequence["Rule"] = ()
+    showings: "Showings | None" = None  # how items have fared in lists so far, for the rule `explore`
     reasons: bool = False  # whether each item gets a `reason`, as it also does with `explain`
     predict: bool = True  # whether the items get their predicted ratings, where the model has a scale
 

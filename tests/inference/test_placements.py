@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from recsys_meta import Placement, Recommender, UserError
 from recsys_meta.inference.lists import candidates
+from recsys_meta.inference.lists.showings import Showings
 from recsys_meta.inference.model import indexing, ivf
 
 NOW = "2030-01-01T00:00:00Z"
@@ -335,3 +336,38 @@ def test_every_explained_row_has_a_true_reason(model, repeats):
     assert {item["reason"]["type"] for item in answer[:10]} <= {"history", "popular", "repeat"}
     assert live.recommend(only=["new"], explain=True)[0]["reason"]["type"] == "new"
     assert {item["reason"]["text"] for item in live.recommend(k=3, explain=True)} == {"Popular now"}
+
+
+def test_fatigue_rests_what_was_shown_often_without_a_click(purchases):
+    first, second, third, fourth = purchases.recommend(k=4).item_ids
+    day, now = 86_400, 1_800_000_000
+    shown = {first: [1, 2, 3], second: [1, 2], third: [1, 2, 9], fourth: [2, 3, 4]}  # so many days ago
+    events = [
+        {"item_id": item, "event": "impression", "timestamp": now - ago * day}
+        for item, days in shown.items()
+        for ago in days
+    ]
+    events.append({"item_id": fourth, "event": "click", "timestamp": now - day})
+    [row] = purchases.lists(
+        [{"k": 150, "rules": [{"type": "fatigue", "impressions": 3, "days": 7}]}], events, now=now
+    )
+    assert set(shown) - set(row.item_ids) == {first}
+
+
+def test_explore_tries_new_items_on_whom_they_suit_for_as_long_as_they_promise(model):
+    live = model.with_items({genre: {"title": "Zyx", "genres": [genre]} for genre in ("Comedy", "Horror")})
+    fans = {genre: model.recommend(k=6, where={"genres": genre}).item_ids for genre in ("Comedy", "Horror")}
+
+    def last(genre, **counts):
+        showings = Showings.of(live.catalogue, {"1": (10_000, 300)} | counts)
+        [row] = live.lists(
+            [{"k": 5, "rules": [{"type": "explore"}]}], fans[genre], showings=showings, now=NOW
+        )
+        assert row.item_ids[:4] == live.recommend(fans[genre], 4, now=NOW).item_ids
+        assert row.column("rule") == [None, None, None, None, 0]
+        return row.item_ids[-1]
+
+    assert (last("Comedy"), last("Horror")) == ("Comedy", "Horror")
+    assert last("Comedy", Comedy=(300, 0)) == "Horror"
+    assert last("Comedy", Comedy=(300, 15)) == last("Comedy", Comedy=(3_000, 150)) == "Comedy"
+    assert last("Comedy", Comedy=(300, 0), Horror=(3_000, 50)) not in ("Comedy", "Horror")

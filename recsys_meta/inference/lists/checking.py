@@ -93,6 +93,7 @@ class Checker:
                 try:
                     rule.check(catalogue)
                     query.rules[number] = rule
+                    query.excluded = query.excluded + rule.left_out(query)
                 except UserError as error:
                     query.notes.append(f"{rule_name(number, rule)} cannot be applied: {error}")
 

@@ -1,5 +1,6 @@
 """The last stages: rules and diversity, and the cut to k items."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -50,19 +51,31 @@ def cut(batch: Batch, ranking: Ranking) -> Lists:
 
 def _fill_row(batch: Batch, query: Query, ranking: Ranking) -> list[Slot]:
     row = Row(query.k, query.rules, partial(_best, batch, query, ranking), batch.catalogue)
-    slots = row.fill(query.source.keeps_all)
+    last_slots = {
+        number: last for number, rule in query.rules.items() if (last := rule.last_slots(query, batch.scorer))
+    }
+    slots = row.fill(last_slots, query.source.keeps_all)
     query.notes += row.notes
     return slots
 
 
 def _best(
-    batch: Batch, query: Query, ranking: Ranking, count: int, among: np.ndarray | None
+    batch: Batch,
+    query: Query,
+    ranking: Ranking,
+    count: int,
+    among: np.ndarray | None,
+    bonus: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """One user's best items, in the order that their `diversity` asks for."""
+    if among is not None:
+        ranking = ranking.among(among)
+    if bonus is not None:
+        ranked = replace(ranking, scores=ranking.scores + query.source.unit * bonus).best(count)
+        rows = ranked.rows[ranked.rows != BLANK]
+        return rows, ranked.scores[0, : len(rows)] - query.source.unit * bonus[rows]
     diversity = query.request.diversity
-    ranked = (ranking if among is None else ranking.among(among)).best(
-        max(count, POOL) if diversity else count
-    )
+    ranked = ranking.best(max(count, POOL) if diversity else count)
     is_item = ranked.rows != BLANK
     rows, scores = ranked.rows[is_item], ranked.scores[is_item]
     if not diversity:

@@ -73,7 +73,9 @@ def with_promotions(
     """A pinned item is promoted, and so is one that a rule favours and that has no other reason."""
 
     def is_promoted(reason: Reason, cause: int | None) -> bool:
-        return cause is not None and (query.rules[cause].type == "pin" or reason is IN_RANGE)
+        if cause is None or query.rules[cause].type == "explore":  # which favours no item over another
+            return False
+        return query.rules[cause].type == "pin" or reason is IN_RANGE
 
     pairs = zip(reasons, causes, strict=True)
     return [dict(PROMOTED if is_promoted(reason, cause) else reason) for reason, cause in pairs]

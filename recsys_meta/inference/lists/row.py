@@ -1,7 +1,7 @@
 """Fills one user's row under rules: first the slots that rules take, then the rest, best first."""
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,8 +14,20 @@ LOOK_AHEAD = (
     3  # times as many items as are needed are taken from the ranking at once, since limits pass over some
 )
 
-# Gives the rows and scores of up to so many of the user's best items, among those of a mask or among all.
-Best = Callable[[int, np.ndarray | None], tuple[np.ndarray, np.ndarray]]
+
+class Best(Protocol):
+    def __call__(
+        self, count: int, among: np.ndarray | None, bonus: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and scores of the user's best items in a mask. A bonus [items] only reorders them."""
+
+
+class LastSlots(NamedTuple):
+    """Slots at the end of a row, for the best items that the rest of it lacks."""
+
+    count: int
+    tiers: list[np.ndarray]  # masks [items]. The next is turned to when one has no more
+    bonus: np.ndarray  # [items]
 
 
 class Slot(NamedTuple):
@@ -38,16 +50,22 @@ class Row:
         self._rule: int | None = None  # whose turn it is
         self._was_limited: set[int] = set()  # the numbers of the limits that have passed an item over
 
-    def fill(self, keeps_all: bool = False) -> list[Slot]:
-        """The row in order. With `keeps_all`, what the limits pass over comes last."""
+    def fill(self, last_slots: Mapping[int, LastSlots], keeps_all: bool = False) -> list[Slot]:
+        """In order. `last_slots` are by rule. With `keeps_all`, what the limits pass over comes last."""
         for number, rule in sorted(self._rules.items(), key=lambda pair: pair[1].turn):
             self._rule = number
             if why := rule.take_slots(self):
                 self._note(number, f"gave way: {why}")
         self._rule = None
-        slots = self._take(self._k, None)
+        kept_free = sum(last.count for last in last_slots.values())
+        slots = self._take(self._k - kept_free - len(self.items), None)
         for claimed in sorted(self._claimed, key=_rank):
             slots.insert(sum(_rank(slot) < _rank(claimed) for slot in slots), claimed)
+        if last_slots:
+            at_the_end = [
+                slot for number, last in last_slots.items() for slot in self._take_last(number, last)
+            ]
+            slots += self._take(self._k, None) + at_the_end
         if len(self.items) < self._k:
             for number in sorted(self._was_limited):
                 outcome = "moved items to the end" if keeps_all else "left the row short"
@@ -80,12 +98,19 @@ class Row:
         self._claimed += slots
         return len(slots)
 
-    def _take(self, count: int, among: np.ndarray | None) -> list[Slot]:
+    def _take_last(self, number: int, last: LastSlots) -> list[Slot]:
+        self._rule, slots = number, list[Slot]()
+        for tier in last.tiers:
+            slots += self._take(last.count - len(slots), tier, last.bonus)
+        self._rule = None
+        return slots
+
+    def _take(self, count: int, among: np.ndarray | None, bonus: np.ndarray | None = None) -> list[Slot]:
         """Up to so many more of the best items that the limits admit."""
         count, slots = min(count, self._k - len(self.items)), list[Slot]()
         while len(slots) < count:
             asked = len(self.items) + (count - len(slots)) * (LOOK_AHEAD if self._limits else 1)
-            rows, scores = self._best(asked, among)
+            rows, scores = self._best(asked, among, bonus)
             held = set(self.items)
             for item, score in zip(rows.tolist(), scores.tolist(), strict=True):
                 if item not in held and self._admits(item):
