@@ -1,4 +1,6 @@
 # ruff: noqa: RUF001 (the look-alike characters are what is tested)
+from dataclasses import replace
+
 import pyarrow as pa
 import pytest
 from pytest import approx
@@ -6,7 +8,6 @@ from pytest import approx
 from recsys_meta import Dataset, Recommender, UserError, train
 from recsys_meta.data.features import FieldCodes
 from recsys_meta.errors import NotFoundError
-from recsys_meta.inference.catalogue.catalogue import Catalogue
 from recsys_meta.schema import Field
 
 COMEDY = {"title": "Amélie's 100% (Wedding)", "genres": ["Comedy"], "year": 2001}
@@ -167,5 +168,12 @@ def test_ids_follow_the_one_rule_unless_the_catalogue_holds_them_as_they_are(tra
     assert model.predict({}, ["7.0"])[0]["known"] and model.similar("7.0") == model.similar(7)
     with pytest.raises(UserError, match="missing id"):
         model.with_items({"undefined": {}})
-    old = Catalogue(pa.table({"item_id": ["1.0", " 2", "2"], "title": ["a", "b", "c"]}), [])
-    assert [old.row(item) for item in ("1", 1, "1.0", " 2", "2.0")] == [0, 0, 0, 1, 2]
+
+
+def test_a_stored_model_keeps_ids_from_before_the_rule(dataset, tmp_path):
+    item_ids = ["1.0", " 2", "2", "4.0", "4", *(f"item-{row}" for row in range(5, len(dataset.items)))]
+    items = dataset.items.set_column(0, "item_id", pa.array(item_ids))
+    train(replace(dataset, items=items), "popular", refit=False).save(tmp_path / "model")
+    model = Recommender.load(tmp_path / "model").with_items({"new": {}})
+    found = [model.item(item)["item_id"] for item in ("1", 1, "1.0", " 2", "2.0", "4.0", " 4")]
+    assert found == ["1.0", "1.0", "1.0", " 2", "2", "4.0", "4"]

@@ -4,8 +4,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from recsys_meta.data.stream import Stream
 from recsys_meta.inference.signals import trends
-from recsys_meta.inference.signals.trends import Stream, Trends
+from recsys_meta.inference.signals.trends import Trends
 from recsys_meta.methods.ctml_plus.running_counts import RunningCounts
 
 

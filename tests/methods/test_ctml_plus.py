@@ -15,6 +15,7 @@ from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.data.history import History
 from recsys_meta.errors import UserError
 from recsys_meta.inference.model.scorer import Scorer
+from recsys_meta.inference.signals.trends import Trends
 from recsys_meta.meta.inner_loop import differentiate
 from recsys_meta.methods import load_method
 from recsys_meta.methods.ctml_plus import batches, episodes, next_episodes, sampling
@@ -138,7 +139,7 @@ def test_training_and_serving_agree(fitted, dataset, step, monkeypatch):
     batch = network.batches(data, torch.device("cpu")).draw(step, np.random.default_rng(0))
 
     scorer, support = Scorer.build(TorchSteps(network), data), batch.support
-    trend_time = scorer.trends.as_of
+    trend_time = scorer.signal(Trends).as_of
     support = support._replace(
         items=np.where(support.mask > 0, support.items, BLANK),
         times=support.times + trend_time,

@@ -29,6 +29,7 @@ class Catalogue:
         self.ids = np.array(table[ITEM_ID].to_pylist(), object)
         self.titles = np.array(table[TITLE].to_pylist(), object)
         self.rows: Mapping[str, int] = dict(zip(self.ids.tolist(), range(len(table)), strict=True))
+        self.aliases: Mapping[str, str] = {}  # other ids by which items are found
         self.listed = np.ones(len(table), bool)  # False where withdrawn
         self.listed[[self.rows[item_id] for item_id in withdrawn if item_id in self.rows]] = False
         self.where: Mapping[str, Any] | None = None  # which every listed item must pass
@@ -104,7 +105,7 @@ class Catalogue:
         return next(len(cell) for cell in self.columns[vector_field].base if cell.is_valid)
 
     def own_id(self, given: Any, field: str) -> str:
-        """By the rule of `ids.read_id`, but an id that an earlier release put here stays as it is.
+        """By the rule of `ids.read_id`, but an id that the catalogue holds stays as it is.
 
         Text that can be no id, such as "null", is returned too, and is unknown.
         """
@@ -123,8 +124,8 @@ class Catalogue:
         return self.spelling(item_id)
 
     def spelling(self, item_id: str) -> str:
-        """A model in format 1 may know the item "7" as "7.0"."""
-        return f"{item_id}.0" if item_id not in self.rows and f"{item_id}.0" in self.rows else item_id
+        """The catalogue's own id for one that follows the rule."""
+        return self.aliases.get(item_id, item_id)
 
     def own_ids(self, given: Iterable[Any], field: str) -> list[str]:
         if isinstance(given, str) or not isinstance(given, Iterable):

@@ -14,6 +14,8 @@ from recsys_meta.inference.catalogue.catalogue import Catalogue
 from recsys_meta.inference.model.card import ModelCard
 from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.inference.model.scorer_files import load_scorer, save_scorer
+from recsys_meta.inference.model.upgrades import id_aliases
+from recsys_meta.schema import ITEM_ID
 
 
 def read_model(folder: Path) -> tuple[ModelCard, Catalogue, Scorer, Callable[[], Scorer]]:
@@ -21,7 +23,9 @@ def read_model(folder: Path) -> tuple[ModelCard, Catalogue, Scorer, Callable[[],
     card = _read_card(folder)
     listed, filtered = folder / "withdrawn.json", folder / "filter.json"
     withdrawn = storage.read_json(listed, list[str]) if listed.exists() else []
-    catalogue = Catalogue(pq.read_table(folder / "items.parquet"), card.dataset.item_fields, withdrawn)
+    items = pq.read_table(folder / "items.parquet")
+    catalogue = Catalogue(items, card.dataset.item_fields, withdrawn)
+    catalogue.aliases = id_aliases(items[ITEM_ID])
     if filtered.exists():
         catalogue = catalogue.with_filter(storage.read_json(filtered, dict[str, Any]))
     scorer = load_scorer(folder / "served")

@@ -56,10 +56,6 @@ class Scorer:
     signals: tuple[Signal, ...] = ()
     index: IvfIndex | None = None  # for a large catalogue
 
-    @property
-    def trends(self) -> Any:
-        return next(iter(self.live_signals), None)
-
     @classmethod
     def build(cls, steps: Steps, data: TrainingData) -> Self:
         """Steps that read signals give them as `signals()`, and may have a `dislike_below`."""

@@ -3,7 +3,10 @@
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from recsys_meta.ids import DECIMAL
 from recsys_meta.inference.model.ivf import NO_CELL
 
 Tables = dict[str, np.ndarray]
@@ -19,6 +22,16 @@ def upgrade(codebook: dict[str, Any], files: dict[str, Tables]) -> list[str]:
     if "members" in files.get("cells", ()):
         files["cells"] = {"cells": _cell_numbers(files["cells"], len(files["items"]["counts"]) - 1)}
     return [name for name in SIGNALS if name in files]
+
+
+def id_aliases(item_ids: pa.ChunkedArray) -> dict[str, str]:
+    """Data in format 1 may name the item "7" as "7.0". Lists go on saying so, and "7" finds it too."""
+    decimals = item_ids.filter(pc.match_substring_regex(item_ids, DECIMAL))
+    wholes = pc.replace_substring_regex(decimals, DECIMAL, r"\1")
+    aliases = dict(zip(wholes.to_pylist(), decimals.to_pylist(), strict=True))
+    for taken in item_ids.filter(pc.is_in(item_ids, wholes)).to_pylist():
+        del aliases[taken]
+    return aliases
 
 
 def _cell_numbers(tables: Tables, item_count: int) -> np.ndarray:

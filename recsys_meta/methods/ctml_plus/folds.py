@@ -13,10 +13,11 @@ import numpy as np
 import torch
 
 from recsys_meta.data.episodes import TrainingData
+from recsys_meta.data.stream import Stream
 from recsys_meta.errors import UserError
 from recsys_meta.inference.signals.content import Content
 from recsys_meta.inference.signals.terms import Terms
-from recsys_meta.inference.signals.trends import Stream, Trends
+from recsys_meta.inference.signals.trends import Trends
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
 from recsys_meta.methods.ctml_plus.guesses import fit_ridge
 from recsys_meta.methods.ctml_plus.interactions import Interactions

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from recsys_meta.inference.signals.trends import Stream, Trends
+from recsys_meta.data.stream import Stream
+from recsys_meta.inference.signals.trends import Trends
 
 PLACE_BITS = 32  # a key packs an item above its event's place in time, so keys sort by item and then by time
 NEGLIGIBLE = 50  # exp(-this) is nothing beside 1, even in float64
