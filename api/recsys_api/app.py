@@ -26,13 +26,29 @@ from recsys_api.routers import (
     experiments,
     health,
     items,
+    lists,
     models,
+    placements,
     users,
 )
 from recsys_api.serving.service import Service
 from recsys_api.settings import Settings
 from recsys_store.home import Home
 
+RESOURCES = (  # in the order in which /docs shows them
+    answers,
+    lists,
+    placements,
+    catalogue,
+    items,
+    events,
+    users,
+    models,
+    experiments,
+    evaluations,
+    activity,
+    health,
+)
 STATIC = Path(__file__).parent / "static"
 # The pages load nothing from other hosts, and no other may frame them. A report brings its own styles.
 PAGE_POLICY = (
@@ -81,8 +97,7 @@ def create_app(home: Home, settings: Settings) -> FastAPI:
     app.state.service = service
     for description in iter_route_contexts(app.routes):  # FastAPI's own: /openapi.json
         Policy(Level.OPEN)(description.endpoint)
-    resources = answers, catalogue, items, events, users, models, experiments, evaluations, activity, health
-    for resource in resources:
+    for resource in RESOURCES:
         app.include_router(resource.router)
     app.add_api_route("/", _page, include_in_schema=False)
     app.add_api_route("/docs", _docs, include_in_schema=False)

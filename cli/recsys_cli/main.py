@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from recsys_cli import datasets, etl, experiments, images, items, models
+from recsys_cli import datasets, etl, experiments, images, items, models, placements
 from recsys_cli.compare import compare
 from recsys_cli.demo import demo
 from recsys_cli.evaluate import evaluate
@@ -38,6 +38,7 @@ app.command()(serve)
 app.add_typer(etl.app, name="etl")
 app.add_typer(datasets.app, name="datasets")
 app.add_typer(items.app, name="items")
+app.add_typer(placements.app, name="placements")
 app.add_typer(models.app, name="models")
 app.add_typer(experiments.app, name="experiments")
 app.add_typer(images.app, name="images")

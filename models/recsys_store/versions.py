@@ -13,6 +13,7 @@ from recsys_store.database import Database
 from recsys_store.datasets import drop_unused
 from recsys_store.folders import Folders, discard, discard_unrecorded
 from recsys_store.items import ItemChanges
+from recsys_store.placement_changes import PlacementChange
 from recsys_store.tables import Model, ModelVersion, State, StoredDataset, StoredExperiment, StoredReport, now
 
 
@@ -94,6 +95,21 @@ class Models:
         with self.database.session() as session:
             return find_version(session, name, version)
 
+    def of_dataset(self, dataset: str | None, name: str | None = None) -> ModelVersion:
+        """The live version of the named model, or else of one of the dataset's, preferring the default."""
+        named = self.get(name)
+        others = [] if name else [version for version in self.servable() if version.live]
+        for version in [named, *others]:
+            if dataset in (None, version.dataset):
+                return version
+        if name:
+            raise UserError(f"{name} is a model of {named.dataset}, not of {dataset!r}", "dataset")
+        raise NotFoundError(f"no model was trained on a dataset {dataset!r}", "dataset")
+
+    def with_live_items(self, dataset: str | None, name: str | None = None) -> Recommender:
+        """The version that `of_dataset` gives, with the changes to its catalogue."""
+        return ItemChanges(self.database).apply(self.load(self.of_dataset(dataset, name)))
+
     def load(self, stored: ModelVersion) -> Recommender:
         """As it was trained: `ItemChanges.apply` adds the live catalogue."""
         return self.folders.store.load(stored.key, Recommender.load)
@@ -160,6 +176,9 @@ class Models:
                 )
             if experiment := _in_experiments(session).get((name, version)):
                 raise UserError(f"the experiment {experiment} uses this model: stop it first", "model")
+            naming = select(PlacementChange.name).filter_by(model=name, is_latest=True)
+            if version is None and (placement := session.scalar(naming.limit(1))):
+                raise UserError(f"the placement {placement} names this model: change it first", "model")
             discard(session, session.scalars(select(ModelVersion.key).filter_by(name=name, **chosen)))
             session.execute(delete(ModelVersion).filter_by(name=name, **chosen))
             session.execute(delete(StoredReport).filter_by(model=name, **chosen))

@@ -1,10 +1,11 @@
 """A placement: the recipe for one row of a page."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import Field, ValidationError, model_validator
 
 from recsys_meta.discovery import subclasses
@@ -83,13 +84,30 @@ class Placement(Record):
             except UserError as error:
                 yield UserError(f"{part}: {error}", part)
 
+    def described_faults(self, catalogue: Catalogue, dataset: Manifest) -> list[str]:
+        """For the team: what it cannot do with this catalogue. Each begins with the part at fault."""
+        faults = {fault.field: str(fault) for fault in self.faults(catalogue, dataset)}
+        if "where" in faults:
+            faults["where"] += ", so it lists nothing"
+        elif self.where and not np.any(catalogue.allowed(where=self.where)):
+            faults["where"] = "where: no item on offer passes it"
+        return list(faults.values())
+
     def request(self, ratings: Ratings = (), **options: Any) -> Request:
-        """For one user. `options` are a `Request`'s: `where` narrows its own, and the others replace."""
+        """For one user."""
+        return Request(ratings, **self.options(**options))
+
+    def options(self, **given: Any) -> dict[str, Any]:
+        """A `Request`'s. Of those given, `where` narrows its own, and the others replace."""
         own: dict[str, Any] = {
             "source": self.source,
             "k": self.k,
             "hide": self.hide,
             "diversity": self.diversity,
+            "fixed_where": self.where,
+            "rules": self.rules,
             "reasons": True,
         }
-        return Request(ratings, fixed_where=self.where, rules=self.rules, **own | options)
+        if find_source(self.source).keeps_all and isinstance(only := given.get("only"), Sized):
+            given["k"] = max(1, len(only))  # for the limits on a list's length
+        return own | given

@@ -31,6 +31,7 @@ from recsys_meta.inference.request import (
     MOST_STUDIED,
     Adaptation,
     ItemId,
+    ItemIds,
     Ratings,
     Request,
     Time,
@@ -258,12 +259,13 @@ class Recommender:
         rows = np.array([self.catalogue.row(item_id)])
         return Answer(self.catalogue.names(rows) | {"fields": self.catalogue.field_values(rows)})[0]
 
-    def similar(self, item_id: ItemId, k: int = 10) -> Answer:
+    def similar(self, item_id: ItemId, k: int = 10, exclude: ItemIds | None = None) -> Answer:
         """The items most like one item, in audience, words and fields.
 
         Args:
             item_id: The item to compare with.
             k: The length of the list.
+            exclude: Items that must not be listed.
 
         Returns:
             Items whose `score` is 1 for a twin.
@@ -272,23 +274,31 @@ class Recommender:
             model.similar("1", k=5)
         """
         check_k(k, MOST_STUDIED)
-        return self._from_item("similar", item_id, k)
+        return self._from_item("similar", item_id, k, exclude)
 
-    def together(self, item_id: ItemId, k: int = 10) -> Answer:
+    def together(self, item_id: ItemId, k: int = 10, exclude: ItemIds | None = None) -> Answer:
         """What is taken in the same order or session as one item. Without those, in the same visit.
 
         Args:
             item_id: The item to go with.
             k: The most items to return. Up to 100 are known.
+            exclude: Items that must not be listed.
 
         Example:
             model.together("1", k=3)
         """
-        return self._from_item("companions", item_id, k)
+        return self._from_item("companions", item_id, k, exclude)
 
-    def _from_item(self, source: str, item_id: ItemId, k: int) -> Answer:
+    def _from_item(self, source: str, item_id: ItemId, k: int, exclude: ItemIds | None) -> Answer:
         self.catalogue.row(item_id)  # which refuses an unknown id
-        return Answer(self.recommend(k=k, source=source, item_ids=[item_id], predict=False).columns)
+        answer = self.recommend(k=k, exclude=exclude, source=source, item_ids=[item_id], predict=False)
+        return Answer(answer.columns)
+
+    def are_new(self, item_ids: Iterable[str]) -> list[bool]:
+        """For each of its own ids, whether the item had no event in training. An unknown one is not new."""
+        first_added = self.scorer.item_count - self.scorer.codebook.added_items
+        rows = map(self.catalogue.rows.get, item_ids)
+        return [row is not None and (row >= first_added or not self.scorer.counts[row]) for row in rows]
 
     def with_items(
         self,

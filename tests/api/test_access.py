@@ -33,6 +33,8 @@ ROUTES = [
         *(f"GET /v1/{name}" for name in ("models", "models/{name}", "evaluations")),
         *(f"GET /v1/evaluations/{{evaluation_id}}{name}" for name in ("", "/report.html")),
         "GET /v1/activity",
+        "POST /v1/lists",
+        *(f"GET /v1/placements{part}" for part in ("", "/{name}", "/{name}/history")),
         "GET /v1/catalogue/public",
         "GET /v1/users/{user_id}/history",
         "GET /metrics",
@@ -44,6 +46,7 @@ ROUTES = [
         *(f"POST /v1/{name}" for name in ("models/{name}/promote", "models/{name}/rollback", "evaluations")),
         *(f"POST /v1/experiments{part}" for part in ("", "/{experiment}/stop")),
         "DELETE /v1/experiments/{experiment}",
+        *("PUT /v1/placements/{name}", "DELETE /v1/placements/{name}", "POST /v1/placements/{name}/undo"),
     ],
 ]
 

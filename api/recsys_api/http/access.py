@@ -45,6 +45,10 @@ class Level(IntEnum):
     ADMIN = 3
 
 
+# What the request being answered may do, on a route that needs a key.
+held_level: ContextVar[Level] = ContextVar("held_level", default=Level.OPEN)
+
+
 @dataclass(frozen=True)
 class Policy:
     """Decorates a route with who may call it, and how. A route that has none needs the admin key."""
@@ -88,10 +92,11 @@ class Guard:
         sees_all.set(not self._keys)
         if needed is Level.OPEN:
             return None
-        if _is_from_another_site(headers):
+        if is_from_another_site := _is_from_another_site(headers):
             self._admit_page(headers.get(b"origin", b""), needed)
         if not self._keys:
             _check_local(scope, headers)
+            held_level.set(Level.PUBLIC if is_from_another_site else Level.ADMIN)
             return None
         held = self._level(headers.get(b"authorization", b""))
         if held is Level.OPEN:
@@ -99,6 +104,7 @@ class Guard:
             raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
         if held < needed:
             raise HTTPException(403, f"this needs the key in the server's RECSYS_{needed.name}_KEY")
+        held_level.set(Level.PUBLIC if is_from_another_site else held)
         if held is not Level.PUBLIC:
             sees_all.set(True)
             return None

@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 
 from recsys_meta.errors import ConflictError, NotFoundError, UserError
 from recsys_store.database import DatabaseError
+from recsys_store.placements import StaleError
 from recsys_store.reports import QueueFullError
 from recsys_store.workers import WorkersBehindError
 
@@ -52,6 +53,8 @@ def refusal(error: Exception) -> Response:
             return _invalid(first, first["loc"])
         case NotFoundError():
             return problem(404, str(error), error.field)
+        case StaleError():
+            return problem(412, str(error), error.field)
         case ConflictError():
             return problem(409, str(error), error.field)
         case QueueFullError():

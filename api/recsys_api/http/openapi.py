@@ -19,15 +19,16 @@ def completed(document: dict[str, Any], routes: Sequence[BaseRoute], service: Se
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     parameters, bodies = _examples(service)
     levels = {route.name: Policy.of(route.endpoint).level for route in iter_route_contexts(routes)}
-    for operations in document["paths"].values():
+    for path, operations in document["paths"].items():
+        examples = parameters | {"name": "example"} if path.startswith("/v1/placements") else parameters
         for operation in operations.values():
             if (level := levels[operation["operationId"]]) > Level.OPEN:
                 operation["security"] = [{"key": []}] if any(service.settings.keys) else []
                 needs = f"Where keys are set, it needs at least `RECSYS_{level.name}_KEY`."
                 operation["description"] = f"{operation.get('description', '')}\n\n{needs}".strip()
             for parameter in operation.get("parameters", ()):
-                if parameter["required"] and parameter["name"] in parameters:
-                    parameter["example"] = parameters[parameter["name"]]
+                if parameter["required"] and parameter["name"] in examples:
+                    parameter["example"] = examples[parameter["name"]]
             if "requestBody" in operation:
                 example = bodies.get(operation["operationId"], {})
                 operation["requestBody"]["content"]["application/json"]["example"] = example
@@ -62,10 +63,15 @@ def _examples(service: Service) -> tuple[dict[str, Any], dict[str, Any]]:
         "field": next((name for name, kind in kinds.items() if kind in ("single", "multi")), ""),
         "attribute": "in_stock",
     }
+    rules = [{"type": "pin", "item_id": ids[0], "position": 1}]
+    if parameters["field"]:
+        rules.append({"type": "cap", "field": parameters["field"], "most": 2})
     return parameters, {
         "recommend": {"ratings": ratings, "k": 5},
         "predict": {"ratings": ratings, "item_ids": ids[2:]},
         "ask": {"ratings": ratings, "k": 5},
+        "make_lists": {"placements": ["similar", "for_you"], "ratings": ratings, "item_ids": ids[-1:]},
+        "put_placement": {"source": "for_you", "k": 5, "rules": rules},
         "put_item": {"title": items[-1]["title"], "fields": items[-1]["fields"]},
         "put_items": {"items": items[-1:]},
         "patch_items": {"items": [{"item_id": ids[-1], "title": items[-1]["title"]}]},

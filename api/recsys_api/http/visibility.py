@@ -1,6 +1,7 @@
 """What a caller may see of a catalogue: with the public key, ids, titles and the fields made public.
 
 A public route reads items through `visible`, and passes a request's field names through `check_names`.
+A placement's list goes through `visible_rules`.
 """
 
 from collections.abc import Mapping
@@ -8,6 +9,7 @@ from copy import copy
 from typing import Any
 
 from recsys_api.http.access import sees_all
+from recsys_meta.inference.answer import Answer
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.schema import by_field
 
@@ -19,6 +21,14 @@ def visible(model: Recommender) -> Recommender:
     shown = copy(model)
     shown.catalogue = model.catalogue.public_view
     return shown
+
+
+def visible_rules(answer: Answer) -> Answer:
+    """Notes name fields, and the rule that favoured an item tells of its values, such as a high margin."""
+    if sees_all.get():
+        return answer
+    columns = {name: cells for name, cells in answer.columns.items() if name != "rule"}
+    return Answer(columns, answer.unknown_items, answer.personalized, answer.unknown_events)
 
 
 def visible_user_fields(model: Recommender) -> list[str]:

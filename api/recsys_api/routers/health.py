@@ -5,6 +5,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from recsys_api.http.access import Level, Policy
+from recsys_api.serving.metrics import State
 from recsys_api.serving.service import TheService
 from recsys_meta.errors import NotFoundError
 
@@ -32,5 +33,5 @@ async def ready(service: TheService) -> dict[str, str]:
 @Policy(Level.API)
 def metrics(service: TheService) -> Response:
     """For Prometheus, summed over this server's workers."""
-    content = service.metrics.scrape(service.models.versions, service.database_up)
-    return Response(content, media_type=CONTENT_TYPE_LATEST)
+    state = State(service.models.versions, service.database_up, service.models.placements.faults)
+    return Response(service.metrics.scrape(state), media_type=CONTENT_TYPE_LATEST)

@@ -23,6 +23,8 @@ ITEM = "/items/{item_id:quoted}"
 MOST_ITEMS = 10_000  # in one request
 FEED = Policy(Level.ADMIN, most_bytes=8 * 2**20, most_keys=None)
 
+Excluded = Annotated[ItemIds | None, Query(description="Items that must not be listed.")]
+
 
 class Item(Named):
     fields: dict[str, Any]
@@ -87,18 +89,19 @@ async def read_item(item_id: PathId, served: ChosenModel) -> Any:
 
 @router.get(ITEM + "/similar", response_model=Neighbours)
 @Policy(Level.PUBLIC)
-async def similar_items(item_id: PathId, served: ChosenModel, k: Count = 10) -> Any:
+async def similar_items(item_id: PathId, served: ChosenModel, k: Count = 10, exclude: Excluded = None) -> Any:
     """The items most like this one in audience and fields."""
-    return {
-        "items": await served.run(costs.of_lookup(k), lambda: served.recommender.similar(item_id, k).items)
-    }
+    similar = await served.run(costs.of_lookup(k), lambda: served.recommender.similar(item_id, k, exclude))
+    return {"items": similar.items}
 
 
 @router.get(ITEM + "/together", response_model=Neighbours)
 @Policy(Level.PUBLIC)
-async def items_together(item_id: PathId, served: ChosenModel, k: Count = 10) -> Any:
+async def items_together(
+    item_id: PathId, served: ChosenModel, k: Count = 10, exclude: Excluded = None
+) -> Any:
     """What is taken in the same order or session as this item. Without those, in the same visit."""
-    return {"items": served.recommender.together(item_id, k).items}
+    return {"items": served.recommender.together(item_id, k, exclude).items}
 
 
 @router.put("/items")

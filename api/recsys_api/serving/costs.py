@@ -3,11 +3,13 @@
 The estimates need only be right within a factor of a few: lanes are a factor of ten apart.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from recsys_meta.inference.history.events import UserHistory
 from recsys_meta.inference.history.reading import LATEST_EVENTS
 from recsys_meta.inference.lists.explain import MOST_TRIED
+from recsys_meta.inference.recommender import Recommender
 from recsys_meta.inference.request import Request
 
 BATCHED = 12  # the most that work on the event loop may cost
@@ -17,6 +19,8 @@ EVENT = 1 / 60  # to read one event of a history and adapt to it
 ITEM = 1 / 120  # to write one item of the reply
 ID = 1 / 800  # to look up one id or wanted value
 SCANNED = 1 / 10_000  # to test one item of the catalogue against a filter
+SCORED = 1 / 5_000  # to score one item of the catalogue, where no index can narrow them
+REASON = 1 / 30  # to find why one item is listed
 RATED = 1 / 2_000  # to predict the rating of one item of the catalogue
 
 
@@ -24,6 +28,8 @@ def of_list(request: Request, catalogue_size: int) -> float:
     """Its ratings and ids are lists, as a body gives them. A known user's history is read already."""
     events = _events(request.ratings)
     cost: float = 1 + events * EVENT + request.k * ITEM
+    if request.item_ids:
+        cost += len(request.item_ids) * EVENT  # type: ignore[arg-type]
     if request.exclude:
         cost += len(request.exclude) * ID  # type: ignore[arg-type]
     if request.only:
@@ -39,6 +45,27 @@ def of_list(request: Request, catalogue_size: int) -> float:
         cost += BATCHED + catalogue_size * RATED
     if request.adaptation == "rehearsed":  # far slower for some methods
         cost += BATCHED + events * EVENT
+    return cost
+
+
+def of_page(rows: Sequence[tuple[Recommender, Request]]) -> float:
+    """Rows of one model read the user's history once."""
+    cost, has_adapted = 0.0, set()
+    for model, request in rows:
+        size = len(model.catalogue)
+        cost += of_list(request, size) + _of_placement(request, size)
+        if model in has_adapted:
+            cost -= _events(request.ratings) * EVENT
+        has_adapted.add(model)
+    return cost
+
+
+def _of_placement(request: Request, catalogue_size: int) -> float:
+    """What it adds to a plain list."""
+    conditions = len(request.rules) + len(request.fixed_where or ())
+    cost = request.k * REASON + conditions * (request.k * ITEM + catalogue_size * SCANNED)
+    if request.rules or request.source != "for_you":
+        cost += catalogue_size * SCORED
     return cost
 
 

@@ -26,19 +26,20 @@ class Metrics:
             "recsys_model_load_failures", "Tries to load a live version that failed.", registry=self._registry
         )
 
-    def scrape(self, versions: Mapping[str, int], database_up: bool) -> bytes:
+    def scrape(self, state: "State") -> bytes:
         """The counts of all workers, and the state of this one."""
         counts = self._registry
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
             counts = CollectorRegistry()
             multiprocess.MultiProcessCollector(counts)
-        return generate_latest(counts) + generate_latest(State(versions, database_up))
+        return generate_latest(counts) + generate_latest(state)
 
 
 @dataclass(frozen=True)
 class State:
     versions: Mapping[str, int]
     database_up: bool
+    placement_faults: Mapping[tuple[str, str], list[str]]  # by dataset and name
 
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily("recsys_database_up", "1 while the database answers.", self.database_up)
@@ -46,3 +47,11 @@ class State:
         for name, version in self.versions.items():
             versions.add_metric([name], version)
         yield versions
+        faults = GaugeMetricFamily(
+            "recsys_placement_faults",
+            "Parts of a placement that today's catalogue keeps from working.",
+            labels=["dataset", "placement"],
+        )
+        for labels, found in self.placement_faults.items():
+            faults.add_metric(labels, len(found))
+        yield faults

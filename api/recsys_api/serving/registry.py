@@ -11,14 +11,17 @@ from starlette.exceptions import HTTPException
 
 from recsys_api.serving.lanes import Lanes
 from recsys_api.serving.metrics import Metrics
+from recsys_api.serving.placements import ServedPlacements
 from recsys_api.serving.served_model import ServedModel
 from recsys_meta.data.features import FieldCodes, folded
 from recsys_meta.data.patched import LARGE
 from recsys_meta.errors import NotFoundError, UserError
+from recsys_meta.inference.recommender import Recommender
 from recsys_store.database import DatabaseError
 from recsys_store.events import Checker
 from recsys_store.home import Home
 from recsys_store.known_users import StoredUsers
+from recsys_store.placements import Placements
 from recsys_store.stream import Follower
 from recsys_store.tables import ModelVersion
 from recsys_store.versions import no_such_model
@@ -40,6 +43,7 @@ class ModelRegistry:
         # By name, the default also under None, and pinned versions as "name:version". It is replaced whole.
         self._loaded: dict[str | None, Loaded | None] = {}
         self._user_values = lru_cache(home.datasets.user_values)
+        self.placements = ServedPlacements(Placements(home.database, self._recommender))
         self.complete = True  # False while some live version, or its dataset, does not load
 
     @property
@@ -59,6 +63,9 @@ class ModelRegistry:
     def of_dataset(self, dataset: str | None, name: str | None = None) -> ServedModel:
         """The named model, or else one trained on the dataset, preferring the default."""
         return self._find(dataset, name).served
+
+    def _recommender(self, dataset: str, name: str | None) -> Recommender:
+        return self._find(dataset, name).served.recommender
 
     def with_users(self, dataset: str | None, name: str | None) -> tuple[ServedModel, StoredUsers]:
         loaded = self._find(dataset, name)
@@ -122,6 +129,7 @@ class ModelRegistry:
         unnamed: dict[str | None, Loaded | None] = {None: loaded[default]} if default in loaded else {}
         replaces = any(old is not loaded.get(name) for name, old in self._loaded.items() if name)
         self._loaded = unnamed | loaded
+        self.placements.refresh()
         if replaces:
             gc.collect()  # the tracebacks of refused requests hold on to the old models
         self._home.datasets.sweep_indexes()

@@ -5,6 +5,7 @@ import time
 import timeit
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cache
+from typing import Any
 
 import msgspec
 from fastapi import Response
@@ -47,8 +48,14 @@ class ServedModel:
         self._draining: asyncio.Task[None] | None = None
 
     def reply(self, answer: Answer, name: str = "items") -> AnswerResponse:
+        reply = AnswerResponse(msgspec.json.encode(self.content(answer, name)))
+        reply.answer = answer
+        return reply
+
+    def content(self, answer: Answer, name: str = "items") -> dict[str, Any]:
+        """For msgspec to encode."""
         columns = answer.columns
-        content = {
+        return {
             "model": self.name,
             "version": self.version,
             "personalized": answer.personalized,
@@ -56,9 +63,6 @@ class ServedModel:
             "unknown_events": answer.unknown_events,
             name: list(map(_item_type(*columns), *columns.values())),
         }
-        reply = AnswerResponse(msgspec.json.encode(content))
-        reply.answer = answer
-        return reply
 
     async def run(self, cost: float, work: Callable[[], Result]) -> Result:
         """Do any work with this model, where its cost in `costs` holds up nothing cheaper."""
