@@ -32,7 +32,7 @@ def start(
         ),
     ],
     goal: Annotated[
-        str | None, typer.Option(metavar="KIND", help="By default any event that is not negative.")
+        str | None, typer.Option(metavar="KIND", help="By default what is taken, such as a purchase.")
     ] = None,
     new_goal: Annotated[
         bool, typer.Option("--new-goal", help="Take a goal that is no usual kind, and has not occurred yet.")
@@ -109,7 +109,7 @@ def _arm(text: str) -> dict[str, Any]:
 
 def _print_report(report: "ExperimentReport") -> None:
     state, split = "is running" if report.running else "has stopped", report.result.split
-    goal = report.goal or "any event that is not negative, or a liked rating"
+    goal = " or ".join(report.counted)
     output.print(f"{report.name} {state}. Users who reached the goal ({goal}):")
     table = _table("arm", "users", "rate", "on a shown item", "difference", "verdict")
     for arm in report.result.arms:

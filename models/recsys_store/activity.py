@@ -5,13 +5,17 @@ Each question reads a bounded number of events, however long the log is.
 
 import math
 from bisect import bisect_left
+from collections import Counter
 from typing import NamedTuple
 
-from sqlalchemy import Integer, case, cast, distinct, func, select
+from sqlalchemy import ColumnElement, Integer, case, cast, distinct, func, select
 from sqlalchemy.orm import Session
 
+from recsys_meta.roles import Role
+from recsys_meta.schema import Manifest
 from recsys_store.database import Database
-from recsys_store.tables import IS_LIKED, StoredEvent
+from recsys_store.kinds import is_no_impression, kinds_of, likes, posted_kinds, shown_among
+from recsys_store.tables import StoredEvent
 
 MOST_COUNTED = 1_000_000  # the latest events of all datasets, for arrivals
 MOST_COMPARED = 100_000  # the latest events of one dataset, for trends
@@ -24,11 +28,17 @@ class Arrivals(NamedTuple):
 
 class Rising(NamedTuple):
     item_id: str
-    users: int  # who liked it in the later period
+    users: int  # with a counted event of it in the later period
     users_before: int
 
 
-def arrivals(database: Database, dataset: str, start: float, step: int, steps: int) -> Arrivals:
+class Trending(NamedTuple):
+    seconds: float  # of each period, which is less than was asked for where they would hold too many events
+    items: list[Rising]
+    counted: list[str]  # the names of the events that count
+
+
+def arrivals(database: Database, dataset: Manifest, start: float, step: int, steps: int) -> Arrivals:
     """How many of the stored events the server received in each `step` seconds from `start`."""
     with database.session() as session:
         last = session.scalar(select(func.max(StoredEvent.id))) or 0
@@ -38,44 +48,60 @@ def arrivals(database: Database, dataset: str, start: float, step: int, steps: i
         counted_from = _arrival_from(session, first) if first == ids.start > 0 else start
         elapsed = (StoredEvent.received_at - start) / step
         place = cast(elapsed if database.is_sqlite else func.floor(elapsed), Integer).label("place")
+        is_unrated = StoredEvent.scale_low.is_(None).label("is_unrated")
         query = (
-            select(place, func.count(), func.max(StoredEvent.received_at))
+            select(place, StoredEvent.event, is_unrated, func.count(), func.max(StoredEvent.received_at))
             # Joining the name to nothing keeps the planner from the indexes that begin with it.
-            .where(StoredEvent.id >= first, StoredEvent.dataset + "" == dataset)
-            .group_by("place")
+            .where(StoredEvent.id >= first, StoredEvent.dataset + "" == dataset.name)
+            .group_by("place", StoredEvent.event, "is_unrated")
         )
         rows = session.execute(query).all()
-    counts = {at: count for at, count, _ in rows}
+    shown = shown_among((row.event for row in rows), kinds_of(dataset))
+    rows = [row for row in rows if not (row.is_unrated and row.event in shown)]
+    counts = Counter[int]()
+    for at, _, _, count, _ in rows:
+        counts[at] += count
     return Arrivals(
-        [counts.get(at, 0) if start + at * step >= counted_from else None for at in range(steps)],
+        [counts[at] if start + at * step >= counted_from else None for at in range(steps)],
         max((latest for *_, latest in rows), default=None),
     )
 
 
-def rising(
-    database: Database, dataset: str, now: float, seconds: float, k: int
-) -> tuple[float, list[Rising]]:
-    """The items whose likes rose most, beyond chance, between the last two periods of `seconds`.
+def rising(database: Database, dataset: Manifest, now: float, seconds: float, k: int) -> Trending:
+    """The items whose users rose most, beyond chance, between the last two periods of `seconds`.
 
-    Also returns the periods' length, which is less where they would hold too many events.
+    It counts the events that move a model's trends.
     """
-    time, own = StoredEvent.timestamp, (StoredEvent.dataset == dataset, StoredEvent.timestamp <= now)
+    time = StoredEvent.timestamp
+    own = [StoredEvent.dataset == dataset.name, time <= now]
     with database.session() as session:
-        beyond = session.scalar(select(time).where(*own).order_by(time.desc()).offset(MOST_COMPARED).limit(1))
-        if beyond is not None:
-            seconds = min(seconds, (now - beyond) / 2)
+        since = _start_of_latest(session, own, now - 2 * seconds)
+        spellings = posted_kinds(session, dataset.name, *own, time >= since)
+        if shown := shown_among(spellings, kinds_of(dataset)):
+            since = _start_of_latest(session, [*own, is_no_impression(shown)], now - 2 * seconds)
+            spellings = posted_kinds(session, dataset.name, *own, time >= since)
+        if since > now - 2 * seconds:
+            seconds = (now - since) / 2
+        counted = likes(spellings, dataset, Role.INTEREST | Role.TAKEN)
         users, before = (
             func.count(distinct(case((period, StoredEvent.user_id))))
             for period in (time > now - seconds, time <= now - seconds)
         )
         query = (
             select(StoredEvent.item_id, users, before)
-            .where(*own, time > now - 2 * seconds, IS_LIKED)
+            .where(*own, time > since, counted.condition)
             .group_by(StoredEvent.item_id)
             .having(users > before)
             .order_by(((users - before) * (users - before) / (users + before)).desc(), StoredEvent.item_id)
         )
-        return seconds, [Rising(*row) for row in session.execute(query.limit(k))]
+        return Trending(seconds, [Rising(*row) for row in session.execute(query.limit(k))], counted.names)
+
+
+def _start_of_latest(session: Session, chosen: list[ColumnElement[bool]], earliest: float) -> float:
+    """The time after which there are `MOST_COMPARED` of these events at most."""
+    times = select(StoredEvent.timestamp).where(*chosen, StoredEvent.timestamp > earliest)
+    beyond = session.scalar(times.order_by(StoredEvent.timestamp.desc()).offset(MOST_COMPARED).limit(1))
+    return earliest if beyond is None else beyond
 
 
 def _arrival_from(session: Session, event_id: int) -> float:

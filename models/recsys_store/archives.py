@@ -19,15 +19,17 @@ from recsys_meta.schema import (
     EVENT,
     ITEM_ID,
     RATING,
+    SESSION,
     STORED_ID,
     TIMESTAMP,
     USER_ID,
     Scale,
 )
 from recsys_store.archive_file import COLUMNS, ID, RECEIVED_AT, ArchiveFile
+from recsys_store.checked import RETRY_WINDOW
 from recsys_store.database import Database
-from recsys_store.events import RETRY_WINDOW
 from recsys_store.folders import Folders, discard
+from recsys_store.kinds import current_manifest, kinds_of, without_impressions
 from recsys_store.tables import Deletion, Receipt, StoredArchive, StoredEvent
 
 SCALE = "scale_low", "scale_high", "liked_from"
@@ -60,6 +62,7 @@ class Archives:
         """In the order of their ids: all, or the last so many before an id."""
         archive, events = self._read(dataset, user_id)
         events = _without(events, _covered(events, self._pending(archive, user_id=user_id)))
+        events = self._without_impressions(dataset, events)
         if before is not None:
             events = events.filter(pc.field(ID) < before)
         if limit is not None:
@@ -79,6 +82,7 @@ class Archives:
         with self.database.session() as session:
             erased = session.scalars(select(Deletion.user_id).filter_by(dataset=dataset, item_id=None)).all()
         events = events.filter(~pc.field(USER_ID).isin(pa.array(erased, pa.string())))
+        events = self._without_impressions(dataset, events)
         return _as_ratings(events.sort_by([(TIMESTAMP, "ascending"), (ID, "ascending")]), scale)
 
     def update(self, dataset: str, received_before: float = 0, forget_before: float = -math.inf) -> int:
@@ -138,6 +142,12 @@ class Archives:
             if self.find(dataset).key == archive.key:
                 raise
         return self._read(dataset, user_id)  # it was replaced meanwhile
+
+    def _without_impressions(self, dataset: str, events: pa.Table) -> pa.Table:
+        if not len(events):
+            return events
+        with self.database.session() as session:
+            return without_impressions(events, kinds_of(current_manifest(session, dataset)))
 
     def _pending(self, archive: StoredArchive, **chosen: object) -> pa.Table:
         """The deletions that have not reached the file."""
@@ -255,6 +265,7 @@ def _as_ratings(events: pa.Table, scale: Scale | None) -> pa.Table:
             CLAIMED_TIME: _as_times(events[CLAIMED_TIME]),
             EVENT: events[EVENT],
             AMOUNT: events[AMOUNT],
+            SESSION: events["order_id"],
         }
     )
 

@@ -44,7 +44,7 @@ class Design(Record):
         None,
         max_length=100,
         pattern=r"^[^\x00]+$",
-        description="A kind of event. By default any that is not negative, or a liked rating.",
+        description="A kind of event. By default what is `taken`, such as a purchase or a liked rating.",
     )
     new_goal: bool = Field(False, description="Take a goal that is no usual kind, and has not occurred yet.")
     model: Name | None = Field(

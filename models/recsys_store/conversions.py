@@ -9,22 +9,26 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from sqlalchemy import ColumnElement, case, func, or_, select
+from sqlalchemy import case, func, or_, select
 from sqlalchemy.orm import Session
 
 from recsys_meta.metrics.experiments import Counts
+from recsys_meta.roles import Role
 from recsys_meta.schema import kind_name
+from recsys_store.checked import CLOCK_MARGIN
 from recsys_store.exposures import SEPARATOR
-from recsys_store.tables import IS_LIKED, Exposure, StoredEvent, StoredExperiment
+from recsys_store.kinds import (
+    Counted,
+    current_manifest,
+    is_no_impression,
+    kinds_of,
+    likes,
+    posted_kinds,
+    shown_among,
+)
+from recsys_store.tables import Exposure, StoredEvent, StoredExperiment
 
-CLOCK_MARGIN = 300  # seconds by which a client's clock may be slow
 AT_ONCE = 10_000  # rows
-
-
-def posted_kinds(session: Session, dataset: str, since: float = -math.inf) -> list[str]:
-    """The kinds of the stored events, as they were written."""
-    kinds = select(StoredEvent.event).filter_by(dataset=dataset).where(StoredEvent.timestamp >= since)
-    return sorted(filter(None, session.scalars(kinds.distinct())))
 
 
 class Conversions:
@@ -34,7 +38,8 @@ class Conversions:
         self._session, self._experiment = session, experiment
         self._since = experiment.started_at.timestamp() - CLOCK_MARGIN
         self._until = experiment.stopped_at.timestamp() if experiment.stopped_at else math.inf
-        self._kinds = posted_kinds(session, experiment.dataset, self._since) if experiment.goal else []
+        self._kinds = posted_kinds(session, experiment.dataset, StoredEvent.timestamp >= self._since)
+        self.goal = self._goal_events()
 
     def by_arm(self) -> list[Counts]:
         goals = self._goal_times()
@@ -59,8 +64,8 @@ class Conversions:
             yield f"No list has been asked of {self._experiment.model} with a user id yet."
         elif not any(arm.converted for arm in counts):
             yield "No goal event has followed a list yet. Post them to /v1/events, with the same user ids."
-            if self._kinds:
-                yield f"The kinds of event posted so far are {', '.join(self._kinds[:20])}."
+            if named := sorted(filter(None, self._kinds[:20])):
+                yield f"The kinds of event posted so far are {', '.join(named)}."
 
     def _goal_times(self) -> dict[str, dict[str, float]]:
         """By user and item: how late a goal event from before the stop can have happened."""
@@ -72,7 +77,7 @@ class Conversions:
                 StoredEvent.dataset == self._experiment.dataset,
                 StoredEvent.timestamp >= self._since,
                 or_(arrival <= self._until, StoredEvent.timestamp <= self._until),
-                self._is_goal(),
+                self.goal.condition,
             )
             .group_by(StoredEvent.user_id, StoredEvent.item_id)
             .execution_options(yield_per=AT_ONCE)
@@ -82,8 +87,11 @@ class Conversions:
             times[user][item] = moment
         return times
 
-    def _is_goal(self) -> ColumnElement[bool]:
+    def _goal_events(self) -> Counted:
+        manifest = current_manifest(self._session, self._experiment.dataset)
         if (goal := self._experiment.goal) is None:
-            return IS_LIKED
+            return likes(self._kinds, manifest, Role.TAKEN)
         spellings = [kind for kind in self._kinds if kind_name(kind) == kind_name(goal)]
-        return StoredEvent.event.in_(spellings) & (func.coalesce(StoredEvent.amount, 0) >= 0)
+        is_real = is_no_impression(shown_among(spellings, kinds_of(manifest)))
+        is_no_return = func.coalesce(StoredEvent.amount, 0) >= 0
+        return Counted(StoredEvent.event.in_(spellings) & is_real & is_no_return, [kind_name(goal)])

@@ -14,13 +14,13 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 from pydantic_core import to_json
-from sqlalchemy import URL, ColumnElement, Engine, delete, exc, make_url, select, text
-from sqlalchemy.orm import InstrumentedAttribute, Session
+from sqlalchemy import URL, ColumnElement, Engine, delete, exc, make_url, select, text, tuple_
+from sqlalchemy.orm import Session
 
 from recsys_meta.errors import UserError
 from recsys_store.patience import IN_COMMAND, IN_MIGRATION, Patience
 from recsys_store.sqlite import sqlite_engine
-from recsys_store.tables import Revision, State
+from recsys_store.tables import Base, Revision, State
 
 LOCK_ID, TALLY_LOCK_ID = 0x72656373, 0x72656374  # of PostgreSQL's advisory locks
 LOCK_TIMEOUT = "55P03"  # PostgreSQL's code for that error
@@ -81,6 +81,11 @@ class Database:
         except self._errors as error:
             raise self._failure(error) from None
 
+    def executor(self, session: Session) -> Execute:
+        """Runs plain SQL, as `raw` does, in a session's transaction."""
+        place, run = "?" if self.is_sqlite else "%s", session.connection().exec_driver_sql
+        return lambda sql, values: run(sql.replace("?", place), tuple(values))
+
     @contextmanager
     def locked(self) -> Iterator[Session]:
         """A transaction that no other locked one overlaps, in any process."""
@@ -104,13 +109,19 @@ class Database:
             session.execute(delete(Revision).where(Revision.id <= state.revision - REVISIONS_KEPT))
             yield session, state
 
-    def delete_gradually(self, key: InstrumentedAttribute[Any], *chosen: ColumnElement[bool]) -> None:
+    def delete_gradually(
+        self,
+        table: type[Base],
+        *chosen: ColumnElement[bool],
+        is_stopping: Callable[[], bool] = lambda: False,
+    ) -> None:
         """Delete any number of rows, and leave other writers at least half of the time."""
-        some = key.in_(select(key).where(*chosen).limit(DELETED_AT_ONCE))
-        while True:
+        key = table.__mapper__.primary_key
+        some = tuple_(*key).in_(select(*key).where(*chosen).limit(DELETED_AT_ONCE))
+        while not is_stopping():
             started = time.monotonic()
             with self.session() as session:
-                if session.connection().execute(delete(key.class_).where(some)).rowcount < DELETED_AT_ONCE:
+                if session.connection().execute(delete(table).where(some)).rowcount < DELETED_AT_ONCE:
                     return
             time.sleep(time.monotonic() - started)
 

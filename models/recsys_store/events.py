@@ -7,22 +7,29 @@ import hashlib
 import math
 import time
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from recsys_meta.errors import UserError
 from recsys_meta.ids import read_id
+from recsys_meta.inference.history.events import Kinds
 from recsys_meta.inference.history.posted import EventReader, PostedEvent
 from recsys_meta.schema import AMOUNT, EVENT, TIMESTAMP, USER_ID, Manifest, kind_name
-from recsys_store.database import Database, Execute, chunks
+from recsys_store.attribution import Attribution
+from recsys_store.checked import STORED_FIELDS, Event, action_of
+from recsys_store.database import Database, Execute, chunks, insert_rows
+from recsys_store.impressions import IDENTITY_BYTES, add_impressions
+from recsys_store.kinds import shown_among
+from recsys_store.retries import Retries
+from recsys_store.served_lists import ServedLists
 from recsys_store.tables import Bookmark
 
-RETRY_WINDOW = 600  # seconds in which an event with neither a time nor an id is known again by its content
 EARLIEST = -62_135_596_800  # the year 1
 STARRED = b"*"  # ends the identity of 0 or 1 stars, which are also the ratings of events without any
 NO_STARS = None, None, None  # the ends of the scale, for such an event
 CONTENT = "item_id, rating, scale_low, scale_high, liked_from, event, amount, timestamp, timed"
+KIND_COLUMN = 1 + CONTENT.split(", ").index("event")  # in a row of a user and `CONTENT`
 # One user's events from an id on, and their latest deletion, whose id is negated.
 CHANGES = f"""
     SELECT id, received_at, coalesce(claimed_time, timestamp), {CONTENT} FROM events
@@ -31,35 +38,6 @@ CHANGES = f"""
     SELECT -id, made_at, NULL{", NULL" * len(CONTENT.split(","))} FROM deletions
     WHERE id = (SELECT max(id) FROM deletions WHERE dataset = ? AND user_id = ?)
     LIMIT ?"""
-
-
-class Event(NamedTuple):
-    """A checked row of `StoredEvent`."""
-
-    identity: bytes
-    dataset: str
-    user_id: str
-    item_id: str
-    rating: float
-    scale_low: float | None
-    scale_high: float | None
-    liked_from: float | None
-    event: str | None
-    amount: float | None
-    timestamp: float
-    claimed_time: float | None
-    timed: bool
-    received_at: float
-    by_content: bool  # only its content tells a retry; the last field, and the only one that is not stored
-
-    @property
-    def pair(self) -> tuple[str, str, str]:
-        return self.dataset, self.user_id, self.item_id
-
-
-STORED_FIELDS = Event._fields[:-1]
-INSERT = f"INSERT INTO events ({', '.join(STORED_FIELDS)}) VALUES "
-ROW = f"({', '.join('?' * len(STORED_FIELDS))})"
 
 
 class Position(NamedTuple):
@@ -87,7 +65,9 @@ class Arrival:
         if request_key:
             read_id(request_key, "Idempotency-Key")
 
-    def marks(self, content: tuple[str, ...], event_id: Any, moment: float) -> tuple[tuple[str, ...], bool]:
+    def marks(
+        self, content: tuple[str, ...], event_id: Any, moment: float, has_order: bool
+    ) -> tuple[tuple[str, ...], bool]:
         """What a retry of this event shares besides its content, and whether a new event might too."""
         if event_id is not None:
             read_id(event_id, "events.event_id")  # a placeholder would merge all the events that have it
@@ -95,7 +75,7 @@ class Arrival:
         if not math.isnan(moment):
             return (f"{moment:.6f}",), False
         self._occurrences[content] += 1
-        return (str(self._occurrences[content]), self._key), not self._key
+        return (str(self._occurrences[content]), self._key), not (self._key or has_order)
 
 
 class Checker:
@@ -104,6 +84,7 @@ class Checker:
     def __init__(self, dataset: Manifest) -> None:
         self.dataset = dataset.name
         self._scale = dataset.scale
+        self._has_purchases = dataset.has_purchases
         self._reader = EventReader(dataset)
 
     def check(
@@ -123,7 +104,7 @@ class Checker:
 
     def _row(self, entry: Mapping[str, Any], values: PostedEvent, field: str, arrival: Arrival) -> Event:
         """`values` are what the reader made of the entry, with NaN for a time or amount that it lacks."""
-        item_id, rating, moment, amount, _, has_stars = values
+        item_id, rating, moment, amount, looked_up, has_stars = values
         if moment < EARLIEST:
             raise UserError(f"{entry[TIMESTAMP]!r} is no time: it is before the year 1", field)
         user_id = read_id(entry[USER_ID], field)
@@ -136,13 +117,26 @@ class Checker:
         rating = float(rating)
         low, high, liked_from = (scale.low, scale.high, scale.liked_from) if scale and has_stars else NO_STARS
 
+        list_id = _optional_id(entry, "list_id", field)
+        order_id = _optional_id(entry, "order_id", field)
+        revenue = entry.get("revenue")
+        is_priced = revenue is not None or order_id is not None
+        is_minus = amount < 0 or (revenue or 0) < 0
+        action = action_of(kind, looked_up.role, self._has_purchases, has_stars, is_priced, is_minus)
+
         is_bare = field == "ratings" and kind is None and math.isnan(moment) and math.isnan(amount)
         if is_bare:
-            identity, by_content = self._identity(user_id, item_id, "rating"), False
+            identity, by_content, action = self._identity(user_id, item_id, "rating"), False, None
         else:
-            content = user_id, item_id, repr(rating), kind_name(kind) if kind else "", repr(amount)
-            marks, by_content = arrival.marks(content, entry.get("event_id"), moment)
-            identity = self._identity(*content, *marks)
+            said: tuple[str, ...] = repr(rating), kind_name(kind) if kind else "", repr(amount)
+            if list_id or is_priced:
+                said += list_id or "", order_id or "", "" if revenue is None else repr(float(revenue))
+            content = user_id, item_id, *said
+            marks, by_content = arrival.marks(content, entry.get("event_id"), moment, order_id is not None)
+            if action == "impression":  # the items of one showing share a row
+                identity = self._identity(user_id, *said, *marks)[:IDENTITY_BYTES]
+            else:
+                identity = self._identity(*content, *marks)
             if has_stars and rating in (0, 1):
                 identity += STARRED
 
@@ -161,31 +155,48 @@ class Checker:
             claimed_time=moment if moment > arrival.time else None,
             timed=not is_bare,
             received_at=arrival.time,
+            list_id=list_id,
+            order_id=order_id,
+            revenue=revenue,
             by_content=by_content,
+            action=action,
         )
 
     def _identity(self, *parts: str) -> bytes:
         return hashlib.blake2b("\0".join((self.dataset, *parts)).encode(), digest_size=16).digest()
 
 
+def _optional_id(entry: Mapping[str, Any], name: str, field: str) -> str | None:
+    return None if entry.get(name) is None else read_id(entry[name], f"{field}.{name}")
+
+
 @dataclass(frozen=True)
 class Events:
     database: Database
+    lists: ServedLists
 
     def add(self, requests: Sequence[Sequence[Event]]) -> list[int]:
-        """Store the events of several requests in one transaction. Returns how many of each were new."""
+        """Store the events of several requests in one transaction. Returns how many of each were new.
+
+        Impressions by themselves do not take the lock of the log.
+        """
+        logged = [[each for each in request if each.action != "impression"] for request in requests]
+        shown = [[each for each in request if each.action == "impression"] for request in requests]
+        list_ids = {each.list_id for request in requests for each in request if each.list_id}
+        attribution = Attribution(self.lists.read(list_ids))
         with self.database.raw() as (connection, execute):
-            execute(self.database.lock, ())
-            retries = Retries(execute, [event for events in requests for event in events])
-            new = [retries.without(events) for events in requests]
-            ratings = {event.identity: event for events in new for event in events if not event.timed}
-            for places, identities in chunks([[each] for each in ratings if each in retries.received]):
-                execute(f"DELETE FROM events WHERE identity IN ({places})", identities)
-            rows = [e[:-1] for events in new for e in events if e.timed or ratings[e.identity] is e]
-            for places, values in chunks(rows, ROW):
-                execute(INSERT + places, values)
+            if any(logged):
+                execute(self.database.lock, ())
+                logged = _append(execute, logged)
+                attribution.add_events(execute, [event for request in logged for event in request])
+            if any(shown) or attribution.has_credits:
+                execute(self.database.tally_lock, ())
+            if any(shown):
+                shown = add_impressions(execute, shown)
+                attribution.add_impressions(impression for request in shown for impression in request)
+            attribution.write(execute)
             connection.commit()
-        return list(map(len, new))
+        return [len(events) + len(impressions) for events, impressions in zip(logged, shown, strict=True)]
 
     def changes(self, dataset: str, user_id: str, after: Position, limit: int) -> Changes | None:
         """One user's log since a position, as of one moment. None if that is `limit` rows or more."""
@@ -224,54 +235,38 @@ class Events:
             WHERE id > ? AND id <= ? AND dataset || '' = ? ORDER BY id"""
         return self._read(query, after, through, dataset)
 
-    def between_times(self, dataset: str, after: float, until: float, through: int, limit: int) -> list[Any]:
-        """Likewise the latest so many of a span, among those up to an id."""
-        query = f"""SELECT user_id, {CONTENT} FROM events
-            WHERE dataset = ? AND timestamp > ? AND timestamp < ? AND id + 0 <= ?
-            ORDER BY timestamp DESC, id DESC LIMIT ?"""
-        return self._read(query, dataset, after, until, through, limit)[::-1]
+    def between_times(
+        self, dataset: str, after: float, until: float, through: int, limit: int, kinds: Kinds
+    ) -> list[Any]:
+        """Likewise the latest so many of a span, among those up to an id. No impression takes their room."""
+        shown: list[str] = []
+        while True:
+            places = ", ".join("?" * len(shown))
+            is_real = f"scale_low IS NOT NULL OR coalesce(event, '') NOT IN ({places})" if shown else "true"
+            query = f"""SELECT user_id, {CONTENT} FROM events
+                WHERE dataset = ? AND timestamp > ? AND timestamp < ? AND id + 0 <= ? AND ({is_real})
+                ORDER BY timestamp DESC, id DESC LIMIT ?"""
+            rows = self._read(query, dataset, after, until, through, *shown, limit)
+            found = shown_among((row[KIND_COLUMN] for row in rows), kinds) if len(rows) == limit else []
+            if set(found) <= set(shown):
+                return rows[::-1]
+            shown = list({*shown, *found})
 
     def _read(self, query: str, *values: Any) -> list[Any]:
         with self.database.raw() as (_, execute):
             return execute(query, values).fetchall()
 
 
-class Retries:
-    """Tells which events of one transaction were stored before."""
-
-    def __init__(self, execute: Execute, events: Sequence[Event]) -> None:
-        self._execute = execute
-        self.received: dict[bytes, float] = {}  # when each identity last was
-        self._latest: dict[tuple[str, ...], bytes | None] = {}  # the identity, by dataset, user and item
-        for places, identities in chunks([[event.identity] for event in events]):
-            query = f"SELECT identity, received_at FROM events WHERE identity IN ({places}) ORDER BY id"
-            self.received.update(execute(query, identities).fetchall())
-        self._archived: set[bytes] = set()
-        lasting = [[event.identity] for event in events if event.timed and not event.by_content]
-        for places, identities in chunks(lasting):
-            found = execute(f"SELECT identity FROM receipts WHERE identity IN ({places})", identities)
-            self._archived.update(identity for (identity,) in found.fetchall())
-
-    def without(self, request: Sequence[Event]) -> list[Event]:
-        """The new events of a request, which count as stored from then on."""
-        sent = {event.identity: event for event in request}
-        new = [event for event in sent.values() if not self._is_retry(event, sent)]
-        self.received.update((event.identity, event.received_at) for event in new if event.timed)
-        self._latest.update((event.pair, event.identity) for event in new)
-        return new
-
-    def _is_retry(self, event: Event, sent: Container[bytes | None]) -> bool:
-        if event.identity in self._archived:
-            return True
-        if not event.timed or event.identity not in self.received:
-            return False
-        if not event.by_content:
-            return True
-        if event.received_at - self.received[event.identity] > RETRY_WINDOW:
-            return False
-        # Like, unlike and like again are three events, though the third equals the first.
-        if event.pair not in self._latest:
-            query = "SELECT identity FROM events WHERE dataset = ? AND user_id = ? AND item_id = ?"
-            found = self._execute(f"{query} ORDER BY id DESC LIMIT 1", event.pair).fetchall()
-            self._latest[event.pair] = found[0][0] if found else None
-        return self._latest[event.pair] in sent
+def _append(execute: Execute, requests: Sequence[Sequence[Event]]) -> list[list[Event]]:
+    """Returns the new events of each request."""
+    retries = Retries(execute, [event for request in requests for event in request])
+    new = [retries.without(request) for request in requests]
+    events = [event for request in new for event in request]
+    ratings = {event.identity: event for event in events if not event.timed}  # the last of each item
+    for places, identities in chunks([[each] for each in ratings if each in retries.received]):
+        execute(f"DELETE FROM events WHERE identity IN ({places})", identities)
+    rows = [
+        event[: len(STORED_FIELDS)] for event in events if event.timed or ratings[event.identity] is event
+    ]
+    insert_rows(execute, "events", STORED_FIELDS, rows)
+    return new

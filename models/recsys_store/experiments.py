@@ -12,8 +12,9 @@ from recsys_meta.errors import NotFoundError, UserError
 from recsys_meta.metrics.experiments import Result, analyse
 from recsys_meta.schema import kind_name
 from recsys_store.arms import Arm, Design
-from recsys_store.conversions import Conversions, posted_kinds
+from recsys_store.conversions import Conversions
 from recsys_store.database import Database
+from recsys_store.kinds import current_manifest, kinds_of, posted_kinds, shown_among
 from recsys_store.tables import Exposure, ModelVersion, StoredDataset, StoredExperiment, now
 from recsys_store.versions import Models, find_version
 
@@ -24,6 +25,7 @@ USUAL_GOALS = {
     *("subscribe", "sign_up", "signup", "book", "booking", "apply", "download", "install"),
     *("click", "select_item", "view", "view_item", "read", "play", "watch", "listen", "complete"),
 }
+COUNTED_BEFORE_ROLES = "event that is not negative"  # in a result that release 0.2.0 settled
 
 
 class Experiment(BaseModel, from_attributes=True):
@@ -39,6 +41,7 @@ class Experiment(BaseModel, from_attributes=True):
 
 
 class ExperimentReport(Experiment):
+    counted: list[str] = Field(description="The events by which a user converts.")
     result: Result
 
 
@@ -60,8 +63,8 @@ class Experiments:
         for arm in design.arms:
             if arm.version:  # as before a promotion, it must load
                 self.models.load(self.models.get(arm.model, arm.version))
-        if design.goal and not design.new_goal:
-            self._check_goal(design.goal, next(arm for arm in design.arms if arm.model))
+        if design.goal:
+            self._check_goal(design.goal, design.new_goal, next(arm for arm in design.arms if arm.model))
         with self.database.revising() as (session, _):
             versions = [find_version(session, arm.model, arm.version) for arm in design.arms if arm.model]
             split = find_version(session, design.model, None)
@@ -95,7 +98,11 @@ class Experiments:
             stored = _find(session, name)
             experiment = Experiment.model_validate(stored)
             if stored.final_result:
-                return ExperimentReport(**dict(experiment), result=Result.model_validate(stored.final_result))
+                final = dict(stored.final_result)
+                counted = final.pop("counted", [stored.goal or COUNTED_BEFORE_ROLES])
+                return ExperimentReport(
+                    **dict(experiment), counted=counted, result=Result.model_validate(final)
+                )
             arms, conversions = experiment.arms, Conversions(session, stored)
             counts = [
                 found._replace(converted_on_shown=None) if arm.external else found
@@ -103,17 +110,18 @@ class Experiments:
             ]
             result = analyse([arm.name for arm in arms], [arm.weight for arm in arms], counts, stored.running)
             result.notes.extend(conversions.notes(counts))
-        return ExperimentReport(**dict(experiment), result=result)
+        return ExperimentReport(**dict(experiment), counted=conversions.goal.names, result=result)
 
     def settle(self, dataset: str, stopped_before: datetime) -> datetime | None:
         """Keep only the results of old experiments. Returns since when the others need stored events."""
         unsettled = []
         for experiment in (each for each in self.all() if each.dataset == dataset):
             if experiment.stopped_at and experiment.stopped_at < stopped_before:
-                result = self.report(experiment.name).result.model_dump(mode="json")
+                report = self.report(experiment.name)
+                result = report.result.model_dump(mode="json") | {"counted": report.counted}
                 with self.database.session() as session:
                     _find(session, experiment.name).final_result = result
-                self.database.delete_gradually(Exposure.id, Exposure.experiment_id == experiment.id)
+                self.database.delete_gradually(Exposure, Exposure.experiment_id == experiment.id)
             else:
                 unsettled.append(experiment.started_at)
         return min(unsettled, default=None)
@@ -124,20 +132,23 @@ class Experiments:
             stored = _find(session, name)
         if stored.running:
             raise UserError(f"the experiment {name} is running: stop it first", "name")
-        self.database.delete_gradually(Exposure.id, Exposure.experiment_id == stored.id)
+        self.database.delete_gradually(Exposure, Exposure.experiment_id == stored.id)
         with self.database.locked() as session:
             session.query(Exposure).filter_by(experiment_id=stored.id).delete()
             session.query(StoredExperiment).filter_by(id=stored.id).delete()
 
-    def _check_goal(self, goal: str, arm: Arm) -> None:
-        """With a misspelt goal, nobody would ever convert."""
-        if kind_name(goal) in USUAL_GOALS:
-            return
+    def _check_goal(self, goal: str, is_new: bool, arm: Arm) -> None:
+        """With a misspelt goal nobody would ever convert, and with one that is merely shown, everybody."""
         with self.database.session() as session:
             dataset = find_version(session, arm.model, arm.version).dataset
+            if shown_among([goal], kinds_of(current_manifest(session, dataset))):
+                message = f"{goal!r} says only that an item was shown: choose something that users do"
+                raise UserError(message, "goal")
+            if is_new or kind_name(goal) in USUAL_GOALS:
+                return
             manifests = session.scalars(select(StoredDataset.manifest).filter_by(name=dataset))
             kinds = {kind["name"] for manifest in manifests for kind in manifest.get("kinds", ())}
-            kinds |= {kind_name(kind) for kind in posted_kinds(session, dataset)}
+            kinds |= {kind_name(kind) for kind in posted_kinds(session, dataset) if kind}
         if kind_name(goal) not in kinds:
             similar = get_close_matches(kind_name(goal), kinds | USUAL_GOALS, 1)
             guess = f" Did you mean {similar[0]}?" if similar else ""

@@ -14,12 +14,14 @@ from recsys_meta.errors import UserError
 from recsys_store.archives import Archives
 from recsys_store.database import Database
 from recsys_store.datasets import Datasets
+from recsys_store.earnings import Earnings
 from recsys_store.events import Events
 from recsys_store.experiments import Experiments
 from recsys_store.folders import Folders
 from recsys_store.items import ItemChanges
 from recsys_store.reports import Reports
 from recsys_store.served_lists import ServedLists
+from recsys_store.showings import Showings
 from recsys_store.store import open_store
 from recsys_store.users import Users
 from recsys_store.versions import Models
@@ -51,9 +53,11 @@ class Home:
         self.experiments = Experiments(self.database, self.models)
         self.reports = Reports(self.database)
         self.lists = ServedLists(self.database)
-        self.events = Events(self.database)
+        self.events = Events(self.database, self.lists)
         self.archives = Archives(self.database, folders)
-        self.users = Users(self.database, self.archives)
+        self.users = Users(self.database, self.events, self.archives)
+        self.showings = Showings(self.database)
+        self.earnings = Earnings(self.database)
         self.items = ItemChanges(self.database)
         self.workers = Workers(self.database)
 

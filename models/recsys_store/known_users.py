@@ -16,7 +16,7 @@ from recsys_meta.inference.known_users import KnownUsers
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.schema import TIMESTAMP
 from recsys_store.copies import DatasetRows
-from recsys_store.events import Position
+from recsys_store.events import NO_STARS, Position
 from recsys_store.home import Home
 
 CACHE_BYTES = 40_000_000
@@ -118,6 +118,24 @@ class StoredUsers(KnownUsers):
             return self._read_whole(user_id, until, most_events)
         history = joined(cached.history, _without_unknown(added.history))
         return self._keep(user_id, Cached(history, changes.position, cached.filed_until), until)
+
+    def whole_history(self, user_id: str) -> UserHistory:
+        """With every event, where `history` sums the older ones up."""
+        history = self._read_whole(user_id, -math.inf, NO_LIMIT)
+        assert history is not None
+        return history
+
+    def with_impressions(self, user_id: str, history: UserHistory) -> UserHistory:
+        """Of each item and kind it adds the first."""
+        first: dict[tuple[str, str], float] = {}
+        for item_ids, kind, timestamp in self._home.showings.to_user(self._dataset, user_id):
+            for item_id in item_ids:
+                first[item_id, kind] = min(timestamp, first.get((item_id, kind), math.inf))
+        rows = [(item, 1, *NO_STARS, kind, None, moment, True) for (item, kind), moment in first.items()]
+        if not rows:
+            return history
+        shown = self.stored(StoredColumns(*zip(*rows, strict=True)))
+        return joined(history, UserHistory(_without_unknown(shown).events))
 
     def _read_whole(self, user_id: str, until: float, most_events: int) -> UserHistory | None:
         records = self._records(user_id)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from recsys_store.expiry import expire
 from recsys_store.home import Home
 from recsys_store.scrubbing import scrub
 from recsys_store.tables import now
@@ -27,6 +28,7 @@ class Retention(NamedTuple):
         """`renewed` are tonight's models. The current dataset has the events that came before `taken_in`."""
         cleared = Cleared(self._archive(home, dataset, taken_in), self._prune(home, dataset, renewed))
         home.datasets.remove_erased(dataset)
+        expire(home.database)
         home.checkpoints()  # which drops the old ones
         scrub(home.database)
         return cleared

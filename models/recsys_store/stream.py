@@ -12,6 +12,7 @@ from recsys_meta.inference.recommender import Recommender
 from recsys_meta.inference.signals.trends import CLOCK_SKEW, Trends
 from recsys_store.events import Position
 from recsys_store.home import Home
+from recsys_store.kinds import kinds_of
 
 REPLAYED = 300_000  # the latest events, when starting over; far older ones have faded
 REPLAY_SHARE = 0.05  # of the time, at most, goes to starting over after deletions
@@ -25,6 +26,7 @@ class Follower:
         trends = model.scorer.signal(Trends)
         self._trained_until = float(trends.settled_at[0]) if trends else 0.0
         self._model, self.revision = home.items.update(model, 0)  # of the catalogue
+        self._kinds = kinds_of(model.card.dataset)
         self._position = Position()  # of the events that are counted
         self._next_replay = -math.inf
         self._unknown: set[str] = set()  # items of events that could not be counted
@@ -55,7 +57,7 @@ class Follower:
             self._miscounted and started > self._next_replay
         ):
             since, until = self._trained_until, time.time() + CLOCK_SKEW
-            rows = self._events.between_times(dataset, since, until, latest.event.id, REPLAYED)
+            rows = self._events.between_times(dataset, since, until, latest.event.id, REPLAYED, self._kinds)
             self._unknown = set()
             self._miscounted = False
             self._model = self._with(self._model.with_signals(self._trained), rows)

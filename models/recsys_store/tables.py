@@ -14,7 +14,6 @@ from sqlalchemy import (
     Integer,
     String,
     TypeDecorator,
-    func,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
@@ -154,7 +153,7 @@ class StoredReport(Base):
 class StoredEvent(Base):
     """A rating or other event. Writers take turns, so no id is committed before a lower one.
 
-    It keeps its id in the archive and in a dataset. A new column needs only a field in `events.Event` too.
+    It keeps its id in the archive and in a dataset. A new column needs only a field in `checked.Event` too.
     """
 
     __tablename__ = "events"
@@ -181,9 +180,6 @@ class StoredEvent(Base):
     list_id: Mapped[str | None]  # of the list that it came from
     order_id: Mapped[str | None]
     revenue: Mapped[float | None]
-
-
-IS_LIKED = StoredEvent.rating >= func.coalesce(StoredEvent.liked_from, 1)
 
 
 class Deletion(Base):

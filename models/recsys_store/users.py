@@ -8,23 +8,28 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-from sqlalchemy import Select, delete, func, select
+from sqlalchemy import ColumnElement, Select, delete, func, select, text
 from sqlalchemy.orm import Session
 
 from recsys_meta.errors import NotFoundError
-from recsys_meta.schema import ITEM_ID, RATING, USER_ID, Manifest, Scale
+from recsys_meta.schema import ITEM_ID, RATING, USER_ID, Scale
 from recsys_store.archives import Archives, moved_by
+from recsys_store.attribution import take_back
 from recsys_store.database import Database
 from recsys_store.events import Checker, Events
 from recsys_store.exposures import shard_of
+from recsys_store.impressions import delete_impressions
+from recsys_store.kinds import current_manifest, is_no_impression, kinds_of, posted_kinds, shown_among
 from recsys_store.scrubbing import scrub
 from recsys_store.tables import (
     Deletion,
     Exposure,
     StoredArchive,
-    StoredDataset,
+    StoredCredit,
     StoredEvent,
     StoredExperiment,
+    StoredImpressions,
+    StoredList,
 )
 
 LOWEST_ID = -(2**62)  # events that were archived without their ids have negative ones
@@ -37,16 +42,17 @@ def erased_users(dataset: str) -> Select[str]:
 @dataclass(frozen=True)
 class Users:
     database: Database
+    log: Events
     archives: Archives
 
     def rate(self, dataset: str, user_id: str, ratings: Mapping[str, float]) -> None:
         """Store ratings on the scale of the current dataset of this name. The latest of an item wins."""
         with self.database.session() as session:
-            manifest = _manifest(session, dataset)
+            manifest = current_manifest(session, dataset)
         if manifest is None:
             raise NotFoundError(f"there is no dataset {dataset!r}", "dataset")
         entries = [{USER_ID: user_id, ITEM_ID: item, RATING: rating} for item, rating in ratings.items()]
-        Events(self.database).add([Checker(manifest).check(entries, "ratings")[0]])
+        self.log.add([Checker(manifest).check(entries, "ratings")[0]])
 
     def ratings(self, dataset: str, user_id: str) -> list[StoredEvent]:
         """Each item's latest stars or, without any, its latest event. Oldest first."""
@@ -54,13 +60,10 @@ class Users:
             partition_by=StoredEvent.item_id,
             order_by=[StoredEvent.scale_low.is_(None), StoredEvent.timestamp.desc(), StoredEvent.id.desc()],
         )
-        ranked = (
-            select(StoredEvent.id, place.label("place"))
-            .filter_by(dataset=dataset, user_id=user_id)
-            .subquery()
-        )
-        query = select(StoredEvent).join(ranked, ranked.c.id == StoredEvent.id).where(ranked.c.place == 1)
         with self.database.session() as session:
+            own = _is_event_of(session, dataset, user_id)
+            ranked = select(StoredEvent.id, place.label("place")).where(own).subquery()
+            query = select(StoredEvent).join(ranked, ranked.c.id == StoredEvent.id).where(ranked.c.place == 1)
             recent = list(session.scalars(query))
         events = recent + self.archives.of_user(dataset, user_id)
         events.sort(key=lambda event: (event.scale_low is not None, event.timestamp, event.id))
@@ -69,15 +72,26 @@ class Users:
 
     def events(self, dataset: str, user_id: str, limit: int, before: int | None = None) -> list[StoredEvent]:
         """The last so many to arrive, or to arrive before the one with this id, in that order."""
-        query = select(StoredEvent).filter_by(dataset=dataset, user_id=user_id)
+        query = select(StoredEvent).order_by(StoredEvent.id.desc()).limit(limit)
         if before is not None:
             query = query.where(StoredEvent.id < before)
         # The database comes first, since an event enters the archive before it leaves there.
         with self.database.session() as session:
-            recent = list(session.scalars(query.order_by(StoredEvent.id.desc()).limit(limit)))
+            recent = list(session.scalars(query.where(_is_event_of(session, dataset, user_id))))
         archived = self.archives.of_user(dataset, user_id, before, limit)
         by_id = {event.id: event for event in archived + recent}
         return [by_id[each] for each in sorted(by_id)[-limit:]]
+
+    def has_records(self, dataset: str, user_id: str) -> bool:
+        """Whether the database or the archive holds anything that they did or were shown."""
+        own = {"dataset": dataset, "user_id": user_id}
+        queries = [
+            select(table.id).filter_by(**own) for table in (StoredEvent, StoredImpressions, StoredCredit)
+        ]
+        queries.append(select(StoredList.id).filter_by(shard=shard_of(user_id), **own))
+        with self.database.session() as session:
+            is_in_database = any(session.scalar(query.limit(1)) for query in queries)
+        return is_in_database or bool(self.archives.of_user(dataset, user_id, limit=1))
 
     def count(self, dataset: str) -> int:
         """Of the stored events, archived ones too."""
@@ -103,7 +117,13 @@ class Users:
         with self._deleting(dataset, user_id, id=event_id) as (session, deletion):
             deletion.item_id = event.item_id
             deletion.first_id = deletion.last_id = event_id
-            manifest = _manifest(session, dataset)
+            take_back(
+                self.database.executor(session),
+                dataset,
+                user_id,
+                lambda credit: (credit.identity, credit.received_at) == (event.identity, event.received_at),
+            )
+            manifest = current_manifest(session, dataset)
             if manifest and manifest.scale and event.scale_low is None:
                 return  # files on a scale hold only stars, so none of their rows is a copy of it
             deletion.since = math.floor(event.claimed_time or event.timestamp)
@@ -112,16 +132,26 @@ class Users:
             deletion.amount = event.amount
 
     def delete_item(self, dataset: str, user_id: str, item_id: str) -> None:
-        """The user's stored events of this item are deleted, and those in the dataset hidden."""
-        with self._deleting(dataset, user_id, item_id=item_id) as (_, deletion):
+        """Deletes the user's stored events and impressions of this item, and hides those in the dataset."""
+        with self._deleting(dataset, user_id, item_id=item_id) as (session, deletion):
+            delete_impressions(session, dataset, user_id, item_id)
+            take_back(
+                self.database.executor(session), dataset, user_id, lambda credit: credit.item_id == item_id
+            )
             deletion.item_id = item_id
             deletion.since = -math.inf
             deletion.until = deletion.made_at
 
     def erase(self, dataset: str, user_id: str) -> bool:
-        """Only the bare id is kept. Returns False while SQLite's log still holds the rest: see `scrub`."""
+        """Only the bare id is kept. Returns False while SQLite's log still holds the rest: see `scrub`.
+
+        What they added to the placements' tallies stays, since those name nobody.
+        """
         with self._deleting(dataset, user_id) as (session, deletion):
-            session.execute(delete(Deletion).filter_by(dataset=dataset, user_id=user_id))
+            own = {"dataset": dataset, "user_id": user_id}
+            for table in Deletion, StoredImpressions, StoredCredit:
+                session.execute(delete(table).filter_by(**own))
+            session.execute(delete(StoredList).filter_by(shard=shard_of(user_id), **own))
             experiments = Exposure.experiment_id.in_(select(StoredExperiment.id).filter_by(dataset=dataset))
             session.execute(
                 delete(Exposure).filter_by(user_id=user_id, shard=shard_of(user_id)).where(experiments)
@@ -133,6 +163,7 @@ class Users:
     def _deleting(self, dataset: str, user_id: str, **chosen: Any) -> Iterator[tuple[Session, Deletion]]:
         """Delete the chosen rows. The block narrows a record that covers all the user's events so far."""
         with self.database.locked() as session:
+            session.execute(text(self.database.tally_lock))
             latest = (
                 session.scalar(select(func.max(ids))) for ids in (StoredEvent.id, StoredArchive.last_event)
             )
@@ -168,6 +199,7 @@ class Users:
         return self.archives.export(dataset, scale)
 
 
-def _manifest(session: Session, dataset: str) -> Manifest | None:
-    found = session.scalar(select(StoredDataset.manifest).filter_by(name=dataset, current=True))
-    return None if found is None else Manifest.model_validate(found)
+def _is_event_of(session: Session, dataset: str, user_id: str) -> ColumnElement[bool]:
+    spellings = posted_kinds(session, dataset, StoredEvent.user_id == user_id)
+    shown = shown_among(spellings, kinds_of(current_manifest(session, dataset)))
+    return (StoredEvent.dataset == dataset) & (StoredEvent.user_id == user_id) & is_no_impression(shown)

@@ -16,7 +16,8 @@ from recsys_meta.inference.history.reader import last_moment
 from recsys_meta.inference.history.recorded import MOST_NAMED, StoredColumns, filed_events, stored_events
 from recsys_meta.inference.placement import Placement
 from recsys_meta.inference.recommender import Recommender
-from recsys_meta.inference.request import ItemId, Time
+from recsys_meta.inference.request import ItemId, Names, Time
+from recsys_meta.roles import Role
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, PLAIN, RATING, TIMESTAMP
 
 NO_RECORDS = np.empty(0, RECORD)
@@ -54,7 +55,9 @@ class KnownUsers:
         Example:
             users.recommend("14911", where={"colour": ["blue"]})
         """
-        return self.model.recommend(self.history(user_id, options.get("now")), k, **options)
+        return self.model.recommend(
+            self.history(user_id, options.get("now"), options.get("hide")), k, **options
+        )
 
     def lists(
         self, user_id: ItemId, placements: Sequence[Placement | dict[str, Any] | str], **options: Any
@@ -64,15 +67,30 @@ class KnownUsers:
         Example:
             goes_with, again = users.lists("14911", ["together", "again"], item_ids=["22423"])
         """
-        return self.model.lists(placements, self.history(user_id, options.get("now")), **options)
+        recipes = [Placement.of(placement) for placement in placements]
+        hide = [name for recipe in recipes for name in recipe.hide or ()]
+        return self.model.lists(recipes, self.history(user_id, options.get("now"), hide), **options)
 
-    def history(self, user_id: ItemId, now: Time | None = None) -> UserHistory:
-        """The user's events, to give the model as `ratings`. Give the same `now` to both.
+    def history(self, user_id: ItemId, now: Time | None = None, hide: Names | None = None) -> UserHistory:
+        """The user's events, to give the model as `ratings`. Give the same `now` and `hide` to both.
 
         Example:
             model.recommend_many([Request(users.history(user_id)) for user_id in ["1", "2"]])
         """
-        return self.history_until(normal_id(user_id), last_moment(now))
+        user_id = normal_id(user_id)
+        history = self.history_until(user_id, last_moment(now))
+        return self.with_impressions(user_id, history) if self.hides_shown(hide) else history
+
+    def hides_shown(self, hide: Names | None) -> bool:
+        """Whether a list with this `hide` needs the user's impressions."""
+        if not hide:
+            return False
+        roles = self._kinds.hiding(hide).roles
+        return bool(roles & Role.SHOWN) or any(self._kinds.look_up(name).role & Role.SHOWN for name in hide)
+
+    def with_impressions(self, user_id: str, history: UserHistory) -> UserHistory:
+        """Adds those that are kept apart from the user's events. A dataset keeps none apart."""
+        return history
 
     def history_until(self, user_id: str, until: float) -> UserHistory:
         """It may hold later events too, which the model passes over."""

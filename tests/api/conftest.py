@@ -5,6 +5,7 @@ from starlette.testclient import TestClient
 
 from recsys_api.app import create_app
 from recsys_api.settings import Settings
+from tests.api.shops import shop_data, shop_home  # noqa: F401
 from tests.servers import bucket, database_url, films, home, personal, popular, postgres, stock  # noqa: F401
 
 

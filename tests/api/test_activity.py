@@ -31,25 +31,25 @@ def log(tmp_path, database_url, films):
     return post
 
 
-def test_arrivals_are_counted_by_step_and_never_understated(log, monkeypatch):
-    assert activity.arrivals(log.database, "films", 1_000, 10, 2) == ([0, 0], None)
+def test_arrivals_are_counted_by_step_and_never_understated(log, films, monkeypatch):
+    assert activity.arrivals(log.database, films.manifest, 1_000, 10, 2) == ([0, 0], None)
     for moment, count in [(990, 5), (1_000, 1), (1_009.9, 2), (1_025, 4), (1_031, 3)]:
         log(moment, *[(1, "5", 5)] * count)
     log(1_032, (1, "5", 5), dataset="other")
-    assert activity.arrivals(log.database, "films", 1_000, 10, 4) == ([3, 0, 4, 3], 1_031)
+    assert activity.arrivals(log.database, films.manifest, 1_000, 10, 4) == ([3, 0, 4, 3], 1_031)
     monkeypatch.setattr(activity, "MOST_COUNTED", 6)
-    assert activity.arrivals(log.database, "films", 1_000, 10, 4).counts == [None, None, None, 3]
+    assert activity.arrivals(log.database, films.manifest, 1_000, 10, 4).counts == [None, None, None, 3]
 
 
-def test_trending_counts_users_who_like_and_ranks_by_their_rise(log, monkeypatch):
+def test_trending_counts_users_who_like_and_ranks_by_their_rise(log, films, monkeypatch):
     log(850, *[(user, "steady", 5) for user in range(30)], (1, "fading", 5))
     log(950, *[(user, "steady", 5) for user in range(36)], *[(user, "new", 4) for user in range(5)])
     log(960, *[(1, "spammed", 5)] * 50, *[(user, "disliked", 1) for user in range(40)])
     log(2_000, *[(user, "future", 5) for user in range(40)])
     rising = [("new", 5, 0), ("spammed", 1, 0), ("steady", 36, 30)]
-    assert activity.rising(log.database, "films", 1_000, 100, 10) == (100, rising)
+    assert activity.rising(log.database, films.manifest, 1_000, 100, 10) == (100, rising, ["liked rating"])
     monkeypatch.setattr(activity, "MOST_COMPARED", 140)
-    assert activity.rising(log.database, "films", 1_000, 100, 1) == (75, [("steady", 36, 0)])
+    assert activity.rising(log.database, films.manifest, 1_000, 100, 1)[:2] == (75, [("steady", 36, 0)])
 
 
 def test_the_activity_of_a_model(client, personal):

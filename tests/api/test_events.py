@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from recsys_store import events
+from recsys_store import events, retries
 from recsys_store.home import Home
 
 NOON = 1_700_000_000
@@ -77,7 +77,7 @@ def test_a_retry_counts_once_and_separate_events_each_count(client, monkeypatch)
     basket = [{"item_id": "2"}, {"item_id": "2"}, {"item_id": "2", "rating": 3}]
     assert [stored(client, *basket), stored(client, *basket)] == [3, 0]
     assert [stored(client, {"item_id": "3", "rating": rating}) for rating in (5, 1, 5, 5)] == [1, 1, 1, 0]
-    monkeypatch.setattr(events, "RETRY_WINDOW", 0)
+    monkeypatch.setattr(retries, "RETRY_WINDOW", 0)
     assert stored(client, {"item_id": "3"}, {"event_id": "a"}, {"timestamp": NOON}) == 1
 
 

@@ -5,6 +5,7 @@ import time
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
@@ -13,8 +14,11 @@ from recsys_api.routers.dependencies import ChosenModel, StoredId
 from recsys_api.schemas import Count, Named
 from recsys_api.serving.served_model import ServedModel
 from recsys_api.serving.service import TheService
+from recsys_meta.inference.history.events import label_of
+from recsys_meta.inference.history.recorded import is_impression
 from recsys_meta.metrics.backtest import BacktestReport
-from recsys_meta.schema import PLAIN
+from recsys_meta.roles import Role, RoleName
+from recsys_meta.schema import kind_name
 from recsys_store import activity
 
 router = APIRouter(prefix="/v1", tags=["activity"])
@@ -55,12 +59,13 @@ class Arrivals(BaseModel):
 
 
 class RisingItem(Named):
-    users: int = Field(description="How many liked it in the last `seconds`.")
+    users: int = Field(description="How many had a counted event of it in the last `seconds`.")
     users_before: int = Field(description="And in as many seconds before those.")
 
 
 class Trending(BaseModel):
     seconds: float = Field(description="The span, or less on a busy server.")
+    counted: list[str] = Field(description="The events that count: never impressions or unfamiliar kinds.")
     items: list[RisingItem]
 
 
@@ -75,11 +80,14 @@ class PastEvent(Named):
     rating: float | None = Field(description="On the model's scale. Null for an event without one.")
     liked: bool
     event: str | None
+    role: RoleName
+    amount: float | None
     timestamp: float | None = Field(description="Seconds since 1970.")
 
 
 class History(BaseModel):
     user_id: str
+    total: int = Field(description="How many events they have, with those beyond the `limit`.")
     events: list[PastEvent]
 
 
@@ -97,8 +105,8 @@ async def read_serving(service: TheService) -> Serving:
 def read_activity(service: TheService, served: ChosenModel, span: Span = "hour", k: Count = 10) -> Any:
     """The model that answers, the events that its dataset received over the span, and the rising items."""
     now, (step, steps), model = time.time(), STEPS[span], served.recommender
-    database, dataset, start = service.home.database, served.dataset.name, (now // step - steps + 1) * step
-    seconds, rising = activity.rising(database, dataset, now, step * steps, k)
+    database, dataset, start = service.home.database, served.dataset, (now // step - steps + 1) * step
+    seconds, rising, counted = activity.rising(database, dataset, now, step * steps, k)
     rows, titles = model.catalogue.rows, model.catalogue.titles
     return {
         "now": now,
@@ -113,6 +121,7 @@ def read_activity(service: TheService, served: ChosenModel, span: Span = "hour",
         | activity.arrivals(database, dataset, start, step, steps)._asdict(),
         "trending": {
             "seconds": seconds,
+            "counted": counted,
             "items": [
                 item._asdict() | {"title": titles[rows[item.item_id]] if item.item_id in rows else None}
                 for item in rising
@@ -128,20 +137,41 @@ def read_history(
 ) -> History:
     """What a list for this user draws on, newest first: their events in the dataset and the stored ones."""
     served, users = service.models.with_users(None, chosen.name)
-    catalogue, kinds = served.recommender.catalogue, served.dataset.kinds
-    events = users.history(user_id).events[::-1][:limit].copy()
-    are_liked = served.recommender.scorer.reading.is_liked(events).tolist()
+    catalogue = served.recommender.catalogue
+    history = users.whole_history(user_id)
+    events = history.events[~is_impression(history.events)]
+    latest = events[::-1][:limit].copy()
+    are_liked = served.recommender.scorer.reading.is_liked(latest).tolist()
+    kinds = [*(kind.name for kind in served.dataset.kinds), *map(kind_name, history.unknown_events)]
+    kinds_by_label = {label_of(kind): kind for kind in kinds if kind}
     return History(
         user_id=user_id,
+        total=len(events),
         events=[
             PastEvent(
                 item_id=catalogue.ids[event["item"]],
                 title=catalogue.titles[event["item"]],
-                rating=float(f"{event['rating']:.6g}") if event["has_stars"] else None,
+                rating=_as_given(event["rating"]) if event["has_stars"] else None,
                 liked=liked,
-                event=None if event["kind"] == PLAIN else kinds[event["kind"] - 1].name,
+                event=kinds_by_label.get(event["label"]),
+                role=_role(event, liked),
+                amount=None if math.isnan(event["amount"]) else _as_given(event["amount"]),
                 timestamp=event["time"] if math.isfinite(event["time"]) else None,
             )
-            for event, liked in zip(events, are_liked, strict=True)
+            for event, liked in zip(latest, are_liked, strict=True)
         ],
     )
+
+
+def _role(event: np.void, liked: bool) -> RoleName:
+    """Of the event, which may differ from its kind's: stars are taken, and a negative amount is a return."""
+    if event["has_stars"] and not (event["role"] & int(Role.NEGATIVE) or event["amount"] < 0):
+        return "taken"
+    if not liked:
+        return "negative"
+    return "interest" if event["role"] & int(Role.INTEREST) else "taken"
+
+
+def _as_given(number: np.float32) -> float:
+    """Without the digits that widening it would add."""
+    return float(f"{number:.7g}")

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, with_config
 from pydantic_core import to_json
 
 from recsys_api.http.access import Level, Policy
-from recsys_api.schemas import STORABLE, Body, Id, Name, Rating
+from recsys_api.schemas import STORABLE, Body, Id, Name, Number, Rating
 from recsys_api.serving.service import Service, TheService
 from recsys_api.settings import LONGEST_ID, MOST_EVENT_BYTES, MOST_EVENTS
 from recsys_meta.schema import Manifest
@@ -18,13 +18,18 @@ router = APIRouter(prefix="/v1", tags=["users"])
 
 CHECKED_ON_THE_LOOP = 100  # events
 
+Revenue = Annotated[Number, Field(gt=-1e15, lt=1e15)]
+
 
 @with_config(extra="forbid")
 class PostedEvent(Rating):
-    """Equal events count once, unless their `event_id` differs."""
+    """Equal events count once, unless their `event_id`, `list_id` or `order_id` differs."""
 
     user_id: Id
     event_id: NotRequired[Id | None]
+    list_id: NotRequired[Annotated[Id | None, Field(description="Of the list that it came from.")]]
+    order_id: NotRequired[Id | None]
+    revenue: NotRequired[Annotated[Revenue | None, Field(description="Of the whole line.")]]
 
 
 class EventsBody(Body):
@@ -34,7 +39,7 @@ class EventsBody(Body):
 class EventsQuery(Body):
     dataset: Name | None = Field(None, description="By default, the default model's.")
     model: Name | None = Field(None, description="Stands for its dataset.")
-    wait: bool = Field(False, description="Reply once every worker's lists reflect the events.")
+    wait: bool = Field(False, description="Reply once every worker's lists and reports reflect the events.")
 
 
 class StoredEvents(BaseModel):
@@ -47,7 +52,7 @@ class StoredEvents(BaseModel):
 
 
 @router.post("/events", response_model=StoredEvents)
-@Policy(Level.API, most_bytes=MOST_EVENT_BYTES, most_keys=7 * MOST_EVENTS + 8, direct=True)
+@Policy(Level.API, most_bytes=MOST_EVENT_BYTES, most_keys=10 * MOST_EVENTS + 8, direct=True)
 async def post_events(
     body: EventsBody,
     query: Annotated[EventsQuery, Query()],
@@ -76,7 +81,7 @@ async def store(
         events, unseen = checker.check(entries, *checking)
     else:
         events, unseen = await run_in_threadpool(checker.check, entries, *checking)
-    return checker.dataset, await service.writer.write(events) if events else 0, unseen
+    return checker.dataset, await service.store(events) if events else 0, unseen
 
 
 def checker_without_model(service: Service, dataset: str | None) -> Checker:

@@ -47,6 +47,9 @@ class StoredEvent(StoredRating):
     id: int = Field(description="The server's number for it, by which it is deleted.")
     event: str | None
     amount: float | None
+    list_id: str | None
+    order_id: str | None
+    revenue: float | None
 
 
 class StoredRatings(BaseModel):
@@ -100,7 +103,7 @@ def read_stored_events(
     limit: Annotated[int, Query(ge=1, le=MOST_EVENTS)] = 1_000,
     before: Annotated[EventId | None, Query(description="An `id`, for the page before it.")] = None,
 ) -> Any:
-    """The latest stored ratings and events, archived ones too, in the order in which they came."""
+    """The latest stored events, archived ones too, in the order in which they came. No impressions."""
     name = _dataset_of(user_id, service, dataset)
     return {
         "user_id": user_id,
@@ -141,14 +144,14 @@ def delete_event(
 def delete_rating(
     user_id: StoredId, item_id: StoredId, service: TheService, dataset: DatasetQuery = None
 ) -> None:
-    """Delete the user's stored rating and events of one item, and hide those in the dataset."""
+    """Delete the user's stored rating, events and impressions of one item, and hide those in the dataset."""
     service.home.users.delete_item(_dataset_of(user_id, service, dataset), user_id, item_id)
 
 
 @router.delete("", status_code=204, responses={202: {"model": Pending, "description": STILL_IN_LOG}})
 @Policy(Level.API)
 def erase_user(user_id: StoredId, service: TheService, dataset: DatasetQuery = None) -> Response:
-    """Delete the stored events and exposures, hide the dataset's, and leave this user out of later ETL."""
+    """Delete all that is stored of this user, hide their events in the dataset, and keep them out of ETL."""
     if service.home.users.erase(_dataset_of(user_id, service, dataset), user_id):
         return Response(status_code=204)
     return JSONResponse({"detail": STILL_IN_LOG}, 202)
@@ -174,11 +177,13 @@ async def _list_by(
         users.history_within(user_id, until, READ_ON_THE_LOOP) if service.home.database.is_sqlite else None
     )
     history = history or await run_in_threadpool(users.history_until, user_id, until)
+    if users.hides_shown(asked.hide):
+        history = await run_in_threadpool(users.with_impressions, user_id, history)
     return await served.recommend(as_request(history, asked))
 
 
 def _dataset_of(user_id: str, service: Service, dataset: str | None) -> str:
     """Stored events can outlive their dataset and its models."""
-    if dataset and service.home.users.events(dataset, user_id, 1):
+    if dataset and service.home.users.has_records(dataset, user_id):
         return dataset
     return (service.models.checker(dataset) or checker_without_model(service, dataset)).dataset

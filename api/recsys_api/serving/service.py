@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Annotated
 
@@ -16,11 +16,14 @@ from recsys_api.serving.metrics import Metrics
 from recsys_api.serving.registry import ModelRegistry
 from recsys_api.serving.writer import EventWriter
 from recsys_api.settings import Settings
+from recsys_store.checked import Event
 from recsys_store.database import DatabaseError
+from recsys_store.expiry import expire
 from recsys_store.exposures import Recorder
 from recsys_store.home import Home
 from recsys_store.patience import IN_SERVER
 from recsys_store.scrubbing import scrub
+from recsys_store.served_lists import is_recent
 from recsys_store.tables import Bookmark
 from recsys_store.workers import BEAT
 
@@ -28,6 +31,7 @@ log = logging.getLogger(__name__)
 
 POLL = 0.2  # seconds between looks for a change
 FLUSH = 1  # seconds between writes of the lists shown in experiments
+EXPIRY = 60  # seconds between deletions of old impressions, lists and tallies
 RETRY = 10  # seconds between tries of a version that does not load
 
 
@@ -40,6 +44,7 @@ class Service:
         self.models = ModelRegistry(home, self.metrics)
         self.jobs = Jobs(home, self.worker)
         self.writer = EventWriter(home.events)
+        self.impression_writer = EventWriter(home.events)  # which does not queue for the lock of the log
         self.recorder = Recorder(home.database)
         self.experiments: dict[str, RunningExperiment] = {}  # by the model whose requests they split
         self._failing: set[Callable[[], None]] = set()  # the chores whose last try the database failed
@@ -67,6 +72,7 @@ class Service:
                 (self._try_lock, BEAT.total_seconds()),
                 (self.recorder.flush, FLUSH),
                 (self.home.lists.flush, POLL),
+                (self._expire, EXPIRY),
             ]
         ]
         for thread in threads:
@@ -84,17 +90,23 @@ class Service:
                 self.home.workers.leave(self.worker)
                 self.home.reports.fail_abandoned()
 
+    async def store(self, events: Sequence[Event]) -> int:
+        """How many were new, once they are on disk."""
+        if recent := {each.list_id for each in events if each.list_id and is_recent(each.list_id)}:
+            await self.home.lists.wait_for(recent)  # or they would be credited to none
+        has_only_impressions = all(each.action == "impression" for each in events)
+        return await (self.impression_writer if has_only_impressions else self.writer).write(events)
+
     def spread_changes(self) -> None:
         """Return when every worker serves the changes made so far."""
         self._follow()
         self.home.workers.wait()
 
     def spread_events(self) -> None:
-        """Return when every worker's trends hold the events stored so far."""
-        if self.models.follow_events:
-            with self.home.database.revising():
-                pass  # a worker reports a revision only after it has read the events before it
-            self.spread_changes()
+        """Return when every worker has read the events so far, and written the lists that it served."""
+        with self.home.database.revising():
+            pass  # a worker reports a revision only after that
+        self.spread_changes()
 
     def flush_exposures(self) -> None:
         with suppress(DatabaseError):  # they wait for the next try
@@ -107,16 +119,22 @@ class Service:
             retry = not self.models.complete and time.monotonic() > self._refreshed_at + RETRY
             if revision != self._revision or retry:
                 self._refresh(anew=not self.home.workers.still_holds(self._revision))
-                self.models.catch_up()
+                self._catch_up()
                 self._revision = revision
                 self._refreshed_at = time.monotonic()
                 with suppress(DatabaseError):  # it is read-only or full, which `_beat` reports
                     self.home.workers.beat(self.worker, revision.id)
             else:
-                self.models.catch_up()
+                self._catch_up()
+
+    def _catch_up(self) -> None:
+        self.models.catch_up()
+        self.home.showings.catch_up()
 
     def _refresh(self, anew: bool) -> None:
         """An experiment ends before its versions are unloaded, and begins once they are loaded."""
+        if anew:
+            self.home.showings.catch_up(anew=True)
         found = [each for each in self.home.experiments.all() if each.running]
         running = {each.model: RunningExperiment(each, self.recorder) for each in found}
         ids = [each.id for each in found]
@@ -130,6 +148,9 @@ class Service:
         self.home.workers.beat(self.worker, self.revision)
         self.home.reports.fail_abandoned()
         scrub(self.home.database)
+
+    def _expire(self) -> None:
+        expire(self.home.database, self._stopping.is_set)
 
     def _try_lock(self) -> None:
         """Finds out whether writers get their turn. It may wait, so it is no part of the heartbeat."""

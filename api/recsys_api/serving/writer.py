@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from starlette.exceptions import HTTPException
 
-from recsys_store.events import Event, Events
+from recsys_store.checked import Event
+from recsys_store.events import Events
 
 MOST_WAITING = 200_000  # events
 

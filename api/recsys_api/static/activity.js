@@ -3,7 +3,7 @@ import { bar, columns } from "./charts.js";
 import { describeModel, showModel } from "./chosen-model.js";
 import { byId, element, fill, rearrange, setText } from "./dom.js";
 import { experiments } from "./experiments.js";
-import { counted, duration, number, when } from "./format.js";
+import { anyOf, counted, duration, number, when } from "./format.js";
 import { row } from "./items.js";
 import { Panel } from "./panel.js";
 
@@ -51,9 +51,9 @@ function tile(name, value, note) {
   return element("div", { className: "card" }, element("dt", {}, name), element("dd", {}, element("b", {}, value), element("small", {}, note)));
 }
 
-function showTrending({ seconds, items }, { method, follows_events }) {
+function showTrending({ seconds, counted: kinds, items }, { method, follows_events }) {
   const period = duration(seconds).replace(/^1 /, "");
-  const found = items.length ? `How many users liked each in the last ${period}, against the same time before.` : `No item has risen in the last ${period}. Post events to /v1/events.`;
+  const found = items.length ? `The users of each in the last ${period}, against the same time before. What counts: ${anyOf(kinds)}.` : `No item has risen in the last ${period}. Post events to /v1/events.`;
   setText("trending-hint", `${found} ${follows_events ? "Lists follow these at once." : `Lists of ${method} follow them only after training.`}`);
   const most = Math.max(...items.map(({ users }) => users));
   const rise = ({ users, users_before }) => element("span", { className: "figure" }, number(users), element("small", {}, ` from ${number(users_before)}`));

@@ -1,7 +1,7 @@
 // The running experiments, each arm with its rate and interval.
 import { interval } from "./charts.js";
 import { badge, byId, element, fill } from "./dom.js";
-import { counted, percent, when } from "./format.js";
+import { anyOf, counted, percent, when } from "./format.js";
 import { Panel } from "./panel.js";
 
 const TONES = { better: "good", worse: "bad", control: "plain" };
@@ -18,13 +18,13 @@ function showRunning(running) {
   fill(byId("experiments"), running.length ? running.map(experiment) : [none]);
 }
 
-function experiment({ name, dataset, goal, started_at, result: { arms, split, notes } }) {
+function experiment({ name, dataset, counted: kinds, started_at, result: { arms, split, notes } }) {
   const most = Math.max(...arms.map(({ rate }) => rate?.high ?? 0));
   return element(
     "section",
     {},
     element("h3", {}, name, " ", !split.sound && badge("uneven split", "bad")),
-    element("p", { className: "muted" }, `On ${dataset} since ${when(started_at)}. The share of users with ${goal ? `the event ${goal}` : "a like"}, and its 95% interval. Differences are from the control.`),
+    element("p", { className: "muted" }, `On ${dataset} since ${when(started_at)}. The share of users with any ${anyOf(kinds)}, and its 95% interval. Differences are from the control.`),
     element("ul", {}, ...arms.map((each) => arm(each, most))),
     ...notes.map((note) => element("p", { className: "muted" }, note)),
   );

@@ -14,3 +14,6 @@ export function duration(seconds) {
   const [unit, size] = Object.entries(UNITS).find(([, size]) => seconds >= size) ?? ["second", 1];
   return counted(Math.max(0, Math.floor(seconds / size)), unit);
 }
+
+// Kinds of event, as in "purchase, add to cart, or view".
+export const anyOf = (kinds) => new Intl.ListFormat("en", { type: "disjunction" }).format(kinds.map((kind) => kind.replaceAll("_", " ")));

@@ -59,6 +59,8 @@ export function pastEvent(event, scale) {
   const rated = scale && event.rating !== null;
   const thumb = event.liked ? "thumbs up" : "thumbs down";
   const stars = rated && (kindOf(scale) === "thumbs" ? thumb : `${event.rating} of ${scale.levels.at(-1)}`);
-  const text = [event.event?.replaceAll("_", " "), stars].filter(Boolean).join(", ") || (event.liked ? "" : "negative");
+  const isReturn = event.amount < 0;
+  const amount = event.amount !== null && (isReturn ? `${-event.amount} returned` : `amount ${event.amount}`);
+  const text = [event.event?.replaceAll("_", " "), stars, amount].filter(Boolean).join(", ") || (event.liked ? "" : "negative");
   return row(event, event.timestamp !== null && when(1000 * event.timestamp), text && badge(text, event.liked ? "" : "plain"));
 }

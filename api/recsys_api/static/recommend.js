@@ -118,8 +118,8 @@ function fetchHistory(request) {
   return request(`users/${encodeURIComponent(userId)}/history`, { query: { model: catalogue.model, limit: HISTORY } });
 }
 
-function showHistory({ user_id, events }) {
-  const some = `${events.length < HISTORY ? "The" : "The latest"} ${counted(events.length, "event")} of user ${user_id}`;
+function showHistory({ user_id, total, events }) {
+  const some = `The ${events.length < total ? `latest ${events.length} of ` : ""}${counted(total, "event")} of user ${user_id}`;
   setText("history-hint", events.length ? some : `User ${user_id} has no events, and gets a newcomer's list.`);
   fill(byId("history"), events.map((event) => pastEvent(event, catalogue.scale)));
 }

@@ -8,7 +8,7 @@ import numpy as np
 from recsys_meta.data.event_log import EventLog
 from recsys_meta.data.scales import converted
 from recsys_meta.inference.history.events import EVENT, LONG_AGO, Kinds, UserHistory, concatenated
-from recsys_meta.inference.history.reading import CANCELLED, LATEST_EVENTS, TAKEN, Reading
+from recsys_meta.inference.history.reading import CANCELLED, LATEST_EVENTS, SHOWN, TAKEN, Reading
 from recsys_meta.schema import EventKind, Scale
 
 KEPT_WHOLE = 4 * LATEST_EVENTS  # of a long history. Room for the events in it that a model does not read
@@ -82,13 +82,24 @@ def joined(earlier: UserHistory, added: UserHistory) -> UserHistory:
     return UserHistory(events, items[-MOST_NAMED:], kinds[-MOST_NAMED:])
 
 
+def is_impression(events: np.ndarray) -> np.ndarray:
+    """bool [events]. Stars count whatever their kind."""
+    return (events["role"] & SHOWN > 0) & ~events["has_stars"]
+
+
 def shortened(events: np.ndarray, reading: Reading) -> np.ndarray:
     """A history that is read as the whole one is, and whose size the catalogue bounds.
 
-    Before the latest `KEPT_WHOLE` events, it has only the last of each item, kind and standing.
+    Before the latest `KEPT_WHOLE` events, it has only the last of each item, kind and standing. Impressions
+    take no room among those, and only the last of each item and kind stays.
     """
     if len(events) <= KEPT_WHOLE:
         return events
+    if (was_shown := is_impression(events)).any():
+        latest_first = events[was_shown][::-1]
+        _, lasts = np.unique(latest_first[["item", "label"]], return_index=True)
+        both = concatenated([latest_first.take(lasts), shortened(events[~was_shown], reading)])
+        return both.take(np.argsort(both["time"], kind="stable"))
     older, latest = events[:-KEPT_WHOLE], events[-KEPT_WHOLE:]
     standings, _, kept = reading.judge(older)
     groups = older["item"], older["label"], standings

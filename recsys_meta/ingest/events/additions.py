@@ -19,6 +19,7 @@ from recsys_meta.schema import (
     ITEM_ID,
     NOT_STORED,
     RATING,
+    SESSION,
     STORED_ID,
     TIMESTAMP,
     USER_ID,
@@ -33,7 +34,7 @@ IN_FILES = "already in the files"
 class Additions(NamedTuple):
     erased: Sequence[str] = ()  # users
     # For the files' scale, oldest first: stored_id, user_id, item_id, and any of rating, timestamp,
-    # claimed_time, event and amount. Without a scale, a rating of 0 marks a negative event.
+    # claimed_time, event, amount and session. Without a scale, a rating of 0 marks a negative event.
     events: Callable[[Scale | None], pa.Table | None] = lambda _scale: None
 
 
@@ -76,9 +77,11 @@ def with_stored(
     )
     cleaning.on_scale(stored, scale).to_view("added")
     # A row that stands for a stored event takes its id, and its arrival in place of a time in the future.
+    # It also takes its session, if the files have none.
+    session = f", {SESSION}" if SESSION in stored.columns and SESSION not in rows.columns else ""
     return database.sql(f"""
         SELECT filed.* REPLACE (coalesce(arrival, timestamp) AS timestamp),
-            coalesce({STORED_ID}, {NOT_STORED}) AS {STORED_ID}
+            coalesce({STORED_ID}, {NOT_STORED}) AS {STORED_ID} {session}
         FROM filed LEFT JOIN copies ON position = filed_position
         UNION ALL BY NAME FROM added""")
 
@@ -88,7 +91,7 @@ def _create_stored(
 ) -> None:
     """The table `stored`: typed rows with their ids and claimed times, and names for kinds."""
     given = [name for name in events.column_names if events[name].null_count < len(events)]
-    wanted = [name for name in (USER_ID, ITEM_ID, RATING, TIMESTAMP, EVENT, AMOUNT) if name in given]
+    wanted = [name for name in (USER_ID, ITEM_ID, RATING, TIMESTAMP, EVENT, AMOUNT, SESSION) if name in given]
     raw = cleaning.positioned(events.select(wanted), np.arange(len(events)) + 1, source)
     without_erased(database, cleaning.typed(database.from_arrow(raw), None), erased).to_view("typed_events")
     claimed = events[CLAIMED_TIME] if CLAIMED_TIME in given else pa.nulls(len(events))

@@ -2,7 +2,7 @@
 
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
-from recsys_meta.schema import AMOUNT, CLAIMED_TIME, EVENT, STORED_ID, Scale, is_negative
+from recsys_meta.schema import AMOUNT, CLAIMED_TIME, EVENT, SESSION, STORED_ID, Scale, is_negative
 
 # Rows that are equal in kind and amount pair up first, and then those where a side leaves something unsaid.
 ROUNDS = ("kind", "size"), ("kind",), ("size",), ()
@@ -26,7 +26,8 @@ def find_copies(database: DuckDBPyConnection, scale: Scale | None) -> None:
             ON {" AND ".join(f"stored.{key} IS NOT DISTINCT FROM filed.{key}" for key in [*keys, "nth"])}
             WHERE coalesce(stored.kind = filed.kind, true) AND coalesce(stored.size = filed.size, true)""")
     database.execute(f"""CREATE TABLE copies AS
-        SELECT pairs.*, {STORED_ID}, if({CLAIMED_TIME} IS NULL, NULL, timestamp) AS arrival
+        SELECT pairs.*, COLUMNS('^({STORED_ID}|{SESSION})$'),
+            if({CLAIMED_TIME} IS NULL, NULL, timestamp) AS arrival
         FROM pairs JOIN stored ON position = stored_position;
         DROP TABLE stored_marks; DROP TABLE filed_marks; DROP TABLE pairs""")
 

@@ -1,0 +1,86 @@
+"""How often items were shown and clicked, for the rules `fatigue` and `explore`."""
+
+import math
+import time
+from collections import Counter, defaultdict
+from threading import Lock
+from typing import NamedTuple
+
+from recsys_store.database import Database
+from recsys_store.impressions import Showing, showings_to
+from recsys_store.tallies import DAY
+
+# When a user last responded to each item. Credits still know the clicks whose events were archived.
+# Adding 0 keeps the planner from the index of times.
+RESPONSES = """
+    SELECT item_id, max(timestamp) FROM events
+    WHERE dataset = ? AND user_id = ? AND timestamp + 0 >= ? AND rating > 0 GROUP BY item_id
+    UNION ALL
+    SELECT item_id, max(timestamp) FROM credits
+    WHERE dataset = ? AND user_id = ? AND received_at >= ? GROUP BY item_id"""
+CHANGED_TOTALS = """
+    SELECT dataset, item_id, impressions, clicks, changed_at FROM item_totals WHERE changed_at > ?"""
+
+
+class Totals(NamedTuple):
+    impressions: int
+    clicks: int
+
+
+class ItemTotals:
+    """Each item's impressions and clicks in all the lists that a dataset's placements have served."""
+
+    def __init__(self) -> None:
+        self.by_item: dict[str, Totals] = {}  # another thread adds to it, so iterate over a `copy()`
+        self.version = 0.0  # differs after each change, so what is derived can be kept till then
+
+
+class Showings:
+    """Threads may share it."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._totals: dict[str, ItemTotals] = defaultdict(ItemTotals)  # by dataset
+        self._read_until = 0.0
+        self._reading = Lock()
+
+    def to_user(self, dataset: str, user_id: str) -> list[Showing]:
+        """All of their impressions that are kept."""
+        with self._database.raw() as (_, execute):
+            return showings_to(execute, dataset, user_id, -math.inf)
+
+    def unclicked(self, dataset: str, user_id: str, days: float) -> Counter[str]:
+        """How often each item was shown to a user in the last `days`, since they last clicked it.
+
+        Any rating, and any event that is not negative, counts as a click, with or without a `list_id`.
+        Impressions are kept for `expiry.IMPRESSION_DAYS`.
+        """
+        since = time.time() - days * DAY
+        clicked_at: dict[str, float] = {}
+        with self._database.raw() as (_, execute):
+            if showings := showings_to(execute, dataset, user_id, since):
+                responses = execute(RESPONSES, (dataset, user_id, since) * 2).fetchall()
+                clicked_at = dict(sorted(responses))  # of an item's two, the later
+        return Counter(
+            item_id
+            for item_ids, _, shown_at in showings
+            for item_id in item_ids
+            if shown_at > clicked_at.get(item_id, -math.inf)
+        )
+
+    def totals(self, dataset: str) -> ItemTotals:
+        """From memory, as of the last `catch_up`."""
+        return self._totals[dataset]
+
+    def catch_up(self, anew: bool = False) -> None:
+        """Read the totals that have changed, or all `anew`. Each server worker does, five times a second."""
+        with self._reading:
+            with self._database.raw() as (_, execute):
+                rows = execute(CHANGED_TOTALS, [0 if anew else self._read_until]).fetchall()
+            totals = defaultdict(ItemTotals) if anew else self._totals
+            for dataset, item_id, impressions, clicks, _ in rows:
+                totals[dataset].by_item[item_id] = Totals(impressions, clicks)
+            self._read_until = max((row[-1] for row in rows), default=0 if anew else self._read_until)
+            for dataset in {row[0] for row in rows}:
+                totals[dataset].version = self._read_until
+            self._totals = totals

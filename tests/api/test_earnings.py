@@ -1,0 +1,184 @@
+"""What a row earned, against sums made by hand: on SQLite and on PostgreSQL."""
+
+import threading
+import time
+
+import pytest
+
+from recsys_store import expiry
+from recsys_store.home import Home
+from recsys_store.tables import Base
+from tests.api.shops import DAY, ITEMS, NOON, event, post, sql
+from tests.servers import eventually
+
+FIGURES = "impressions", "clicks", "orders", "revenue"
+
+
+@pytest.fixture
+def home(shop_home):
+    return shop_home
+
+
+@pytest.fixture
+def serve(home):
+    """A list of p0, p1 and p2, of which the last is new."""
+
+    def record(placement="for_you", user="ann", dataset="shop"):
+        return home.lists.record(dataset, placement, user, ITEMS[:3], [False, False, True])
+
+    return record
+
+
+def report(client, placement="for_you", days=30):
+    client.app.state.service.flush_exposures()
+    return client.app.state.service.home.earnings.report("shop", placement, days).model_dump(mode="json")
+
+
+def figures(part):
+    return tuple(part[name] for name in FIGURES)
+
+
+def earned(client, placement="for_you"):
+    return figures(report(client, placement))[2:]
+
+
+def test_a_report_has_each_figure_by_day_item_and_position(client, serve):
+    anns, bobs = serve(), serve(user="bob")
+    seen = [event("impression", item, list_id=anns) for item in ITEMS[:3]]
+    seen += [event("impression", "p0", "bob", list_id=bobs)]
+    clicks = [event("click", "p0", list_id=anns), event("view", "p2", list_id=anns, event_id=1)]
+    order = [
+        event("purchase", item, order_id="A", revenue=revenue)
+        for item, revenue in [("p0", 10.1), ("p1", 500), ("p2", 20.2)]
+    ]
+    credited_nowhere = [
+        event("click", "p9", list_id=anns),  # which it did not hold
+        event("click", "p1", list_id="the shop's own"),
+        event("click", "p1", list_id=serve(dataset="other")),
+        event("dislike", "p1", list_id=anns),
+        event("scrolled_past", "p1", list_id=anns),
+        event("purchase", "p0", "bob", order_id="B", revenue=9),
+    ]
+    for _ in "once", "again":
+        post(client, *seen)
+        post(client, *order[:1], *clicks, *credited_nowhere)
+        post(client, *order[1:], query="?wait=true")
+    found = report(client)
+    assert (found["lists"], *figures(found), found["click_rate"]) == (2, 4, 2, 1, 30.3, 0.5)
+    by_item = [("p2", (1, 1, 1, 20.2)), ("p0", (2, 1, 1, 10.1)), ("p1", (1, 0, 0, 0))]
+    assert [(each["item_id"], figures(each)) for each in found["by_item"]] == by_item
+    assert [(each["position"], each["revenue"]) for each in found["by_position"]] == [
+        (1, 10.1),
+        (2, 0),
+        (3, 20.2),
+    ]
+    assert figures(found["new_items"]) == (1, 1, 1, 20.2)
+    assert len(found["by_day"]) == 30
+    assert sum(day["impressions"] for day in found["by_day"][-2:]) == 4  # midnight may have passed
+    assert (figures(report(client, "similar")), report(client, "similar")["click_rate"]) == (
+        (0, 0, 0, 0),
+        None,
+    )
+
+
+def test_events_of_different_lists_or_orders_are_no_duplicates(client):
+    parts = [{}, {"list_id": "a"}, {"list_id": "b"}, {"order_id": "a"}, {"order_id": 7}, {"revenue": 1}]
+    for mark in {}, {"timestamp": NOON}, {"event_id": "line"}:
+        for part in parts:
+            assert [post(client, event("purchase", **mark, **part)) for _ in "12"] == [1, 0]
+    for bad in {"order_id": "undefined"}, {"list_id": ""}, {"revenue": "9.50"}, {"revenue": 1e300}:
+        reply = client.post("/v1/events", json={"events": [event("purchase", **bad)]})
+        assert (reply.status_code, reply.json()["field"].rpartition(".")[2]) == (422, *bad)
+
+
+def test_a_purchase_goes_to_the_last_click_of_seven_days(client, home, serve):
+    post(client, event("click", list_id=serve("similar")), event("click", "p1", list_id=serve("similar")))
+    post(client, event("click", list_id=serve(), timestamp=time.time() - 7_200))  # by a slow clock
+    post(client, event("purchase", order_id="years ago", revenue=1, timestamp=NOON))
+    post(client, event("purchase", order_id="A", revenue=2, list_id=serve("together")))
+    sql(home, f"UPDATE credits SET received_at = received_at - {7 * DAY - 60}")
+    post(client, event("purchase", "p1", revenue=4))
+    sql(home, "UPDATE credits SET received_at = received_at - 120")
+    post(client, event("purchase", "p1", revenue=8))
+    post(client, event("purchase", "p1", revenue=16, list_id=serve("together")))
+    assert [earned(client, name) for name in ("for_you", "similar", "together")] == [(1, 2), (1, 4), (1, 16)]
+
+
+def test_refunds_and_deletions_take_revenue_back(client, serve):
+    post(client, event("click", list_id=serve()))
+    post(client, event("purchase", order_id="A", amount=10, revenue=100))
+    post(client, event("purchase", order_id="B", amount=1, revenue=7))
+    for refund, left in [
+        (event("remove_from_cart", revenue=7), 107),
+        (event("refund", order_id="another", revenue=7), 107),
+        (event("return", order_id="A", amount=2), 87),
+        (event("purchase", order_id="A", amount=-1, revenue=-10), 77),
+        (event("refund", revenue=5), 72),
+        (event("refund", order_id="B", revenue=50), 70),
+    ]:
+        assert [post(client, refund), post(client, refund)] == [1, 0]
+        assert earned(client) == (2, left)
+    events = client.get("/v1/users/ann/events").json()["events"]
+    client.delete(f"/v1/users/ann/events/{events[-1]['id']}").raise_for_status()
+    assert earned(client) == (2, 72)
+    client.delete(f"/v1/users/ann/events/{events[1]['id']}").raise_for_status()
+    assert earned(client) == (1, 2)
+    client.delete("/v1/users/ann/ratings/p0").raise_for_status()
+    assert figures(report(client)) == (0, 0, 0, 0)
+
+
+def test_an_impression_waits_for_a_list_that_another_worker_served(client, home):
+    other = Home(*home.arguments)
+    list_id = other.lists.record("shop", "for_you", "ann", ["p0"], [False])
+    flush = threading.Timer(0.1, other.lists.flush)
+    flush.start()
+    post(client, event("impression", list_id=list_id))
+    flush.join()
+    assert (report(client)["lists"], report(client)["impressions"]) == (1, 1)
+
+
+def test_erasure_leaves_the_bare_id_and_the_totals(client, home, serve):
+    list_id = serve(user="leaver")
+    post(
+        client, *(event(kind, user="leaver", list_id=list_id) for kind in ("impression", "click", "purchase"))
+    )
+    before = figures(report(client))
+    unwritten = serve(user="leaver")
+    client.delete("/v1/users/leaver").raise_for_status()
+    later = serve(user="leaver")
+    assert figures(report(client)) == before == (1, 1, 1, 0)
+    holding = [name for name in Base.metadata.tables if "leaver" in repr(sql(home, f"SELECT * FROM {name}"))]
+    assert holding == ["deletions"]
+    assert set(home.lists.read([list_id, unwritten, later])) - {unwritten} == {later}
+
+
+def test_fatigue_and_exploration_have_their_counts(client, home, serve):
+    now, list_id = time.time(), serve()
+    for age in 3 * DAY, 300, 200, 100:
+        post(client, *(event("impression", item, timestamp=now - age, list_id=list_id) for item in ITEMS[:4]))
+    post(client, event("click", "p1", timestamp=now - 150, list_id=list_id), event("view", "p2"))
+    post(client, event("dislike", "p3"), event("view", "p0", "bob"), query="?wait=true")
+    assert home.showings.unclicked("shop", "ann", 2) == {"p0": 3, "p1": 1, "p3": 3}
+    assert home.showings.unclicked("shop", "ann", 4)["p0"] == 4
+    totals = home.showings.totals("shop")
+    assert totals.by_item == {"p0": (4, 0), "p1": (4, 1), "p2": (4, 0)}
+    version = totals.version
+    post(client, event("click", list_id=list_id), query="?wait=true")
+    assert totals.by_item["p0"] == (4, 1) and totals.version != version
+    assert home.showings.totals("other").by_item == {}
+
+
+def test_a_server_bounds_the_records_by_itself(start, home, serve, monkeypatch):
+    monkeypatch.setattr("recsys_api.serving.service.EXPIRY", 0.02)
+    client, list_id = start(), serve()
+    post(client, event("impression", list_id=list_id), event("click", list_id=list_id), query="?wait=true")
+    tables = {"served_lists": 7, "impressions": 30, "credits": 90, "tallies": 367, "item_totals": 367}
+
+    def kept():
+        return {table for table in tables if sql(home, f"SELECT * FROM {table}")}
+
+    for days in 6, 8, 31, 91, 365, 368:
+        later = time.time() + days * DAY
+        monkeypatch.setattr(expiry, "time", type("Clock", (), {"time": lambda later=later: later}))
+        expected = {table for table, limit in tables.items() if days < limit}
+        assert eventually(lambda expected=expected: kept() == expected, seconds=20)
