@@ -1,5 +1,6 @@
 """The file of a dataset's archived events: by user and then id, so that one user's are quick to read."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -37,9 +38,9 @@ class ArchiveFile:
         with storage.writing(folder, "archive") as draft:
             pq.write_table(in_order, draft / FILE, compression="zstd", row_group_size=ROW_GROUP)
 
-    def read(self, user_id: str | None = None) -> pa.Table:
-        """All events, or one user's."""
-        chosen = pc.scalar(True) if user_id is None else pc.field(USER_ID) == user_id
+    def read(self, user_ids: Sequence[str] | None = None) -> pa.Table:
+        """All events, or those under these ids."""
+        chosen = pc.scalar(True) if user_ids is None else pc.field(USER_ID).isin(user_ids)
         if self._received_by is None:
             return pq.read_table(self._path, schema=COLUMNS, filters=chosen)
         return _upgraded(pq.read_table(self._path, schema=COLUMNS), self._received_by).filter(chosen)

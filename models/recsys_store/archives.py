@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -25,12 +26,13 @@ from recsys_meta.schema import (
     USER_ID,
     Scale,
 )
+from recsys_store.aliases import ids_of
 from recsys_store.archive_file import COLUMNS, ID, RECEIVED_AT, ArchiveFile
 from recsys_store.checked import RETRY_WINDOW
 from recsys_store.database import Database
 from recsys_store.folders import Folders, discard
 from recsys_store.kinds import current_manifest, kinds_of, without_impressions
-from recsys_store.tables import Deletion, Receipt, StoredArchive, StoredEvent
+from recsys_store.tables import Alias, Deletion, Receipt, StoredArchive, StoredEvent
 
 SCALE = "scale_low", "scale_high", "liked_from"
 DELETIONS = pa.schema(
@@ -59,9 +61,11 @@ class Archives:
     def of_user(
         self, dataset: str, user_id: str, before: int | None = None, limit: int | None = None
     ) -> list[StoredEvent]:
-        """In the order of their ids: all, or the last so many before an id."""
-        archive, events = self._read(dataset, user_id)
-        events = _without(events, _covered(events, self._pending(archive, user_id=user_id)))
+        """In the order of their ids: all, or the last so many before an id. Merged ids count too."""
+        with self.database.raw() as (_, execute):
+            user_ids = ids_of(execute, dataset, user_id)
+        archive, events = self._read(dataset, user_ids)
+        events = _without(events, _covered(events, self._pending(archive, Deletion.user_id.in_(user_ids))))
         events = self._without_impressions(dataset, events)
         if before is not None:
             events = events.filter(pc.field(ID) < before)
@@ -114,10 +118,10 @@ class Archives:
         self._leave_receipts(dataset, last_event, forget_before)
         return len(moved)
 
-    def drop_receipts(self, deletion: Deletion) -> None:
-        """Once it is committed: an archived event that it covers is a new one if it is posted again."""
-        archive, events = self._read(deletion.dataset, deletion.user_id)
-        deleted = _covered(events, self._pending(archive, id=deletion.id))
+    def drop_receipts(self, dataset: str, user_ids: Sequence[str], since: int) -> None:
+        """Of one user's events that deletions from this id on cover: each is new if it is posted again."""
+        archive, events = self._read(dataset, user_ids)
+        deleted = _covered(events, self._pending(archive, Deletion.id >= since))
         self._drop_receipts(events.filter(pc.field(ID).isin(deleted)))
 
     def close_replaced(self) -> None:
@@ -127,7 +131,7 @@ class Archives:
         for key in set(self._opened) - current:
             self._opened.pop(key, None)
 
-    def _read(self, dataset: str, user_id: str | None = None) -> tuple[StoredArchive, pa.Table]:
+    def _read(self, dataset: str, user_ids: Sequence[str] | None = None) -> tuple[StoredArchive, pa.Table]:
         """As written: with the events that were deleted since."""
         archive = self.find(dataset)
         if not archive.key:
@@ -137,11 +141,11 @@ class Archives:
                 self.close_replaced()
                 open_file = partial(ArchiveFile, received_by=archive.received_by)
                 file = self._opened[archive.key] = self.folders.store.load(archive.key, open_file)
-            return archive, file.read(user_id)
+            return archive, file.read(user_ids)
         except (UserError, OSError):
             if self.find(dataset).key == archive.key:
                 raise
-        return self._read(dataset, user_id)  # it was replaced meanwhile
+        return self._read(dataset, user_ids)  # it was replaced meanwhile
 
     def _without_impressions(self, dataset: str, events: pa.Table) -> pa.Table:
         if not len(events):
@@ -149,15 +153,16 @@ class Archives:
         with self.database.session() as session:
             return without_impressions(events, kinds_of(current_manifest(session, dataset)))
 
-    def _pending(self, archive: StoredArchive, **chosen: object) -> pa.Table:
-        """The deletions that have not reached the file."""
-        query = (
-            select(
-                Deletion.user_id, Deletion.item_id.label("deleted_item"), Deletion.first_id, Deletion.last_id
-            )
-            .filter_by(dataset=archive.dataset, **chosen)
-            .where(Deletion.id > archive.last_deletion)
+    def _pending(self, archive: StoredArchive, *chosen: ColumnElement[bool]) -> pa.Table:
+        """The deletions that have not reached the file. Each is for all ids that its user had by then."""
+        covered = Deletion.item_id.label("deleted_item"), Deletion.first_id, Deletion.last_id
+        pending = Deletion.dataset == archive.dataset, Deletion.id > archive.last_deletion, *chosen
+        of_visitors = select(Alias.alias, *covered).where(
+            Alias.dataset == Deletion.dataset,
+            Alias.user_id == Deletion.user_id,
+            Alias.changed_at <= Deletion.made_at,
         )
+        query = select(Deletion.user_id, *covered).where(*pending).union_all(of_visitors.where(*pending))
         with self.database.session() as session:
             return pa.Table.from_pylist([row._asdict() for row in session.execute(query)], DELETIONS)
 

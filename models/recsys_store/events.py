@@ -16,6 +16,7 @@ from recsys_meta.ids import read_id
 from recsys_meta.inference.history.events import Kinds
 from recsys_meta.inference.history.posted import EventReader, PostedEvent
 from recsys_meta.schema import AMOUNT, EVENT, TIMESTAMP, USER_ID, Manifest, kind_name
+from recsys_store.aliases import as_customers
 from recsys_store.attribution import Attribution
 from recsys_store.checked import STORED_FIELDS, Event, action_of
 from recsys_store.database import Database, Execute, chunks, insert_rows
@@ -30,13 +31,17 @@ STARRED = b"*"  # ends the identity of 0 or 1 stars, which are also the ratings 
 NO_STARS = None, None, None  # the ends of the scale, for such an event
 CONTENT = "item_id, rating, scale_low, scale_high, liked_from, event, amount, timestamp, timed"
 KIND_COLUMN = 1 + CONTENT.split(", ").index("event")  # in a row of a user and `CONTENT`
-# One user's events from an id on, and their latest deletion, whose id is negated.
+NULLS = ", NULL" * len(CONTENT.split(","))
+# One user's events from an id on; their latest deletion, whose id is negated; and their alias, as id 0.
 CHANGES = f"""
     SELECT id, received_at, coalesce(claimed_time, timestamp), {CONTENT} FROM events
     WHERE dataset = ? AND user_id = ? AND id >= ?
     UNION ALL
-    SELECT -id, made_at, NULL{", NULL" * len(CONTENT.split(","))} FROM deletions
+    SELECT -id, made_at, NULL{NULLS} FROM deletions
     WHERE id = (SELECT max(id) FROM deletions WHERE dataset = ? AND user_id = ?)
+    UNION ALL
+    SELECT 0, changed_at, NULL, user_id{NULLS.removeprefix(", NULL")} FROM aliases
+    WHERE dataset = ? AND alias = ?
     LIMIT ?"""
 
 
@@ -45,6 +50,7 @@ class Position(NamedTuple):
 
     event: Bookmark = Bookmark()
     deletion: Bookmark = Bookmark()
+    merge: Bookmark = Bookmark()
 
 
 class Changes(NamedTuple):
@@ -52,7 +58,8 @@ class Changes(NamedTuple):
 
     events: list[Any]  # the new ones in order: each its id, arrival and given time, and then `CONTENT`
     position: Position
-    only_grew: bool  # False after a deletion or a restored backup: the log must then be read from its start
+    only_grew: bool  # False after a deletion, a merge or a restore: the log must then be read from its start
+    customer_id: str | None  # if the id took part in a merge. A visitor's log is under this one
 
 
 class Arrival:
@@ -187,12 +194,12 @@ class Events:
         with self.database.raw() as (connection, execute):
             if any(logged):
                 execute(self.database.lock, ())
-                logged = _append(execute, logged)
+                logged = _append(execute, as_customers(execute, logged))
                 attribution.add_events(execute, [event for request in logged for event in request])
             if any(shown) or attribution.has_credits:
                 execute(self.database.tally_lock, ())
             if any(shown):
-                shown = add_impressions(execute, shown)
+                shown = add_impressions(execute, as_customers(execute, shown))
                 attribution.add_impressions(impression for request in shown for impression in request)
             attribution.write(execute)
             connection.commit()
@@ -200,7 +207,8 @@ class Events:
 
     def changes(self, dataset: str, user_id: str, after: Position, limit: int) -> Changes | None:
         """One user's log since a position, as of one moment. None if that is `limit` rows or more."""
-        rows = self._read(CHANGES, dataset, user_id, after.event.id, dataset, user_id, limit)
+        user = dataset, user_id
+        rows = self._read(CHANGES, *user, after.event.id, *user, *user, limit)
         if len(rows) == limit:
             return None
         rows.sort()
@@ -208,17 +216,24 @@ class Events:
         if rows and rows[0][0] < 0:
             negated_id, made_at, *_ = rows.pop(0)
             deletion = Bookmark(-negated_id, made_at)
-        latest = Position(Bookmark(*rows[-1][:2]) if rows else Bookmark(), deletion)
+        merge, customer_id = Bookmark(), None
+        if rows and rows[0][0] == 0:
+            _, changed_at, _, customer_id, *_ = rows.pop(0)
+            merge = Bookmark(written_at=changed_at)
+        latest = Position(Bookmark(*rows[-1][:2]) if rows else Bookmark(), deletion, merge)
+        only_grew = deletion == after.deletion and merge == after.merge
         if not after.event.id:
-            return Changes(rows, latest, deletion == after.deletion)
+            return Changes(rows, latest, only_grew, customer_id)
         is_kept = bool(rows) and rows[0][:2] == after.event
-        return Changes(rows[1:], latest, is_kept and deletion == after.deletion)
+        return Changes(rows[1:], latest, only_grew and is_kept, customer_id)
 
     def position(self) -> Position:
         """Of the whole log."""
         query = """SELECT 'event', id, received_at FROM events WHERE id = (SELECT max(id) FROM events)
             UNION ALL
-            SELECT 'deletion', id, made_at FROM deletions WHERE id = (SELECT max(id) FROM deletions)"""
+            SELECT 'deletion', id, made_at FROM deletions WHERE id = (SELECT max(id) FROM deletions)
+            UNION ALL
+            SELECT 'merge', id, 0 FROM aliases WHERE id = (SELECT max(id) FROM aliases)"""
         return Position(**{table: Bookmark(*row) for table, *row in self._read(query)})
 
     def still_holds(self, position: Position) -> bool:
@@ -226,7 +241,7 @@ class Events:
         query = """SELECT (SELECT count(*) FROM events WHERE id = ? AND received_at = ?)
             + (SELECT count(*) FROM deletions WHERE id = ? AND made_at = ?)"""
         [(found,)] = self._read(query, *position.event, *position.deletion)
-        return found == sum(bookmark != Bookmark() for bookmark in position)
+        return found == sum(bookmark != Bookmark() for bookmark in (position.event, position.deletion))
 
     def between_ids(self, dataset: str, after: int, through: int) -> list[Any]:
         """Each event's user and `CONTENT`."""

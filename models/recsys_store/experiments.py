@@ -15,7 +15,7 @@ from recsys_store.arms import Arm, Design
 from recsys_store.conversions import Conversions
 from recsys_store.database import Database
 from recsys_store.kinds import current_manifest, kinds_of, posted_kinds, shown_among
-from recsys_store.tables import Exposure, ModelVersion, StoredDataset, StoredExperiment, now
+from recsys_store.tables import Entrant, Exposure, ModelVersion, StoredDataset, StoredExperiment, now
 from recsys_store.versions import Models, find_version
 
 # Goals that may be named before the first such event.
@@ -25,6 +25,7 @@ USUAL_GOALS = {
     *("subscribe", "sign_up", "signup", "book", "booking", "apply", "download", "install"),
     *("click", "select_item", "view", "view_item", "read", "play", "watch", "listen", "complete"),
 }
+RECORDS: tuple[type[Exposure | Entrant], ...] = Exposure, Entrant
 COUNTED_BEFORE_ROLES = "event that is not negative"  # in a result that release 0.2.0 settled
 
 
@@ -121,21 +122,26 @@ class Experiments:
                 result = report.result.model_dump(mode="json") | {"counted": report.counted}
                 with self.database.session() as session:
                     _find(session, experiment.name).final_result = result
-                self.database.delete_gradually(Exposure, Exposure.experiment_id == experiment.id)
+                self._delete_records(experiment.id)
             else:
                 unsettled.append(experiment.started_at)
         return min(unsettled, default=None)
 
     def delete(self, name: str) -> None:
-        """Its exposures go first, so that a kill leaves none that erasure would miss."""
+        """Its records go first, so that a kill leaves none that erasure would miss."""
         with self.database.session() as session:
             stored = _find(session, name)
         if stored.running:
             raise UserError(f"the experiment {name} is running: stop it first", "name")
-        self.database.delete_gradually(Exposure, Exposure.experiment_id == stored.id)
+        self._delete_records(stored.id)
         with self.database.locked() as session:
-            session.query(Exposure).filter_by(experiment_id=stored.id).delete()
+            for table in RECORDS:
+                session.query(table).filter_by(experiment_id=stored.id).delete()
             session.query(StoredExperiment).filter_by(id=stored.id).delete()
+
+    def _delete_records(self, experiment_id: int) -> None:
+        for table in RECORDS:
+            self.database.delete_gradually(table, table.experiment_id == experiment_id)
 
     def _check_goal(self, goal: str, is_new: bool, arm: Arm) -> None:
         """With a misspelt goal nobody would ever convert, and with one that is merely shown, everybody."""

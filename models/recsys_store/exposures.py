@@ -5,15 +5,17 @@ import zlib
 from collections import deque
 from threading import Lock
 
-from recsys_store.database import Database, DatabaseError, Execute, chunks
+from recsys_store.aliases import customers_of
+from recsys_store.database import Database, DatabaseError, Execute, chunks, insert_rows
+from recsys_store.entrants import Entry, enter
 
 SEPARATOR = "\x1f"  # between the ids of a list
 MOST_WAITING = 200_000  # lists; beyond that, with the database down, the oldest are dropped
 AT_ONCE = 5_000  # in one transaction, for which other writers wait
 SHARDS = 256
-INSERT = "INSERT INTO exposures (experiment_id, user_id, arm, shown_at, item_ids, shard) VALUES "
+COLUMNS = "experiment_id", "user_id", "arm", "shown_at", "item_ids", "shard"
 
-Row = tuple[int, str, int, float, str]  # the columns of `INSERT`, but the shard
+Row = tuple[int, str, int, float, str]  # the `COLUMNS`, but the shard
 
 
 def shard_of(user_id: str) -> int:
@@ -47,14 +49,17 @@ class Recorder:
         with self._database.raw() as (connection, execute):
             execute(self._database.lock, ())
             datasets = dict(execute("SELECT id, dataset FROM experiments WHERE final_result IS NULL", ()))
-            erased = erased_among(execute, {(datasets[row[0]], row[1]) for row in rows if row[0] in datasets})
-            kept = [
-                (*row, shard_of(row[1]))
-                for row in rows
-                if row[0] in datasets and (datasets[row[0]], row[1]) not in erased
-            ]
-            for places, values in chunks(kept, "(?, ?, ?, ?, ?, ?)"):
-                execute(INSERT + places, values)
+            rows = [row for row in rows if row[0] in datasets]
+            users = [(datasets[experiment_id], user_id) for experiment_id, user_id, *_ in rows]
+            erased = erased_among(execute, set(users))
+            customers = customers_of(execute, users)
+            exposures, entries = [], []
+            for user, (experiment_id, user_id, arm, shown_at, item_ids) in zip(users, rows, strict=True):
+                if user not in erased:
+                    exposures.append((experiment_id, user_id, arm, shown_at, item_ids, shard_of(user_id)))
+                    entries.append(Entry(experiment_id, customers.get(user, user_id), arm, shown_at))
+            insert_rows(execute, "exposures", COLUMNS, exposures)
+            enter(execute, entries)
             connection.commit()
 
 

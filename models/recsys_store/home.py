@@ -19,6 +19,7 @@ from recsys_store.events import Events
 from recsys_store.experiments import Experiments
 from recsys_store.folders import Folders
 from recsys_store.items import ItemChanges
+from recsys_store.merges import Merges
 from recsys_store.reports import Reports
 from recsys_store.served_lists import ServedLists
 from recsys_store.showings import Showings
@@ -55,7 +56,8 @@ class Home:
         self.lists = ServedLists(self.database)
         self.events = Events(self.database, self.lists)
         self.archives = Archives(self.database, folders)
-        self.users = Users(self.database, self.events, self.archives)
+        self.merges = Merges(self.database)
+        self.users = Users(self.database, self.events, self.archives, self.merges)
         self.showings = Showings(self.database)
         self.earnings = Earnings(self.database)
         self.items = ItemChanges(self.database)

@@ -88,12 +88,20 @@ class StoredUsers(KnownUsers):
         self._cache = HistoryCache()
 
     def user_ids(self) -> list[str]:
-        """Those of the dataset's users who are not erased, and then of all others with a stored event."""
+        """Those of the dataset's users who are not erased, and then of all others with a stored event.
+
+        A merged visitor stands under their customer's id.
+        """
         filed = self._home.datasets.user_ids(self.dataset_key) if self.dataset_key else []
         erased = set(self._home.users.erased(self._dataset))
         shown = [user_id for user_id in filed if normal_id(user_id) not in erased]
-        known = set(map(normal_id, shown))
-        return shown + [each for each in self._home.users.with_events(self._dataset) if each not in known]
+        customers = self._home.merges.customers(self._dataset)
+        listed: dict[str, str] = {}  # each user's id as it is written, by its normal form
+        for user_id in [*shown, *self._home.users.with_events(self._dataset)]:
+            normal = normal_id(user_id)
+            customer = customers.get(normal, normal)
+            listed.setdefault(customer, user_id if customer == normal else customer)
+        return list(listed.values())
 
     def history_until(self, user_id: str, until: float) -> UserHistory:
         history = self.history_within(user_id, until, NO_LIMIT)
@@ -138,14 +146,20 @@ class StoredUsers(KnownUsers):
         return joined(history, UserHistory(_without_unknown(shown).events))
 
     def _read_whole(self, user_id: str, until: float, most_events: int) -> UserHistory | None:
-        records = self._records(user_id)
-        if len(records) > most_events:
-            return None
         changes = self._home.events.changes(self._dataset, user_id, Position(), most_events)
         if changes is None:
             return None
-        has_deleted = changes.position.deletion.id > 0
-        deletions = self._home.users.deletions(self._dataset, user_id, most_events) if has_deleted else []
+        if changes.customer_id not in (None, user_id):
+            return self.history_within(changes.customer_id, until, most_events)
+        user_ids = self._home.merges.ids_of(self._dataset, user_id) if changes.customer_id else [user_id]
+        filed_by_id = list(map(self._records, user_ids[:most_events]))
+        if len(user_ids) + sum(map(len, filed_by_id)) > most_events:
+            return None
+        records = _in_order(filed_by_id)
+        may_have_deleted = changes.position.deletion.id > 0 or len(user_ids) > 1
+        deletions = (
+            self._home.users.deletions(self._dataset, user_ids, most_events) if may_have_deleted else []
+        )
         if len(deletions) == most_events:
             return None
 
@@ -177,6 +191,13 @@ class StoredUsers(KnownUsers):
             read.history.events = shortened(read.history.events, self.model.scorer.reading)
             self._cache.put(user_id, read)
         return read.history
+
+
+def _in_order(records_by_id: list[np.ndarray]) -> np.ndarray:
+    if len(records_by_id) == 1:
+        return records_by_id[0]
+    records = np.concatenate(records_by_id)
+    return records[np.argsort(records[TIMESTAMP], kind="stable")]
 
 
 def _without_unknown(history: UserHistory) -> UserHistory:

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from threading import Lock
 from typing import NamedTuple
 
+from recsys_store.aliases import customer_of
 from recsys_store.database import Database
 from recsys_store.impressions import Showing, showings_to
 from recsys_store.tallies import DAY
@@ -47,7 +48,7 @@ class Showings:
     def to_user(self, dataset: str, user_id: str) -> list[Showing]:
         """All of their impressions that are kept."""
         with self._database.raw() as (_, execute):
-            return showings_to(execute, dataset, user_id, -math.inf)
+            return showings_to(execute, dataset, customer_of(execute, dataset, user_id), -math.inf)
 
     def unclicked(self, dataset: str, user_id: str, days: float) -> Counter[str]:
         """How often each item was shown to a user in the last `days`, since they last clicked it.
@@ -58,6 +59,7 @@ class Showings:
         since = time.time() - days * DAY
         clicked_at: dict[str, float] = {}
         with self._database.raw() as (_, execute):
+            user_id = customer_of(execute, dataset, user_id)
             if showings := showings_to(execute, dataset, user_id, since):
                 responses = execute(RESPONSES, (dataset, user_id, since) * 2).fetchall()
                 clicked_at = dict(sorted(responses))  # of an item's two, the later

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from recsys_meta.inference.history.recorded import StoredColumns
 from recsys_meta.inference.known_users import KnownUsers
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.inference.signals.trends import CLOCK_SKEW, Trends
+from recsys_meta.visitors import Link
 from recsys_store.events import Position
 from recsys_store.home import Home
 from recsys_store.kinds import kinds_of
@@ -22,7 +24,8 @@ class Follower:
     """Takes a model as it was trained. Each step reads only what is new to it."""
 
     def __init__(self, home: Home, model: Recommender) -> None:
-        self._events, self._items, self._trained = home.events, home.items, model.scorer.live_signals
+        self._events, self._items, self._merges = home.events, home.items, home.merges
+        self._trained = model.scorer.live_signals
         trends = model.scorer.signal(Trends)
         self._trained_until = float(trends.settled_at[0]) if trends else 0.0
         self._model, self.revision = home.items.update(model, 0)  # of the catalogue
@@ -53,6 +56,7 @@ class Follower:
         counted, latest = self._position, self._events.position()
         if latest != counted:
             self._miscounted |= latest.deletion != counted.deletion or not self._events.still_holds(counted)
+            self._miscounted |= latest.merge < counted.merge
         if latest.event.id - counted.event.id > REPLAYED or (
             self._miscounted and started > self._next_replay
         ):
@@ -62,9 +66,13 @@ class Follower:
             self._miscounted = False
             self._model = self._with(self._model.with_signals(self._trained), rows)
             self._next_replay = started + (time.monotonic() - started) / REPLAY_SHARE
-        elif latest.event.id > counted.event.id:
-            rows = self._events.between_ids(dataset, counted.event.id, latest.event.id)
-            self._model = self._with(self._model, rows)
+        else:
+            if latest.event.id > counted.event.id:
+                rows = self._events.between_ids(dataset, counted.event.id, latest.event.id)
+                self._model = self._with(self._model, rows)
+            if latest.merge > counted.merge:
+                merges = self._merges.between_ids(dataset, counted.merge.id, latest.merge.id)
+                self._model = _with_merges(self._model, merges)
         self._position = latest
         return self._model
 
@@ -75,7 +83,18 @@ class Follower:
         stored = KnownUsers(model, None).stored(StoredColumns(*content))
         if len(self._unknown) < REPLAYED:
             self._unknown.update(stored.unknown_items)
-        return model.with_stream(np.fromiter(map(hash, user_ids), np.int64), stored.events)
+        return model.with_stream(_numbers(user_ids), stored.events)
+
+
+def _with_merges(model: Recommender, merges: list[Link]) -> Recommender:
+    if not merges:
+        return model
+    visitors, customers = map(_numbers, zip(*merges, strict=True))
+    return model.with_signals([each.with_merges(visitors, customers) for each in model.scorer.live_signals])
+
+
+def _numbers(user_ids: Iterable[str]) -> np.ndarray:
+    return np.fromiter(map(hash, user_ids), np.int64)
 
 
 def live_model(home: Home, name: str | None = None, version: int | None = None) -> Recommender:

@@ -205,6 +205,22 @@ class Deletion(Base):
     in_log: Mapped[bool] = mapped_column(index=True)  # SQLite's write-ahead log may still hold the events
 
 
+class Alias(Base):
+    """An id of a customer: their own, or that of a visitor who was merged into them."""
+
+    __tablename__ = "aliases"
+    __table_args__ = (
+        Index("ix_aliases_alias", "dataset", "alias", unique=True),
+        Index("ix_aliases_user", "dataset", "user_id"),
+        {"sqlite_autoincrement": True},
+    )
+    id: Mapped[int] = mapped_column(SERIAL, primary_key=True)
+    dataset: Mapped[str]
+    alias: Mapped[str]
+    user_id: Mapped[str]
+    changed_at: Mapped[float]  # when it was merged or, for the customer's own, when their latest visitor was
+
+
 class ItemChange(Base):
     """All that was said of one item since its dataset's item table. Times are seconds since 1970."""
 
@@ -258,7 +274,9 @@ class StoredExperiment(Base):
     dataset: Mapped[str]
     model: Mapped[str]  # whose requests are split
     arms: Mapped[list[dict[str, Any]]]
+    placement: Mapped[str | None]  # if only the requests for this one are split
     goal: Mapped[str | None]
+    metric: Mapped[str] = mapped_column(server_default="conversion")
     started_at: Mapped[datetime] = mapped_column(default=now)
     stopped_at: Mapped[datetime | None]
     final_result: Mapped[dict[str, Any] | None]  # once its exposures are deleted
@@ -266,6 +284,17 @@ class StoredExperiment(Base):
     @property
     def running(self) -> bool:
         return self.stopped_at is None
+
+
+class Entrant(Base):
+    """A user in an experiment, under the customer's id if they were merged."""
+
+    __tablename__ = "entrants"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+    experiment_id: Mapped[int] = mapped_column(primary_key=True)
+    user_id: Mapped[str] = mapped_column(primary_key=True)
+    arm: Mapped[int]  # its place among the arms
+    entered_at: Mapped[float]  # the time of their first list, or `entrants.NOT_YET`
 
 
 class Exposure(Base):

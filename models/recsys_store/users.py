@@ -2,17 +2,20 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-from sqlalchemy import ColumnElement, Select, delete, func, select, text
+from sqlalchemy import ColumnElement, Select, delete, exists, func, select, text
 from sqlalchemy.orm import Session
 
-from recsys_meta.errors import NotFoundError
+from recsys_meta.errors import ConflictError, NotFoundError
+from recsys_meta.ids import read_id
 from recsys_meta.schema import ITEM_ID, RATING, USER_ID, Scale
+from recsys_meta.visitors import Link
+from recsys_store.aliases import ids_of
 from recsys_store.archives import Archives, moved_by
 from recsys_store.attribution import take_back
 from recsys_store.database import Database
@@ -20,12 +23,17 @@ from recsys_store.events import Checker, Events
 from recsys_store.exposures import shard_of
 from recsys_store.impressions import delete_impressions
 from recsys_store.kinds import current_manifest, is_no_impression, kinds_of, posted_kinds, shown_among
+from recsys_store.merges import Merges, Outcome
 from recsys_store.scrubbing import scrub
 from recsys_store.tables import (
+    Alias,
     Deletion,
+    Entrant,
     Exposure,
+    ModelVersion,
     StoredArchive,
     StoredCredit,
+    StoredDataset,
     StoredEvent,
     StoredExperiment,
     StoredImpressions,
@@ -44,6 +52,28 @@ class Users:
     database: Database
     log: Events
     archives: Archives
+    merges: Merges
+
+    def merge(self, dataset: str, user_id: str, visitor_id: str) -> Outcome:
+        """Make a visitor and a customer one user, under either id. Doing it again changes nothing.
+
+        Raises:
+            ConflictError: The visitor is another customer's or is a customer, or one of them is erased.
+
+        Example:
+            home.users.merge("shop", "14911", visitor_id="b7f1c2")
+        """
+        link = Link(read_id(visitor_id, "visitor_id"), read_id(user_id, "user_id"))
+        is_known = exists().where(StoredDataset.name == dataset) | exists().where(
+            ModelVersion.dataset == dataset
+        )
+        with self.database.session() as session:
+            if not session.scalar(select(is_known)):
+                raise NotFoundError(f"there is no dataset {dataset!r}", "dataset")
+        [outcome] = self.merges.add(dataset, [link])
+        if outcome.refusal:
+            raise ConflictError(f"{outcome.refusal}, so nothing was merged", "visitor_id")
+        return outcome
 
     def rate(self, dataset: str, user_id: str, ratings: Mapping[str, float]) -> None:
         """Store ratings on the scale of the current dataset of this name. The latest of an item wins."""
@@ -83,7 +113,9 @@ class Users:
         return [by_id[each] for each in sorted(by_id)[-limit:]]
 
     def has_records(self, dataset: str, user_id: str) -> bool:
-        """Whether the database or the archive holds anything that they did or were shown."""
+        """Whether the database or the archive holds anything that they did or were shown, or another id."""
+        if len(self.merges.ids_of(dataset, user_id)) > 1:
+            return True
         own = {"dataset": dataset, "user_id": user_id}
         queries = [
             select(table.id).filter_by(**own) for table in (StoredEvent, StoredImpressions, StoredCredit)
@@ -120,7 +152,7 @@ class Users:
             take_back(
                 self.database.executor(session),
                 dataset,
-                user_id,
+                deletion.user_id,
                 lambda credit: (credit.identity, credit.received_at) == (event.identity, event.received_at),
             )
             manifest = current_manifest(session, dataset)
@@ -134,29 +166,31 @@ class Users:
     def delete_item(self, dataset: str, user_id: str, item_id: str) -> None:
         """Deletes the user's stored events and impressions of this item, and hides those in the dataset."""
         with self._deleting(dataset, user_id, item_id=item_id) as (session, deletion):
-            delete_impressions(session, dataset, user_id, item_id)
+            delete_impressions(session, dataset, deletion.user_id, item_id)
             take_back(
-                self.database.executor(session), dataset, user_id, lambda credit: credit.item_id == item_id
+                self.database.executor(session),
+                dataset,
+                deletion.user_id,
+                lambda credit: credit.item_id == item_id,
             )
             deletion.item_id = item_id
             deletion.since = -math.inf
             deletion.until = deletion.made_at
 
     def erase(self, dataset: str, user_id: str) -> bool:
-        """Only the bare id is kept. Returns False while SQLite's log still holds the rest: see `scrub`.
+        """Under all their ids, which are kept bare and no longer linked.
 
+        Returns False while SQLite's log still holds the rest: see `scrub`.
         What they added to the placements' tallies stays, since those name nobody.
         """
         with self._deleting(dataset, user_id) as (session, deletion):
-            own = {"dataset": dataset, "user_id": user_id}
-            for table in Deletion, StoredImpressions, StoredCredit:
-                session.execute(delete(table).filter_by(**own))
-            session.execute(delete(StoredList).filter_by(shard=shard_of(user_id), **own))
-            experiments = Exposure.experiment_id.in_(select(StoredExperiment.id).filter_by(dataset=dataset))
-            session.execute(
-                delete(Exposure).filter_by(user_id=user_id, shard=shard_of(user_id)).where(experiments)
-            )
+            customer, *visitors = ids_of(self.database.executor(session), dataset, user_id)
+            for each in customer, *visitors:
+                _forget(session, dataset, each)
             deletion.in_log = self.database.is_sqlite
+            covered = {name: getattr(deletion, name) for name in ("first_id", "last_id", "made_at", "in_log")}
+            session.add(deletion)
+            session.add_all(Deletion(dataset=dataset, user_id=each, **covered) for each in visitors)
         return scrub(self.database, tries=10)
 
     @contextmanager
@@ -164,24 +198,30 @@ class Users:
         """Delete the chosen rows. The block narrows a record that covers all the user's events so far."""
         with self.database.locked() as session:
             session.execute(text(self.database.tally_lock))
+            user_ids = ids_of(self.database.executor(session), dataset, user_id)
             latest = (
                 session.scalar(select(func.max(ids))) for ids in (StoredEvent.id, StoredArchive.last_event)
             )
             deletion = Deletion(
                 dataset=dataset,
-                user_id=user_id,
+                user_id=user_ids[0],
                 first_id=LOWEST_ID,
                 last_id=max(each or 0 for each in latest),
                 made_at=time.time(),
                 in_log=False,
             )
             yield session, deletion
-            session.execute(delete(StoredEvent).filter_by(dataset=dataset, user_id=user_id, **chosen))
+            session.execute(delete(StoredEvent).filter_by(dataset=dataset, user_id=user_ids[0], **chosen))
             session.add(deletion)
-        self.archives.drop_receipts(deletion)
+        self.archives.drop_receipts(dataset, user_ids, since=deletion.id)
 
-    def deletions(self, dataset: str, user_id: str, limit: int) -> list[Deletion]:
-        query = select(Deletion).filter_by(dataset=dataset, user_id=user_id).order_by(Deletion.id)
+    def deletions(self, dataset: str, user_ids: Sequence[str], limit: int) -> list[Deletion]:
+        query = (
+            select(Deletion)
+            .filter_by(dataset=dataset)
+            .where(Deletion.user_id.in_(user_ids))
+            .order_by(Deletion.id)
+        )
         with self.database.session() as session:
             return list(session.scalars(query.limit(limit)))
 
@@ -199,7 +239,20 @@ class Users:
         return self.archives.export(dataset, scale)
 
 
+def _forget(session: Session, dataset: str, user_id: str) -> None:
+    """All rows of one id but its events."""
+    own = {"dataset": dataset, "user_id": user_id}
+    for table in Deletion, StoredImpressions, StoredCredit, Alias:
+        session.execute(delete(table).filter_by(**own))
+    session.execute(delete(StoredList).filter_by(shard=shard_of(user_id), **own))
+    experiments = select(StoredExperiment.id).filter_by(dataset=dataset)
+    exposures = delete(Exposure).filter_by(user_id=user_id, shard=shard_of(user_id))
+    session.execute(exposures.where(Exposure.experiment_id.in_(experiments)))
+    session.execute(delete(Entrant).filter_by(user_id=user_id).where(Entrant.experiment_id.in_(experiments)))
+
+
 def _is_event_of(session: Session, dataset: str, user_id: str) -> ColumnElement[bool]:
+    user_id = session.scalar(select(Alias.user_id).filter_by(dataset=dataset, alias=user_id)) or user_id
     spellings = posted_kinds(session, dataset, StoredEvent.user_id == user_id)
     shown = shown_among(spellings, kinds_of(current_manifest(session, dataset)))
     return (StoredEvent.dataset == dataset) & (StoredEvent.user_id == user_id) & is_no_impression(shown)
