@@ -225,7 +225,7 @@ class Shop(RuleBasedStateMachine):
             self.table[item_id] = {"title": f"Novelty {self.steps}", "price": 100.5 + self.steps}
         self.write_table()
 
-    @step(5, archive=st.booleans(), force=st.booleans())
+    @step(5, archive=st.sampled_from([True, False]), force=st.booleans())
     def night(self, archive, force):
         options = ["--archive-after", 0 if archive else 30, *(["--force"] if force else [])]
         status = self.installation.command("nightly", self.name, "--keep-versions", 1, *options)["status"]
