@@ -176,7 +176,7 @@ def _differences(comparison: Comparison) -> Table:
     users = users_of(comparison)
     rows = {
         label: [
-            _difference(metric, row.uncertainty[group][metric].difference, users[group])
+            difference_cell(metric, row.uncertainty[group][metric].difference, users[group])
             for metric, group in chosen
         ]
         for label, row in comparison.rows.items()
@@ -190,7 +190,7 @@ def _differences(comparison: Comparison) -> Table:
     return Table("Difference from the strongest classic method", columns, rows, caption)
 
 
-def _difference(metric: str, interval: Interval | None, users: int) -> Cell:
+def difference_cell(metric: str, interval: Interval | None, users: int) -> Cell:
     if interval is None:
         return _cell(None)
     if users < FEWEST_USERS:
