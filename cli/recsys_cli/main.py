@@ -8,8 +8,10 @@ import sys
 import typer
 
 from recsys_cli import datasets, etl, experiments, images, items, models, placements
+from recsys_cli.audience import audience
 from recsys_cli.compare import compare
 from recsys_cli.demo import demo
+from recsys_cli.drafts import backtest_file
 from recsys_cli.evaluate import evaluate
 from recsys_cli.nightly import nightly
 from recsys_cli.options import Program
@@ -34,10 +36,12 @@ app.command()(evaluate)
 app.command()(compare)
 app.command()(tune)
 app.command()(recommend)
+app.command()(audience)
 app.command()(serve)
 app.add_typer(etl.app, name="etl")
 app.add_typer(datasets.app, name="datasets")
 app.add_typer(items.app, name="items")
+placements.app.command("test")(backtest_file)
 app.add_typer(placements.app, name="placements")
 app.add_typer(models.app, name="models")
 app.add_typer(experiments.app, name="experiments")

@@ -1,24 +1,28 @@
 """Lists by user id, from the user's events in a dataset and any that came since."""
 
+import time
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.scales import converted, ends
 from recsys_meta.data.user_index import RECORD, UserIndex, normal_id
+from recsys_meta.errors import UserError
 from recsys_meta.inference.answer import Answer
+from recsys_meta.inference.audience import Audience
 from recsys_meta.inference.history.events import NO_EVENTS, Kinds, UserHistory
 from recsys_meta.inference.history.reader import last_moment
 from recsys_meta.inference.history.recorded import MOST_NAMED, StoredColumns, filed_events, stored_events
 from recsys_meta.inference.placement import Placement
 from recsys_meta.inference.recommender import Recommender
-from recsys_meta.inference.request import ItemId, Names, Time
+from recsys_meta.inference.request import ItemId, ItemIds, Names, Time
 from recsys_meta.roles import Role
-from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, PLAIN, RATING, TIMESTAMP
+from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, PLAIN, RATING, TIMESTAMP, USER_ID
 
 NO_RECORDS = np.empty(0, RECORD)
 
@@ -39,6 +43,7 @@ class KnownUsers:
         self._scale = model.card.dataset.scale
         self._kinds = Kinds(model.card.dataset.kinds, model.card.dataset.has_purchases)
         self._index = UserIndex.of(dataset) if isinstance(dataset, Dataset) else dataset
+        self._user_ids = dataset.users[USER_ID] if isinstance(dataset, Dataset) else None
         if self._index:
             # The model's catalogue row for each of the dataset's items, and its record of each kind.
             rows = pc.index_in(self._index.item_ids, model.catalogue.columns[ITEM_ID].whole())
@@ -70,6 +75,41 @@ class KnownUsers:
         recipes = [Placement.of(placement) for placement in placements]
         hide = [name for recipe in recipes for name in recipe.hide or ()]
         return self.model.lists(recipes, self.history(user_id, options.get("now"), hide), **options)
+
+    def audience(
+        self,
+        item_ids: ItemId | ItemIds,
+        k: int = 100,
+        *,
+        repeats: bool = False,
+        hide: Names | None = None,
+        now: Time | None = None,
+    ) -> pa.Table:
+        """The users most likely to want an item, also one that has no events yet.
+
+        Args:
+            item_ids: One item, or several of which any will do.
+            k: The most users.
+            repeats, hide, now: As for `recommend`. A user whose list would hide every item is left out.
+
+        Returns:
+            `user_id`, `rank` and `score`, which is 1 for the average user who is not left out.
+
+        Raises:
+            UserError: An item is unknown or withdrawn.
+
+        Example:
+            users.audience("22423", k=1000)["user_id"].to_pylist()
+        """
+        as_of = min(last_moment(now), self._latest_time())
+        audience = Audience(self.model, item_ids, as_of, repeats=repeats, hide=hide, now=now)
+        return audience.best(((each, self.history(each, now, hide)) for each in self.user_ids()), k)
+
+    def user_ids(self) -> list[str]:
+        """Those of the dataset."""
+        if self._user_ids is None:
+            raise UserError("only a Dataset can list its users", "dataset")
+        return self._user_ids.to_pylist()
 
     def history(self, user_id: ItemId, now: Time | None = None, hide: Names | None = None) -> UserHistory:
         """The user's events, to give the model as `ratings`. Give the same `now` and `hide` to both.
@@ -120,6 +160,11 @@ class KnownUsers:
         """Of a stored id."""
         catalogue = self.model.catalogue
         return catalogue.rows.get(catalogue.spelling(item_id), BLANK)
+
+    def _latest_time(self) -> float:
+        """That of the dataset's newest event, or else the present."""
+        times = self._index.records[TIMESTAMP] if self._index else NO_RECORDS[TIMESTAMP]
+        return float(np.fmin(np.fmax.reduce(times, initial=np.nan), time.time()))
 
     def _records(self, user_id: str) -> np.ndarray:
         return self._index.events(user_id) if self._index else NO_RECORDS

@@ -79,6 +79,8 @@ def _write_csv(tables: Iterable[pa.Table], file: BinaryIO) -> None:
     file.write(codecs.BOM_UTF8)  # or Excel garbles accents
     for number, table in enumerate(tables):
         for name, pattern in (USER_ID, HARMFUL), (ITEM_ID, HARMFUL), (TITLE, NOT_TEXT):
+            if name not in table.column_names:
+                continue
             marked = pc.binary_join_element_wise("'", table[name], "")
             safe = pc.if_else(pc.match_substring_regex(table[name], f"(?s){pattern}"), marked, table[name])
             table = table.set_column(table.column_names.index(name), name, safe)
