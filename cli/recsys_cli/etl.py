@@ -158,7 +158,8 @@ def table(
     items_id_col: Annotated[str | None, _option("The item table's id, by name or number.", "COLUMN")] = None,
     users_id_col: Annotated[str | None, _option("The user table's id, by name or number.", "COLUMN")] = None,
     field: Annotated[
-        list[str] | None, _option("single, multi, numeric, text, vector or ignore.", "COLUMN=KIND")
+        list[str] | None,
+        _option("single, multi, numeric, text, vector, url, image or ignore.", "COLUMN=KIND"),
     ] = None,
     encoding: Annotated[str | None, _option("If not UTF-8, UTF-16 or Windows-1252.", "NAME")] = None,
 ) -> dict[str, Any]:

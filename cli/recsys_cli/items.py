@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from recsys_cli.common import JsonFlag, open_home, output, print_json
+from recsys_meta.addresses import IMAGE, URL
 from recsys_meta.errors import NotFoundError, UserError
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ def sync(
     attribute: Annotated[list[str] | None, typer.Option(help="A new column to filter by. Repeat it.")] = None,
     id_col: Annotated[str | None, typer.Option(help="The column of item ids.")] = None,
     title_col: Annotated[str | None, typer.Option(help="The column of titles.")] = None,
+    url_col: Annotated[str | None, typer.Option(help="The column of links.")] = None,
+    image_col: Annotated[str | None, typer.Option(help="The column of pictures' addresses.")] = None,
     encoding: Annotated[str | None, typer.Option(help="The file's, if it is misread.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Even if it withdraws over a third.")] = False,
     overwrite: Annotated[
@@ -37,7 +40,8 @@ def sync(
 
     home = open_home()
     name, model = _live_model(home, dataset)
-    items, notes = read_items(model.catalogue, file, attribute or (), id_col, title_col, encoding)
+    addresses = {column: address for column, address in [(url_col, URL), (image_col, IMAGE)] if column}
+    items, notes = read_items(model.catalogue, file, attribute or (), id_col, title_col, encoding, addresses)
     items, set_aside = only_products(items, model.catalogue, model.card.dataset)
     found = difference(model.catalogue, items, HandEdits.of(home, name), partial, force, overwrite)
     if not dry_run:

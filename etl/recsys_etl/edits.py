@@ -109,7 +109,7 @@ def _laid_over(side: SideTable, edits: list[Edit], filed: dict[str, Cells]) -> S
     edits = [edit for edit in edits if edit.item_id in filed or edit.adds]
     if not edits:
         return side
-    kinds = {field.name: field.kind for field in side.fields}
+    kinds = {field.name: field.kind for field in side.fields} | {name: name for name in side.addresses}
     ids = pa.array([edit.item_id for edit in edits], pa.string())
     texts = {name: as_cells([edit.content.get(name) for edit in edits]) for name in (TITLE, *kinds)}
     edited = describe(pa.table({ITEM_ID: ids} | texts), ITEM_ID, kinds).table

@@ -1,6 +1,6 @@
 """Brings a live catalogue in line with an item file, and stores only what differs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -14,6 +14,7 @@ from recsys_meta.errors import UserError
 from recsys_meta.inference.catalogue.catalogue import Catalogue
 from recsys_meta.inference.catalogue.changes import Cells, Changes, read_changes, read_flag
 from recsys_meta.ingest.items import non_products
+from recsys_meta.ingest.items.address_columns import find_addresses
 from recsys_meta.ingest.items.field_values import known_text
 from recsys_meta.ingest.items.fields import describe_sides, is_flag
 from recsys_meta.ingest.items.side_tables import Side
@@ -68,26 +69,32 @@ def read_items(
     id_column: str | None = None,
     title_column: str | None = None,
     encoding: str | None = None,
+    address_columns: Mapping[str, str] | None = None,
 ) -> tuple[pa.Table, list[str]]:
     """The file's id, title, fields and attributes, read as `etl` reads them; and notes.
 
-    A new column is taken only if it is named, or is true or false: an export has many that nobody needs.
+    A new column is taken only if it is named, is a link or a picture, or is true or false: an export has many
+    that nobody needs. `address_columns` says of a column that it is the "url" or the "image".
     """
     notes: list[str] = []
     side = Side(ITEM_ID, ITEM_ID, catalogue.columns[ITEM_ID].whole(), id_column, title_column)
     table = read_side(table_files([source], notes), side, encoding, False, notes)
-    if missing := [name for name in map(field_name, attributes) if name not in table.column_names]:
+    addresses = {field_name(column): address for column, address in (address_columns or {}).items()}
+    named = [*map(field_name, attributes), *addresses]
+    if missing := [name for name in named if name not in table.column_names]:
         raise UserError(f"the file has no column {missing[0]!r}: it has {', '.join(table.column_names)}")
     known = {name: field.kind for name, field in catalogue.fields.items() if name in table.column_names}
+    known |= {name: name for name in catalogue.addresses if name in known}
+    known = {name: kind for name, kind in known.items() if kind not in addresses.values()} | addresses
+    known |= find_addresses(table, known)
     new = [name for name in table.column_names if name not in (ITEM_ID, TITLE, *known)]
     flags = [name for name in new if is_flag(known_text(table[name]))]
-    if others := [name for name in new if name not in (*flags, *map(field_name, attributes))]:
+    if others := [name for name in new if name not in (*flags, *named)]:
         notes.append(f"Not read: {', '.join(others)}. To filter by one, name it with --attribute.")
-    described = describe_sides({ITEM_ID: table.drop_columns(others)}, known | dict.fromkeys(flags, "single"))[
-        0
-    ]
+    kinds = known | dict.fromkeys(flags, "single")
+    described, _ = describe_sides({ITEM_ID: table.drop_columns(others)}, kinds)
     items = described.table.filter(described.table[ITEM_ID].is_valid())
-    for name in known.keys() - set(items.column_names):  # all its cells are empty
+    for name in (known.keys() & catalogue.kinds.keys()) - set(items.column_names):  # all its cells are empty
         items = items.append_column(name, pa.nulls(len(items)))
     for name in [name for name in items.column_names if name in flags or catalogue.kinds.get(name) == "flag"]:
         cells = [cell and read_flag(cell) for cell in items[name].to_pylist()]

@@ -143,7 +143,8 @@ class ItemChanges:
         manifest = model.card.dataset
         if (state := self.state(manifest.name)).revision == since:
             return model, since
-        had = model.catalogue.attributes
+        catalogue = model.catalogue
+        had = {name: kind for name, kind in catalogue.attributes.items() if name not in catalogue.tabled}
         if removed := [name for name, kind in had.items() if state.attributes.get(name) != kind]:
             model = model.with_changes(Changes(removed=removed))
         for items in self._batches(manifest.name, since, state.revision):
@@ -206,7 +207,7 @@ def _as_changes(
     items: list[Edit], state: CatalogueState, catalogue: Catalogue, manifest: Manifest
 ) -> Changes:
     """For one model: less what its dataset has settled, and fields that it lacks or reads otherwise."""
-    attributes = {name: kind for name, kind in state.attributes.items() if name not in catalogue.learned}
+    attributes = {name: kind for name, kind in state.attributes.items() if name not in catalogue.tabled}
     changes = Changes(attributes=attributes, where=state.filter or {}, public=state.public_fields)
     kinds = attributes | catalogue.kinds
     for stored in items:

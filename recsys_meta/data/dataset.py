@@ -69,7 +69,7 @@ class Dataset:
             support: How many of an episode's first ratings a method adapts to: 10.
             scale: The lowest and highest rating, in place of those inferred.
             liked_from: The lowest rating that is a like: 80% of the highest.
-            fields: By column, "single", "multi", "numeric", "text", "vector" or "ignore", for the guess.
+            fields: By column, "single", "multi", "numeric", "text", "vector", "url", "image" or "ignore".
             day_first: Whether 01/02/2024 is the first of February, if no date shows it.
             seed: Seeds the split by user and each user's order, for ratings without times.
             negative: Kinds of event that speak against an item, beyond the usual ones.

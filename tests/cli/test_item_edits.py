@@ -259,3 +259,32 @@ def test_an_attribute_is_removed_and_takes_another_type(tmp_path, tables, databa
         == margins(live_model(shop.home))
         == {"p3": "high"}
     )
+
+
+def test_links_and_pictures_follow_the_table_and_edits_and_are_public(tmp_path, tables):
+    events, items = tables
+    shop = Shop(Home(tmp_path), (events, items.assign(link="/p/" + items.index)))
+
+    def public(*item_ids):
+        with TestClient(create_app(shop.home, Settings(public_key="open"))) as client:
+            client.headers["Authorization"] = "Bearer open"
+            return [client.get(f"/v1/items/{item_id}").json()["fields"] for item_id in item_ids]
+
+    with shop.server() as client:
+        assert client.patch("/v1/items/p1", json={"url": "javascript:alert(1)"}).status_code == 422
+        client.patch("/v1/items/p1", json={"url": "/sale"}).raise_for_status()
+        client.patch("/v1/items/p2", json={"url": "/sale", "image": "2.png"}).raise_for_status()
+        client.put("/v1/items/new", json={"title": "New", "url": "/new"}).raise_for_status()
+    shop.items.loc["p1", "link"] = "/moved"
+    shop.by_hand()
+    assert public("p1", "p2", "p3", "new") == [
+        {"url": "/moved", "image": None},
+        {"url": "/sale", "image": "2.png"},
+        {"url": "/p/p3", "image": None},
+        {"url": "/new", "image": None},
+    ]
+    assert "url" not in live_model(shop.home).catalogue.learned
+
+    shop.items.loc["p3", ["link", "foto"]] = "/synced", "pictures/3"
+    shop.sync("--image-col", "foto")
+    assert public("p3") == [{"url": "/synced", "image": "pictures/3"}]

@@ -43,7 +43,7 @@ def test_kinds(name, cells, kind, values):
 @pytest.mark.parametrize(
     ("name", "cells", "reason"),
     [
-        ("poster", ["https://example.org/a", "b.jpg"], "links"),
+        ("trailer", ["https://example.org/a", "b.jpg"], "links"),
         ("sku", [f"X{row}" for row in ROWS], "differs in every row"),
         ("index", ROWS, "row number"),
         ("average_rating", [3.5, 4.1], "leak"),

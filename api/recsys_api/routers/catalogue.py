@@ -75,7 +75,11 @@ async def describe_catalogue(served: ChosenModel, service: TheService) -> Catalo
     ]
 
     def describe() -> Catalogue:
-        fields = [field for field in catalogue.fields.values() if not field.is_content]
+        fields = [
+            field
+            for field in catalogue.fields.values()
+            if not field.is_content and field.name not in catalogue.addresses
+        ]
         return Catalogue(
             dataset=served.dataset.name,
             model=served.name,

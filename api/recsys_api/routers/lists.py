@@ -7,13 +7,14 @@ from fastapi import APIRouter, HTTPException, Response
 from pydantic import AfterValidator, BaseModel, Discriminator, Field, Tag
 
 from recsys_api.http.access import Level, Policy, held_level
-from recsys_api.http.visibility import check_names, visible_rules
+from recsys_api.http.visibility import check_names, visible_rules, with_cells
 from recsys_api.schemas import (
     STORABLE,
     Count,
     Id,
     Listing,
     Name,
+    Names,
     Rated,
     Recommendations,
     Recommended,
@@ -71,9 +72,13 @@ class PageBody(Listing, Rated):
     after: list[ListId] = Field(
         default_factory=list, max_length=MOST_EARLIER, description="Lists whose items are left out."
     )
+    fields: Names = Field(default_factory=list, description="Fields or attributes to give with each item.")
 
 
 class PlacedItem(Recommended):
+    url: str | None = Field(None, description="Its link: http(s), or relative to the shop's page.")
+    image: str | None = Field(None, description="Likewise, its picture.")
+    fields: dict[str, Any] | None = Field(None, description="Those that were asked for.")
     score: float | None = Field(description="Null for an unknown id in `rerank`.")  # type: ignore[assignment]
     rule: int | None = Field(None, description="The place among `rules`, from 0, of one that favoured it.")
 
@@ -130,6 +135,7 @@ async def make_lists(body: PageBody, service: TheService) -> Response:
     lists = []
     for row in rows:
         answer = NOTHING if row.is_external else next(answers)
+        answer = with_cells(answer, row.served.recommender, body.fields)
         list_id = None if is_preview else _record(row, answer, user_id, service)
         lists.append(_content(row, answer, list_id))
     return Response(msgspec.json.encode({"lists": lists}), media_type="application/json")

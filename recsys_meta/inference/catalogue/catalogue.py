@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from recsys_meta.addresses import ADDRESSES
 from recsys_meta.data.patched import LARGE, Patched, patch
 from recsys_meta.errors import NotFoundError, UserError
 from recsys_meta.ids import read_id
@@ -35,6 +36,7 @@ class Catalogue:
         self.where: Mapping[str, Any] | None = None  # which every listed item must pass
         self.public: frozenset[str] = frozenset()  # the fields that anyone may see
         self._settle()
+        self.tabled = frozenset([*self.learned, *self.addresses])  # what the dataset's item table gave
 
     def _settle(self) -> None:
         """Work out what follows from the columns."""
@@ -64,8 +66,8 @@ class Catalogue:
 
     @cached_property
     def public_view(self) -> Self:
-        """The same items on offer, as if they had only an id, a title and the `public` fields."""
-        shown = {ITEM_ID, TITLE, *self.public}
+        """The same items on offer, as if they had only an id, a title, addresses and the `public` fields."""
+        shown = {ITEM_ID, TITLE, *self.addresses, *self.public}
 
         def visible(by_name: Mapping[str, Any]) -> dict[str, Any]:
             return {name: value for name, value in by_name.items() if name in shown}
@@ -96,6 +98,11 @@ class Catalogue:
         return self.learned | {
             name: Field.model_validate({"name": name, "kind": kinds[name]}) for name in kinds
         }
+
+    @property
+    def addresses(self) -> list[str]:
+        """The attributes that hold the items' links and pictures."""
+        return [name for name in ADDRESSES if self.attributes.get(name) == "single"]
 
     @property
     def withdrawn(self) -> frozenset[str]:

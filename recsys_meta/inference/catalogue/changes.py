@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from recsys_meta.addresses import ADDRESSES, is_safe
 from recsys_meta.errors import UserError
 from recsys_meta.ids import read_id
 from recsys_meta.inference.request import read_number, read_text
@@ -88,6 +89,8 @@ def read_removal(catalogue: "Catalogue", names: Iterable[str]) -> Changes:
             raise UserError(
                 f"the model reads {name}: to remove it, take it out of the item table", "attribute"
             )
+        if name in catalogue.tabled:
+            raise UserError(f"{name} is from the item table: to remove it, take it out of that", "attribute")
         if name in filtered:
             raise UserError(f"the filter needs {name}: change or lift the filter first", "attribute")
     return Changes(removed=removed)
@@ -111,9 +114,18 @@ def read_cell(catalogue: "Catalogue", name: str, kind: str, cell: Any) -> Any:
             return [read_number(value, "fields") for value in cell]
         if kind == "flag":
             return read_flag(cell)
+        if kind == "single" and name in ADDRESSES and name not in catalogue.learned:
+            return _read_address(cell)
         return read_number(cell, "fields") if kind == "numeric" else as_text(cell)
     except UserError as error:
         raise UserError(f"{name}: {error}", "fields") from None
+
+
+def _read_address(cell: Any) -> str | None:
+    address = as_text(cell).strip()
+    if address and not is_safe(address):
+        raise UserError(f"give an http(s) or a relative address, not {address[:80]!r}")
+    return address or None
 
 
 def read_flag(value: Any, field: str = "fields") -> bool:

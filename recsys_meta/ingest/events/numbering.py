@@ -30,7 +30,8 @@ def number(database: DuckDBPyConnection, key: str, described: SideTable) -> tupl
     columns = {key: ids}
     if key == ITEM_ID:
         columns[TITLE] = pc.coalesce(table[TITLE].take(places), ids) if TITLE in table.column_names else ids
-    columns |= {field.name: table[field.name].take(places) for field in described.fields}
+    for name in [*(field.name for field in described.fields), *described.addresses]:
+        columns[name] = table[name].take(places)
     notes = []
     if (described.whole or described.fields) and places.null_count:
         example = ids.filter(places.is_null())[0].as_py()

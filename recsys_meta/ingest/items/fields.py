@@ -8,12 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recsys_meta.addresses import ADDRESSES
 from recsys_meta.errors import UserError
 from recsys_meta.ids import PLACEHOLDERS
 from recsys_meta.ingest.items import field_values
+from recsys_meta.ingest.items.address_columns import find_addresses, read_addresses
 from recsys_meta.schema import ITEM_ID, TITLE, USER_ID, Field, field_name
 
-KINDS = ("single", "multi", "numeric", "text", "vector", "ignore")
+KINDS = ("single", "multi", "numeric", "text", "vector", *ADDRESSES, "ignore")
 ENOUGH = 20  # cells below which all-different values are no sign of an id
 MOSTLY = 0.9
 LONG_TEXT = 6  # words in a value
@@ -48,7 +50,7 @@ CONVERTERS: dict[str, Any] = {
 
 
 class SideTable(NamedTuple):
-    """Items or users: an id column, maybe a title, and a column per field."""
+    """Items or users: an id column, maybe a title, a link and a picture, and a column per field."""
 
     table: pa.Table
     fields: tuple[Field, ...] = ()
@@ -59,12 +61,19 @@ class SideTable(NamedTuple):
     def nothing(cls, key: str) -> "SideTable":
         return cls(pa.table({key: pa.array([], pa.string())}))
 
+    @property
+    def addresses(self) -> list[str]:
+        """Its columns of links and pictures. A field may have such a name too."""
+        fields = [field.name for field in self.fields]
+        return [name for name in ADDRESSES if name in self.table.column_names and name not in fields]
+
 
 def describe(table: pa.Table, key: str, kinds: Mapping[str, str] | None = None) -> SideTable:
-    """Keep `key`, the title and the features. `kinds` overrules the guess for the columns that it names."""
+    """Keep `key`, the title, addresses and features. `kinds` overrules the guess for the columns it names."""
     columns, fields, notes, left_out = {key: field_values.as_ids(table[key])}, [], [], []
+    addresses = find_addresses(table, kinds or {}) if key == ITEM_ID else {}
     for name in table.column_names:
-        if name == key:
+        if name == key or name in addresses:
             continue
         if name == TITLE:
             titles = field_values.as_text(table[TITLE])
@@ -83,6 +92,12 @@ def describe(table: pa.Table, key: str, kinds: Mapping[str, str] | None = None) 
         fields.append(Field.model_validate({"name": name, "kind": kind}))
         if kind == "numeric" and (lost := pc.filter(cells, columns[name].is_null()).drop_null()):
             notes.append(f"Read as missing: {len(lost):,} values of {name}, such as {lost[0].as_py()!r}.")
+    for name, address in addresses.items():
+        if address in columns:
+            left_out.append(f"{name} (a field is called {address})")
+            continue
+        columns[address], remarks = read_addresses(name, table[name])
+        notes += remarks
     if left_out:
         notes.append(f"Left out of the {key.removesuffix('_id')} fields: {', '.join(left_out)}.")
     return SideTable(pa.table(columns), tuple(fields), tuple(notes))
@@ -106,7 +121,7 @@ def _gathered(side: SideTable, key: str, kinds: Mapping[str, str]) -> SideTable:
     rows = table.append_column(" row", pa.array(np.arange(len(table))))
     groups = rows.group_by(key, use_threads=False).aggregate([(" row", "list")])[" row_list"].combine_chunks()
     repeated = (groups.value_lengths().to_numpy() > 1).sum()
-    is_long = table.num_columns == 2 and TITLE not in table.column_names
+    is_long = table.num_columns - len(side.addresses) == 2 and TITLE not in table.column_names
     if repeated < (1 if is_long else max(2, len(groups) / 10)):
         return side._replace(whole=True)
     table, owners = table.take(groups.flatten()), groups.value_parent_indices().to_numpy()
@@ -114,6 +129,8 @@ def _gathered(side: SideTable, key: str, kinds: Mapping[str, str]) -> SideTable:
     for name in table.column_names:
         cells, kind = table[name].combine_chunks(), fields[name].kind if name in fields else None
         filled = np.flatnonzero(cells.is_valid())
+        if name in side.addresses:  # the first picture is the main one
+            filled = filled[::-1]
         last = np.full(len(groups), -1)
         last[owners[filled]] = filled
         columns[name] = cells.take(pa.array(last, mask=last < 0))
