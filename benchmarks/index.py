@@ -32,7 +32,7 @@ def main(model: Path | None = None, dataset: Path | None = None, items: int = 1_
     reader = grown.pipeline.reader
     tastes = [trained.adapt(reader.read([reader.user(user)]).support)._replace(linked=None) for user in users]
     taken = random.permutation(count)[(count ** random.random(EVENTS)).astype(int) - 1]  # by Zipf's law
-    events = Stream(np.arange(EVENTS), taken, np.full(EVENTS, time.time()))
+    events = Stream(np.arange(EVENTS), taken, np.full(EVENTS, time.time()), np.zeros(EVENTS, bool))
     start = time.thread_time()
     followed = trained.with_events(events)
     following, scores = time.thread_time() - start, trained.rank(tastes[0])[0]

@@ -21,6 +21,7 @@ class EventLog(NamedTuple):
     amounts: np.ndarray  # float32 [events]: NaN where unknown
     sessions: np.ndarray  # int32 [events]: NO_SESSION, or a number that no other user has
     liked: np.ndarray  # bool [events]
+    looked: np.ndarray  # bool [events]: liked, but it only shows interest, as a view in a shop does
     wanted: np.ndarray  # bool [events]: liked, and of a kind that lists aim at
     offsets: np.ndarray  # int64 [users + 1]: user u has the events offsets[u] to offsets[u + 1]
 
@@ -41,6 +42,10 @@ class EventLog(NamedTuple):
         liked = is_liked(ratings, manifest.scale)
         goals = np.array([False, *(kind.goal for kind in manifest.kinds)])
         goals[PLAIN] = all(kind.goal for kind in manifest.kinds if kind.role in ("interest", "taken"))
+        # On a scale every event has stars, which outweigh its kind.
+        is_look = np.array(
+            [False, *(kind.role == "interest" and not manifest.scale for kind in manifest.kinds)]
+        )
         return EventLog(
             users=users,
             items=column("item", np.int32),
@@ -50,9 +55,29 @@ class EventLog(NamedTuple):
             amounts=column(AMOUNT, np.float32, np.nan),
             sessions=column(SESSION, np.int32, NO_SESSION),
             liked=liked,
+            looked=liked & is_look[kinds] if is_look.any() else np.broadcast_to(False, count),
             wanted=liked if goals[PLAIN] else liked & goals[kinds],
             offsets=np.r_[0, np.bincount(users, minlength=len(dataset.users)).cumsum()],
         )
+
+    def targets(self, events: slice = slice(None)) -> np.ndarray:
+        """The ascending rows that a list without repeats should foresee, among those of some whole histories.
+
+        An item may be listed until the user first takes or rejects it. That event is a target if the item is
+        ever wanted. So is the first wanted look of each kind before it, which leaves out a second view.
+        """
+        pairs = self.users[events].astype(np.int64) << 32 | self.items[events]
+        _, pairs = np.unique(pairs, return_inverse=True)
+        looked = self.looked[events]
+        wanted = self.wanted[events]
+        places = np.arange(len(pairs))
+
+        hidden_from = np.full(len(pairs), len(pairs))  # by pair
+        np.minimum.at(hidden_from, pairs[~looked], places[~looked])
+        takings = hidden_from[pairs[wanted & ~looked]]
+        looks = places[wanted & looked & (places < hidden_from[pairs])]
+        _, firsts = np.unique(pairs[looks] << 16 | self.kinds[events][looks], return_index=True)
+        return (events.start or 0) + np.union1d(takings, looks[firsts])
 
 
 def _logged(dataset: Dataset, through: Period) -> np.ndarray:

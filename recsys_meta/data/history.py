@@ -12,7 +12,15 @@ from recsys_meta.schema import PLAIN
 NEW_USER = 0
 EVENTS_AT_ONCE = 8_192  # of all users in one adaptation
 # By name, the columns that have an entry for each event.
-PADDING = {"items": BLANK, "ratings": 0, "mask": 0, "times": np.nan, "kinds": PLAIN, "amounts": np.nan}
+PADDING = {
+    "items": BLANK,
+    "ratings": 0,
+    "mask": 0,
+    "times": np.nan,
+    "kinds": PLAIN,
+    "amounts": np.nan,
+    "looked": 0,
+}
 
 
 class History(NamedTuple, Generic[Array]):
@@ -27,6 +35,7 @@ class History(NamedTuple, Generic[Array]):
     times: Array  # float64 [users, events]: seconds since 1970, or NaN
     kinds: Array  # int64 [users, events]: codes of `Manifest.kinds`
     amounts: Array  # float32 [users, events], or NaN
+    looked: Array  # float32 [users, events]: 1 if the event only shows interest, as a view in a shop does
     profile: Array  # int64 [users, slots]: from the user vocabulary
     user: Array  # int64 [users]: NEW_USER, or 1 + the dataset's row of a user who may be recognised
     now: Array  # float64 [users]: the moment asked about; infinite for lasting taste, whenever that is
@@ -65,6 +74,7 @@ def _unknown(users: int, events: int) -> dict[str, np.ndarray]:
         "times": np.full((users, events), np.nan),
         "kinds": np.full((users, events), PLAIN),
         "amounts": np.full((users, events), np.nan, np.float32),
+        "looked": np.zeros((users, events), np.float32),
         "user": np.full(users, NEW_USER),
         "now": np.full(users, np.inf),
         "repeats": np.zeros(users, np.float32),

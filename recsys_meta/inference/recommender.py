@@ -375,7 +375,8 @@ class Recommender:
         """`with_events` for checked events: a number for the user of each, and their `EVENT` records."""
         counted = (events["item"] != BLANK) & self.scorer.reading.is_shared(events)
         times = np.where(np.isinf(events["time"]), time.time(), events["time"])
-        stream = Stream(users, events["item"].astype(np.int64), times).select(counted)
+        looked = self.scorer.reading.is_look(events)
+        stream = Stream(users, events["item"].astype(np.int64), times, looked).select(counted)
         return self._with(self.catalogue, self.scorer.with_events(stream))
 
     def with_signals(self, signals: Sequence[Signal]) -> Self:

@@ -36,6 +36,7 @@ class Network(Method, nn.Module):
     takes_gradients: ClassVar[bool] = False  # inside `adapt`, which export must then trace in another way
     item_fields: Tensor
     dislike_below = 0.0  # the `p_like` under which lists mark an item down steeply; 0 for no penalty at all
+    weighs_looks = False  # whether it learns how much an item that was only looked at comes back
     known_width = 0  # if above 0, `encode_items` also takes what the `tables` know of each item
 
     def __init__(self, config: Any, data: TrainingData) -> None:

@@ -22,12 +22,14 @@ from recsys_meta.metrics.backtest import GROUPS, TRENDING, Baseline
 
 RECENT_EASE = "recent ease"
 OWN = "own most frequent"
+LOOKED_AT = "recently viewed"
 WORDS = "similar words"
 # The backtest's groups that each is made for.
 SERVES = {
     TRENDING: tuple(GROUPS),
     RECENT_EASE: ("visitor", "returning", "again", "live"),
     OWN: ("again",),
+    LOOKED_AT: ("visitor", "returning", "again", "live"),
     WORDS: ("new_items",),
 }
 HEAD = 3_000  # items that have weights in EASE
@@ -52,6 +54,8 @@ class SimpleSteps:
     head: np.ndarray | None = None  # the ascending catalogue rows that have EASE weights
     weights: np.ndarray | None = None  # [head + 1, head]
     content: Content | None = None
+
+    weighs_looks = True  # a look counts like any other event, with no fixed boost on top
 
     def signals(self) -> list[Signal]:
         return [self.trends, self.content] if self.content else [self.trends]
@@ -97,6 +101,8 @@ def _fit(data: TrainingData, content: Content | None) -> dict[str, Baseline]:
     trends = Trends.count(Stream.of(data.log), data.item_count)
     trending = SimpleSteps(trends, data.scale.liked_from if data.scale else 1)
     steps = {TRENDING: trending, OWN: replace(trending, trend_power=0.1, memory=0.995)}
+    if data.log.looked.any():  # of the user's own items, a list without repeats holds only those
+        steps[LOOKED_AT] = replace(trending, trend_power=0.1, memory=0.9)
     if data.liked.any():
         head = most_frequent(data.items[data.liked], HEAD)
         weights = item_weights(data, head, penalty=0.5)

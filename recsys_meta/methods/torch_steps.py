@@ -16,6 +16,7 @@ class TorchSteps:
     def __init__(self, network: Network) -> None:
         self.network = network
         self.signals = network.signals
+        self.weighs_looks = network.weighs_looks
         self.dislike_below = network.dislike_below
 
     def encode_items(self, rows: np.ndarray, fields: np.ndarray, *known: np.ndarray) -> Items[np.ndarray]:

@@ -105,14 +105,13 @@ class Backtest:
             self.log.wanted[start:stop],
         )
         before_cut = int(times.searchsorted(self.cut, "right"))
-        _, firsts = np.unique(items, return_index=True)
-        targets = np.sort(firsts[np.isin(items[firsts], items[wanted])])  # each wanted item's first event
+        targets = self.log.targets(slice(start, stop)) - start
 
         earliest = max(before_cut, 1)
         latest = min(int(targets.max(initial=0)), len(items) if before_cut else FIRST_EVENTS)
         if earliest <= latest:
             at = random.integers(earliest, latest + 1)
-            case = Case(user, start + at, items[targets[targets >= at][:AHEAD]])
+            case = Case(user, start + at, _distinct(items[targets[targets >= at]])[:AHEAD])
             yield "returning" if before_cut else "visitor", case
             yield "live", case
 
@@ -122,7 +121,7 @@ class Backtest:
             yield "again", Case(user, start + places[0], np.unique(items[places[wanted[places]]]))
 
         if len(new := targets[self.is_new[items[targets]] & (targets > 0)]):
-            yield "new_items", Case(user, start + new[0], items[new])
+            yield "new_items", Case(user, start + new[0], _distinct(items[new]))
 
     def report(self, scorer: Scorer, baselines: Mapping[str, Baseline]) -> tuple[BacktestReport, np.ndarray]:
         """Also returns each case's gain over trending items."""
@@ -214,7 +213,13 @@ class Backtest:
         return logged_events(self.log, self.dataset.manifest.kinds, self.dataset.manifest.scale)
 
 
+def _distinct(items: np.ndarray) -> np.ndarray:
+    """In the order in which they first occur."""
+    return items[np.sort(np.unique(items, return_index=True)[1])]
+
+
 def _repeat_share(log: EventLog) -> float:
-    """Of a sample of the events: those whose user has had the item before."""
-    pairs = log.users[:SAMPLED_EVENTS].astype(np.int64) << 32 | log.items[:SAMPLED_EVENTS]
-    return 1 - len(np.unique(pairs)) / len(pairs)
+    """Of a sample of the events that are more than a look: those whose user has had the item before."""
+    sample = np.flatnonzero(~log.looked[:SAMPLED_EVENTS])
+    pairs = log.users[sample].astype(np.int64) << 32 | log.items[sample]
+    return 1 - len(np.unique(pairs)) / max(len(pairs), 1)

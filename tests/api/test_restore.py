@@ -90,7 +90,7 @@ def test_a_history_is_that_of_the_backup_and_of_all_that_came_since(client, home
 
 def test_the_trends_are_those_of_the_backup(home, films, personal, back_up, monkeypatch):
     monkeypatch.setattr(stream, "REPLAY_SHARE", np.inf)
-    settled = Stream(np.arange(3), np.arange(3), np.full(3, NOON - 1.0))
+    settled = Stream(np.arange(3), np.arange(3), np.full(3, NOON - 1.0), np.zeros(3, bool))
     scorer = replace(personal.scorer, signals=(Trends.count(settled, len(personal.catalogue)),))
     model = Recommender(personal.card, personal.catalogue, scorer, lambda: scorer)
     follower, restore = stream.Follower(home, model), back_up()

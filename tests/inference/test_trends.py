@@ -13,7 +13,7 @@ from recsys_meta.methods.ctml_plus.running_counts import RunningCounts
 def stream(count, start=0, seed=0):
     """Each event has a user of its own, and so a weight of 1."""
     items = np.random.default_rng(seed).integers(7, size=count)
-    return Stream(start + np.arange(count), items, 1.0 + start + np.arange(count))
+    return Stream(start + np.arange(count), items, 1.0 + start + np.arange(count), np.zeros(count, bool))
 
 
 def by_loop(items, spans):
@@ -56,5 +56,7 @@ def test_training_sees_the_counts_that_serving_would_have_had():
 
 
 def test_one_stray_time_does_not_make_the_trends_fresh():
-    found = Trends.count(stream(300), 7).with_events(Stream(*np.array([[999], [3]]), np.array([1e9])))
+    found = Trends.count(stream(300), 7).with_events(
+        Stream(*np.array([[999], [3]]), np.array([1e9]), np.array([False]))
+    )
     assert found.as_of == 300

@@ -86,7 +86,7 @@ def test_a_conversion_keeps_the_order_and_what_is_liked(source, target):
 
 @pytest.fixture
 def trending(personal):
-    settled = Stream(np.arange(3), np.arange(3), np.full(3, float(START)))
+    settled = Stream(np.arange(3), np.arange(3), np.full(3, float(START)), np.zeros(3, bool))
     scorer = replace(personal.scorer, signals=(Trends.count(settled, len(personal.catalogue)),))
     return Recommender(personal.card, personal.catalogue, scorer, lambda: scorer)
 

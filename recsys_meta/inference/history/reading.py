@@ -55,6 +55,7 @@ class Columns(NamedTuple):
     times: np.ndarray
     kinds: np.ndarray
     amounts: np.ndarray
+    looked: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,10 @@ class Reading:
     def is_liked(self, events: np.ndarray) -> np.ndarray:
         """bool [events], of any users: whether each by itself speaks for its item."""
         return _each_is_liked(events, self.liked_from)
+
+    def is_look(self, events: np.ndarray) -> np.ndarray:
+        """bool [events], of any users: whether each only shows interest in its item."""
+        return (events["role"] & INTEREST > 0) & ~events["has_stars"] & self.is_liked(events)
 
     def is_shared(self, events: np.ndarray) -> np.ndarray:
         """bool [events]: the liked ones that may count for everyone's lists, and not only the user's own."""
@@ -314,6 +319,8 @@ def _columns(
     items, kinds = np.empty(places.shape, np.int64), np.empty(places.shape, np.int64)
     ratings, amounts = np.empty(places.shape, np.float32), np.empty(places.shape, np.float32)
     mask, times = np.empty(places.shape, np.float32), np.empty(places.shape, np.float64)
+    looked = np.empty(places.shape, np.float32)
+    looked[:] = 0
     for user in range(len(places)):
         first_time = np.inf  # of the timed events, if there are any
         for place in places[user]:
@@ -332,7 +339,10 @@ def _columns(
                 event["amount"],
                 1,
             )
-            ratings[cell] = lowest if _is_negative(event, liked_from) else event["rating"]
+            is_negative = _is_negative(event, liked_from)
+            ratings[cell] = lowest if is_negative else event["rating"]
+            if event["role"] & INTEREST and not event["has_stars"] and not is_negative:
+                looked[cell] = 1
             time = first_time - DAY if event["time"] == -np.inf else event["time"]
             times[cell] = np.nan if first_time == np.inf else min(time, now[user])
-    return items, ratings, mask, times, kinds, amounts
+    return items, ratings, mask, times, kinds, amounts, looked

@@ -18,6 +18,7 @@ from recsys_meta.discovery import by_name
 from recsys_meta.inference.history.reading import Reading
 from recsys_meta.inference.model.boosts import add_boosts, boosted_rows
 from recsys_meta.inference.model.ivf import IvfIndex
+from recsys_meta.inference.model.looks import with_fixed_looks
 from recsys_meta.inference.model.predictions import Predictions, RatingDistribution
 from recsys_meta.inference.model.runtime import Steps
 from recsys_meta.inference.signals.base import ItemChange, Signal
@@ -42,6 +43,7 @@ class Codebook(storage.Record):
     added_items: int = 0  # the catalogue's last rows, which the steps know only by their fields
     mean_key: tuple[float, ...] = ()  # taken off every key: see `_centred`
     reads_events: bool = False  # whether the steps read times, kinds, amounts and repeats
+    weighs_looks: bool = False  # whether they have learned how much an item that was looked at comes back
     dislike_below: float = 0.0  # the `p_like` under which an item counts as disliked; 0 for no penalty
 
 
@@ -58,7 +60,7 @@ class Scorer:
 
     @classmethod
     def build(cls, steps: Steps, data: TrainingData) -> Self:
-        """Steps that read signals give them as `signals()`, and may have a `dislike_below`."""
+        """Steps may have `signals()`, `weighs_looks` and `dislike_below`."""
         signals: tuple[Signal, ...] = tuple(getattr(steps, "signals", list)())
         rows = np.r_[np.arange(data.item_count), BLANK]
         parts = [
@@ -73,6 +75,7 @@ class Scorer:
             user_vocabulary=data.user_vocabulary,
             mean_key=() if keys is None or keys.shape[1] == 1 else tuple(keys.mean(0, float)),
             reads_events=any(signal.follows_events for signal in signals),
+            weighs_looks=getattr(steps, "weighs_looks", False),
             dislike_below=getattr(steps, "dislike_below", 0),
         )
         counts = np.bincount(data.items, minlength=len(rows))
@@ -132,7 +135,10 @@ class Scorer:
         if self.codebook.added_items and not self.codebook.reads_events:
             support = support._replace(items=self._trained_rows(items))
         taste = self.steps.adapt(support, self.items.vectors.take(items, 0), rehearsed)
-        return taste if taste.event_weights is None else taste._replace(linked=items)
+        if taste.event_weights is None:
+            return taste
+        event_weights = with_fixed_looks(taste.event_weights, support, self.codebook.weighs_looks)
+        return taste._replace(linked=items, event_weights=event_weights)
 
     def predict(self, taste: Taste, items: np.ndarray) -> Predictions:
         """items [users, any number] of catalogue rows. Needs a scale."""

@@ -23,6 +23,7 @@ FEATURES = SPANS + 1  # the logarithm of each count, and the surge
 FAINT_COUNT = 0.3  # a count well below this is as good as none
 # A surge is a count in its span of this many users above so many times the usual count.
 SURGE_USERS, SURGE_TIMES = 18.0, 3
+SURGE_GAIN = 0.6  # what each of a surge's users counts for, beside one of the item's settled users
 CONFIRMING_EVENTS = 10  # the trends are as fresh as the event that this many follow
 REMEMBERED = 100_000  # posted events whose users are kept, so that none counts twice for an item
 FORGOTTEN_AFTER = 20  # spans, by when an event has faded to nothing
@@ -50,7 +51,7 @@ class Trends(Signal):
         # A time in the future would keep every posted event out until then.
         past = stream.times[stream.times <= time.time()]
         newest = past[-1:] if len(past) else np.zeros(1)
-        centre = trend_features(counts[:BLANK], spans).mean(0, float).astype(np.float32)
+        centre = trend_features(counts[:BLANK], counts[:BLANK], spans).mean(0, float).astype(np.float32)
         return cls(spans, counts, newest, centre)
 
     def with_events(self, events: Stream) -> Self:
@@ -121,7 +122,7 @@ class Trends(Signal):
     @cached_property
     def features(self) -> np.ndarray:
         """[items + 1, FEATURES], measured from the average item."""
-        return np.asfortranarray(trend_features(self.counts, self.spans) - self.centre)
+        return np.asfortranarray(trend_features(self.counts, self.settled, self.spans) - self.centre)
 
     @cached_property
     def recent_counts(self) -> np.ndarray:
@@ -137,13 +138,17 @@ class Trends(Signal):
         return np.log(self.recent_counts + usual / 10 + 1e-6) + np.log(rise) / 2
 
 
-def trend_features(counts: np.ndarray, spans: np.ndarray) -> np.ndarray:
-    """counts [..., SPANS] -> [..., FEATURES]: their logarithms, and the size of any surge."""
-    in_surge_span, in_longest_span = counts[..., 1:2], counts[..., -1:]
+def trend_features(counts: np.ndarray, settled: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    """counts [..., items, SPANS] -> [..., items, FEATURES]: their logarithms, and the lift of any surge.
+
+    The lift is the log of how far a surge multiplies the item's `settled` count. Those counts grow with a
+    shop's traffic, so the same crowd makes less of a difference in a larger shop, and to a best seller.
+    """
+    in_surge_span, in_long_span, in_longest_span = counts[..., 1:2], counts[..., -2:-1], counts[..., -1:]
     usual = in_longest_span * np.float32(spans[1] / spans[-1])
     excess = (in_surge_span - SURGE_USERS - SURGE_TIMES * usual).clip(min=0)
-    deviations = excess / np.sqrt(2 + 2 * usual)  # in units of the count's chance variation
-    surge = 2 * np.log1p(deviations**2) + deviations / 3
+    certainty = (excess / (in_surge_span + FAINT_COUNT)) ** 2  # from 0 to 1, and slow to leave 0
+    surge = np.log1p(SURGE_GAIN * certainty * in_long_span / (settled[:, -1:] + FAINT_COUNT))
     return np.concatenate([np.log1p(counts / FAINT_COUNT), surge], -1)
 
 

@@ -108,7 +108,8 @@ class CrossFittedBatches:
         self.device = device
         self.lasting = LastingEpisodes(data.log, events)
         learns_repeats = config.repeats and events.has_repeats
-        self.next_by_cut = [NextEpisodes(data.log, events, cut, learns_repeats) for cut in folds.by_time]
+        targets = data.log.targets() if folds.by_time else np.empty(0, int)
+        self.next_by_cut = [NextEpisodes(data.log, targets, cut, learns_repeats) for cut in folds.by_time]
         self.catalogue = CatalogueSampler(events.pairs.item_counts[:BLANK])
         episodes, self.next_share = self._plan_epoch()
         self.steps = max(1, int(episodes) // config.batch_size)
@@ -186,6 +187,8 @@ class CrossFittedBatches:
         may_list = np.ones((len(shown), len(rows) + 1), bool)
         may_list[:, BLANK] = False
         may_list[supports.excluded_episodes, excluded] = False
+        if not counts:  # whether an item that was looked at comes back is no matter of lasting taste
+            np.put_along_axis(may_list, shown, False, 1)
         query_mask = np.take_along_axis(may_list, asked, 1)
         query_weights = episodes.query_weights * query_mask * ~candidates.is_hidden[asked]
         has_no_profile = random.random((len(shown), 1)) < BLANK_PROFILES
@@ -222,8 +225,10 @@ class CrossFittedBatches:
         has_no_fields = random.random(len(rows)) < BLANK_FIELDS
         trends = np.empty((0, FEATURES, len(rows)), np.float32)
         if counts:
-            snapshots = counts.at(episodes.snapshot_sizes, np.where(is_hidden, BLANK, rows))
-            trends = np.ascontiguousarray(trend_features(snapshots, fold.trends.spans).mT)
+            counted = np.where(is_hidden, BLANK, rows)
+            snapshots = counts.at(episodes.snapshot_sizes, counted)
+            features = trend_features(snapshots, fold.trends.settled[counted], fold.trends.spans)
+            trends = np.ascontiguousarray(features.mT)
         return Candidates(
             known=self._known(fold, rows, has_no_statistics),
             fields=self.data.item_fields[np.where(has_no_fields, BLANK, rows)],

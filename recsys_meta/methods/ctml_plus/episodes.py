@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_meta.data.event_log import EventLog
+from recsys_meta.data.stream import worth
 from recsys_meta.methods.ctml_plus.folds import Fold, episode_worth
 from recsys_meta.methods.ctml_plus.interactions import Interactions, is_first
 from recsys_meta.methods.ctml_plus.sampling import STYLE_SHARES, Picked, split_histories
@@ -62,7 +63,7 @@ class LastingEpisodes:
             width=width,
             style=style,
             query=query,
-            query_weights=self.log.wanted[query].astype(float),
+            query_weights=self.log.wanted[query] * worth(self.log.looked[query]),
             new_item_query=np.empty((size, 0), int),
             repeats=np.zeros(size, int),
             snapshot=np.zeros(size, int),

@@ -14,6 +14,7 @@ LEAST_UNIT = 10  # the standard unit is at least the scale's range over this, ev
 LATENESS_STEPS = 1_000  # `lateness` is rounded to this many quantiles
 SAMPLE_SIZE = 100_000  # events that are enough to estimate a quantile
 LEAST_REPEAT_SHARE = 0.02  # of the events: with fewer repeats, the model does not try to learn them
+FEWEST_LOOKS, LEAST_LOOK_SHARE = 500, 0.05  # with fewer, it does not trust what it learns of looks
 # In `runs`, an event weighs (its run's length + RUN_DAMPING) ** RUN_POWER.
 RUN_DAMPING = 5.0
 RUN_POWER = -0.25
@@ -22,12 +23,13 @@ KEY_BITS = 36  # `is_first` packs a user and a key into one 64-bit number
 
 @dataclass(frozen=True)
 class Interactions:
-    """The first six are [events], ordered by user and then by time."""
+    """The first seven are [events], ordered by user and then by time."""
 
     users: np.ndarray
     items: np.ndarray
     scores: np.ndarray  # ratings, standardised; without a scale 1, or -1 for a negative event
     liked: np.ndarray
+    looked: np.ndarray  # bool: it only shows interest
     times: np.ndarray  # seconds; all 0 in a dataset without times
     first: np.ndarray  # bool: it is its user's first event of the item
     levels: np.ndarray  # [levels]: the scale, standardised
@@ -52,6 +54,7 @@ class Interactions:
             items=log.items,
             scores=(log.ratings - centre) / unit,
             liked=log.liked,
+            looked=log.looked,
             times=np.nan_to_num(log.times),
             first=is_first(log.users, log.items),
             levels=(levels - centre) / unit,
@@ -65,7 +68,7 @@ class Interactions:
     def where(self, kept: np.ndarray) -> Self:
         if kept.all():
             return self
-        names = "users", "items", "scores", "liked", "times", "first"
+        names = "users", "items", "scores", "liked", "looked", "times", "first"
         return replace(self, **{name: getattr(self, name)[kept] for name in names})
 
     @property
@@ -82,6 +85,11 @@ class Interactions:
     def has_repeats(self) -> bool:
         """Whether users take items again often enough to learn from."""
         return not self.has_ratings and bool(self.first.mean() < 1 - LEAST_REPEAT_SHARE)
+
+    def has_looks_after(self, cut: float) -> bool:
+        """Whether enough of the later events only show interest, to learn what follows from those."""
+        looked = self.looked[self.times > cut]
+        return bool(looked.sum() >= max(FEWEST_LOOKS, LEAST_LOOK_SHARE * len(looked)))
 
     @cached_property
     def lateness(self) -> np.ndarray:

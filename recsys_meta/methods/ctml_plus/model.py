@@ -110,6 +110,7 @@ class CtmlPlus(Network):
             learns_repeats = config.repeats and self.events.has_repeats
             self.timeline = TimelineHead(config, data, self.items, user_width, grades, learns_repeats)
             self.vector_columns += self.timeline.items.vector_columns
+            self.weighs_looks = self.events.has_looks_after(self.folds.by_time[-1][0].left_out.after)
 
     # The three steps, which are exported.
 

@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_meta.data.event_log import EventLog
-from recsys_meta.data.stream import VISIT_GAP, Stream
+from recsys_meta.data.stream import VISIT_GAP, Stream, worth
 from recsys_meta.inference.history.reading import LATEST_EVENTS
 from recsys_meta.methods.ctml_plus.episodes import NO_EVENT, TrainingEpisodes
 from recsys_meta.methods.ctml_plus.folds import Fold
-from recsys_meta.methods.ctml_plus.interactions import Interactions, is_first
 from recsys_meta.methods.ctml_plus.running_counts import RunningCounts
 from recsys_meta.methods.ctml_plus.sampling import FIRST_EVENTS, SHORT_SUPPORT
 
@@ -51,7 +50,8 @@ class Snapshots(NamedTuple):
 class NextEpisodes:
     """Of one cut. Its `folds` differ only in the items that they hide."""
 
-    def __init__(self, log: EventLog, events: Interactions, folds: list[Fold], learns_repeats: bool) -> None:
+    def __init__(self, log: EventLog, targets: np.ndarray, folds: list[Fold], learns_repeats: bool) -> None:
+        """`targets` are the log's own."""
         self.log = log
         self.folds = folds
         self.cut = folds[0].left_out.after
@@ -65,14 +65,13 @@ class NextEpisodes:
 
         is_anchor = np.zeros(len(log.users), bool)
         is_anchor[self.anchors] = True
-        self.counts = RunningCounts(folds[0].trends, Stream.of(events, is_anchor))
+        self.counts = RunningCounts(folds[0].trends, Stream.of(log, is_anchor))
 
         # The events that a query may hold, as ascending rows of the log.
         self.wanted = later[log.wanted[later]]
-        first_wanted = self.wanted[is_first(log.users[self.wanted], log.items[self.wanted])]
-        # Where some events are not wanted, such as views, an item that the user met before may still be.
-        self.unrepeated = first_wanted[events.first[first_wanted]] if log.wanted.all() else first_wanted
-        self.of_new_items = [first_wanted[fold.counts[log.items[first_wanted]] == 0] for fold in folds]
+        self.unrepeated = targets[log.times[targets] > self.cut]
+        items = log.items[self.unrepeated]
+        self.of_new_items = [self.unrepeated[fold.counts[items] == 0] for fold in folds]
 
     def draw(
         self, fold_number: int, size: int, is_short: bool, random: np.random.Generator
@@ -111,7 +110,7 @@ class NextEpisodes:
             width=width,
             style=np.full(size, FIRST_EVENTS),
             query=query,
-            query_weights=query_weights,
+            query_weights=query_weights * worth(log.looked[query]),
             new_item_query=self._following(anchors, self.of_new_items[fold_number], NEW_ITEM_QUERY_SIZE),
             repeats=repeats,
             snapshot=snapshot,
