@@ -16,6 +16,7 @@ from recsys_meta.progress import console
 
 if TYPE_CHECKING:
     from recsys_meta.inference.placement import Placement
+    from recsys_store.earnings import Figures
     from recsys_store.home import Home
     from recsys_store.placements import Placements
 
@@ -163,6 +164,28 @@ def undo(
     output.print(f"{name} is at revision {restored.number}.")
 
 
+@app.command()
+def report(
+    name: str,
+    days: Annotated[int, typer.Option(help="Up to and with today, in UTC.")] = 30,
+    items: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="How many of the best to list.")] = 10,
+    dataset: DatasetOption = None,
+    json: JsonFlag = False,
+) -> None:
+    """What a placement's lists have earned: by day, by position and by item."""
+    home, dataset = open_dataset(dataset)
+    placements_of(home).history(dataset, name)  # which refuses an unknown name
+    earned = home.earnings.report(dataset, name, days, items)
+    if json:
+        return print_json(earned)
+    output.print(f"{name} has served {earned.lists:,} lists since {earned.by_day[0].day}.")
+    _print_figures("", {"all items": earned, "new items": earned.new_items})
+    busy_days = (day for day in earned.by_day if day.lists or day.impressions or day.clicks or day.orders)
+    _print_figures("day", {str(each.day): each for each in busy_days})
+    _print_figures("position", {str(each.position): each for each in earned.by_position})
+    _print_figures("item", {each.item_id: each for each in earned.by_item})
+
+
 def open_dataset(dataset: str | None) -> tuple["Home", str]:
     """The home, and the name of the dataset that an option stands for."""
     home = open_home()
@@ -188,6 +211,19 @@ def _warn(faults: dict[str, list[str]]) -> None:
 
 def _plain(model: BaseModel | None) -> dict[str, Any] | None:
     return None if model is None else model.model_dump(mode="json", exclude_none=True)
+
+
+def _print_figures(heading: str, rows: dict[str, "Figures"]) -> None:
+    table = Table(heading, box=None, pad_edge=False)
+    for column in "impressions", "clicks", "click rate", "orders", "revenue":
+        table.add_column(column, justify="right")
+    for label, each in rows.items():
+        rate = "" if each.click_rate is None else f"{each.click_rate:.1%}"
+        counts = f"{each.impressions:,}", f"{each.clicks:,}"
+        table.add_row(label, *counts, rate, f"{each.orders:,}", f"{each.revenue:,.2f}")
+    if rows:
+        output.print()
+        output.print(table)
 
 
 def _print_difference(name: str, before: "Placement | None", after: "Placement | None") -> None:

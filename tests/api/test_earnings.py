@@ -4,12 +4,14 @@ import threading
 import time
 
 import pytest
+from typer.testing import CliRunner
 
+from recsys_cli.main import app
 from recsys_store import expiry
 from recsys_store.home import Home
 from recsys_store.tables import Base
 from tests.api.shops import DAY, ITEMS, NOON, event, post, sql
-from tests.servers import eventually
+from tests.servers import environment, eventually
 
 FIGURES = "impressions", "clicks", "orders", "revenue"
 
@@ -29,9 +31,8 @@ def serve(home):
     return record
 
 
-def report(client, placement="for_you", days=30):
-    client.app.state.service.flush_exposures()
-    return client.app.state.service.home.earnings.report("shop", placement, days).model_dump(mode="json")
+def report(client, placement="for_you", query=""):
+    return client.get(f"/v1/placements/{placement}/report{query}").raise_for_status().json()
 
 
 def figures(part):
@@ -79,6 +80,27 @@ def test_a_report_has_each_figure_by_day_item_and_position(client, serve):
         (0, 0, 0, 0),
         None,
     )
+
+
+def test_a_served_list_is_reported_over_http_and_by_the_command(client, home):
+    client.put("/v1/placements/home", json={"k": 3}).raise_for_status()
+    [row] = client.post("/v1/lists", json={"placements": ["home"], "user_id": "ann"}).json()["lists"]
+    item_ids = [item["item_id"] for item in row["items"]]
+    post(client, *(event("impression", item, list_id=row["list_id"]) for item in item_ids))
+    post(client, event("click", item_ids[1], list_id=row["list_id"]))
+    post(client, event("purchase", item_ids[1], revenue=1234.5), query="?wait=true")
+    client.delete("/v1/placements/home").raise_for_status()
+    printed = CliRunner().invoke(app, ["placements", "report", "home"], env=environment(home)).output
+    assert "has served 1 lists" in printed
+    assert ["2", "1", "1", "100.0%", "1", "1,234.50"] in [line.split() for line in printed.splitlines()]
+
+    sql(home, "UPDATE tallies SET day = day - 10")
+    assert figures(report(client, "home", "?days=7")) == (0, 0, 0, 0)
+    found = report(client, "home", "?days=14&items=1")
+    assert (found["lists"], *figures(found)) == (1, 3, 1, 1, 1234.5)
+    assert [each["item_id"] for each in found["by_item"]] == [item_ids[1]]
+    assert client.get("/v1/placements/hmoe/report").status_code == 404
+    assert client.get("/v1/placements/home/report?days=0").status_code == 422
 
 
 def test_events_of_different_lists_or_orders_are_no_duplicates(client):
