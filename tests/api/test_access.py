@@ -34,7 +34,7 @@ ROUTES = [
         *(f"GET /v1/evaluations/{{evaluation_id}}{name}" for name in ("", "/report.html")),
         "GET /v1/activity",
         "POST /v1/lists",
-        *(f"GET /v1/placements{part}" for part in ("", "/{name}", "/{name}/history")),
+        *(f"GET /v1/placements{part}" for part in ("", "/{name}", "/{name}/history", "/{name}/report")),
         "GET /v1/catalogue/public",
         "GET /v1/users/{user_id}/history",
         "GET /metrics",

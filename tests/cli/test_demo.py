@@ -14,7 +14,8 @@ from tests.servers import PROGRAM, eventually, films, free_port, home, personal,
 def test_the_crowd_makes_a_new_film_the_top_trend(home, films):  # noqa: F811
     added, rated = islice(play(home, films, wait=lambda _: None), 2)
     assert "The Tenth Planet" in added and "of 151" in added and "mf does not follow events" in rated
-    assert activity.rising(home.database, "films", time.time(), 3_600, 1)[1] == [("premiere-1", FANS, 0)]
+    manifest = home.datasets.load("films").manifest
+    assert activity.rising(home.database, manifest, time.time(), 3_600, 1).items == [("premiere-1", FANS, 0)]
 
 
 def test_the_demo_answers_before_its_model_is_trained_and_ends_whole(tmp_path):
