@@ -15,6 +15,7 @@ NAMES = [
     "http",
     "events",
     "known_users",
+    "placements",
     "experiments",
     "catalogue",
     "index",

@@ -19,7 +19,7 @@ from pydantic_core import to_json
 
 from benchmarks.grown import grown_model
 from benchmarks.harness import print_table
-from benchmarks.http import PRODUCT, serving
+from benchmarks.servers import PRODUCT, serving
 from recsys_store.home import Home
 
 BATCH, SINGLES = 10_000, 15

@@ -20,8 +20,9 @@ from pydantic import BaseModel
 
 from benchmarks import workloads
 from benchmarks.harness import print_table
-from benchmarks.http import PRODUCT, TOP, UVICORN, Load, load_with_wrk, serving
+from benchmarks.http import TOP, UVICORN, Load, load_with_wrk
 from benchmarks.peers import Implicit
+from benchmarks.servers import PRODUCT, serving
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.methods import DEFAULT_METHOD

@@ -15,7 +15,8 @@ import psutil
 
 from benchmarks import workloads
 from benchmarks.harness import print_table
-from benchmarks.http import PRODUCT, load_with_wrk, serving
+from benchmarks.http import load_with_wrk
+from benchmarks.servers import PRODUCT, serving
 from recsys_api.serving.service import FLUSH
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.inference.recommender import Recommender

@@ -8,14 +8,11 @@ filter ready, and returns ids and scores; the product also returns titles, predi
 import json
 import os
 import shutil
-import socket
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +25,7 @@ from starlette.types import ASGIApp
 from benchmarks import workloads
 from benchmarks.harness import print_table
 from benchmarks.peers import Implicit
+from benchmarks.servers import PRODUCT, serving
 from recsys_api.http.access import Level, Policy
 from recsys_api.routers import answers
 from recsys_api.server import worker_app
@@ -36,7 +34,6 @@ from recsys_meta.methods import DEFAULT_METHOD
 from recsys_store.home import Home
 
 USERS, TOP = 50_000, 20
-PRODUCT = [str(Path(sys.executable).with_name("recsys-meta")), "serve"]
 UVICORN = [sys.executable, "-m", "uvicorn", "--no-access-log", "--no-proxy-headers", "--no-server-header"]
 UVICORN += ["--log-level", "warning", "--factory"]
 SCRIPT = """
@@ -153,28 +150,6 @@ def _bodies(size: str) -> dict[str, list[dict[str, Any]]]:
         "ten timed events": [{"ratings": user, "k": TOP} for user in timed],
         "with `where`": [{"ratings": user, "k": TOP, "where": {"in_stock": True}} for user in users],
     }
-
-
-@contextmanager
-def serving(command: list[str], **variables: str) -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = free.getsockname()
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("RECSYS_")}
-    fixed = {"RECSYS_BENCH_CACHE": str(workloads.CACHE), "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    with subprocess.Popen([*command, "--port", str(address[1])], env=kept | fixed | variables) as process:
-        try:
-            while not _listens(address):
-                if process.poll() is not None:
-                    sys.exit(f"{' '.join(command)} did not start")
-                time.sleep(0.2)
-            yield f"http://127.0.0.1:{address[1]}"
-        finally:
-            process.terminate()
-
-
-def _listens(address: tuple[str, int]) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(address) == 0
 
 
 def load_with_wrk(url: str, requests: Path, connections: int, seconds: int) -> Load:

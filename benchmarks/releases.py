@@ -9,7 +9,7 @@ from contextlib import chdir
 from pathlib import Path
 
 from benchmarks.harness import print_table
-from benchmarks.http import PRODUCT, serving
+from benchmarks.servers import PRODUCT, serving
 
 
 def main(other: Path, datasets: str = "ml-100k,ml-1m") -> None:

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from recsys_cli.placements import placements_of
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.posted import doubled
 from recsys_meta.data.soundness import breaks, lost_history, shrinkage
 from recsys_meta.errors import UserError
 from recsys_meta.inference.catalogue.catalogue import Catalogue
+from recsys_meta.inference.catalogue.changes import Changes
 from recsys_meta.inference.catalogue.filter_check import filter_breaks
 from recsys_meta.schema import Manifest
 from recsys_store.home import Home
@@ -24,7 +26,7 @@ def against_training(home: Home, data: Dataset, live: Sequence[ModelVersion]) ->
     for old in _learned_from(home, data, live):
         reasons += shrinkage(data, old)
         if isinstance(old, Dataset):
-            reasons += [*breaks(data, old), *doubled(data, old)]
+            reasons += [*breaks(data, old), *doubled(data, old), *against_placements(home, data, old, live)]
         reasons += against_filter(home, data, old if isinstance(old, Dataset) else data)
     return list(dict.fromkeys(reasons))
 
@@ -42,6 +44,23 @@ def against_replacing(home: Home, data: Dataset) -> list[str]:
 def against_filter(home: Home, data: Dataset, old: Dataset) -> Iterator[str]:
     if home.items.state(data.manifest.name).filter:
         yield from filter_breaks(_offered(home, data), _offered(home, old))
+
+
+def against_placements(
+    home: Home, data: Dataset, old: Dataset, live: Sequence[ModelVersion]
+) -> Iterator[str]:
+    """A filter that is broken already holds nothing back, since one row must not stop every renewal."""
+    models = [None, *(version.name for version in live)]
+    filters = {
+        each.name: each.stored.where
+        for each in placements_of(home).stored(data.manifest.name)
+        if each.stored and each.stored.where and each.stored.model in models
+    }
+    catalogues = [_offered(home, data), _offered(home, old)] if filters else []
+    for name, where in filters.items():
+        after, before = (catalogue.changed(Changes(where=where))[0] for catalogue in catalogues)
+        if not before.filter_fault:
+            yield from (f"in the placement {name}, {reason}" for reason in filter_breaks(after, before))
 
 
 def _offered(home: Home, data: Dataset) -> Catalogue:

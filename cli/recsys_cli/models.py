@@ -7,6 +7,7 @@ from rich import box
 from rich.table import Table
 
 from recsys_cli.common import JsonFlag, open_home, output, print_json
+from recsys_cli.placements import warn_of_faults
 
 if TYPE_CHECKING:
     from recsys_store.home import Home
@@ -84,6 +85,7 @@ def delete(
 
 def _announce(home: "Home", live: "ModelVersion", json: bool) -> None:
     home.workers.wait()
+    warn_of_faults(home, live.dataset)
     default = home.models.default()
     if json:
         return print_json({"model": live.name, "version": live.version, "default_model": default})

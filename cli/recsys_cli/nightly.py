@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from recsys_cli.common import DatasetArgument, DeviceOption, JsonFlag, open_home, output, print_json
+from recsys_cli.placements import warn_of_faults
 from recsys_meta.progress import console
 
 HELD_BACK = 3  # the exit status; 1 is an error, and 2 a wrong option
@@ -51,6 +52,7 @@ def nightly(
             output.print(change, soft_wrap=True)
     for reason in outcome.reasons:
         console.print(f"{'Passed over' if force else 'Held back'}: {reason}.", soft_wrap=True)
+    warn_of_faults(night.home, dataset)
     if outcome.status == "held back":
         advice = f"If this is as it should be: recsys-meta nightly {dataset} --force"
         console.print(f"The dataset and the live versions stay as they were. {advice}", soft_wrap=True)

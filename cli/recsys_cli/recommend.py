@@ -3,12 +3,14 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from recsys_cli.common import JsonFlag, open_home, print_json
 from recsys_cli.list_options import Repeated, read_options, repeated, with_list_options
+from recsys_cli.placements import placements_of
 from recsys_meta.errors import UserError
 from recsys_meta.printing import printable
+from recsys_meta.progress import console
 
 if TYPE_CHECKING:
     from recsys_meta.inference.recommender import Recommender
@@ -20,6 +22,7 @@ def _of_files(name: str, meaning: str) -> Any:
 
 @with_list_options
 def recommend(
+    context: Context,
     model: Annotated[str | None, Argument(help="By default, the default model.")] = None,
     ratings: Annotated[
         Repeated, repeated("--rating", "ITEM=5", "A rating, or ITEM alone for a like.")
@@ -27,6 +30,11 @@ def recommend(
     user: Annotated[
         str | None, Option(help="A user's id: from their events in the dataset, and all stored since.")
     ] = None,
+    placement: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Make this placement's row. Other options apply only if given."),
+    ] = None,
+    dataset: Annotated[str | None, Option(help="By default, the model's.")] = None,
     version: Annotated[int | None, Option(help="By default, the live one.")] = None,
     sources: Annotated[
         Repeated,
@@ -62,9 +70,15 @@ def recommend(
     if destination and not (sources or all_users):
         raise UserError("--output needs --input or --all-users")
     home = open_home()
-    stored = home.models.get(model, version)
+    usual = home.models.of_dataset(dataset, model)
+    recipe = None if placement is None else placements_of(home).get(usual.dataset, placement)
+    if recipe and recipe.model and not model:
+        usual = home.models.of_dataset(usual.dataset, recipe.model)
+    stored = home.models.get(usual.name, version)
     recommender = live_model(home, stored.name, stored.version)
     options = read_options(given_options, recommender.catalogue)
+    if recipe:
+        options |= recipe.options(**{name: options[name] for name in options if _is_given(context, name)})
     # For many users this checks the options, before any long work.
     answer = recommender.recommend([_rating(text, recommender) for text in ratings or ()], **options)
     if user is not None:
@@ -75,6 +89,9 @@ def recommend(
 
         if destination:
             recommend_file.check_destination(destination, sources or [])
+        if destination and recipe:  # a file has no place for a list's notes
+            for fault in recipe.described_faults(recommender.catalogue, recommender.card.dataset):
+                console.print(f"Warning: the placement {placement} needs mending: {fault}.", soft_wrap=True)
         if sources:
             names = ColumnNames(user_col, item_col, rating_col, time_col, event_col, amount_col)
             users = recommend_file.in_files(sources, recommender, names, encoding, day_first)
@@ -86,12 +103,19 @@ def recommend(
         result = recommend_file.write_lists(home, stored, recommender, options, users, destination, ray)
         text = f"Wrote {result['rows']:,} rows for {result['users']:,} users to {destination}"
     else:
-        notes = "unknown_items", "unknown_events", "personalized", "items"
+        notes = ["unknown_items", "unknown_events", "personalized", "items"]
+        if recipe:
+            notes.append("rule_notes")
         result, text = {name: getattr(answer, name) for name in notes}, str(answer)
     if as_json:
         print_json({"model": stored.name, "version": stored.version, **result})
     else:
         print(printable(text), flush=True)
+
+
+def _is_given(context: Context, name: str) -> bool:
+    source = context.get_parameter_source(name)
+    return source is not None and source.name == "COMMANDLINE"
 
 
 def _rating(text: str, recommender: "Recommender") -> tuple[str, float] | str:

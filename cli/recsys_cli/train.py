@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from recsys_cli.common import DatasetArgument, DeviceOption, JsonFlag, open_home, output, print_json
+from recsys_cli.placements import warn_of_faults
 from recsys_meta.errors import UserError
 from recsys_meta.methods import DEFAULT_METHOD, METHODS
 from recsys_meta.progress import console
@@ -61,6 +62,7 @@ def train(
     home.workers.wait()
     if stored.live and unfiltered:  # a model's first version goes live whatever it is
         console.print(f"Warning: {unfiltered[0]}. See: recsys-meta items filter", soft_wrap=True)
+    warn_of_faults(home, dataset)
     if as_json:
         outcome = {"model": name, "version": stored.version, "live": not held_back, "default": default}
         print_json(

@@ -52,6 +52,12 @@ class Patched:
 
     __getitem__ = take
 
+    def locate(self, row: int) -> tuple[Table, int]:
+        """The part that holds a row, and its place there. SciPy takes far longer to copy a sparse row."""
+        if self._is_patched[row]:
+            return self.values, int(self.rows.searchsorted(row))
+        return self.base, min(row, _length(self.base) - 1)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.whole(), dtype, copy=copy)
 

@@ -1,7 +1,7 @@
 """A placement: the recipe for one row of a page."""
 
-from collections.abc import Iterator, Sized
-from functools import reduce
+from collections.abc import Callable, Iterator, Sized
+from functools import partial, reduce
 from operator import or_
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -72,12 +72,13 @@ class Placement(Record):
 
     def faults(self, catalogue: Catalogue, dataset: Manifest) -> Iterator[UserError]:
         """What it names that a model's catalogue or dataset lacks. Each `field` is the part at fault."""
-        checks = {
-            "where": lambda: catalogue.filter.masks(self.where or {}),
-            "hide": lambda: Kinds(dataset.kinds, dataset.has_purchases).hiding(self.hide or ()),
-        }
+        checks: dict[str, Callable[[], object]] = {}
+        if self.where:
+            checks["where"] = partial(catalogue.filter.matching, self.where)
+        if self.hide:
+            checks["hide"] = partial(Kinds(dataset.kinds, dataset.has_purchases).hiding, self.hide)
         for number, rule in enumerate(self.rules):
-            checks[f"rules.{number}"] = lambda rule=rule: rule.check(catalogue)  # type: ignore[misc]
+            checks[f"rules.{number}"] = partial(rule.check, catalogue)
         for part, check in checks.items():
             try:
                 check()
@@ -102,7 +103,7 @@ class Placement(Record):
         own: dict[str, Any] = {
             "source": self.source,
             "k": self.k,
-            "hide": self.hide,
+            "usual_hide": self.hide,
             "diversity": self.diversity,
             "fixed_where": self.where,
             "rules": self.rules,

@@ -73,6 +73,7 @@ class Request:
     # A placement sets these.
     source: str = "for_you"  # the name of one in `lists.sources`
     fixed_where: Where | None = None  # beside `where`. If the catalogue cannot apply it, no item passes
+    usual_hide: Names | None = None  # unless `hide` is given. A kind that the dataset has lost stays hidden
     rules: Sequence["Rule"] = ()
     showings: "Showings | None" = None  # how items have fared in lists so far, for the rule `explore`
     reasons: bool = False  # whether each item gets a `reason`, as it also does with `explain`

@@ -43,6 +43,7 @@ def test_a_placement_holds_on_another_worker_and_gives_the_librarys_lists(start,
     assert [each["items"] for each in lists] == [answer.items for answer in expected]
     assert [each["placement"] for each in lists] == ["similar", "home"]
     assert lists[1]["items"][1]["item_id"] == "40"
+    assert all(None not in item["reason"].values() for each in lists for item in each["items"])
 
     assert len(ids(*page(client, "home", k=None, hide=None))) == 6
     narrowed = ids(*page(client, "home", k=3, where={"year": {"max": 1980}}))

@@ -19,6 +19,7 @@ from recsys_meta.inference.request import read_number
 from recsys_meta.schema import ITEM_ID, by_field
 
 REMEMBERED = 64  # conditions whose masks are kept, at a byte an item
+MOST_TABLES = 256  # that placements' filters and rules need, at up to a few bytes an item
 SYNONYMS = {"true": ("yes", "1"), "false": ("no", "0"), "yes": ("true",), "no": ("false",)}
 
 
@@ -44,7 +45,10 @@ class FieldFilter:
         return [self._passing(*condition) for condition in read_where(where, self._kinds)]
 
     def matching(self, where: Mapping[str, Any]) -> np.ndarray:
-        """bool [items], not to be changed: those that pass every condition."""
+        """bool [items], not to be changed: those that pass every condition. For a placement, which lasts."""
+        return self.remember(("matching", repr(where)), lambda: self._matching(where))
+
+    def _matching(self, where: Mapping[str, Any]) -> np.ndarray:
         masks = self.masks(where) or [np.ones(len(self._columns[ITEM_ID]), bool)]
         return masks[0] if len(masks) == 1 else np.logical_and.reduce(masks)
 
@@ -68,7 +72,7 @@ class FieldFilter:
     def remember(self, key: object, work_out: Callable[[], Table]) -> Table:
         """A table that follows from the fields is worked out once, and kept until an item changes."""
         if (table := self._tables.get(key)) is None:
-            if len(self._tables) >= REMEMBERED:
+            if len(self._tables) >= MOST_TABLES:
                 self._tables = {}
             table = self._tables[key] = work_out()
         return table

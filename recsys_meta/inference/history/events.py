@@ -70,15 +70,15 @@ class Kinds:
         is_familiar = code != PLAIN or not name or is_usual(name)
         return Kind(code, int(Role.named(role)) | (0 if is_familiar else UNFAMILIAR), label_of(name))
 
-    def hiding(self, names: Sequence[str]) -> Hiding:
-        """For the roles and kinds in a request's `hide`."""
+    def hiding(self, names: Sequence[str], any_kind: bool = False) -> Hiding:
+        """For the roles and kinds in a request's `hide`. An unfamiliar kind needs `any_kind`."""
         if isinstance(names, str) or not all(isinstance(name, str) for name in names):
             raise UserError(f"hide must be a list of roles or kinds, not {names!r}", "hide")
         roles, labels = 0, []
         for name in names:
             if kind_name(name) in ROLE_NAMES:
                 roles |= int(Role.named(kind_name(name)))
-            elif kind_name(name) and not self.look_up(name).role & UNFAMILIAR:
+            elif kind_name(name) and (any_kind or not self.look_up(name).role & UNFAMILIAR):
                 labels.append(label_of(name))
             else:
                 choices = ", ".join([*ROLE_NAMES, *list(self._known)[:20]])

@@ -52,9 +52,9 @@ class HistoryReader:
         until = last_moment(now)
         return User(history, self._profile(profile), time.time() if now is None else until, until)
 
-    def hiding(self, hide: Sequence[str] | None, repeats: bool) -> Hiding:
+    def hiding(self, hide: Sequence[str] | None, repeats: bool, any_kind: bool = False) -> Hiding:
         """Likewise."""
-        hiding = USUAL_HIDING if hide is None else self.events.kinds.hiding(hide)
+        hiding = USUAL_HIDING if hide is None else self.events.kinds.hiding(hide, any_kind)
         return hiding._replace(roles=hiding.roles & ~TAKEN) if repeats else hiding
 
     def followed_by(self, user: User, rows: list[int], unknown_items: list[str]) -> User:

@@ -10,6 +10,7 @@ from recsys_meta.data.arrays import Taste
 from recsys_meta.inference.catalogue.catalogue import Catalogue
 from recsys_meta.inference.history.reader import Histories, User
 from recsys_meta.inference.lists.candidates import Eligible
+from recsys_meta.inference.lists.deeds import Deeds
 from recsys_meta.inference.lists.similarity import Similarity
 from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.inference.request import Request
@@ -54,6 +55,7 @@ class AdaptedUsers:
     histories: Histories
     rehearsed: bool
     is_shared: bool = False
+    deeds: dict[int, Deeds] = field(default_factory=dict)  # by user, of those whose reasons needed them
     _scores: dict[bool, np.ndarray] = field(default_factory=dict)
 
     @cached_property

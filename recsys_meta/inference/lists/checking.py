@@ -6,6 +6,7 @@ import numpy as np
 
 from recsys_meta.errors import UserError
 from recsys_meta.inference.catalogue.catalogue import Catalogue
+from recsys_meta.inference.history.events import Hiding
 from recsys_meta.inference.history.reader import HistoryReader, User
 from recsys_meta.inference.lists.batch import Query
 from recsys_meta.inference.lists.row import rule_name
@@ -34,8 +35,7 @@ class Checker:
             user = self.reader.user(request.ratings, request.profile, request.now)
             if request.item_ids is not None:
                 user = self.reader.followed_by(user, items, unknown_items)
-        hide = source.usually_hides(self.dataset) if request.hide is None else request.hide
-        if (hiding := self.reader.hiding(hide, request.repeats)) != user.hiding:
+        if (hiding := self._hiding(request, source)) != user.hiding:
             user = user._replace(hiding=hiding)
         excluded = items if request.exclude is None else items + catalogue.rows_of(request.exclude, "exclude")
         only = None if request.only is None else catalogue.own_ids(request.only, "only")
@@ -55,6 +55,12 @@ class Checker:
             self._check_rateable(query)
         return query
 
+    def _hiding(self, request: Request, source: Source) -> Hiding:
+        if request.hide is not None:
+            return self.reader.hiding(request.hide, request.repeats)
+        hide = source.usually_hides(self.dataset) if request.usual_hide is None else request.usual_hide
+        return self.reader.hiding(hide, request.repeats, any_kind=True)
+
     def _items(self, request: Request, source: Source) -> tuple[list[int], list[str]]:
         """The rows of the request's `item_ids`, and the ids that the catalogue lacks."""
         ids = [] if request.item_ids is None else self.catalogue.own_ids(request.item_ids, "item_ids")
@@ -73,7 +79,7 @@ class Checker:
         only = list(dict.fromkeys(only))
         ruled_out = {
             *self.catalogue.own_ids(query.request.exclude or (), "exclude"),
-            *query.user.history.unknown_items,
+            *self.catalogue.own_ids(query.request.item_ids or (), "item_ids"),
         }
         query.unranked = [each for each in only if each not in self.catalogue.rows and each not in ruled_out]
         query.k = max(1, sum(each in self.catalogue.rows for each in only))

@@ -1,6 +1,7 @@
 """Says what a user did with an item, in words that a shop could print."""
 
 import re
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -47,15 +48,22 @@ class Deeds:
         order = np.lexsort((events["time"], weights))
         order = order[self._standings[order] != CANCELLED]
         self._places = dict(zip(events["item"][order].tolist(), order.tolist(), strict=True))  # the last wins
+        self._deeds: dict[int, Deed] = {}  # those that were asked for
 
     def __contains__(self, item: int) -> bool:
         return item in self._places
 
+    @cached_property
     def liked(self) -> set[int]:
         is_negative = (self._standings & NEGATIVE).tolist()
         return {item for item, place in self._places.items() if not is_negative[place]}
 
     def of(self, item: int) -> Deed:
+        if item not in self._deeds:
+            self._deeds[item] = self._deed(item)
+        return self._deeds[item]
+
+    def _deed(self, item: int) -> Deed:
         event, standing = self._history.events[self._places[item]], int(self._standings[self._places[item]])
         kind = self._kind(event)
         return Deed(
@@ -75,13 +83,15 @@ class Deeds:
         if scale and event["has_stars"] and standing & TAKEN:
             return f"rated {{}} {event['rating']:g} out of {scale.high:g}"
         if standing & NEGATIVE:
-            return _by_name(NEGATIVE_WORDINGS, kind) or (
+            return _by_name(kind, is_negative=True) or (
                 "returned {}" if event["amount"] < 0 else "turned {} down"
             )
         if is_purchase(kind) or (standing & TAKEN and not kind and self._dataset.has_purchases):
             return "bought {}"
-        return _by_name(WORDINGS, kind) or ("showed interest in {}" if standing & INTEREST else "chose {}")
+        return _by_name(kind) or ("showed interest in {}" if standing & INTEREST else "chose {}")
 
 
-def _by_name(wordings: dict[str, str], kind: str) -> str | None:
+@lru_cache
+def _by_name(kind: str, is_negative: bool = False) -> str | None:
+    wordings = NEGATIVE_WORDINGS if is_negative else WORDINGS
     return next((wording for pattern, wording in wordings.items() if re.search(pattern, kind)), None)

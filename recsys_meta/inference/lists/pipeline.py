@@ -65,13 +65,17 @@ class Pipeline:
         queries: list[Query] = []
         for request in requests:
             queries.append(self._checker.query(request, queries[0].user if queries else None))
-        answers, listed = [], list[int]()
+        answers: list[Answer] = []
+        listed: list[int] = []  # their catalogue rows
         adapted: dict[object, AdaptedUsers] = {}  # the model is told what a list hides, so that may differ
         for query in queries:
             key = query.user.hiding, query.request.adaptation
             if key not in adapted:
                 adapted[key] = replace(self._read_histories([query]), is_shared=True)
             query.excluded = query.excluded + listed
+            if query.unranked:
+                earlier = {item_id for answer in answers for item_id in answer.item_ids}
+                query.unranked = [item_id for item_id in query.unranked if item_id not in earlier]
             answers += self._run([query], adapted[key])
             listed += self.catalogue.rows_of(answers[-1].item_ids, "item_ids")
         return answers

@@ -11,7 +11,7 @@ from recsys_meta.inference.lists.deeds import Deed, Deeds
 from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.schema import ITEM_ID, TITLE
 
-# Its `type` and `text`. If that names an item, its `item_id` and `title`, and the kind of the `event`.
+# Its `type` and `text`. If it has them: the `item_id` and `title` that it names, and the kind of `event`.
 Reason = dict[str, Any]
 
 POPULAR: Reason = {"type": "popular", "text": "Popular now"}
@@ -27,15 +27,21 @@ MOST_COMPARED = 64  # of the user's latest liked items
 
 def about_item(type: str, text: str, catalogue: Catalogue, row: int) -> Reason:
     item_id, title = catalogue.ids[row], catalogue.titles[row]
-    return {"type": type, "text": text.format(title or item_id), ITEM_ID: item_id, TITLE: title}
+    reason = {"type": type, "text": text.format(title or item_id), ITEM_ID: item_id}
+    if title is not None:
+        reason[TITLE] = title
+    return reason
+
+
+def is_new(scorer: Scorer, row: int) -> bool:
+    """Whether it was added since training, or had no event then."""
+    return row >= scorer.item_count - scorer.codebook.added_items or not scorer.counts[row]
 
 
 def impersonal_reason(scorer: Scorer, row: int) -> Reason:
     if scorer.is_popular[row]:
         return POPULAR
-    return (
-        NEW if row >= scorer.item_count - scorer.codebook.added_items or not scorer.counts[row] else IN_RANGE
-    )
+    return NEW if is_new(scorer, row) else IN_RANGE
 
 
 def reasons_from_own_events(batch: Batch, user: int, rows: np.ndarray) -> list[Reason]:
@@ -49,7 +55,7 @@ def reasons_from_history(batch: Batch, user: int, rows: np.ndarray) -> list[Reas
     if not len(rows) or not batch.histories.personalized[user]:
         return [impersonal_reason(batch.scorer, row) for row in rows.tolist()]
     query, deeds = batch.queries[user], deeds_of(batch, user)
-    liked = deeds.liked()
+    liked = deeds.liked
     closest, is_clear = _closest_liked(batch, user, rows, liked)
     reasons = []
     for row, item, clear in zip(rows.tolist(), closest, is_clear, strict=True):
@@ -63,7 +69,7 @@ def reasons_from_history(batch: Batch, user: int, rows: np.ndarray) -> list[Reas
         else:
             deed = deeds.of(item)
             reason = about_item("history", f"Because you {deed.wording}", batch.catalogue, item)
-            reasons.append(reason | {"event": deed.kind})
+            reasons.append(_with_event(reason, deed))
     return reasons
 
 
@@ -82,15 +88,21 @@ def with_promotions(
 
 
 def deeds_of(batch: Batch, user: int) -> Deeds:
-    asking = batch.queries[user].user
-    return Deeds(asking.history, asking.until, batch.scorer.reading, batch.dataset)
+    asking, known = batch.queries[user].user, batch.users.deeds
+    if user not in known:
+        known[user] = Deeds(asking.history, asking.until, batch.scorer.reading, batch.dataset)
+    return known[user]
 
 
 def _own_reason(deed: Deed) -> Reason:
     if deed.wording == "bought {}":
-        return {"type": "repeat", "text": "Bought before", "event": deed.kind}
+        return _with_event({"type": "repeat", "text": "Bought before"}, deed)
     text = f"You {deed.wording.format('this')}"
-    return {"type": "repeat" if deed.is_taken else "recent", "text": text, "event": deed.kind}
+    return _with_event({"type": "repeat" if deed.is_taken else "recent", "text": text}, deed)
+
+
+def _with_event(reason: Reason, deed: Deed) -> Reason:
+    return reason | {"event": deed.kind} if deed.kind else reason
 
 
 def _closest_liked(
@@ -98,7 +110,7 @@ def _closest_liked(
 ) -> tuple[list[int], list[bool]]:
     """For each row, the liked item that boosts it most or is most like it, or BLANK; and if clearly so."""
     items = batch.histories.support.items[user]
-    is_liked = np.array([item in liked for item in items.tolist()])
+    is_liked = np.fromiter(map(liked.__contains__, items.tolist()), bool)
     places = np.flatnonzero(is_liked & batch.catalogue.listed[items])[
         -MOST_COMPARED:
     ]  # none that is withdrawn

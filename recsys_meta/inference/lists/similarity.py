@@ -57,19 +57,20 @@ class Similarity:
 
     def to_all(self, rows: list[int]) -> np.ndarray:
         """[items]: each one's mean likeness to these."""
+        likeness = np.zeros(len(self._catalogue), np.float32)
+        for table in self._all_directions if rows else ():
+            likeness += _mean_cosines(table, rows)[: len(likeness)] / len(self._all_directions)
+        return likeness
+
+    @cached_property
+    def _all_directions(self) -> list[Patched]:
+        """A table of all items for each cosine."""
         tables = [] if self._directions is None else [self._directions]
         if self._content:
             tables.append(Patched.of(self._content.matrix))
         elif self._vocabulary.fields:
-            tables.append(self._all_field_directions)
-        likeness = np.zeros(len(self._catalogue), np.float32)
-        for table in tables if rows else ():
-            likeness += _mean_cosines(table, rows)[: len(likeness)] / len(tables)
-        return likeness
-
-    @cached_property
-    def _all_field_directions(self) -> Patched:
-        return Patched.of(self._field_directions(np.arange(len(self._catalogue))))
+            tables.append(Patched.of(self._field_directions(np.arange(len(self._catalogue)))))
+        return tables
 
     def _field_directions(self, rows: np.ndarray) -> sparse.csr_array:
         """[rows, the fields' values], each row of length 1."""
@@ -83,8 +84,14 @@ class Similarity:
 
 
 def _mean_cosines(directions: Patched, rows: list[int]) -> np.ndarray:
-    own = directions[rows]
-    mean = (own.toarray() if sparse.issparse(own) else own).mean(0)
+    mean = np.zeros(directions.shape[1], directions.base.dtype)
+    for table, place in map(directions.locate, rows):
+        if isinstance(table, np.ndarray):
+            mean += table[place]
+        else:
+            entries = slice(table.indptr[place], table.indptr[place + 1])
+            np.add.at(mean, table.indices[entries], table.data[entries])
+    mean /= len(rows)
     return directions.map(lambda part: part @ mean)
 
 

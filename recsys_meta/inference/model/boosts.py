@@ -10,6 +10,7 @@ from recsys_meta.data.arrays import BLANK, Taste
 from recsys_meta.inference.signals.links import ITSELF, Links
 
 EVERY_ROW = np.empty(0, np.int64)  # in place of a choice of catalogue rows
+LOW_BITS = 2**10 - 1
 
 
 class Boosts(NamedTuple):
@@ -99,12 +100,18 @@ def _add_linked(
     weights: np.ndarray,
     chosen: np.ndarray,
 ) -> None:
+    # Most links lead to none of a few chosen rows, and a row's lowest bits tell that without a search.
+    may_be_chosen = np.full(LOW_BITS + 1, len(chosen) == 0)
+    for row in chosen:
+        may_be_chosen[row & LOW_BITS] = True
     for user in range(len(sources)):
         for event in range(sources.shape[1]):
             source = sources[user, event]
             if source == BLANK:
                 continue
             for link in range(len(channels)):
+                if not may_be_chosen[targets[source, link] & LOW_BITS]:
+                    continue
                 weight = weights[user, event, channels[link]]
                 if weight != 0:
                     column = _column(targets[source, link], chosen)

@@ -1,6 +1,5 @@
 """No more than so many items of one brand, range or the like."""
 
-from collections import Counter
 from typing import Literal
 
 import numpy as np
@@ -28,14 +27,17 @@ class Cap(Rule):
 class ValueCounts:
     def __init__(self, codes: ValueCodes, most: int) -> None:
         self._codes, self._most = codes, most
-        self._counts: Counter[int] = Counter()  # of the row's items, by the code of a value
+        self._counts: dict[int, int] = {}  # of the row's items, by the code of a value
+        self._full: set[int] = set()  # the codes that have no more room
 
     def admits(self, item: int) -> bool:
-        return all(self._counts[code] < self._most for code in self._codes.of(item))
+        return not self._full or self._full.isdisjoint(self._codes.of(item))
 
     def add(self, item: int) -> None:
         for code in self._codes.of(item):
-            self._counts[code] += 1
+            self._counts[code] = self._counts.get(code, 0) + 1
+            if self._counts[code] >= self._most:
+                self._full.add(code)
 
     def open_items(self) -> np.ndarray:
-        return ~self._codes.having([code for code, count in self._counts.items() if count >= self._most])
+        return ~self._codes.having(list(self._full))

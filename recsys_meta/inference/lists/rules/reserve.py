@@ -17,7 +17,7 @@ class Reserve(Rule):
     slots: int = Field(ge=1)
 
     def check(self, catalogue: Catalogue) -> None:
-        catalogue.filter.masks(self.where)
+        catalogue.filter.matching(self.where)
 
     def conflict(self, k: int, earlier: list[Rule]) -> str | None:
         return f"{self.slots} slots are more than a row of {k} has" if self.slots > k else None

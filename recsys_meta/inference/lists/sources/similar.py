@@ -25,10 +25,12 @@ class Similar(Source):
             scores += TIE_BREAK * batch.users.scores()
         has_history = [query.has_history for query in batch.queries]
         if any(has_history):
-            scores[has_history] += TASTE_WEIGHT * batch.users.scores()[has_history]
+            scores += TASTE_WEIGHT * np.array(has_history, np.float32)[:, None] * batch.users.scores()
         return scores
 
     def reasons(self, batch: Batch, user: int, rows: np.ndarray) -> list[Reason]:
         items = batch.queries[user].items
-        closest = batch.similarity.between(np.array(items), rows).argmax(0) if len(items) > 1 else rows * 0
+        if len(items) == 1:
+            return [about_item("similar", "Similar to {}", batch.catalogue, items[0])] * len(rows)
+        closest = batch.similarity.between(np.array(items), rows).argmax(0)
         return [about_item("similar", "Similar to {}", batch.catalogue, items[place]) for place in closest]

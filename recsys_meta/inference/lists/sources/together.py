@@ -29,11 +29,14 @@ class GoesWith(Source):
 
     def reasons(self, batch: Batch, user: int, rows: np.ndarray) -> list[Reason]:
         baskets = batch.scorer.signal(Together)
+        listed = set(rows.tolist())
         strongest: dict[int, tuple[float, int]] = {}  # by companion: its cosine, and with which item
         for item in batch.queries[user].items if baskets else ():
             assert baskets
-            for row, cosine in zip(*(part.tolist() for part in baskets.of(item)), strict=True):
-                strongest[row] = max(strongest.get(row, (0, item)), (cosine, item))
+            companions, cosines = baskets.of(item)
+            for row, cosine in zip(companions.tolist(), cosines.tolist(), strict=True):
+                if row in listed:
+                    strongest[row] = max(strongest.get(row, (0, item)), (cosine, item))
         text = "Often bought with {}" if batch.dataset.has_purchases else "Often goes with {}"
         strangers = [row for row in rows.tolist() if row not in strongest]
         others = iter(reasons_from_history(batch, user, np.array(strangers, np.int64)))
