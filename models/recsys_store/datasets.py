@@ -8,17 +8,14 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from filelock import FileLock
 from sqlalchemy import ColumnElement, delete, exists, select, update
 from sqlalchemy.orm import Session
 
 from recsys_meta.data.dataset import Dataset
-from recsys_meta.data.features import MOST_VALUES, folded
 from recsys_meta.data.removal import without_users
 from recsys_meta.data.user_index import UserIndex, read_user_ids
 from recsys_meta.errors import NotFoundError
-from recsys_meta.inference.catalogue.filters import count_values
 from recsys_meta.schema import USER_ID
 from recsys_store.database import Database
 from recsys_store.folders import Folders, discard, discard_unrecorded
@@ -115,15 +112,6 @@ class Datasets:
 
     def user_ids(self, key: str) -> list[str]:
         return self.folders.store.load(key, read_user_ids).to_pylist()
-
-    def user_values(self, key: str) -> dict[str, dict[str, str]]:
-        """For each user field, the spellings of its commonest values by their folded form."""
-        users = self.folders.store.load(key, lambda folder: pq.read_table(folder / "users.parquet"))
-        texts = (name for name in users.column_names[1:] if not pa.types.is_floating(users[name].type))
-        commonest = {
-            name: count_values(users[name].combine_chunks()).most_common(MOST_VALUES) for name in texts
-        }
-        return {name: {folded(value): value for value, _ in values} for name, values in commonest.items()}
 
     def user_index(self, key: str) -> UserIndex:
         """The first process on a machine to need it writes it, and one that finds it damaged."""

@@ -89,8 +89,6 @@ def test_values_are_offered_as_written_with_ranges_and_a_look_up(home, frames, s
     users = frames.users.to_pandas().assign(city="Köln")
     dataset = home.datasets.publish(Dataset.from_frames(frames.ratings, catalogue, users), "sports")
     model = train(dataset, "popular", refit=False)
-    for codes in model.scorer.codebook.user_vocabulary.fields:  # as format 1 has them
-        vars(codes)["values"] = tuple(value.casefold() for value in codes.values)
     home.models.publish(model, "sports")
     client = start()
     about = client.get("/v1/catalogue?model=sports").json()

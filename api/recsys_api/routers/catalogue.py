@@ -66,7 +66,7 @@ class PublicFields(schemas.Body):
 
 @router.get("")
 @Policy(Level.PUBLIC)
-async def describe_catalogue(served: ChosenModel, service: TheService) -> Catalogue:
+async def describe_catalogue(served: ChosenModel) -> Catalogue:
     """What a client needs to draw its controls: the scale, and the fields of items and users."""
     model = visible(served.recommender)
     catalogue, shown = model.catalogue, visible_user_fields(model)
@@ -89,9 +89,7 @@ async def describe_catalogue(served: ChosenModel, service: TheService) -> Catalo
             filter_fault=catalogue.filter_fault,
             scale=served.dataset.scale,
             item_fields=[_item_field(catalogue, field.name, field.kind) for field in fields],
-            user_fields=[
-                _user_field(codes, service.models.spellings(served, codes)) for codes in user_fields
-            ],
+            user_fields=[_user_field(codes) for codes in user_fields],
         )
 
     return await served.run(costs.of_lookup(MOST_CHOICES), describe)
@@ -157,6 +155,7 @@ def _item_field(catalogue: Items, name: str, kind: str) -> FieldSummary:
     return summary
 
 
-def _user_field(codes: FieldCodes, values: list[str]) -> FieldSummary:
+def _user_field(codes: FieldCodes) -> FieldSummary:
+    values = list(codes.values)
     shown = values if len(values) <= MOST_CHOICES else []
     return FieldSummary(name=codes.field.name, kind=codes.field.kind, values=shown, count=len(values))

@@ -3,8 +3,6 @@
 import gc
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import lru_cache
 from typing import NamedTuple
 
 from starlette.exceptions import HTTPException
@@ -13,7 +11,6 @@ from recsys_api.serving.lanes import Lanes
 from recsys_api.serving.metrics import Metrics
 from recsys_api.serving.placements import ServedPlacements
 from recsys_api.serving.served_model import ServedModel
-from recsys_meta.data.features import FieldCodes, folded
 from recsys_meta.data.patched import LARGE
 from recsys_meta.errors import NotFoundError, UserError
 from recsys_meta.inference.recommender import Recommender
@@ -42,7 +39,6 @@ class ModelRegistry:
         self._home, self._metrics, self._lanes = home, metrics, Lanes()
         # By name, the default also under None, and pinned versions as "name:version". It is replaced whole.
         self._loaded: dict[str | None, Loaded | None] = {}
-        self._user_values = lru_cache(home.datasets.user_values)
         self.placements = ServedPlacements(Placements(home.database, self._recommender))
         self.complete = True  # False while some live version, or its dataset, does not load
 
@@ -103,14 +99,6 @@ class ModelRegistry:
             loaded.served for loaded in self._loaded.values() if loaded and loaded.stored.dataset == dataset
         )
         return any(item_id in served.recommender.catalogue.rows for served in models)
-
-    def spellings(self, served: ServedModel, codes: FieldCodes) -> list[str]:
-        """A user field's values as written. A model in format 1 has them folded, so its dataset is asked."""
-        users, written = self._find(served.dataset.name, None).users, {}
-        if users and users.dataset_key and any(each == folded(each) != each.upper() for each in codes.values):
-            with suppress(UserError, OSError, KeyError):
-                written = self._user_values(users.dataset_key)[codes.field.name]
-        return [written.get(folded(value), value) for value in codes.values]
 
     def refresh(self, pinned: Sequence[ModelVersion] = (), anew: bool = False) -> None:
         """Load what has changed, or all `anew`, then switch to it in one step.
