@@ -370,4 +370,4 @@ def test_explore_tries_new_items_on_whom_they_suit_for_as_long_as_they_promise(m
     assert (last("Comedy"), last("Horror")) == ("Comedy", "Horror")
     assert last("Comedy", Comedy=(300, 0)) == "Horror"
     assert last("Comedy", Comedy=(300, 15)) == last("Comedy", Comedy=(3_000, 150)) == "Comedy"
-    assert last("Comedy", Comedy=(300, 0), Horror=(3_000, 50)) not in ("Comedy", "Horror")
+    assert last("Comedy", Comedy=(300, 0), Horror=(3_000, 30)) not in ("Comedy", "Horror")

@@ -62,5 +62,5 @@ class Showings:
 
     @cached_property
     def has_won(self) -> np.ndarray:
-        """bool [items]: judged, and clicked at least as often as the others."""
-        return (self._expected_clicks >= ENOUGH_CLICKS) & (self.clicks >= self._expected_clicks)
+        """bool [items]: judged, and clicked often enough for the last place in a row."""
+        return (self._expected_clicks >= ENOUGH_CLICKS) & (self.clicks >= HOPELESS * self._expected_clicks)
