@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from recsys_meta.data.generated_shop import generate_shop
     from recsys_meta.errors import NotFoundError, UserError
     from recsys_meta.evaluation.comparing import compare
+    from recsys_meta.evaluation.drafts import DraftTester
     from recsys_meta.evaluation.page import comparison_page
     from recsys_meta.evaluation.tuning import tune
     from recsys_meta.inference.answer import Answer
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Answer",
     "Dataset",
+    "DraftTester",
     "GivenLists",
     "KnownUsers",
     "NotFoundError",
@@ -45,6 +47,7 @@ prepare()
 _MODULES = {
     "Answer": "inference.answer",
     "Dataset": "data.dataset",
+    "DraftTester": "evaluation.drafts",
     "GivenLists": "metrics.given_lists",
     "KnownUsers": "inference.known_users",
     "NotFoundError": "errors",

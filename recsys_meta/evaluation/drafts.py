@@ -215,7 +215,12 @@ class DraftTester:
             yield f"Items that are withdrawn or filtered out today are neither listed nor hits: {gone:,}."
         if added := len(self._offered) - len(self._backtest.is_new):
             yield f"Items added since the dataset can take a slot, but are no hits: {added:,}."
-        if any(rule.starts or rule.until for rule in [*new.rules, *old.rules]):
+        rules = [*new.rules, *old.rules]
+        if any(rule.impression_days for rule in rules):
+            yield "A dataset holds no impressions, so `fatigue` changes nothing here: its cost is not measured."
+        if any(rule.reads_showings for rule in rules):
+            yield "`explore` is tested as on its first day: this is what its slots cost, not what they find."
+        if any(rule.starts or rule.until for rule in rules):
             yield "Rules with `from` or `until` were tested as if in force."
 
 

@@ -13,10 +13,11 @@ import pyarrow as pa
 from scipy.special import logsumexp, softmax
 
 from recsys_meta.errors import NotFoundError, UserError
+from recsys_meta.inference.ageing import Ageing
 from recsys_meta.inference.catalogue.catalogue import Catalogue
-from recsys_meta.inference.history.events import LONG_AGO, UserHistory
+from recsys_meta.inference.history.events import UserHistory
 from recsys_meta.inference.history.reader import User
-from recsys_meta.inference.history.reading import DAY, INTEREST, NEGATIVE, TAKEN
+from recsys_meta.inference.history.reading import INTEREST, NEGATIVE, TAKEN
 from recsys_meta.inference.lists.dislike import list_scores
 from recsys_meta.inference.lists.pipeline import USERS_AT_ONCE
 from recsys_meta.inference.recommender import Recommender
@@ -27,7 +28,6 @@ MOST_ITEMS = 1_000
 USERS_A_CHUNK = 1_024  # whose histories are held at once
 MOST_RIVALS = 8_192  # the most popular items, among which a user's chance is shared out
 
-MEMORY = 180 * DAY  # after which an item of a history counts 1/e
 IDLE = 0.1  # the activity of a user without items
 TEMPERATURE = 2.0  # the model's chances are for a user's next few items, and too sure for the weeks ahead
 SHARE_POWER = 0.5
@@ -42,14 +42,14 @@ class Audience:
 
     Args:
         model, item_ids, repeats, hide, now: See `KnownUsers.audience`.
-        as_of: The time from which events age. Later ones count in full.
+        ageing: How much each event still counts.
     """
 
     def __init__(
         self,
         model: Recommender,
         item_ids: ItemId | ItemIds,
-        as_of: float,
+        ageing: Ageing,
         *,
         repeats: bool = False,
         hide: Names | None = None,
@@ -58,7 +58,7 @@ class Audience:
         self._scorer, self._reader = model.scorer, model.pipeline.reader
         self._similarity = model.pipeline.similarity
         self._hiding = self._reader.hiding(hide, repeats)
-        self._as_of, self._now = as_of, now
+        self._ageing, self._now = ageing, now
         self.rows = _offered_rows(model.catalogue, item_ids)  # ascending
 
         counts = self._scorer.counts[: len(model.catalogue)] + 1
@@ -132,10 +132,9 @@ class Audience:
         standings = self._scorer.reading.judge(events, user.until).standings
         places = np.flatnonzero(standings & (INTEREST | TAKEN))
         rows, firsts = np.unique(events["item"][places], return_index=True)
-        times = events["time"][places[firsts]]
-        ages = np.where(times == LONG_AGO, 0, self._as_of - times).clip(min=0)
+        weights = self._ageing.weights(events["time"][places[firsts]])
         disliked = events["item"][standings & NEGATIVE > 0]
-        return OwnItems(rows, np.exp(-ages / MEMORY), ~np.isin(rows, disliked))
+        return OwnItems(rows, weights, ~np.isin(rows, disliked))
 
     def _closeness(self, others: np.ndarray) -> np.ndarray:
         """[others, rows]"""

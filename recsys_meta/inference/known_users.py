@@ -1,6 +1,5 @@
 """Lists by user id, from the user's events in a dataset and any that came since."""
 
-import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.scales import converted, ends
 from recsys_meta.data.user_index import RECORD, UserIndex, normal_id
 from recsys_meta.errors import UserError
+from recsys_meta.inference.ageing import Ageing
 from recsys_meta.inference.answer import Answer
 from recsys_meta.inference.audience import Audience
 from recsys_meta.inference.history.events import NO_EVENTS, Kinds, UserHistory
@@ -101,8 +101,8 @@ class KnownUsers:
         Example:
             users.audience("22423", k=1000)["user_id"].to_pylist()
         """
-        as_of = min(last_moment(now), self._latest_time())
-        audience = Audience(self.model, item_ids, as_of, repeats=repeats, hide=hide, now=now)
+        ageing = Ageing.of(self._index, last_moment(now))
+        audience = Audience(self.model, item_ids, ageing, repeats=repeats, hide=hide, now=now)
         return audience.best(((each, self.history(each, now, hide)) for each in self.user_ids()), k)
 
     def user_ids(self) -> list[str]:
@@ -160,11 +160,6 @@ class KnownUsers:
         """Of a stored id."""
         catalogue = self.model.catalogue
         return catalogue.rows.get(catalogue.spelling(item_id), BLANK)
-
-    def _latest_time(self) -> float:
-        """That of the dataset's newest event, or else the present."""
-        times = self._index.records[TIMESTAMP] if self._index else NO_RECORDS[TIMESTAMP]
-        return float(np.fmin(np.fmax.reduce(times, initial=np.nan), time.time()))
 
     def _records(self, user_id: str) -> np.ndarray:
         return self._index.events(user_id) if self._index else NO_RECORDS

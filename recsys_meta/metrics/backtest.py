@@ -111,7 +111,7 @@ class Backtest:
         latest = min(int(targets.max(initial=0)), len(items) if before_cut else FIRST_EVENTS)
         if earliest <= latest:
             at = random.integers(earliest, latest + 1)
-            case = Case(user, start + at, _distinct(items[targets[targets >= at]])[:AHEAD])
+            case = Case(user, start + at, distinct(items[targets[targets >= at]])[:AHEAD])
             yield "returning" if before_cut else "visitor", case
             yield "live", case
 
@@ -121,7 +121,7 @@ class Backtest:
             yield "again", Case(user, start + places[0], np.unique(items[places[wanted[places]]]))
 
         if len(new := targets[self.is_new[items[targets]] & (targets > 0)]):
-            yield "new_items", Case(user, start + new[0], _distinct(items[new]))
+            yield "new_items", Case(user, start + new[0], distinct(items[new]))
 
     def report(self, scorer: Scorer, baselines: Mapping[str, Baseline]) -> tuple[BacktestReport, np.ndarray]:
         """Also returns each case's gain over trending items."""
@@ -213,7 +213,7 @@ class Backtest:
         return logged_events(self.log, self.dataset.manifest.kinds, self.dataset.manifest.scale)
 
 
-def _distinct(items: np.ndarray) -> np.ndarray:
+def distinct(items: np.ndarray) -> np.ndarray:
     """In the order in which they first occur."""
     return items[np.sort(np.unique(items, return_index=True)[1])]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_meta.data.stream import visits
-from recsys_meta.metrics.backtest import AHEAD, MOST_USERS, Backtest, Case
+from recsys_meta.metrics.backtest import AHEAD, MOST_USERS, Backtest, Case, distinct
 
 LARGEST_CART = 10
 NO_ROWS = np.empty(0, np.int64)
@@ -26,7 +26,7 @@ def next_items(backtest: Backtest, repeats: bool) -> list[Occasion]:
     occasions = []
     for case in cases:
         later = slice(case.stop, log.offsets[case.user + 1])
-        hits = _distinct(log.items[later][log.wanted[later]])[:AHEAD]
+        hits = distinct(log.items[later][log.wanted[later]])[:AHEAD]
         occasions.append(Occasion(case._replace(hits=hits)))
     return occasions
 
@@ -42,7 +42,7 @@ def product_pages(backtest: Backtest, repeats: bool) -> list[Occasion]:
 
 
 def carts(backtest: Backtest, repeats: bool, most: int = MOST_USERS) -> list[Occasion]:
-    """The first items of a visit, after the history before it. Hits are the visit's other items."""
+    """The first items taken in a visit, after the history before it. Hits are the others taken."""
     log, random = backtest.log, np.random.default_rng(0)
     occasions: list[Occasion] = []
     for user in random.permutation(np.unique(log.users[log.times > backtest.cut])):
@@ -62,14 +62,14 @@ def _cart(
     backtest: Backtest, visit: np.ndarray, repeats: bool, random: np.random.Generator
 ) -> Occasion | None:
     log = backtest.log
-    basket = _distinct(log.items[visit[log.wanted[visit]]])
+    basket = distinct(log.items[visit[log.wanted[visit] & ~log.looked[visit]]])
     if len(basket) < 2:
         return None
     cart, hits = np.split(basket, [random.integers(1, min(len(basket), LARGEST_CART + 1))])
     user, start = log.users[visit[0]], visit[0]
     if not repeats:
         earlier = slice(log.offsets[user], start)
-        hits = np.setdiff1d(hits, log.items[earlier][log.wanted[earlier]])
+        hits = np.setdiff1d(hits, log.items[earlier][~log.looked[earlier]])
     return Occasion(Case(user, start, hits), cart) if len(hits) else None
 
 
@@ -94,12 +94,7 @@ def among_decoys(
     taken = log.items[log.wanted & (log.times > backtest.cut) & offered[log.items]]
     narrowed = []
     for occasion in occasions:
-        drawn = _distinct(random.choice(taken, 10 * count))
+        drawn = distinct(random.choice(taken, 10 * count))
         decoys = drawn[~np.isin(drawn, np.r_[occasion.case.hits, occasion.items])][:count]
         narrowed.append(occasion._replace(only=np.union1d(occasion.case.hits, decoys)))
     return narrowed
-
-
-def _distinct(items: np.ndarray) -> np.ndarray:
-    """In the order in which they first come."""
-    return items[np.sort(np.unique(items, return_index=True)[1])]

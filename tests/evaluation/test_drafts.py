@@ -7,8 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from recsys_cli.main import app
-from recsys_meta import Dataset, KnownUsers, UserError, generate_shop, train
-from recsys_meta.evaluation.drafts import DraftTester
+from recsys_meta import Dataset, DraftTester, KnownUsers, UserError, generate_shop, train
 from recsys_meta.inference.placement import SOURCES
 from recsys_meta.metrics import occasions
 from recsys_meta.metrics.backtest import Backtest
@@ -95,6 +94,14 @@ def test_each_source_is_asked_what_suits_it(shop, ease, source):
         assert report.draft.short == 1
     else:
         assert report.draft.ndcg > 0.02
+
+
+def test_views_can_be_replayed_and_a_note_says_that_impressions_cannot():
+    shop = Dataset.from_frames(*generate_shop(users=100, days=30, browsing=True))
+    tester = DraftTester(train(shop, "popular", refit=False), shop)
+    assert tester.test("recent").draft.ndcg > 0.05
+    report = tester.test({"rules": [{"type": "fatigue", "impressions": 1}, {"type": "explore"}]})
+    assert [effect.changed > 0 for effect in report.rules] == [False, True] and len(report.notes) == 2
 
 
 def test_what_cannot_be_tested_is_refused(shop, ease, dataset):

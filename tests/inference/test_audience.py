@@ -9,7 +9,9 @@ from typer.testing import CliRunner
 
 from recsys_cli.main import app
 from recsys_meta import Dataset, KnownUsers, UserError, train
+from recsys_meta.data.user_index import UserIndex
 from recsys_meta.inference import audience
+from recsys_meta.inference.ageing import Ageing
 from recsys_store.home import Home
 from recsys_store.known_users import StoredUsers
 
@@ -120,3 +122,16 @@ def test_the_command_counts_what_is_stored_and_offers_no_erased_user(users, shop
     with_buyers = {user["user_id"] for user in json.loads(run("-k", "1000", "--repeats", "--json"))["users"]}
     assert second in with_buyers and first not in with_buyers
     assert "newcomer" in run("-k", "1")
+
+
+@pytest.mark.parametrize(("days_active", "shortest", "longest"), [(10, 7, 14), (5_000, 112, 224)])
+def test_the_memory_is_as_long_as_users_stay(days_active, shortest, longest):
+    random = np.random.default_rng(0)
+    users = np.arange(400).repeat(random.integers(2, 30, 400) * max(1, days_active // 1_000))
+    days = random.uniform(-days_active, 300, 400)[users] + random.uniform(0, days_active, len(users))
+    events = pd.DataFrame(
+        {"user_id": users, "item_id": random.integers(500, size=len(users)), "timestamp": TODAY + days * DAY}
+    )
+    index = UserIndex.of(Dataset.from_frames(events[days > 0].round()))
+    ageing = Ageing.of(index, until=TODAY + 300 * DAY)
+    assert shortest <= ageing.memory / DAY <= longest and 298 < (ageing.as_of - TODAY) / DAY <= 300
