@@ -30,6 +30,7 @@ STUDIES = [
     "exploration",
     "mixture",
     "sasrec",
+    "sources",
     "releases",
 ]  # They need arguments or long, and run only by name
 
