@@ -9,12 +9,12 @@ def draft_tables(name: str, report: DraftReport) -> list[Table]:
     difference = difference_cell("ndcg", report.ndcg_difference, report.users)
     overview = Table(
         f"{name}: {report.users:,} users, after {report.cut:%Y-%m-%d %H:%M} UTC",
-        [ndcg, "coverage", "short rows", "slots changed", "difference"],
+        [ndcg, "coverage", "short\nrows", "slots\nchanged", "difference"],
         {
             "live": [*_cells(report.live), Cell(""), Cell("")],
             "draft": [*_cells(report.draft), Cell(f"{report.changed:.1%}"), difference],
         },
-        "95% intervals from a paired bootstrap over users. * marks one that excludes zero.",
+        "With paired 95% intervals. * marks one that excludes zero.",
     )
     effects = {
         f"rules.{effect.rule} ({effect.type})": [

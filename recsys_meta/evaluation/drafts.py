@@ -217,7 +217,7 @@ class DraftTester:
             yield f"Items added since the dataset can take a slot, but are no hits: {added:,}."
         rules = [*new.rules, *old.rules]
         if any(rule.impression_days for rule in rules):
-            yield "A dataset holds no impressions, so `fatigue` changes nothing here: its cost is not measured."
+            yield "A dataset holds no impressions, so what `fatigue` costs is not measured."
         if any(rule.reads_showings for rule in rules):
             yield "`explore` is tested as on its first day: this is what its slots cost, not what they find."
         if any(rule.starts or rule.until for rule in rules):
