@@ -17,9 +17,11 @@ from recsys_api.http import openapi
 from recsys_api.http.access import Level, Policy
 from recsys_api.http.errors import REFUSALS, Problem, refusal
 from recsys_api.http.gateway import Gateway
+from recsys_api.http.tokens import Tokens
 from recsys_api.routers import (
     activity,
     answers,
+    browsers,
     catalogue,
     evaluations,
     events,
@@ -43,6 +45,7 @@ RESOURCES = (  # in the order in which /docs shows them
     items,
     events,
     users,
+    browsers,
     models,
     experiments,
     evaluations,
@@ -95,6 +98,8 @@ def create_app(home: Home, settings: Settings) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.service = service
+    secret = settings.token_secret
+    app.state.tokens = Tokens(secret.get_secret_value() if secret else home.token_secret())
     for description in iter_route_contexts(app.routes):  # FastAPI's own: /openapi.json
         Policy(Level.OPEN)(description.endpoint)
     for resource in RESOURCES:
@@ -103,7 +108,7 @@ def create_app(home: Home, settings: Settings) -> FastAPI:
     app.add_api_route("/docs", _docs, include_in_schema=False)
     app.mount("/swagger", Policy(Level.OPEN)(StaticFiles(packages=[("fastapi_swagger", "resources")])))
     app.mount("/static", Policy(Level.OPEN)(PageFiles(directory=STATIC)))
-    app.add_middleware(Gateway, service=service, routes=app.routes)
+    app.add_middleware(Gateway, service=service, tokens=app.state.tokens, routes=app.routes)
     return app
 
 

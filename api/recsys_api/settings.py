@@ -12,12 +12,15 @@ MOST_EPISODE_BYTES = 16 * 2**20  # of the body that starts an evaluation
 MOST_RATINGS = 5_000  # in a request
 MOST_EVENTS = 10_000  # posted at once
 MOST_EVENT_BYTES = 8 * 2**20  # of their body
+MOST_BROWSER_EVENTS = 100  # that a browser posts at once
+MOST_BROWSER_BYTES = 128 * 2**10  # of a body in which it acts for its user
 MOST_K = 1_000
 MOST_CELLS = 100  # fields in a profile, and values in one of them
 MOST_IDS = 10_000  # in `item_ids`, `exclude`, `only` or `skipped`
 MOST_WANTED = 1_000  # values of one field in `where`
 LONGEST_ID = 256
 LONGEST_KIND = 100
+SHORTEST_SECRET = 32  # characters: any token lets its holder try guesses at leisure
 MOST_JOBS = 16  # evaluations that wait or run
 MOST_WAITING = 256  # requests in one lane of one worker
 
@@ -35,6 +38,7 @@ class Settings(BaseSettings):
     public_key: SecretStr | None = None
     api_key: SecretStr | None = None
     admin_key: SecretStr | None = None
+    token_secret: SecretStr | None = None  # by default, the database's
     allowed_origins: Annotated[list[str], NoDecode, BeforeValidator(_split)] = []
     public_rate: PositiveInt = 600  # requests a minute with the public key, per client address and worker
     access_log: bool = False
@@ -49,4 +53,16 @@ class Settings(BaseSettings):
         given = [key for key in self.keys if key]
         if len(set(given)) < len(given):
             raise ValueError("RECSYS_PUBLIC_KEY, RECSYS_API_KEY and RECSYS_ADMIN_KEY must differ")
+        return self
+
+    @model_validator(mode="after")
+    def _secret_is_strong(self) -> Self:
+        if self.token_secret:
+            secret = self.token_secret.get_secret_value()
+            keys = [key.get_secret_value() for key in self.keys if key]
+            if len(secret) < SHORTEST_SECRET or any(key in secret for key in keys):
+                raise ValueError(
+                    f"RECSYS_TOKEN_SECRET needs {SHORTEST_SECRET} characters and must hold no key: "
+                    "use the output of `openssl rand -hex 32`"
+                )
         return self

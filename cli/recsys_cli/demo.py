@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from recsys_cli import demo_shop
 from recsys_cli.common import output
 from recsys_meta.methods import DEFAULT_METHOD, load_method
 from recsys_meta.progress import console
@@ -58,6 +59,9 @@ def demo(
         f"Open http://{HOST}:{port} to rate films yourself, or in another terminal:",
         f"curl {HOST}:{port}/v1/recommendations -d {shlex.quote(json.dumps(body))}\n",
     )
+    shop = demo_shop.open_shop(HOST, f"http://{HOST}:{port}", os.getenv("RECSYS_PUBLIC_KEY", ""))
+    os.environ["RECSYS_ALLOWED_ORIGINS"] = f"{os.getenv('RECSYS_ALLOWED_ORIGINS', '')} {shop}"
+    _suggest("A shop front that is built from /recsys.js alone:", f"{shop}\n")
     arguments = dataset, method, f"http://{HOST}:{port}/#activity"
     multiprocessing.get_context("spawn").Process(
         target=_beside_the_server, args=arguments, daemon=True
@@ -120,7 +124,9 @@ def _build(home: "Home", name: str) -> "Dataset":
 
     if name == GENERATED:
         output.print("This catalogue is generated: its films, users and ratings are made up.")
-        home.datasets.publish(Dataset.from_frames(*generate(), name=name), name)
+        ratings, items, users = generate()
+        films = [film | demo_shop.addresses(film["item_id"]) for film in items.to_pylist()]
+        home.datasets.publish(Dataset.from_frames(ratings, items.from_pylist(films), users, name=name), name)
     else:
         job.publish(home, movielens.read(movielens.located(name, home.folder)), Settings(name))
     return home.datasets.load(name)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from recsys_cli.demo_shop import addresses
 from recsys_meta.data.dataset import Dataset
 from recsys_store.events import Checker
 from recsys_store.home import Home
@@ -33,7 +34,8 @@ def play(home: Home, data: Dataset, wait: Callable[[float], None] = time.sleep) 
     for number, (name, genre) in enumerate(PREMIERES.items(), 1):
         item_id, year = f"premiere-{number}", date.today().year
         title = f"{name} ({year})"
-        home.items.put(data.manifest.name, item_id, {"title": title, "genres": [genre], "year": year})
+        film = {"title": title, "genres": [genre], "year": year}
+        home.items.put(data.manifest.name, item_id, film | addresses(item_id))
         yield f"A new film, {title}, is {_place(home, item_id)}."
         go_on(BEFORE)
         go_on(DURING, item_id)

@@ -73,7 +73,7 @@ def rising(database: Database, dataset: Manifest, now: float, seconds: float, k:
     It counts the events that move a model's trends.
     """
     time = StoredEvent.timestamp
-    own = [StoredEvent.dataset == dataset.name, time <= now]
+    own = [StoredEvent.dataset == dataset.name, time <= now, ~StoredEvent.is_private]
     with database.session() as session:
         since = _start_of_latest(session, own, now - 2 * seconds)
         spellings = posted_kinds(session, dataset.name, *own, time >= since)

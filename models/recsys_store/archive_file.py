@@ -15,7 +15,7 @@ from recsys_store.tables import StoredEvent
 FILE = "events.parquet"
 ID, RECEIVED_AT = "id", "received_at"
 ROW_GROUP = 32_768  # events that are read at least, to find one
-ARROW_TYPES = {str: pa.string(), float: pa.float64(), int: pa.int64(), bytes: pa.binary()}
+ARROW_TYPES = {bool: pa.bool_(), str: pa.string(), float: pa.float64(), int: pa.int64(), bytes: pa.binary()}
 # A file that was written before a column came has nulls there.
 COLUMNS = pa.schema(
     (column.name, ARROW_TYPES[column.type.python_type])

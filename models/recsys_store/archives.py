@@ -74,7 +74,7 @@ class Archives:
         return [StoredEvent(dataset=dataset, timed=True, **row) for row in events.to_pylist()]
 
     def export(self, dataset: str, scale: Scale | None) -> pa.Table:
-        """The events of all who were never erased, oldest first, as ratings on this scale.
+        """The events that are not private, of all who were never erased, oldest first, on this scale.
 
         A view or the like has no stars, so it has no rating on a scale unless it is negative.
         """
@@ -86,6 +86,7 @@ class Archives:
         with self.database.session() as session:
             erased = session.scalars(select(Deletion.user_id).filter_by(dataset=dataset, item_id=None)).all()
         events = events.filter(~pc.field(USER_ID).isin(pa.array(erased, pa.string())))
+        events = events.filter(pc.invert(events["is_private"].fill_null(False)))
         events = self._without_impressions(dataset, events)
         return _as_ratings(events.sort_by([(TIMESTAMP, "ascending"), (ID, "ascending")]), scale)
 

@@ -41,6 +41,7 @@ class Credit(NamedTuple):
     timestamp: float  # its event's. A refund has its purchase's
     received_at: float  # its event's, like the identity
     identity: bytes
+    is_private: bool
 
     @property
     def slot(self) -> Slot:
@@ -74,6 +75,8 @@ class Attribution:
         for impression in impressions:
             if slot := self._slot(impression):
                 self._increments.add(slot.keys(day_of(impression.received_at)), "impressions")
+                if not impression.is_private:
+                    self._increments.add_to_item(slot, impressions=1)
 
     @property
     def has_credits(self) -> bool:
@@ -129,6 +132,8 @@ def _count(
         keys = credit.slot.keys(credit.day)
         if credit.action == "click":
             increments.add(keys, "clicks", sign)
+            if not credit.is_private:
+                increments.add_to_item(credit.slot, clicks=sign)
         else:
             increments.add(keys, "revenue", sign * credit.revenue)
         if credit.action == "purchase":
@@ -172,6 +177,7 @@ def _credit(event: Event, list_id: str, slot: Slot) -> Credit:
         timestamp=event.timestamp,
         received_at=event.received_at,
         identity=event.identity,
+        is_private=event.is_private,
     )
     if event.action == "click":
         return click

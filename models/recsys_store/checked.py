@@ -36,9 +36,13 @@ class Event(NamedTuple):
     list_id: str | None
     order_id: str | None
     revenue: float | None
-    # These two are not stored.
+    is_private: (
+        bool  # it shapes its own user's lists and counts in reports, but does nothing for others' lists
+    )
+    # The rest are not stored.
     by_content: bool  # only its content tells a retry
     action: Action | None
+    client: bytes | None = None  # if a browser posted it: whose allowance it uses
 
     @property
     def pair(self) -> tuple[str, str, str]:

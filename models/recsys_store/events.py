@@ -17,6 +17,7 @@ from recsys_meta.inference.history.events import Kinds
 from recsys_meta.inference.history.posted import EventReader, PostedEvent
 from recsys_meta.schema import AMOUNT, EVENT, TIMESTAMP, USER_ID, Manifest, kind_name
 from recsys_store.aliases import as_customers
+from recsys_store.allowances import with_allowances
 from recsys_store.attribution import Attribution
 from recsys_store.checked import STORED_FIELDS, Event, action_of
 from recsys_store.database import Database, Execute, chunks, insert_rows
@@ -165,6 +166,7 @@ class Checker:
             list_id=list_id,
             order_id=order_id,
             revenue=revenue,
+            is_private=False,
             by_content=by_content,
             action=action,
         )
@@ -187,13 +189,17 @@ class Events:
 
         Impressions by themselves do not take the lock of the log.
         """
-        logged = [[each for each in request if each.action != "impression"] for request in requests]
-        shown = [[each for each in request if each.action == "impression"] for request in requests]
         list_ids = {each.list_id for request in requests for each in request if each.list_id}
         attribution = Attribution(self.lists.read(list_ids))
         with self.database.raw() as (connection, execute):
-            if any(logged):
+            if any(each.action != "impression" for request in requests for each in request):
                 execute(self.database.lock, ())
+            if any(each.client for request in requests for each in request):
+                execute(self.database.tally_lock, ())
+                requests = with_allowances(execute, requests)
+            logged = [[each for each in request if each.action != "impression"] for request in requests]
+            shown = [[each for each in request if each.action == "impression"] for request in requests]
+            if any(logged):
                 logged = _append(execute, as_customers(execute, logged))
                 attribution.add_events(execute, [event for request in logged for event in request])
             if any(shown) or attribution.has_credits:
@@ -244,10 +250,10 @@ class Events:
         return found == sum(bookmark != Bookmark() for bookmark in (position.event, position.deletion))
 
     def between_ids(self, dataset: str, after: int, through: int) -> list[Any]:
-        """Each event's user and `CONTENT`."""
+        """Each event's user and `CONTENT`, unless it is private."""
         # Joining the name to nothing keeps the planner from the indexes that begin with it.
         query = f"""SELECT user_id, {CONTENT} FROM events
-            WHERE id > ? AND id <= ? AND dataset || '' = ? ORDER BY id"""
+            WHERE id > ? AND id <= ? AND dataset || '' = ? AND NOT is_private ORDER BY id"""
         return self._read(query, after, through, dataset)
 
     def between_times(
@@ -259,7 +265,8 @@ class Events:
             places = ", ".join("?" * len(shown))
             is_real = f"scale_low IS NOT NULL OR coalesce(event, '') NOT IN ({places})" if shown else "true"
             query = f"""SELECT user_id, {CONTENT} FROM events
-                WHERE dataset = ? AND timestamp > ? AND timestamp < ? AND id + 0 <= ? AND ({is_real})
+                WHERE dataset = ? AND timestamp > ? AND timestamp < ? AND id + 0 <= ?
+                    AND NOT is_private AND ({is_real})
                 ORDER BY timestamp DESC, id DESC LIMIT ?"""
             rows = self._read(query, dataset, after, until, through, *shown, limit)
             found = shown_among((row[KIND_COLUMN] for row in rows), kinds) if len(rows) == limit else []

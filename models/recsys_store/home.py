@@ -8,7 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Self
 
-from sqlalchemy import URL
+from sqlalchemy import URL, select
 
 from recsys_meta.errors import UserError
 from recsys_store.archives import Archives
@@ -24,6 +24,7 @@ from recsys_store.reports import Reports
 from recsys_store.served_lists import ServedLists
 from recsys_store.showings import Showings
 from recsys_store.store import open_store
+from recsys_store.tables import State
 from recsys_store.users import Users
 from recsys_store.versions import Models
 from recsys_store.workers import Workers
@@ -71,6 +72,11 @@ class Home:
                 if path.stat().st_mtime < time.time() - CHECKPOINTS_KEPT.total_seconds():
                     shutil.rmtree(path) if path.is_dir() else path.unlink()
         return folder
+
+    def token_secret(self) -> str:
+        """Random, and the same for every process that uses the database."""
+        with self.database.session() as session:
+            return session.scalars(select(State.token_secret)).one()
 
     @classmethod
     def from_environment(cls) -> Self:

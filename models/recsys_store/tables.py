@@ -14,6 +14,7 @@ from sqlalchemy import (
     Integer,
     String,
     TypeDecorator,
+    false,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
@@ -64,6 +65,7 @@ class State(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     revision: Mapped[int]
     default_model: Mapped[str | None]
+    token_secret: Mapped[str] = mapped_column(server_default="")  # random, from the migration that added it
 
 
 class Revision(Base):
@@ -180,6 +182,7 @@ class StoredEvent(Base):
     list_id: Mapped[str | None]  # of the list that it came from
     order_id: Mapped[str | None]
     revenue: Mapped[float | None]
+    is_private: Mapped[bool] = mapped_column(server_default=false())  # see `allowances`
 
 
 class Deletion(Base):
@@ -365,6 +368,7 @@ class StoredCredit(Base):
     timestamp: Mapped[float]
     received_at: Mapped[float]
     identity: Mapped[bytes]
+    is_private: Mapped[bool] = mapped_column(server_default=false())
 
 
 class Tally(Base):
@@ -394,6 +398,15 @@ class ItemTotal(Base):
     impressions: Mapped[int] = mapped_column(BigInteger)
     clicks: Mapped[int] = mapped_column(BigInteger)
     changed_at: Mapped[float] = mapped_column(index=True)  # rises with each commit, whatever the clocks say
+
+
+class StoredAllowance(Base):
+    """What one client's browsers have posted on one day that counts for everyone."""
+
+    __tablename__ = "allowances"
+    day: Mapped[int] = mapped_column(primary_key=True)
+    client: Mapped[bytes] = mapped_column(primary_key=True)  # a keyed hash of its address, or of a customer
+    spent: Mapped[str]  # an `allowances.Allowance`, as JSON
 
 
 class Worker(Base):

@@ -51,10 +51,17 @@ class Increments:
 
     def __init__(self) -> None:
         self._added: dict[Key, dict[str, float]] = defaultdict(lambda: dict.fromkeys(FIGURES, 0))
+        self._item_totals: dict[tuple[str, str], tuple[int, int]] = {}  # by dataset and item
 
     def add(self, keys: Iterable[Key], figure: Figure, amount: float = 1) -> None:
         for key in keys:
             self._added[key][figure] += amount
+
+    def add_to_item(self, slot: Slot, impressions: int = 0, clicks: int = 0) -> None:
+        """To the totals by which `explore` judges it."""
+        item = slot.dataset, slot.item_id
+        shown, clicked = self._item_totals.get(item, (0, 0))
+        self._item_totals[item] = shown + impressions, clicked + clicks
 
     def write(self, execute: Execute) -> None:
         """Under the database's `tally_lock`."""
@@ -64,16 +71,11 @@ class Increments:
         self._write_item_totals(execute)
 
     def _write_item_totals(self, execute: Execute) -> None:
-        totals: dict[tuple[str, str], tuple[float, float]] = {}
-        for key, added in self._added.items():
-            if key.facet == "item" and (added["impressions"] or added["clicks"]):
-                impressions, clicks = totals.get((key.dataset, key.value), (0, 0))
-                totals[key.dataset, key.value] = impressions + added["impressions"], clicks + added["clicks"]
-        if not totals:
+        if not self._item_totals:
             return
         [(last_change,)] = execute("SELECT max(changed_at) FROM item_totals", ()).fetchall()
         changed_at = max(time.time(), (last_change or 0) + TICK)
-        rows = [(*item, *figures, changed_at) for item, figures in totals.items()]
+        rows = [(*item, *figures, changed_at) for item, figures in self._item_totals.items()]
         on_conflict = f"""ON CONFLICT (dataset, item_id) DO UPDATE
             SET {_sums("item_totals", ("impressions", "clicks"))}, changed_at = excluded.changed_at"""
         columns = "dataset", "item_id", "impressions", "clicks", "changed_at"

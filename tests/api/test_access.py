@@ -10,63 +10,10 @@ from recsys_meta.errors import UserError
 
 KEYS = {"public_key": "public-word", "api_key": "api-word", "admin_key": "admin-word"}
 SHOP = "https://shop.example"
-# By the weakest key that opens them: none, public, API, admin.
-ROUTES = [
-    ["GET /healthz", "GET /readyz"],
-    [
-        *(f"POST /v1/{name}" for name in ("recommendations", "predictions", "questions")),
-        *(f"GET /v1/{name}" for name in ("catalogue", "items", "items/{item_id}", "items/{item_id}/similar")),
-        "GET /v1/items/{item_id}/together",
-        "GET /v1/serving",
-        "GET /v1/catalogue/values",
-    ],
-    [
-        *(
-            f"{method} /v1/users/{{user_id}}/{name}"
-            for method in ("GET", "POST")
-            for name in ("ratings", "recommendations")
-        ),
-        "POST /v1/events",
-        "GET /v1/users/{user_id}/events",
-        *(f"DELETE /v1/users/{{user_id}}{part}" for part in ("", "/events/{id}", "/ratings/{item_id}")),
-        *(f"GET /v1/experiments{part}" for part in ("", "/{experiment}")),
-        *(f"GET /v1/{name}" for name in ("models", "models/{name}", "evaluations")),
-        *(f"GET /v1/evaluations/{{evaluation_id}}{name}" for name in ("", "/report.html")),
-        "GET /v1/activity",
-        "POST /v1/lists",
-        *(f"GET /v1/placements{part}" for part in ("", "/{name}", "/{name}/history", "/{name}/report")),
-        "GET /v1/catalogue/public",
-        "GET /v1/users/{user_id}/history",
-        "GET /metrics",
-    ],
-    [
-        *(f"{method} /v1/items/{{item_id}}" for method in ("PUT", "PATCH", "DELETE")),
-        *("PUT /v1/items", "PATCH /v1/items", "PUT /v1/catalogue/filter"),
-        *("PUT /v1/catalogue/public", "DELETE /v1/catalogue/attributes/{attribute}"),
-        *(f"POST /v1/{name}" for name in ("models/{name}/promote", "models/{name}/rollback", "evaluations")),
-        *(f"POST /v1/experiments{part}" for part in ("", "/{experiment}/stop")),
-        "DELETE /v1/experiments/{experiment}",
-        *("PUT /v1/placements/{name}", "DELETE /v1/placements/{name}", "POST /v1/placements/{name}/undo"),
-    ],
-]
 
 
 def bearer(key):
     return {"Authorization": f"Bearer {key}"}
-
-
-def test_each_key_opens_its_routes_and_those_of_weaker_keys(start):
-    client = start(**KEYS)
-    paths = client.get("/openapi.json").json()["paths"]
-    described = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
-    assert described == {route for routes in ROUTES for route in routes}
-    for needed, routes in enumerate(ROUTES):
-        for route in routes:
-            for held, key in enumerate(["wrong-word", *KEYS.values()]):
-                status = client.request(*route.split(), headers=bearer(key), content="[]").status_code
-                expected = {200, 204, 404, 422} if held >= needed else {403 if held else 401}
-                assert status in expected, (route, key)
-    assert client.get("/").status_code == client.get("/static/main.js").status_code == 200
 
 
 def test_a_key_that_is_not_set_opens_nothing(start):

@@ -15,6 +15,8 @@ from typing import TypeVar
 from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
+from recsys_api.http.browser import Browser, current_browser, has_token
+from recsys_api.http.tokens import Tokens
 from recsys_api.settings import MOST_BYTES, MOST_KEYS, Settings
 
 Headers = Mapping[bytes, bytes]
@@ -57,6 +59,7 @@ class Policy:
     most_bytes: int = MOST_BYTES
     most_keys: int | None = MOST_KEYS  # None for any number, of few different names
     direct: bool = False  # the gateway calls the route itself: see docs/speed.md#http
+    own_user: bool = False  # the route holds a `current_browser` to the user whom it has proved
 
     def __call__(self, endpoint: Endpoint) -> Endpoint:
         vars(endpoint)["policy"] = self
@@ -75,7 +78,8 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, tokens: Tokens) -> None:
+        self._tokens = tokens
         self._keys = [
             (key.get_secret_value().encode(), Level(level))
             for level, key in enumerate(settings.keys, 1)
@@ -88,28 +92,41 @@ class Guard:
         return origin in self._origins or b"*" in self._origins
 
     def admit(self, scope: Scope, headers: Headers, needed: Level) -> Callable[[int], None] | None:
-        """Raise unless the request may go on. If it has a rate limit, return what charges more to that."""
-        sees_all.set(not self._keys)
+        """Raise unless the request may go on. If it has a rate limit, return what charges more to that.
+
+        A browser is whoever has the public key, comes from another site's page, or sends a user's token.
+        """
+        current_browser.set(None)
         if needed is Level.OPEN:
+            sees_all.set(not self._keys)
             return None
         if is_from_another_site := _is_from_another_site(headers):
             self._admit_page(headers.get(b"origin", b""), needed)
+        key = self._key_held(scope, headers, needed)
+        held = Level.PUBLIC if is_from_another_site or has_token(headers) else key
+        if held < needed:
+            raise HTTPException(403, "a request with a user's token may use only what the public key opens")
+        held_level.set(held)
+        sees_all.set(held is not Level.PUBLIC)
+        if held is not Level.PUBLIC:
+            return None
+        address = scope["client"][0]
+        if key is Level.PUBLIC:
+            self._rate.admit(address)
+        current_browser.set(Browser(address, headers, self._tokens))
+        return partial(self._rate.charge, address) if key is Level.PUBLIC else None
+
+    def _key_held(self, scope: Scope, headers: Headers, needed: Level) -> Level:
         if not self._keys:
             _check_local(scope, headers)
-            held_level.set(Level.PUBLIC if is_from_another_site else Level.ADMIN)
-            return None
-        held = self._level(headers.get(b"authorization", b""))
-        if held is Level.OPEN:
+            return Level.ADMIN
+        key = self._level(headers.get(b"authorization", b""))
+        if key is Level.OPEN:
             message = "a key is missing or wrong: send the header 'Authorization: Bearer KEY'"
             raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
-        if held < needed:
+        if key < needed:
             raise HTTPException(403, f"this needs the key in the server's RECSYS_{needed.name}_KEY")
-        held_level.set(Level.PUBLIC if is_from_another_site else held)
-        if held is not Level.PUBLIC:
-            sees_all.set(True)
-            return None
-        self._rate.admit(client := scope["client"][0])
-        return partial(self._rate.charge, client)
+        return key
 
     def _admit_page(self, origin: bytes, needed: Level) -> None:
         if not self.allows(origin):

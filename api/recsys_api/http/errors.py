@@ -28,6 +28,14 @@ REFUSALS = (
 LONGEST_DETAIL = 1_000  # a message may quote what was sent
 
 
+class ForbiddenError(UserError):
+    """A browser has asked for more than it may do."""
+
+
+class BadTokenError(UserError):
+    """Its `field` is the header that holds the token."""
+
+
 class Problem(BaseModel):
     detail: str = Field(description="The cause, and the fix.")
     field: str | None = Field(None, description="The part of the request at fault, if one is.")
@@ -51,6 +59,10 @@ def refusal(error: Exception) -> Response:
         case ValidationError():
             first = error.errors(include_url=False, include_context=False, include_input=False)[0]
             return _invalid(first, first["loc"])
+        case BadTokenError():
+            return problem(401, str(error), error.field, {"WWW-Authenticate": 'Bearer error="invalid_token"'})
+        case ForbiddenError():
+            return problem(403, str(error), error.field)
         case NotFoundError():
             return problem(404, str(error), error.field)
         case StaleError():

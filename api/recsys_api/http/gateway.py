@@ -5,6 +5,7 @@ import logging
 import re
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from fastapi import Response
@@ -15,19 +16,23 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from recsys_api.http import reading
 from recsys_api.http.access import Guard, Headers, Level, Policy
+from recsys_api.http.browser import CUSTOMER_HEADER, VISITOR_HEADER, current_browser
 from recsys_api.http.direct import DirectCall
-from recsys_api.http.errors import REFUSALS, refusal
+from recsys_api.http.errors import REFUSALS, problem, refusal
 from recsys_api.http.parameters import Parameters
+from recsys_api.http.tokens import Tokens
 from recsys_api.serving.lanes import caller
 from recsys_api.serving.service import Service
+from recsys_api.settings import MOST_BROWSER_BYTES
 
 log = logging.getLogger(__name__)
 
 REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
 METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
+ALLOWED_HEADERS = "Authorization", "Content-Type", "X-Request-ID", VISITOR_HEADER, CUSTOMER_HEADER
 PREFLIGHT = {
     "Access-Control-Allow-Methods": "GET, POST",
-    "Access-Control-Allow-Headers": "Authorization, Content-Type, X-Request-ID",
+    "Access-Control-Allow-Headers": ", ".join(ALLOWED_HEADERS),
     "Access-Control-Max-Age": "3600",
 }
 
@@ -61,12 +66,12 @@ NO_ROUTE = Route("other", Policy(Level.OPEN))  # which the application answers w
 class Gateway:
     """Names, admits, limits and measures each request."""
 
-    def __init__(self, app: ASGIApp, service: Service, routes: Sequence[BaseRoute]) -> None:
+    def __init__(self, app: ASGIApp, service: Service, tokens: Tokens, routes: Sequence[BaseRoute]) -> None:
         self.app, self.service = app, service
         self._routes = [Route.of(route) for route in iter_route_contexts(routes)]
         self._routes.sort(key=lambda route: not route.direct)  # which are tried first
         self._direct = {("POST", route.template): route for route in self._routes if route.is_plain_post}
-        self._guard = Guard(service.settings)
+        self._guard = Guard(service.settings, tokens)
         self._numbers = itertools.count()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -106,9 +111,11 @@ class Gateway:
         self, route: Route, scope: Scope, headers: Headers, receive: Receive, send: Send
     ) -> None:
         if scope["method"] == "OPTIONS" and b"origin" in headers and self._guard.allows(headers[b"origin"]):
-            return await Response(None, 204, PREFLIGHT)(scope, receive, send)
+            return await self._preflight(scope, headers)(scope, receive, send)
         policy = route.policy
         caller.set((receive, self._guard.admit(scope, headers, policy.level)))
+        if policy.own_user and current_browser.get():
+            policy = replace(policy, most_bytes=MOST_BROWSER_BYTES)
         body = await reading.read_body(receive, headers, policy)
         if scope["query_string"] or "%" in scope["path"] or not scope["path"].isascii():
             reading.check_address(scope)
@@ -122,6 +129,12 @@ class Gateway:
         path = route.pattern.match(scope["path"]).groupdict() if route.pattern.groups else {}
         response = await route.direct(self.service, path, query, headers, body)
         await response(scope, receive, send)
+
+    def _preflight(self, scope: Scope, headers: Headers) -> Response:
+        method = headers.get(b"access-control-request-method", b"").decode("latin-1")
+        if self._route(method, scope["path"]).policy.level > Level.PUBLIC:
+            return problem(403, "a page from another Origin may use only what the public key opens")
+        return Response(None, 204, PREFLIGHT)
 
     def _route(self, method: str, path: str) -> Route:
         asked = {method, method.replace("HEAD", "GET")}

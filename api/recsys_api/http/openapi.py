@@ -9,6 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import BaseRoute
 
 from recsys_api.http.access import Level, Policy
+from recsys_api.http.browser import CUSTOMER_HEADER, VISITOR_HEADER
 from recsys_api.http.visibility import visible
 from recsys_api.serving.service import Service
 from recsys_meta.errors import NotFoundError
@@ -16,15 +17,21 @@ from recsys_meta.errors import NotFoundError
 
 def completed(document: dict[str, Any], routes: Sequence[BaseRoute], service: Service) -> dict[str, Any]:
     document = deepcopy(document)
-    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    document["components"]["securitySchemes"] = {
+        "key": {"type": "http", "scheme": "bearer"},
+        "visitor": {"type": "apiKey", "in": "header", "name": VISITOR_HEADER},
+        "customer": {"type": "apiKey", "in": "header", "name": CUSTOMER_HEADER},
+    }
     parameters, bodies = _examples(service)
-    levels = {route.name: Policy.of(route.endpoint).level for route in iter_route_contexts(routes)}
+    policies = {route.name: Policy.of(route.endpoint) for route in iter_route_contexts(routes)}
     for path, operations in document["paths"].items():
         examples = parameters | {"name": "example"} if path.startswith("/v1/placements") else parameters
         for operation in operations.values():
-            if (level := levels[operation["operationId"]]) > Level.OPEN:
-                operation["security"] = [{"key": []}] if any(service.settings.keys) else []
-                needs = f"Where keys are set, it needs at least `RECSYS_{level.name}_KEY`."
+            if (policy := policies[operation["operationId"]]).level > Level.OPEN:
+                operation["security"] = _security(policy) if any(service.settings.keys) else []
+                needs = f"Where keys are set, it needs at least `RECSYS_{policy.level.name}_KEY`."
+                if policy.own_user:
+                    needs += " To act for any user, and without their token, it needs `RECSYS_API_KEY`."
                 operation["description"] = f"{operation.get('description', '')}\n\n{needs}".strip()
             for parameter in operation.get("parameters", ()):
                 if parameter["required"] and parameter["name"] in examples:
@@ -33,6 +40,12 @@ def completed(document: dict[str, Any], routes: Sequence[BaseRoute], service: Se
                 example = bodies.get(operation["operationId"], {})
                 operation["requestBody"]["content"]["application/json"]["example"] = example
     return document
+
+
+def _security(policy: Policy) -> list[dict[str, list[str]]]:
+    """The ways to be admitted."""
+    proofs = [[], ["visitor"], ["customer"], ["visitor", "customer"]] if policy.own_user else [[]]
+    return [{scheme: [] for scheme in ["key", *tokens]} for tokens in proofs]
 
 
 def _examples(service: Service) -> tuple[dict[str, Any], dict[str, Any]]:

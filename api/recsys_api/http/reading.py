@@ -52,7 +52,8 @@ async def read_body(receive: Receive, headers: Headers, policy: Policy) -> bytes
 
 
 def _too_large(most: int) -> HTTPException:
-    return HTTPException(413, f"the body is too large: send at most {most // 2**20} MiB")
+    size = f"{most // 2**20} MiB" if most >= 2**20 else f"{most // 2**10} KiB"
+    return HTTPException(413, f"the body is too large: send at most {size}")
 
 
 def _check_key_names(body: bytes) -> None:

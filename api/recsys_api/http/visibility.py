@@ -42,10 +42,12 @@ def with_cells(answer: Answer, model: Recommender, fields: Sequence[str]) -> Ans
 
 
 def visible_rules(answer: Answer) -> Answer:
-    """Notes name fields, and the rule that favoured an item tells of its values, such as a high margin."""
+    """Notes name fields. An item's rule and its boosted score tell of its values, such as its margin."""
     if sees_all.get():
         return answer
-    columns = {name: cells for name, cells in answer.columns.items() if name != "rule"}
+    columns = answer.columns
+    if columns.pop("rule", None) is not None:
+        columns["score"] = [None] * len(answer)
     return Answer(columns, answer.unknown_items, answer.personalized, answer.unknown_events)
 
 

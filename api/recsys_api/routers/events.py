@@ -8,7 +8,9 @@ from pydantic import BaseModel, Field, with_config
 from pydantic_core import to_json
 
 from recsys_api.http.access import Level, Policy
+from recsys_api.http.browser import check_fields, current_browser
 from recsys_api.schemas import STORABLE, Body, Id, Name, Number, Rating
+from recsys_api.serving.browsers import own_events
 from recsys_api.serving.service import Service, TheService
 from recsys_api.settings import LONGEST_ID, MOST_EVENT_BYTES, MOST_EVENTS
 from recsys_meta.schema import Manifest
@@ -52,17 +54,26 @@ class StoredEvents(BaseModel):
 
 
 @router.post("/events", response_model=StoredEvents)
-@Policy(Level.API, most_bytes=MOST_EVENT_BYTES, most_keys=10 * MOST_EVENTS + 8, direct=True)
+@Policy(Level.PUBLIC, MOST_EVENT_BYTES, most_keys=10 * MOST_EVENTS + 8, direct=True, own_user=True)
 async def post_events(
     body: EventsBody,
     query: Annotated[EventsQuery, Query()],
     service: TheService,
     idempotency_key: Annotated[str | None, Header(max_length=LONGEST_ID, pattern=STORABLE)] = None,
 ) -> Response:
-    """Events of any users. They are on disk before the reply, all or none, and a retry counts once."""
-    dataset, stored, unseen = await store(
-        service, query.dataset, query.model, body.events, "events", idempotency_key
-    )
+    """Events of any users. They are on disk before the reply, all or none, and a retry counts once.
+
+    A browser may post only what its own user was shown or looked at.
+    """
+    if browser := current_browser.get():
+        check_fields(query.model_fields_set, {"dataset"})
+        served = service.models.of_dataset(query.dataset)
+        events, unseen = await own_events(browser, service, served, body.events, idempotency_key)
+        dataset, stored = served.dataset.name, await service.store(events) if events else 0
+    else:
+        dataset, stored, unseen = await store(
+            service, query.dataset, query.model, body.events, "events", idempotency_key
+        )
     if query.wait:
         await run_in_threadpool(service.spread_events)
     duplicates = len(body.events) - stored

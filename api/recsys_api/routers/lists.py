@@ -7,6 +7,7 @@ from fastapi import APIRouter, HTTPException, Response
 from pydantic import AfterValidator, BaseModel, Discriminator, Field, Tag
 
 from recsys_api.http.access import Level, Policy, held_level
+from recsys_api.http.browser import PAGE_FIELDS, check_fields, current_browser
 from recsys_api.http.visibility import check_names, visible_rules, with_cells
 from recsys_api.schemas import (
     STORABLE,
@@ -20,6 +21,7 @@ from recsys_api.schemas import (
     Recommended,
 )
 from recsys_api.serving import costs
+from recsys_api.serving.browsers import proven_user
 from recsys_api.serving.experiments import NOTHING, Assigned
 from recsys_api.serving.histories import read_history
 from recsys_api.serving.served_model import ServedModel
@@ -79,7 +81,7 @@ class PlacedItem(Recommended):
     url: str | None = Field(None, description="Its link: http(s), or relative to the shop's page.")
     image: str | None = Field(None, description="Likewise, its picture.")
     fields: dict[str, Any] | None = Field(None, description="Those that were asked for.")
-    score: float | None = Field(description="Null for an unknown id in `rerank`.")  # type: ignore[assignment]
+    score: float | None = Field(description="Null for an unknown id, and for a browser if there are rules.")  # type: ignore[assignment]
     rule: int | None = Field(None, description="The place among `rules`, from 0, of one that favoured it.")
 
 
@@ -107,13 +109,17 @@ class Row(NamedTuple):
 
 
 @router.post("/lists", response_model=Page)
-@Policy(Level.API, direct=True)
+@Policy(Level.PUBLIC, direct=True, own_user=True)
 async def make_lists(body: PageBody, service: TheService) -> Response:
     """A list for each placement, in order. No item stands twice, and none of `item_ids` is listed."""
     is_preview = not all(isinstance(each, str) for each in body.placements)
     if is_preview and held_level.get() < Level.ADMIN:
         raise HTTPException(403, "a placement that is given whole needs the key in RECSYS_ADMIN_KEY")
     usual = service.models.of_dataset(body.dataset, body.model)
+    if browser := current_browser.get():
+        check_fields(body.model_fields_set, PAGE_FIELDS)
+        claimed = [] if body.user_id is None else [body.user_id]
+        body.user_id = await proven_user(browser, service, usual.dataset.name, claimed, body.after)
     user_id = None if body.user_id is None else str(body.user_id)
     rows = [_row(given, body, usual, is_preview, service) for given in body.placements]
 
