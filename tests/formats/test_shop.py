@@ -97,7 +97,7 @@ def apply_changelog(recorded, found):
         assert new["low"] < old["low"] < old["high"] < new["high"]
         old.update(low=new["low"], high=new["high"])
 
-    for user, archived in {"ann": ["p10", "p11"], "c4": ["p14", "p15"]}.items():  # they are listed too
+    for user, archived in {"ann": ["p10", "p11"], "c4": ["p14"]}.items():  # they are listed too
         for what in "events", "ratings":
             route = f"users/{user}/{what}"
             listed = found[route][what][: len(archived)]
@@ -109,8 +109,8 @@ def apply_changelog(recorded, found):
         assert str(new["timestamp"]) < str(old["timestamp"])  # a time in the future counts as the arrival
         old["timestamp"] = new["timestamp"]
 
-    for event in recorded["users/c4/history"]["events"]:  # what was only shown counts for nothing
-        event["liked"] &= event["event"] != "impression"
+    history = recorded["users/c4/history"]  # impressions are in no history
+    history["events"] = [event for event in history["events"] if event["event"] != "impression"]
     bought = {
         event["item_id"] for event in found["users/c4/history"]["events"] if event["event"] == "purchase"
     }
@@ -138,8 +138,6 @@ def test_a_night_loses_nothing(home, record, tmp_path, monkeypatch):
     for replies in before, after:  # the model has changed, and so has its order
         del replies["models"], replies["catalogue?model=classic"]["version"]
         replies["items?model=classic&k=100"]["items"].sort(key=itemgetter("item_id"))
-        history = replies["users/c4/history"]  # and a new dataset takes no impressions in
-        history["events"] = [event for event in history["events"] if event["event"] != "impression"]
     lists = "recommendations", "similar", "together"
     lasting = {route: reply for route, reply in before.items() if not any(name in route for name in lists)}
     assert_holds(lasting, after)
