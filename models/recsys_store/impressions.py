@@ -12,6 +12,7 @@ from msgspec import json
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from recsys_meta.inference.history.reading import MOST_EVENTS
 from recsys_store.checked import RETRY_WINDOW, Event
 from recsys_store.database import Execute, chunks, insert_rows
 from recsys_store.tables import StoredImpressions
@@ -45,9 +46,10 @@ def add_impressions(execute: Execute, requests: Sequence[Sequence[Event]]) -> li
 
 
 def showings_to(execute: Execute, dataset: str, user_id: str, since: float) -> list[Showing]:
+    """The latest first."""
     query = """SELECT item_ids, event, timestamp FROM impressions
-        WHERE dataset = ? AND user_id = ? AND timestamp >= ?"""
-    rows = execute(query, (dataset, user_id, since)).fetchall()
+        WHERE dataset = ? AND user_id = ? AND timestamp >= ? ORDER BY timestamp DESC LIMIT ?"""
+    rows = execute(query, (dataset, user_id, since, MOST_EVENTS)).fetchall()
     return [Showing(json.decode(item_ids), kind, timestamp) for item_ids, kind, timestamp in rows]
 
 

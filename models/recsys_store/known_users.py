@@ -3,17 +3,25 @@
 import math
 import sys
 import threading
+import time
 from collections import OrderedDict
+from collections.abc import Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.user_index import normal_id
+from recsys_meta.inference.answer import Answer
 from recsys_meta.inference.history.events import NO_EVENTS, UserHistory
+from recsys_meta.inference.history.reader import last_moment
+from recsys_meta.inference.history.reading import DAY, MOST_EVENTS
 from recsys_meta.inference.history.recorded import StoredColumns, joined, shortened
 from recsys_meta.inference.known_users import KnownUsers
+from recsys_meta.inference.placement import Placement
 from recsys_meta.inference.recommender import Recommender
+from recsys_meta.inference.request import ItemId, Request, Time
 from recsys_meta.schema import TIMESTAMP
 from recsys_store.copies import DatasetRows
 from recsys_store.events import NO_STARS, Position
@@ -133,17 +141,39 @@ class StoredUsers(KnownUsers):
         assert history is not None
         return history
 
-    def with_impressions(self, user_id: str, history: UserHistory) -> UserHistory:
-        """Of each item and kind it adds the first."""
-        first: dict[tuple[str, str], float] = {}
-        for item_ids, kind, timestamp in self._home.showings.to_user(self._dataset, user_id):
-            for item_id in item_ids:
-                first[item_id, kind] = min(timestamp, first.get((item_id, kind), math.inf))
-        rows = [(item, 1, *NO_STARS, kind, None, moment, True) for (item, kind), moment in first.items()]
-        if not rows:
+    def lists(
+        self, user_id: ItemId, placements: Sequence[Placement | dict[str, Any] | str], **options: Any
+    ) -> list[Answer]:
+        """Their rules and `hide` also go by what the server's lists have shown."""
+        recipes = [Placement.of(placement) for placement in placements]
+        history = self.history(user_id, options.get("now"))
+        if days := max((self.impression_days(recipe.request(**options)) for recipe in recipes), default=0):
+            history = self.with_impressions(normal_id(user_id), history, days, options.get("now"))
+        if any(rule.reads_showings for recipe in recipes for rule in recipe.rules):
+            self._home.showings.catch_up()
+            options.setdefault("showings", self._home.showings.totals(self._dataset).of(self.model.catalogue))
+        return self.model.lists(recipes, history, **options)
+
+    def impression_days(self, request: Request) -> float:
+        """How far back a list needs the user's impressions."""
+        if self.hides_shown(request.hide):
+            return math.inf
+        return max((rule.impression_days for rule in request.rules), default=0)
+
+    def with_impressions(
+        self, user_id: str, history: UserHistory, days: float = math.inf, now: Time | None = None
+    ) -> UserHistory:
+        """The latest `MOST_EVENTS` of so many days."""
+        since = (time.time() if now is None else last_moment(now)) - days * DAY
+        impressions = (
+            (item_id, 1, *NO_STARS, kind, None, timestamp, True)
+            for item_ids, kind, timestamp in self._home.showings.to_user(self._dataset, user_id, since)
+            for item_id in item_ids
+        )
+        if not (rows := list(islice(impressions, MOST_EVENTS))):
             return history
-        shown = self.stored(StoredColumns(*zip(*rows, strict=True)))
-        return joined(history, UserHistory(_without_unknown(shown).events))
+        shown = _without_unknown(self.stored(StoredColumns(*zip(*rows, strict=True))))
+        return joined(UserHistory(shown.events), history)  # a click follows an impression of the same moment
 
     def _read_whole(self, user_id: str, until: float, most_events: int) -> UserHistory | None:
         changes = self._home.events.changes(self._dataset, user_id, Position(), most_events)

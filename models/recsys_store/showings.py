@@ -5,12 +5,16 @@ import time
 from collections import Counter, defaultdict
 from threading import Lock
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
+from recsys_meta.inference.catalogue.catalogue import Catalogue
+from recsys_meta.inference.lists.showings import Showings as ShowingsByRow
 from recsys_store.aliases import customer_of
 from recsys_store.database import Database
 from recsys_store.impressions import Showing, showings_to
 from recsys_store.tallies import DAY
 
+ARRANGING_SHARE = 0.05  # of the time, at most, goes to arranging the totals by catalogue row
 # When a user last responded to each item. Credits still know the clicks whose events were archived.
 # Adding 0 keeps the planner from the index of times.
 RESPONSES = """
@@ -28,12 +32,32 @@ class Totals(NamedTuple):
     clicks: int
 
 
+class Arranged(NamedTuple):
+    showings: ShowingsByRow
+    version: float
+    kept_until: float  # by the monotonic clock
+
+
 class ItemTotals:
     """Each item's impressions and clicks in all the lists that a dataset's placements have served."""
 
     def __init__(self) -> None:
-        self.by_item: dict[str, Totals] = {}  # another thread adds to it, so iterate over a `copy()`
-        self.version = 0.0  # differs after each change, so what is derived can be kept till then
+        self.by_item: dict[str, Totals] = {}
+        self.version = 0.0  # differs after each change
+        self._arranged = WeakKeyDictionary[Catalogue, Arranged]()
+        self._arranging = Lock()
+
+    def of(self, catalogue: Catalogue) -> ShowingsByRow:
+        """As a request takes them. Where arranging them takes long, they may be a few seconds old."""
+        with self._arranging:
+            now, version = time.monotonic(), self.version
+            arranged = self._arranged.get(catalogue)
+            if arranged is None or (arranged.version != version and now > arranged.kept_until):
+                started = time.thread_time()
+                showings = ShowingsByRow.of(catalogue, self.by_item.copy())
+                kept_until = now + (time.thread_time() - started) / ARRANGING_SHARE
+                arranged = self._arranged[catalogue] = Arranged(showings, version, kept_until)
+            return arranged.showings
 
 
 class Showings:
@@ -45,10 +69,10 @@ class Showings:
         self._read_until = 0.0
         self._reading = Lock()
 
-    def to_user(self, dataset: str, user_id: str) -> list[Showing]:
-        """All of their impressions that are kept."""
+    def to_user(self, dataset: str, user_id: str, since: float = -math.inf) -> list[Showing]:
+        """Their impressions, the latest first."""
         with self._database.raw() as (_, execute):
-            return showings_to(execute, dataset, customer_of(execute, dataset, user_id), -math.inf)
+            return showings_to(execute, dataset, customer_of(execute, dataset, user_id), since)
 
     def unclicked(self, dataset: str, user_id: str, days: float) -> Counter[str]:
         """How often each item was shown to a user in the last `days`, since they last clicked it.

@@ -174,20 +174,45 @@ def test_erasure_leaves_the_bare_id_and_the_totals(client, home, serve):
     assert set(home.lists.read([list_id, unwritten, later])) - {unwritten} == {later}
 
 
-def test_fatigue_and_exploration_have_their_counts(client, home, serve):
-    now, list_id = time.time(), serve()
-    for age in 3 * DAY, 300, 200, 100:
-        post(client, *(event("impression", item, timestamp=now - age, list_id=list_id) for item in ITEMS[:4]))
-    post(client, event("click", "p1", timestamp=now - 150, list_id=list_id), event("view", "p2"))
-    post(client, event("dislike", "p3"), event("view", "p0", "bob"), query="?wait=true")
-    assert home.showings.unclicked("shop", "ann", 2) == {"p0": 3, "p1": 1, "p3": 3}
-    assert home.showings.unclicked("shop", "ann", 4)["p0"] == 4
-    totals = home.showings.totals("shop")
-    assert totals.by_item == {"p0": (4, 0), "p1": (4, 1), "p2": (4, 0)}
-    version = totals.version
-    post(client, event("click", list_id=list_id), query="?wait=true")
-    assert totals.by_item["p0"] == (4, 1) and totals.version != version
+def test_fatigue_and_hide_read_what_the_user_was_shown(client):
+    rules = [{"type": "fatigue", "impressions": 3, "days": 2}]
+    client.put("/v1/placements/rested", json={"k": 50, "rules": rules}).raise_for_status()
+    client.put("/v1/placements/unseen", json={"k": 50, "hide": ["shown"]}).raise_for_status()
+    now = time.time()
+    for age in 300, 200:
+        post(client, *(event("impression", item, timestamp=now - age) for item in ITEMS[:5]))
+    post(client, *(event("impression", item, timestamp=now - 100) for item in ITEMS[:4]))
+    post(client, event("impression", "p4", timestamp=now - 3 * DAY), event("view", "p0", "bob"))
+    post(client, event("click", "p1", timestamp=now - 250), event("view", "p2", timestamp=now - 100))
+
+    def left_out(placement, user="ann"):
+        [row] = client.post("/v1/lists", json={"placements": [placement], "user_id": user}).json()["lists"]
+        return set(ITEMS) - {item["item_id"] for item in row["items"]}
+
+    assert (left_out("rested"), left_out("rested", "bob")) == ({"p0", "p3"}, set())
+    assert left_out("unseen") == set(ITEMS[:5])
+    _, users = client.app.state.service.models.with_users(None, None)
+    assert set(ITEMS) - set(users.lists("ann", [{"k": 50, "rules": rules}])[0].item_ids) == {"p0", "p3"}
+
+
+def test_exploration_gives_up_on_an_item_that_nobody_clicks(client, home):
+    client.put("/v1/placements/home", json={"k": 2, "rules": [{"type": "explore"}]}).raise_for_status()
+
+    def serve():
+        [row] = client.post("/v1/lists", json={"placements": ["home"]}).json()["lists"]
+        return row["list_id"], *(item["item_id"] for item in row["items"])
+
+    list_id, first, tried = serve()
+    seen = [
+        event("impression", item, f"u{user}", list_id=list_id)
+        for item in (first, tried)
+        for user in range(50)
+    ]
+    clicks = [event("click", first, f"u{user}", list_id=list_id) for user in range(40)]
+    post(client, *seen, *clicks, query="?wait=true")
+    assert home.showings.totals("shop").by_item == {first: (50, 40), tried: (50, 0)}
     assert home.showings.totals("other").by_item == {}
+    assert eventually(lambda: serve()[2] != tried, seconds=5)
 
 
 def test_a_server_bounds_the_records_by_itself(start, home, serve, monkeypatch):
