@@ -17,6 +17,7 @@ NAMES = [
     "known_users",
     "placements",
     "experiments",
+    "earnings",
     "catalogue",
     "index",
     "questions",

@@ -30,10 +30,8 @@ def main(items: int = 100_000, impressions: int = 100_000_000, posted: int = 200
     header = ["kind", "µs each", "bytes each, with the lists and counters"]
     print_table(f"Storing {posted:,} events, ten from each list", header, rows)
 
-    rows = [
-        [count, *_reporting(shares, count)] for count in (impressions // 100, impressions // 10, impressions)
-    ]
-    header = ["impressions", "counters", "MB", "ms for a report", "ms without items"]
+    rows = [[count, *_reporting(shares, count)] for count in (impressions // 100, impressions)]
+    header = ["impressions", "counters", "MB", "ms for a report", "ms if nothing is bought"]
     print_table(f"A report of {DAYS} days, with {items:,} items", header, rows)
 
 
@@ -80,10 +78,13 @@ def _reporting(shares: np.ndarray, impressions: int) -> list[float]:
         with home.database.raw() as (_, execute):
             [(counters,)] = execute("SELECT count(*) FROM tallies", ()).fetchall()
         report = partial(home.earnings.report, "shop", "home")
-        seconds = race(
-            {"whole": report, "brief": partial(report, items=0)}, rounds=3, clock=time.process_time
-        )
-        return [counters, _bytes(home) / 1e6, 1_000 * seconds["whole"], 1_000 * seconds["brief"]]
+        seconds = race({"shop": report}, rounds=3, clock=time.process_time)
+        size = _bytes(home)
+        with home.database.raw() as (connection, execute):
+            execute("UPDATE tallies SET revenue = 0, orders = 0 WHERE revenue > 0", ())
+            connection.commit()
+        seconds |= race({"news": report}, rounds=3, clock=time.process_time)
+        return [counters, size / 1e6, 1_000 * seconds["shop"], 1_000 * seconds["news"]]
 
 
 def _add(increments: Increments, random: np.random.Generator, key: Key, impressions: int) -> None:

@@ -1,26 +1,24 @@
 """A placement's report. It adds up tallies, so its cost does not grow with the number of impressions."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Select, func, select
+from sqlalchemy import ColumnElement, func, literal_column, select
+from sqlalchemy.orm import Session
 
 from recsys_meta.errors import UserError
 from recsys_store.database import Database
 from recsys_store.expiry import REPORT_DAYS
 from recsys_store.tables import Tally
-from recsys_store.tallies import Facet, day_of
+from recsys_store.tallies import FIGURES, Facet, day_of
 
 EPOCH = date(1970, 1, 1)
 DECIMALS = 6  # of revenue. Beyond them lies only the error of adding floats
-SUMS = {
-    name: func.sum(getattr(Tally, name)).label(name)
-    for name in ("lists", "impressions", "clicks", "orders", "revenue")
-}
+MOST_ITEMS = 1_000
 
 
 class Figures(BaseModel):
@@ -51,7 +49,7 @@ class PlacementReport(Figures):
     lists: int = Field(description="How many were served.")
     new_items: Figures = Field(description="The part of items that were new to the model when served.")
     by_day: list[DayFigures] = Field(description="Oldest first, with the days on which nothing happened.")
-    by_item: list[ItemFigures] = Field(description="The first by revenue, then clicks, then impressions.")
+    by_item: list[ItemFigures] = Field(description="By revenue; those without any by clicks, or impressions.")
     by_position: list[PositionFigures]
 
 
@@ -72,44 +70,56 @@ class Earnings:
         """
         if not 1 <= days <= REPORT_DAYS:
             raise UserError(f"days must be from 1 to {REPORT_DAYS}, for which the figures are kept", "days")
+        if not 0 <= items <= MOST_ITEMS:
+            raise UserError(f"items must be from 0 to {MOST_ITEMS:,}", "items")
         today = day_of(time.time())
         span = range(today - days + 1, today + 1)
-
-        def sums(facet: Facet, by: Any) -> Select[Any]:
-            # Naming each day lets the primary key lead straight to its rows.
-            own = select(by.label("key"), *SUMS.values()).where(Tally.day.in_(span)).group_by(by)
-            return own.filter_by(dataset=dataset, placement=placement, facet=facet)
-
-        best_first = *(SUMS[name].desc() for name in ("revenue", "clicks", "impressions")), Tally.value
-        queries = (
-            sums("all", Tally.day),
-            sums("new", Tally.day),
-            sums("item", Tally.value).order_by(*best_first).limit(items),
-            sums("position", Tally.value),
-        )
+        # Naming each day lets an index lead straight to its rows.
+        own = Tally.day.in_(span) & (Tally.dataset == dataset) & (Tally.placement == placement)
         with self.database.session() as session:
-            by_day, new, by_item, by_position = (session.execute(query).all() for query in queries)
+            by_day = _sums(session, own, "all", Tally.day)
+            new = _sums(session, own, "new", Tally.day)
+            by_position = _sums(session, own, "position", Tally.value)
+            best = _best_items(session, own, items)
+            by_item = _sums(session, own & Tally.value.in_(best), "item", Tally.value)
         return PlacementReport(
             dataset=dataset,
             placement=placement,
             days=days,
-            lists=sum(row.lists for row in by_day),
-            **_figures(by_day),
-            new_items=Figures(**_figures(new)),
-            by_day=[_day(day, [row for row in by_day if row.key == day]) for day in span],
-            by_item=[ItemFigures(item_id=row.key, **_figures([row])) for row in by_item],
+            lists=sum(row.lists for row in by_day.values()),
+            **_figures(by_day.values()),
+            new_items=Figures(**_figures(new.values())),
+            by_day=[_day(day, [by_day[day]] if day in by_day else []) for day in span],
+            by_item=[ItemFigures(item_id=item_id, **_figures([by_item[item_id]])) for item_id in best],
             by_position=[
-                PositionFigures(position=row.key, **_figures([row]))
-                for row in sorted(by_position, key=lambda row: int(row.key))
+                PositionFigures(position=position, **_figures([by_position[position]]))
+                for position in sorted(by_position, key=int)
             ],
         )
 
 
-def _day(day: int, rows: Sequence[Any]) -> DayFigures:
+def _sums(session: Session, own: ColumnElement[bool], facet: Facet, by: Any) -> dict[Any, Any]:
+    sums = (func.sum(getattr(Tally, name)).label(name) for name in FIGURES)
+    query = select(by, *sums).where(own, Tally.facet == facet).group_by(by)
+    return {row[0]: row for row in session.execute(query)}
+
+
+def _best_items(session: Session, own: ColumnElement[bool], count: int) -> list[str]:
+    best: list[str] = []
+    for figure in Tally.revenue, Tally.clicks, Tally.impressions:
+        if len(best) < count:
+            has_any = figure > literal_column("0")  # as its index says it
+            query = select(Tally.value).where(own, Tally.facet == "item", has_any).group_by(Tally.value)
+            leaders = session.scalars(query.order_by(func.sum(figure).desc(), Tally.value).limit(count))
+            best = list(dict.fromkeys([*best, *leaders]))
+    return best[:count]
+
+
+def _day(day: int, rows: Collection[Any]) -> DayFigures:
     return DayFigures(day=EPOCH + timedelta(day), lists=sum(row.lists for row in rows), **_figures(rows))
 
 
-def _figures(rows: Sequence[Any]) -> dict[str, Any]:
+def _figures(rows: Collection[Any]) -> dict[str, Any]:
     impressions = int(sum(row.impressions for row in rows))
     clicks = int(sum(row.clicks for row in rows))
     return {

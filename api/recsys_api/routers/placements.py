@@ -11,10 +11,9 @@ from recsys_api.http.access import Level, Policy
 from recsys_api.routers.dependencies import DatasetQuery
 from recsys_api.schemas import Body, Name
 from recsys_api.serving.service import Service, TheService
-from recsys_api.settings import MOST_IDS
 from recsys_meta.errors import UserError
 from recsys_meta.inference.placement import Placement
-from recsys_store.earnings import PlacementReport
+from recsys_store.earnings import MOST_ITEMS, PlacementReport
 from recsys_store.expiry import REPORT_DAYS
 from recsys_store.placement_views import Change, NamedPlacement, as_change, as_named
 from recsys_store.placements import Placements, Revision
@@ -124,7 +123,7 @@ def read_placement_report(
     dataset: DatasetName,
     service: TheService,
     days: Annotated[int, Query(ge=1, le=REPORT_DAYS, description="Up to and with today, in UTC.")] = 30,
-    items: Annotated[int, Query(ge=0, le=MOST_IDS, description="At most so many in `by_item`.")] = 100,
+    items: Annotated[int, Query(ge=0, le=MOST_ITEMS, description="At most so many in `by_item`.")] = 100,
 ) -> PlacementReport:
     """What its lists have earned, also if it is deleted."""
     _store(service).history(dataset, name)  # which refuses an unknown name
