@@ -110,17 +110,25 @@ class Attribution:
 def take_back(execute: Execute, dataset: str, user_id: str, is_deleted: Callable[[Credit], bool]) -> None:
     """Remove the credits of a user's deleted events, also from the tallies. Under both locks."""
     credits = _credits_of(execute, dataset, [user_id], since=0)
-    kept = [credit for credit in credits if not is_deleted(credit)]
-    if len(kept) == len(credits):
+    gone = set(filter(is_deleted, credits))
+    if not gone:
         return
-    lines = {(credit.order_id, credit.item_id) for credit in kept if credit.action == "purchase"}
-    kept = [each for each in kept if each.action != "refund" or (each.order_id, each.item_id) in lines]
+    undone_lines = _lines(gone) - _lines(set(credits) - gone)
+    gone |= {
+        credit for credit in credits if (credit.order_id, credit.item_id) in undone_lines
+    }  # their refunds
     increments = Increments()
     _count(credits, increments, sign=-1)
-    _count(kept, increments)
-    execute("DELETE FROM credits WHERE dataset = ? AND user_id = ?", (dataset, user_id))
-    insert_rows(execute, "credits", Credit._fields, kept)
+    _count([credit for credit in credits if credit not in gone], increments)
     increments.write(execute)
+    statement = "DELETE FROM credits WHERE dataset = ? AND user_id = ? AND received_at = ? AND identity = ?"
+    for credit in gone:
+        execute(statement, (dataset, user_id, credit.received_at, credit.identity))
+
+
+def _lines(credits: Iterable[Credit]) -> set[tuple[str | None, str]]:
+    """The order and item of each purchase."""
+    return {(credit.order_id, credit.item_id) for credit in credits if credit.action == "purchase"}
 
 
 def _count(

@@ -15,6 +15,7 @@ from sqlalchemy import (
     String,
     TypeDecorator,
     false,
+    text,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
@@ -371,11 +372,18 @@ class StoredCredit(Base):
     is_private: Mapped[bool] = mapped_column(server_default=false())
 
 
+def _tallies_with(figure: str) -> Index:
+    """On most days most items earn nothing, so a report finds the best among few rows."""
+    has_any = text(f"{figure} > 0")
+    columns = "day", "dataset", "placement", "facet", "value", figure
+    return Index(f"ix_tallies_{figure}", *columns, sqlite_where=has_any, postgresql_where=has_any)
+
+
 class Tally(Base):
     """What a placement earned on one day: in all, or with one item, at one position, or with new items."""
 
     __tablename__ = "tallies"
-    __table_args__ = ({"sqlite_with_rowid": False},)
+    __table_args__ = (_tallies_with("revenue"), _tallies_with("clicks"), {"sqlite_with_rowid": False})
     day: Mapped[int] = mapped_column(primary_key=True)  # since 1970, in UTC
     dataset: Mapped[str] = mapped_column(primary_key=True)
     placement: Mapped[str] = mapped_column(primary_key=True)

@@ -117,7 +117,7 @@ class Users:
         if len(self.merges.ids_of(dataset, user_id)) > 1:
             return True
         own = {"dataset": dataset, "user_id": user_id}
-        queries = [
+        queries: list[Select[Any]] = [
             select(table.id).filter_by(**own) for table in (StoredEvent, StoredImpressions, StoredCredit)
         ]
         queries.append(select(StoredList.id).filter_by(shard=shard_of(user_id), **own))

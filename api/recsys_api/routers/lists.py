@@ -23,7 +23,7 @@ from recsys_api.schemas import (
 from recsys_api.serving import costs
 from recsys_api.serving.browsers import proven_user
 from recsys_api.serving.experiments import NOTHING, Assigned
-from recsys_api.serving.histories import read_history
+from recsys_api.serving.histories import add_showings, read_history
 from recsys_api.serving.served_model import ServedModel
 from recsys_api.serving.service import Service, TheService
 from recsys_meta.data.user_index import normal_id
@@ -135,6 +135,8 @@ async def make_lists(body: PageBody, service: TheService) -> Response:
     asked = [
         (row.served.recommender, row.placement.request(histories[row.users], **options)) for row in own_rows
     ]
+    for row, (model, request) in zip(own_rows, asked, strict=True):
+        await add_showings(service, model, request, row.users, user_id)
 
     slowest = next((row.served for row in rows if not row.served.quick), rows[0].served)
     answers = iter(await slowest.run(costs.of_page(asked), lambda: answer_rows(asked)))

@@ -47,12 +47,6 @@ class ModelRegistry:
         models = self._loaded.items()
         return {name: loaded.served.version for name, loaded in models if name and loaded and ":" not in name}
 
-    @property
-    def follow_events(self) -> bool:
-        return any(
-            loaded and loaded.served.recommender.scorer.live_signals for loaded in self._loaded.values()
-        )
-
     def get(self, name: str | None = None) -> ServedModel:
         return self._find(None, name).served
 

@@ -55,6 +55,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("day", "dataset", "placement", "facet", "value"),
         sqlite_with_rowid=False,
     )
+    for figure in "revenue", "clicks":
+        has_any = sa.text(f"{figure} > 0")
+        columns = ["day", "dataset", "placement", "facet", "value", figure]
+        op.create_index(
+            f"ix_tallies_{figure}", "tallies", columns, sqlite_where=has_any, postgresql_where=has_any
+        )
     op.create_table(
         "item_totals",
         *_required(sa.String, "dataset", "item_id"),

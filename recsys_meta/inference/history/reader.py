@@ -15,6 +15,7 @@ from recsys_meta.inference.catalogue.catalogue import Catalogue
 from recsys_meta.inference.history.events import EVENT, Hiding, UserHistory, concatenated
 from recsys_meta.inference.history.posted import EventReader, as_array, read_time
 from recsys_meta.inference.history.reading import MOST_EVENTS, TAKEN, Reading
+from recsys_meta.inference.history.recorded import is_impression
 from recsys_meta.schema import Manifest, by_field
 
 USUAL_HIDING = Hiding()
@@ -67,7 +68,8 @@ class HistoryReader:
         added["time"] = user.now
         added["amount"] = np.nan
         added["role"] = TAKEN
-        added["is_timed"] = not len(history.events) or history.events["is_timed"].any()
+        are_timed = history.events["is_timed"][~is_impression(history.events)]
+        added["is_timed"] = not len(are_timed) or are_timed.any()
         unknown = list(dict.fromkeys(history.unknown_items + unknown_items))
         return user._replace(
             history=UserHistory(concatenated([history.events, added]), unknown, history.unknown_events)
