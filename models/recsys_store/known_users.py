@@ -16,7 +16,7 @@ from recsys_meta.data.user_index import normal_id
 from recsys_meta.inference.answer import Answer
 from recsys_meta.inference.history.events import NO_EVENTS, UserHistory
 from recsys_meta.inference.history.reader import last_moment
-from recsys_meta.inference.history.reading import DAY, MOST_EVENTS
+from recsys_meta.inference.history.reading import DAY, MOST_EVENTS, SHOWN
 from recsys_meta.inference.history.recorded import StoredColumns, joined, shortened
 from recsys_meta.inference.known_users import KnownUsers
 from recsys_meta.inference.placement import Placement
@@ -156,7 +156,9 @@ class StoredUsers(KnownUsers):
 
     def impression_days(self, request: Request) -> float:
         """How far back a list needs the user's impressions."""
-        if self.hides_shown(request.hide):
+        # A placement may name any kind, where a request is refused an unfamiliar one.
+        usual = [name for name in request.usual_hide or () if self._kinds.look_up(name).role & SHOWN]
+        if self.hides_shown(usual if request.hide is None else request.hide):
             return math.inf
         return max((rule.impression_days for rule in request.rules), default=0)
 
