@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from jwt import InvalidTokenError
+from pydantic import BaseModel
 
 from recsys_api.http.errors import BadTokenError, ForbiddenError
 from recsys_api.http.tokens import Tokens
@@ -75,6 +76,13 @@ def has_token(headers: Mapping[bytes, bytes]) -> bool:
 def check_fields(given: Iterable[str], allowed: set[str]) -> None:
     for name in sorted(set(given) - allowed):
         raise ForbiddenError(f"{name}: only a back end, with the key in RECSYS_API_KEY, may give it", name)
+
+
+def check_options(asked: BaseModel, allowed: set[str]) -> None:
+    """A generated client may send every option, with its default."""
+    fields = type(asked).model_fields
+    others = asked.model_fields_set - allowed
+    check_fields((name for name in others if getattr(asked, name) != fields[name].default), allowed)
 
 
 def check_kind(kind: str | None, kinds: Kinds, has_purchases: bool) -> None:

@@ -1,7 +1,7 @@
 """The OpenAPI document, with the key that each route needs and examples taken from the default model."""
 
+import json
 from collections.abc import Sequence
-from copy import deepcopy
 from typing import Any
 
 from fastapi.routing import iter_route_contexts
@@ -14,9 +14,12 @@ from recsys_api.http.visibility import visible
 from recsys_api.serving.service import Service
 from recsys_meta.errors import NotFoundError
 
+BOUNDS = "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"
+
 
 def completed(document: dict[str, Any], routes: Sequence[BaseRoute], service: Service) -> dict[str, Any]:
-    document = deepcopy(document)
+    document = json.loads(json.dumps(document), object_hook=_without_huge_bounds)
+    document.setdefault("servers", [{"url": "/"}])  # the default, which not every generator assumes
     document["components"]["securitySchemes"] = {
         "key": {"type": "http", "scheme": "bearer"},
         "visitor": {"type": "apiKey", "in": "header", "name": VISITOR_HEADER},
@@ -40,6 +43,15 @@ def completed(document: dict[str, Any], routes: Sequence[BaseRoute], service: Se
                 example = bodies.get(operation["operationId"], {})
                 operation["requestBody"]["content"]["application/json"]["example"] = example
     return document
+
+
+def _without_huge_bounds(schema: dict[str, Any]) -> dict[str, Any]:
+    """A generator of clients may read a bound as a 64-bit integer, and fail."""
+    return {
+        name: value
+        for name, value in schema.items()
+        if not (name in BOUNDS and isinstance(value, int | float) and abs(value) >= 2**63)
+    }
 
 
 def _security(policy: Policy) -> list[dict[str, list[str]]]:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, with_config
 from pydantic_core import to_json
 
 from recsys_api.http.access import Level, Policy
-from recsys_api.http.browser import check_fields, current_browser
+from recsys_api.http.browser import check_options, current_browser
 from recsys_api.schemas import STORABLE, Body, Id, Name, Number, Rating
 from recsys_api.serving.browsers import own_events
 from recsys_api.serving.service import Service, TheService
@@ -66,7 +66,7 @@ async def post_events(
     A browser may post only what its own user was shown or looked at.
     """
     if browser := current_browser.get():
-        check_fields(query.model_fields_set, {"dataset"})
+        check_options(query, {"dataset"})
         served = service.models.of_dataset(query.dataset)
         events, unseen = await own_events(browser, service, served, body.events, idempotency_key)
         dataset, stored = served.dataset.name, await service.store(events) if events else 0

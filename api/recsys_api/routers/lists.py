@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Response
 from pydantic import AfterValidator, BaseModel, Discriminator, Field, Tag
 
 from recsys_api.http.access import Level, Policy, held_level
-from recsys_api.http.browser import PAGE_FIELDS, check_fields, current_browser
+from recsys_api.http.browser import PAGE_FIELDS, check_options, current_browser
 from recsys_api.http.visibility import check_names, visible_rules, with_cells
 from recsys_api.schemas import (
     STORABLE,
@@ -117,7 +117,7 @@ async def make_lists(body: PageBody, service: TheService) -> Response:
         raise HTTPException(403, "a placement that is given whole needs the key in RECSYS_ADMIN_KEY")
     usual = service.models.of_dataset(body.dataset, body.model)
     if browser := current_browser.get():
-        check_fields(body.model_fields_set, PAGE_FIELDS)
+        check_options(body, PAGE_FIELDS)
         claimed = [] if body.user_id is None else [body.user_id]
         body.user_id = await proven_user(browser, service, usual.dataset.name, claimed, body.after)
     user_id = None if body.user_id is None else str(body.user_id)

@@ -53,7 +53,7 @@ async def own_events(
     checker = service.models.checker(dataset.name, served.name)
     assert checker
     for entry in entries:
-        check_fields(entry, EVENT_FIELDS)
+        check_fields((name for name in entry if entry[name] is not None), EVENT_FIELDS)
         check_kind(entry.get(EVENT), model.pipeline.reader.events.kinds, dataset.has_purchases)
     events, unseen = checker.check(entries, "events", key)
     list_ids = {event.list_id for event in events if event.list_id}

@@ -131,7 +131,6 @@
       tokens = stored() ?? {};
       if (login) setCustomer(login);
     } else {
-      login = tokens.customer ?? login;
       unsent.length = 0;
       keep(null);
     }
@@ -175,9 +174,12 @@
     if (!consent) return;
     const found = stored();
     if (JSON.stringify(found ?? {}) === JSON.stringify(tokens)) return;
-    sendEvents(Boolean(found));
-    if (found) tokens = found;
-    else setConsent(false);
+    if (found) {
+      sendEvents();
+      tokens = found;
+    } else {
+      setConsent(false);
+    }
     update();
   }
 
@@ -193,9 +195,9 @@
     if (consent !== false && unsent.push(event) === 1) setTimeout(sendEvents, SEND_AFTER);
   }
 
-  function sendEvents(mayBeSent = true) {
+  function sendEvents() {
     const user_id = userId();
-    while (mayBeSent && user_id && unsent.length) {
+    while (user_id && unsent.length) {
       const events = unsent.splice(0, MOST_EVENTS).map((event) => ({ ...event, user_id }));
       sending = Promise.all([sending, post(`v1/events${inDataset}`, { events }, proof()).catch(warn)]);
     }
@@ -206,7 +208,7 @@
   /** @param {string | undefined} address @returns {string | undefined} It, if it is http(s) or relative. */
   function safe(address) {
     try {
-      const { protocol } = new URL(String(address), "https://relative.invalid");
+      const { protocol } = new URL(String(address), server);
       return address && ["http:", "https:"].includes(protocol) ? address : undefined;
     } catch {
       return undefined;
