@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,8 @@ from recsys_meta.data.top_k import top_k
 from recsys_meta.data.user_index import UserIndex
 from recsys_meta.inference.ageing import Ageing
 from recsys_meta.inference.audience import Audience
+from recsys_meta.inference.history.events import UserHistory
+from recsys_meta.inference.history.reader import User
 from recsys_meta.inference.history.reading import DAY
 from recsys_meta.inference.signals.content import Content
 from recsys_meta.metrics import occasions
@@ -27,18 +28,15 @@ from recsys_meta.schema import Period
 
 CARTS = 2_000
 AUDIENCE, FEWEST_TAKERS, MOST_ITEMS = 100, 5, 1_000
-# A baseline of `audience` is tried with each of these, and its best is shown.
+# A baseline of `audience` is tried with each of these.
 MEMORIES = 10 * DAY, 30 * DAY, 90 * DAY, 180 * DAY, 365 * DAY, np.inf
 NEIGHBOURS = 20, 200, 1_000
 
 
-def main(size: str = "retail", validation: bool = False, model: Path | None = None) -> None:
-    """SIZE is retail or ml-1m. MODEL is the folder of one that is trained on it already."""
+def main(size: str = "retail", validation: bool = False) -> None:
+    """SIZE is retail or ml-1m. With `--validation`, the test period is not looked at."""
     backtest = Backtest(workloads.dataset(size), Period.VALIDATION if validation else Period.TEST)
-    report(backtest, Recommender.load(model or workloads.model(size)))
-
-
-def report(backtest: Backtest, model: Recommender) -> None:
+    model = Recommender.load(workloads.model(size))
     together(backtest, model)
     if backtest.cases.get("again"):
         again(backtest, model)
@@ -90,7 +88,23 @@ def again(backtest: Backtest, model: Recommender) -> None:
 
 
 def audience(backtest: Backtest, model: Recommender) -> None:
-    """At the cut, every user so far is ranked for an item. Hits are those who first took it in the period."""
+    """A baseline is shown in the form that was best in the validation period, and in this period's best."""
+    validated = _audience_scores(Backtest(backtest.dataset, Period.VALIDATION), model)
+    for group, methods in _audience_scores(backtest, model).items():
+        [ours] = methods.pop("`audience`")
+        scores = {"`audience`": ours}
+        for method, forms in methods.items():
+            if group in validated:
+                scores[method] = forms[validated[group][method].mean(1).argmax()]
+            scores[f"{method}, in hindsight"] = forms[forms.mean(1).argmax()]
+        _print(f"NDCG@{AUDIENCE} of users, for {len(ours):,} {group} items", scores)
+
+
+def _audience_scores(backtest: Backtest, model: Recommender) -> dict[str, dict[str, np.ndarray]]:
+    """[forms, items], for known and for new items, by method.
+
+    At the cut, every user so far is ranked for an item. Hits are those who first took it in the period.
+    """
     log, catalogue = backtest.log, backtest.catalogue
     is_past = log.times <= backtest.cut
     users, lengths = np.unique(log.users[is_past], return_counts=True)
@@ -105,20 +119,19 @@ def audience(backtest: Backtest, model: Recommender) -> None:
     told = model.held_out.with_events(backtest.stream.select(backtest.stream.times <= backtest.cut))
     at_cut = Recommender(model.card, catalogue, told, lambda: told)
     ageing = Ageing.of(UserIndex.of(backtest.dataset), backtest.cut)
-    histories = [backtest.request(case, told, now=backtest.cut).ratings for case in cases]
+    histories = [_user(backtest, model, case).history for case in cases]
+    scores = {}
     for name, is_chosen in ("known", ~backtest.is_new), ("new", backtest.is_new):
         rows = np.flatnonzero(is_chosen & (takers.sum(0) >= FEWEST_TAKERS))
         if len(rows) > 1:
             rows = np.sort(np.random.default_rng(0).permutation(rows)[:MOST_ITEMS])
             ours = Audience(at_cut, catalogue.ids[rows], ageing, now=backtest.cut).log_demand(histories)
             forms = {"`audience`": [ours], **_audience_baselines(backtest, at_cut, users, rows)}
-            scores = {
-                method: max(
-                    (_audience_ndcg(each, hidden[:, rows], takers[:, rows]) for each in own), key=np.mean
-                )
+            scores[name] = {
+                method: np.array([_audience_ndcg(each, hidden[:, rows], takers[:, rows]) for each in own])
                 for method, own in forms.items()
             }
-            _print(f"NDCG@{AUDIENCE} of {len(users):,} users, for {len(rows):,} {name} items", scores)
+    return scores
 
 
 def _audience_baselines(
@@ -168,12 +181,17 @@ def _replayed(
     return backtest.replay(model.held_out, backtest.catalogue, cases, requests, live=True)
 
 
+def _user(backtest: Backtest, model: Recommender, case: Case) -> User:
+    """With their events before this moment, which may be the end of the log."""
+    start = backtest.log.offsets[case.user]
+    return model.pipeline.reader.user(UserHistory(backtest._events[start : case.stop]))
+
+
 def _hidden(backtest: Backtest, model: Recommender, cases: Sequence[Case]) -> np.ndarray:
     """bool [cases, items]: what each user's list leaves out."""
     hidden, reader = np.zeros((len(cases), len(backtest.catalogue)), bool), model.pipeline.reader
     for row, case in zip(hidden, cases, strict=True):
-        history = backtest.request(case, model.held_out, now=None).ratings
-        row[reader.read([reader.user(history)]).hidden[0]] = True
+        row[reader.read([_user(backtest, model, case)]).hidden[0]] = True
     return hidden
 
 

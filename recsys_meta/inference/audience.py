@@ -37,6 +37,14 @@ PRIOR_ITEMS = 5  # of average likeness, that each user is taken to have beside t
 FAINT = 1e-6
 
 
+class OwnItems(NamedTuple):
+    """What one user has taken or shown interest in."""
+
+    rows: np.ndarray  # ascending
+    weights: np.ndarray  # by how long ago they first did
+    is_liked: np.ndarray
+
+
 class Audience:
     """Weighs users for some items, a batch at a time.
 
@@ -127,7 +135,7 @@ class Audience:
             logs[user] = np.log(activity + IDLE) + LIKENESS_POWER * np.log(likeness)
         return logs
 
-    def _own_items(self, user: User) -> "OwnItems":
+    def _own_items(self, user: User) -> OwnItems:
         events = user.history.events
         standings = self._scorer.reading.judge(events, user.until).standings
         places = np.flatnonzero(standings & (INTEREST | TAKEN))
@@ -141,17 +149,10 @@ class Audience:
         return self._similarity.between(others, self.rows).clip(min=0) ** CLOSENESS
 
 
-class OwnItems(NamedTuple):
-    """What one user has taken or shown interest in."""
-
-    rows: np.ndarray  # ascending
-    weights: np.ndarray  # by how long ago they first did
-    is_liked: np.ndarray
-
-
 def _offered_rows(catalogue: Catalogue, item_ids: ItemId | ItemIds) -> np.ndarray:
-    is_several = isinstance(item_ids, Iterable) and not isinstance(item_ids, str)
-    ids = catalogue.own_ids(item_ids if is_several else [item_ids], ITEM_ID)
+    if isinstance(item_ids, str) or not isinstance(item_ids, Iterable):
+        item_ids = [item_ids]
+    ids = catalogue.own_ids(item_ids, ITEM_ID)
     if not 1 <= len(ids) <= MOST_ITEMS:
         raise UserError(f"an audience is for 1 to {MOST_ITEMS:,} items, not {len(ids):,}", ITEM_ID)
     for item_id in ids:
