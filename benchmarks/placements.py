@@ -45,8 +45,10 @@ def main(size: str = "ml-1m", method: str = DEFAULT_METHOD, visits: int = 500, r
         Placements(home.database, home.models.with_live_items).apply(data.manifest.name, placements)
         users = StoredUsers(home, model)
         in_process = {
-            "plain": lambda user, _: [users.recommend(user) for _ in placements],
-            "page": lambda user, item: users.lists(user, list(placements.values()), item_ids=[item]),
+            "plain": lambda user, _: [users.recommend(user).items for _ in placements],
+            "page": lambda user, item: [
+                row.items for row in users.lists(user, list(placements.values()), item_ids=[item])
+            ],
         }
         rows = [["in process", *_costs(in_process, chosen, rounds, time.thread_time)]]
         with (

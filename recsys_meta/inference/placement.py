@@ -65,6 +65,8 @@ class Placement(Record):
         Raises:
             UserError: It is malformed, or its rules contradict each other.
         """
+        if isinstance(given, Placement):
+            return given
         try:
             return cls.model_validate({"source": given} if isinstance(given, str) else given)
         except ValidationError as error:

@@ -21,6 +21,7 @@ from recsys_meta.inference.catalogue.search import search
 from recsys_meta.inference.history.posted import as_records
 from recsys_meta.inference.lists.pipeline import Pipeline
 from recsys_meta.inference.lists.questions import Interviewer, Strategy
+from recsys_meta.inference.lists.reasons import is_new
 from recsys_meta.inference.model.card import ModelCard
 from recsys_meta.inference.model.folder import read_model, write_model
 from recsys_meta.inference.model.indexing import with_index
@@ -296,9 +297,8 @@ class Recommender:
 
     def are_new(self, item_ids: Iterable[str]) -> list[bool]:
         """For each of its own ids, whether the item had no event in training. An unknown one is not new."""
-        first_added = self.scorer.item_count - self.scorer.codebook.added_items
         rows = map(self.catalogue.rows.get, item_ids)
-        return [row is not None and (row >= first_added or not self.scorer.counts[row]) for row in rows]
+        return [row is not None and is_new(self.scorer, row) for row in rows]
 
     def with_items(
         self,

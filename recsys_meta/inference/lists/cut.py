@@ -12,6 +12,8 @@ from recsys_meta.inference.lists.diversity import POOL, diverse_places
 from recsys_meta.inference.lists.ranking import Ranked, Ranking
 from recsys_meta.inference.lists.row import Row, Slot
 
+EMPTY = Slot(BLANK, -np.inf, None)
+
 
 class Lists(NamedTuple):
     ranked: Ranked
@@ -39,11 +41,12 @@ def cut(batch: Batch, ranking: Ranking) -> Lists:
         _fill_row(batch, query, ranking.select(slice(user, user + 1)))
         for user, query in enumerate(batch.queries)
     ]
-    shape = len(rows), max(1, *map(len, rows))
-    ranked = Ranked(np.full(shape, BLANK), np.full(shape, -np.inf))
-    for user, slots in enumerate(rows):
-        ranked.rows[user, : len(slots)] = [slot.item for slot in slots]
-        ranked.scores[user, : len(slots)] = [slot.score for slot in slots]
+    width = max(1, *map(len, rows))
+    padded = [slots + [EMPTY] * (width - len(slots)) for slots in rows]
+    ranked = Ranked(
+        np.array([[slot.item for slot in slots] for slots in padded]),
+        np.array([[slot.score for slot in slots] for slots in padded]),
+    )
     return Lists(
         ranked, [_causes(batch, query, slots) for query, slots in zip(batch.queries, rows, strict=True)]
     )
@@ -92,6 +95,6 @@ def _causes(batch: Batch, query: Query, slots: list[Slot]) -> list[int | None]:
     for number, rule in query.rules.items():
         if (log_factors := rule.log_factors(batch.catalogue)) is not None:
             for place, slot in enumerate(slots):
-                if causes[place] is None and log_factors[slot.item] > 0:
+                if causes[place] is None and log_factors.item(slot.item) > 0:
                     causes[place] = number
     return causes

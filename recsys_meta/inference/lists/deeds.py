@@ -55,7 +55,8 @@ class Deeds:
 
     @cached_property
     def liked(self) -> set[int]:
-        is_negative = (self._standings & NEGATIVE).tolist()
+        if not (is_negative := self._standings & NEGATIVE).any():
+            return set(self._places)
         return {item for item, place in self._places.items() if not is_negative[place]}
 
     def of(self, item: int) -> Deed:

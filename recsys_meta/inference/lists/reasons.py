@@ -58,19 +58,26 @@ def reasons_from_history(batch: Batch, user: int, rows: np.ndarray) -> list[Reas
     liked = deeds.liked
     closest, is_clear = _closest_liked(batch, user, rows, liked)
     reasons = []
+    by_item: dict[int, Reason] = {}  # one liked item often leads to several
     for row, item, clear in zip(rows.tolist(), closest, is_clear, strict=True):
-        impersonal = impersonal_reason(batch.scorer, row)
         if row in liked:
             reasons.append(_own_reason(deeds.of(row)))
-        elif item == BLANK or (not clear and impersonal is not IN_RANGE):
+        elif not clear and (
+            (impersonal := impersonal_reason(batch.scorer, row)) is not IN_RANGE or item == BLANK
+        ):
             reasons.append(impersonal)
-        elif item in query.items:
-            reasons.append(about_item("history", "Because of your interest in {}", batch.catalogue, item))
         else:
-            deed = deeds.of(item)
-            reason = about_item("history", f"Because you {deed.wording}", batch.catalogue, item)
-            reasons.append(_with_event(reason, deed))
+            if item not in by_item:
+                by_item[item] = _because_of(item, query, deeds, batch.catalogue)
+            reasons.append(by_item[item])
     return reasons
+
+
+def _because_of(item: int, query: Query, deeds: Deeds, catalogue: Catalogue) -> Reason:
+    if item in query.items:
+        return about_item("history", "Because of your interest in {}", catalogue, item)
+    deed = deeds.of(item)
+    return _with_event(about_item("history", f"Because you {deed.wording}", catalogue, item), deed)
 
 
 def with_promotions(
@@ -78,13 +85,15 @@ def with_promotions(
 ) -> list[Reason]:
     """A pinned item is promoted, and so is one that a rule favours and that has no other reason."""
 
-    def is_promoted(reason: Reason, cause: int | None) -> bool:
-        if cause is None or query.rules[cause].type == "explore":  # which favours no item over another
+    def is_promoted(reason: Reason, cause: int) -> bool:
+        if query.rules[cause].type == "explore":  # which favours no item over another
             return False
         return query.rules[cause].type == "pin" or reason is IN_RANGE
 
-    pairs = zip(reasons, causes, strict=True)
-    return [dict(PROMOTED if is_promoted(reason, cause) else reason) for reason, cause in pairs]
+    return [
+        (PROMOTED if cause is not None and is_promoted(reason, cause) else reason).copy()
+        for reason, cause in zip(reasons, causes, strict=True)
+    ]
 
 
 def deeds_of(batch: Batch, user: int) -> Deeds:
@@ -111,9 +120,8 @@ def _closest_liked(
     """For each row, the liked item that boosts it most or is most like it, or BLANK; and if clearly so."""
     items = batch.histories.support.items[user]
     is_liked = np.fromiter(map(liked.__contains__, items.tolist()), bool)
-    places = np.flatnonzero(is_liked & batch.catalogue.listed[items])[
-        -MOST_COMPARED:
-    ]  # none that is withdrawn
+    is_liked &= batch.catalogue.listed.take(items)  # none that is withdrawn
+    places = is_liked.nonzero()[0][-MOST_COMPARED:]
     if not len(places):
         return [BLANK] * len(rows), [False] * len(rows)
     items = items[places]
@@ -122,6 +130,7 @@ def _closest_liked(
     if not is_clear.all():
         unlinked = ~is_clear
         likeness = batch.similarity.as_learned(items, rows[unlinked])
-        closest[unlinked] = np.where(likeness.max(0) > 0, items[likeness.argmax(0)], BLANK)
-        is_clear[unlinked] = likeness.max(0) >= CLEAR_LIKENESS
+        highest = likeness.max(0)
+        closest[unlinked] = np.where(highest > 0, items[likeness.argmax(0)], BLANK)
+        is_clear[unlinked] = highest >= CLEAR_LIKENESS
     return closest.tolist(), is_clear.tolist()

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from recsys_meta.compiled import compiled
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.features import MISSING
 from recsys_meta.data.patched import Patched
@@ -84,15 +85,37 @@ class Similarity:
 
 
 def _mean_cosines(directions: Patched, rows: list[int]) -> np.ndarray:
-    mean = np.zeros(directions.shape[1], directions.base.dtype)
+    if isinstance(directions.base, np.ndarray):
+        mean = directions[rows].sum(0) / len(rows)
+        return directions.map(lambda part: part @ mean)
+    terms, weights = [], []
     for table, place in map(directions.locate, rows):
-        if isinstance(table, np.ndarray):
-            mean += table[place]
-        else:
-            entries = slice(table.indptr[place], table.indptr[place + 1])
-            np.add.at(mean, table.indices[entries], table.data[entries])
-    mean /= len(rows)
-    return directions.map(lambda part: part @ mean)
+        entries = slice(table.indptr[place], table.indptr[place + 1])
+        terms.append(table.indices[entries])
+        weights.append(table.data[entries])
+    mean = np.concatenate(terms), np.concatenate(weights) / len(rows)
+    # Column by column, so that only the items which share a term are touched.
+    return directions.map(
+        lambda part: _sum_of_columns(part.indptr, part.indices, part.data, part.shape[0], *mean),
+        sparse.csc_array,
+    )
+
+
+@compiled
+def _sum_of_columns(
+    offsets: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray,
+    size: int,
+    columns: np.ndarray,
+    weights: np.ndarray,
+) -> np.ndarray:
+    """The first four are a sparse matrix by column."""
+    sums = np.zeros(size, np.float32)
+    for place, column in enumerate(columns):
+        for entry in range(offsets[column], offsets[column + 1]):
+            sums[rows[entry]] += weights[place] * values[entry]
+    return sums
 
 
 class _Directions:

@@ -23,26 +23,32 @@ class GoesWith(Source):
         scores = batch.users.scores()
         if baskets := batch.scorer.signal(Together):
             for own, query in zip(scores, batch.queries, strict=True):
-                cosines = baskets.cosines(query.items, len(own)) / max(len(query.items), 1)
-                own += BASKET_WEIGHT * np.log1p(cosines / FAINT_COSINE)
+                sums = baskets.cosines(query.items, len(own))
+                [companions] = (sums > 0).nonzero()
+                cosines = sums[companions] / max(len(query.items), 1)
+                own[companions] += BASKET_WEIGHT * np.log1p(cosines / FAINT_COSINE)
         return scores
 
     def reasons(self, batch: Batch, user: int, rows: np.ndarray) -> list[Reason]:
-        baskets = batch.scorer.signal(Together)
-        listed = set(rows.tolist())
-        strongest: dict[int, tuple[float, int]] = {}  # by companion: its cosine, and with which item
-        for item in batch.queries[user].items if baskets else ():
-            assert baskets
-            companions, cosines = baskets.of(item)
-            for row, cosine in zip(companions.tolist(), cosines.tolist(), strict=True):
-                if row in listed:
-                    strongest[row] = max(strongest.get(row, (0, item)), (cosine, item))
+        partners = _partners(batch.scorer.signal(Together), batch.queries[user].items, rows)
         text = "Often bought with {}" if batch.dataset.has_purchases else "Often goes with {}"
-        strangers = [row for row in rows.tolist() if row not in strongest]
+        by_partner = {
+            item: about_item("together", text, batch.catalogue, item) for item in {*partners.values()}
+        }
+        strangers = [row for row in rows.tolist() if row not in partners]
         others = iter(reasons_from_history(batch, user, np.array(strangers, np.int64)))
-        return [
-            about_item("together", text, batch.catalogue, strongest[row][1])
-            if row in strongest
-            else next(others)
-            for row in rows.tolist()
-        ]
+        return [by_partner[partners[row]] if row in partners else next(others) for row in rows.tolist()]
+
+
+def _partners(baskets: Together | None, items: list[int], rows: np.ndarray) -> dict[int, int]:
+    """For each of the rows that goes with any of these items, the one that it goes with most."""
+    if baskets is None:
+        return {}
+    listed = set(rows.tolist())
+    strongest: dict[int, tuple[float, int]] = {}  # by row: its cosine, and with which item
+    for item in items:
+        companions, cosines = baskets.of(item)
+        for place, row in enumerate(companions.tolist()):
+            if row in listed:
+                strongest[row] = max(strongest.get(row, (0, item)), (cosines.item(place), item))
+    return {row: item for row, (_, item) in strongest.items()}
