@@ -1,5 +1,6 @@
 """docs/guide.md, run by a shell as it is written, on a generated shop in PostgreSQL."""
 
+import json
 import os
 import re
 import signal
@@ -35,6 +36,23 @@ def fill(url):
     return len(orders)
 
 
+def check_pages(folder):
+    items = generate_shop(users=1, days=60)[1].to_pandas().set_index("item_id")
+
+    def rows(page):
+        lists = json.loads((folder / f"{page}.json").read_text())["lists"]
+        return [items.loc[[item["item_id"] for item in each["items"]]] for each in lists]
+
+    home, again = rows("home")
+    assert (len(home), home.index[0], home.kind.value_counts().max()) == (8, "p3", 2)
+    assert "p12" in again.index  # which the guide has just posted
+    assert len({"p61", *pd.concat(rows("product")).index}) == 21
+    [cart] = rows("cart")
+    assert len(cart) == 3 and cart.price.max() <= 15
+    email = pd.read_csv(folder / "email.csv").join(items.kind, "item_id")
+    assert email.groupby("user_id").kind.nunique().tolist() == [4] * 250
+
+
 def test_the_guide_leads_to_a_running_experiment(tmp_path, postgres):  # noqa: F811
     url, port, home = postgres.new_database(), free_port(), Home(tmp_path / "home")
     orders, script = fill(url), "".join(re.findall(r"```sh\n(.*?)```", GUIDE, re.S))
@@ -63,6 +81,7 @@ def test_the_guide_leads_to_a_running_experiment(tmp_path, postgres):  # noqa: F
     printed = (tmp_path / "output").read_text()
     assert "today.csv" in printed and '"experiment":{"name":"launch"' in printed
     assert (home.models.get().version, home.datasets.load("shop").manifest.ratings) == (2, orders + 1)
+    check_pages(tmp_path)
     report = home.experiments.report("launch")
     assert report.running and [arm.name for arm in report.arms] == ["best-sellers", "lists"]
     assert sorted((arm.users, arm.converted) for arm in report.result.arms) == [(0, 0), (1, 1)]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 
 DatasetArgument = Annotated[str, typer.Argument(help="A dataset made by `etl`.")]
+DatasetOption = Annotated[str | None, typer.Option(help="By default, the default model's.")]
 HtmlOption = Annotated[
     Path | None,
     typer.Option(dir_okay=False, writable=True, help="Also write the report as one page with plots."),

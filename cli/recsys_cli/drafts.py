@@ -1,7 +1,6 @@
 """`recsys-meta placements test`"""
 
-from recsys_cli.common import JsonFlag, output, print_json
-from recsys_cli.items import DatasetOption
+from recsys_cli.common import DatasetOption, JsonFlag, output, print_json
 from recsys_cli.placements import FileArgument, open_dataset
 from recsys_meta.errors import UserError
 

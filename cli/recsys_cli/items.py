@@ -4,17 +4,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from recsys_cli.common import JsonFlag, open_home, output, print_json
+from recsys_cli.common import DatasetOption, JsonFlag, open_home, output, print_json
+from recsys_cli.placements import warn_of_faults
 from recsys_meta.addresses import IMAGE, URL
-from recsys_meta.errors import NotFoundError, UserError
+from recsys_meta.errors import UserError
 
 if TYPE_CHECKING:
     from recsys_meta.inference.recommender import Recommender
     from recsys_store.home import Home
 
 app = typer.Typer(help="Keep a live catalogue up to date, without training.", no_args_is_help=True)
-
-DatasetOption = Annotated[str | None, typer.Option(help="By default, the default model's.")]
 
 
 @app.command()
@@ -117,13 +116,11 @@ def remove_attribute(attribute: str, dataset: DatasetOption = None, json: JsonFl
     name, model = _live_model(home, dataset)
     removed = home.items.remove_attribute(name, model.catalogue, attribute)
     home.workers.wait()
+    warn_of_faults(home, name)
     return print_json({"removed": removed}) if json else output.print(f"Removed {removed} from {name}.")
 
 
 def _live_model(home: "Home", dataset: str | None) -> tuple[str, "Recommender"]:
     """The dataset's name, and one of its live models, preferring the default."""
-    live = [home.models.get(), *(version for version in home.models.servable() if version.live)]
-    for version in live:
-        if dataset in (None, version.dataset):
-            return version.dataset, home.items.apply(home.models.load(version))
-    raise NotFoundError(f"no model was trained on a dataset {dataset!r}", "dataset")
+    model = home.models.with_live_items(dataset)
+    return model.card.dataset.name, model

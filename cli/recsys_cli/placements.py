@@ -8,8 +8,7 @@ import typer
 from pydantic import BaseModel
 from rich.table import Table
 
-from recsys_cli.common import JsonFlag, open_home, output, print_json, write_file
-from recsys_cli.items import DatasetOption
+from recsys_cli.common import DatasetOption, JsonFlag, open_home, output, print_json, write_file
 from recsys_meta.errors import UserError
 from recsys_meta.printing import printable
 from recsys_meta.progress import console

@@ -81,8 +81,10 @@ def recommend(
         options |= recipe.options(**{name: options[name] for name in options if _is_given(context, name)})
     # For many users this checks the options, before any long work.
     answer = recommender.recommend([_rating(text, recommender) for text in ratings or ()], **options)
+    hide = options["hide"] or options.get("usual_hide")
     if user is not None:
-        answer = StoredUsers(home, recommender).recommend(user, **options)
+        history = StoredUsers(home, recommender).history(user, options["now"], hide)
+        answer = recommender.recommend(history, **options)
     if sources or all_users:
         from recsys_cli import recommend_file
         from recsys_meta.ingest.columns.picking import ColumnNames
@@ -96,7 +98,7 @@ def recommend(
             names = ColumnNames(user_col, item_col, rating_col, time_col, event_col, amount_col)
             users = recommend_file.in_files(sources, recommender, names, encoding, day_first)
         else:
-            users = recommend_file.in_home(home, recommender, options["now"])
+            users = recommend_file.in_home(home, recommender, options["now"], hide)
         if not destination:
             answer = recommender.recommend(recommend_file.one_person(users), **options)
     if destination:
