@@ -24,7 +24,6 @@ from recsys_meta.methods import DEFAULT_METHOD
 from recsys_meta.schema import USER_ID
 from recsys_store.home import Home
 from recsys_store.known_users import StoredUsers
-from recsys_store.placements import Placements
 
 BRANDS = 40
 WRITTEN_AFTER = 0.5  # seconds, by when a server has recorded its lists
@@ -42,7 +41,7 @@ def main(size: str = "ml-1m", method: str = DEFAULT_METHOD, visits: int = 500, r
         home = Home(scratch)
         home.datasets.publish(data, data.manifest.name)
         home.models.publish(model, method)
-        Placements(home.database, home.models.with_live_items).apply(data.manifest.name, placements)
+        home.placements.apply(data.manifest.name, placements)
         users = StoredUsers(home, model)
         in_process = {
             "plain": lambda user, _: [users.recommend(user).items for _ in placements],

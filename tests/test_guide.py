@@ -37,15 +37,17 @@ def fill(url):
 
 
 def check_pages(folder):
-    items = generate_shop(users=1, days=60)[1].to_pandas().set_index("item_id")
+    events, items = (table.to_pandas() for table in generate_shop(users=250, days=60))
+    items = items.set_index("item_id")
 
     def rows(page):
         lists = json.loads((folder / f"{page}.json").read_text())["lists"]
         return [items.loc[[item["item_id"] for item in each["items"]]] for each in lists]
 
     home, again = rows("home")
-    assert (len(home), home.index[0], home.kind.value_counts().max()) == (8, "p3", 2)
-    assert "p12" in again.index  # which the guide has just posted
+    assert (len(home), home.index[0], home.kind.value_counts().max()) == (8, "p5", 2)
+    assert len(again) == 10
+    assert set(again.index) <= {"p12", *events.item_id[events.user_id == "c7"]}  # the guide posts p12
     assert len({"p61", *pd.concat(rows("product")).index}) == 21
     [cart] = rows("cart")
     assert len(cart) == 3 and cart.price.max() <= 15

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from recsys_cli.placements import placements_of
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.posted import doubled
 from recsys_meta.data.soundness import breaks, lost_history, shrinkage
@@ -53,7 +52,7 @@ def against_placements(
     models = [None, *(version.name for version in live)]
     filters = {
         each.name: each.stored.where
-        for each in placements_of(home).stored(data.manifest.name)
+        for each in home.placements.stored(data.manifest.name)
         if each.stored and each.stored.where and each.stored.model in models
     }
     catalogues = [_offered(home, data), _offered(home, old)] if filters else []

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from recsys_meta.inference.placement import Placement
     from recsys_store.earnings import Figures
     from recsys_store.home import Home
-    from recsys_store.placements import Placements
 
 app = typer.Typer(help="Keep the recipes for the rows of your pages.", no_args_is_help=True)
 
@@ -30,10 +29,8 @@ def list_placements(dataset: DatasetOption = None, json: JsonFlag = False) -> No
     from recsys_store.placement_views import as_named
 
     home, dataset = open_dataset(dataset)
-    faults = placements_of(home).faults(dataset)
-    placements = [
-        as_named(each, faults.get(name, [])) for name, each in placements_of(home).all(dataset).items()
-    ]
+    faults = home.placements.faults(dataset)
+    placements = [as_named(each, faults.get(name, [])) for name, each in home.placements.all(dataset).items()]
     if json:
         return print_json({"placements": [*map(_plain, placements)]})
     table = Table(
@@ -53,11 +50,11 @@ def show(name: str, dataset: DatasetOption = None, json: JsonFlag = False) -> No
     from recsys_store.placement_views import as_named
 
     home, dataset = open_dataset(dataset)
-    latest = placements_of(home).latest(dataset, name)
-    faults = placements_of(home).faults(dataset).get(name, [])
+    latest = home.placements.latest(dataset, name)
+    faults = home.placements.faults(dataset).get(name, [])
     if json:
         return print_json(_plain(as_named(latest, faults)))
-    print_json(_plain(placements_of(home).get(dataset, name)))
+    print_json(_plain(home.placements.get(dataset, name)))
     _warn({name: faults})
 
 
@@ -77,7 +74,7 @@ def apply(
 
     drafts = read_placements(file)
     home, dataset = open_dataset(dataset)
-    differences = placements_of(home).apply(dataset, drafts, prune, overwrite, dry_run)
+    differences = home.placements.apply(dataset, drafts, prune, overwrite, dry_run)
     if not dry_run:
         home.workers.wait()
     if json:
@@ -105,7 +102,7 @@ def export(
     if file and file.suffix.lower() != ".json":
         raise UserError(f"cannot write {file}: name a file that ends in .json")
     home, dataset = open_dataset(dataset)
-    text = as_json({each.name: each.stored for each in placements_of(home).stored(dataset) if each.stored})
+    text = as_json({each.name: each.stored for each in home.placements.stored(dataset) if each.stored})
     if file:
         write_file(file, text)
     else:
@@ -116,7 +113,7 @@ def export(
 def delete(name: str, dataset: DatasetOption = None, json: JsonFlag = False) -> None:
     """Delete a placement. `undo` brings it back."""
     home, dataset = open_dataset(dataset)
-    placements_of(home).delete(dataset, name)
+    home.placements.delete(dataset, name)
     home.workers.wait()
     return print_json({"deleted": name}) if json else output.print(f"Deleted {name} from {dataset}.")
 
@@ -127,7 +124,7 @@ def history(name: str, dataset: DatasetOption = None, json: JsonFlag = False) ->
     from recsys_store.placement_views import as_change
 
     home, dataset = open_dataset(dataset)
-    revisions = placements_of(home).history(dataset, name)
+    revisions = home.placements.history(dataset, name)
     if json:
         return print_json({"changes": [_plain(as_change(each)) for each in revisions]})
     if not revisions:
@@ -152,13 +149,11 @@ def undo(
     from recsys_store.placement_views import as_change
 
     home, dataset = open_dataset(dataset)
-    restored = placements_of(home).undo(dataset, name, to)
+    restored = home.placements.undo(dataset, name, to)
     home.workers.wait()
     if json:
         return print_json(_plain(as_change(restored)))
-    before = next(
-        each for each in placements_of(home).history(dataset, name) if each.number < restored.number
-    )
+    before = next(each for each in home.placements.history(dataset, name) if each.number < restored.number)
     _print_difference(name, before.stored, restored.stored)
     output.print(f"{name} is at revision {restored.number}.")
 
@@ -173,7 +168,7 @@ def report(
 ) -> None:
     """What a placement's lists have earned: by day, by position and by item."""
     home, dataset = open_dataset(dataset)
-    placements_of(home).history(dataset, name)  # which refuses an unknown name
+    home.placements.history(dataset, name)  # which refuses an unknown name
     earned = home.earnings.report(dataset, name, days, items)
     if json:
         return print_json(earned)
@@ -191,15 +186,9 @@ def open_dataset(dataset: str | None) -> tuple["Home", str]:
     return home, home.models.of_dataset(dataset).dataset
 
 
-def placements_of(home: "Home") -> "Placements":
-    from recsys_store.placements import Placements
-
-    return Placements(home.database, home.models.with_live_items)
-
-
 def warn_of_faults(home: "Home", dataset: str) -> None:
     """After a command that may have changed what the live catalogue holds."""
-    _warn(placements_of(home).faults(dataset))
+    _warn(home.placements.faults(dataset))
 
 
 def _warn(faults: dict[str, list[str]]) -> None:

@@ -7,7 +7,6 @@ from typer import Argument, Context, Option
 
 from recsys_cli.common import JsonFlag, open_home, print_json
 from recsys_cli.list_options import Repeated, read_options, repeated, with_list_options
-from recsys_cli.placements import placements_of
 from recsys_meta.errors import UserError
 from recsys_meta.printing import printable
 from recsys_meta.progress import console
@@ -71,7 +70,7 @@ def recommend(
         raise UserError("--output needs --input or --all-users")
     home = open_home()
     usual = home.models.of_dataset(dataset, model)
-    recipe = None if placement is None else placements_of(home).get(usual.dataset, placement)
+    recipe = None if placement is None else home.placements.get(usual.dataset, placement)
     if recipe and recipe.model and not model:
         usual = home.models.of_dataset(usual.dataset, recipe.model)
     stored = home.models.get(usual.name, version)

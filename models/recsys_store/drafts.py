@@ -7,7 +7,7 @@ from recsys_meta.errors import NotFoundError
 from recsys_meta.evaluation.drafts import DraftReport, DraftTester, NoOccasionError
 from recsys_meta.inference.placement import Placement
 from recsys_store.home import Home
-from recsys_store.placements import Placements, check
+from recsys_store.placements import check
 
 
 def backtest_drafts(
@@ -36,7 +36,7 @@ def backtest_drafts(
             )
         return DraftTester(find_model(model), trained_on)
 
-    stored = Placements(home.database, home.models.with_live_items).all(dataset)
+    stored = home.placements.all(dataset)
     for name, draft in drafts.items():
         live = stored[name].placement if name in stored else None
         live_model = find_model(live.model) if live and live.model != draft.model else None

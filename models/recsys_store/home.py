@@ -20,6 +20,7 @@ from recsys_store.experiments import Experiments
 from recsys_store.folders import Folders
 from recsys_store.items import ItemChanges
 from recsys_store.merges import Merges
+from recsys_store.placements import Placements
 from recsys_store.reports import Reports
 from recsys_store.served_lists import ServedLists
 from recsys_store.showings import Showings
@@ -52,6 +53,7 @@ class Home:
         folders = Folders(self.database, self.store)
         self.datasets = Datasets(self.database, folders, self.folder / "indexes")
         self.models = Models(self.database, folders)
+        self.placements = Placements(self.database, self.models.with_live_items)
         self.experiments = Experiments(self.database, self.models)
         self.reports = Reports(self.database)
         self.lists = ServedLists(self.database)

@@ -73,7 +73,7 @@ class KnownUsers:
             goes_with, again = users.lists("14911", ["together", "again"], item_ids=["22423"])
         """
         recipes = [Placement.of(placement) for placement in placements]
-        hide = [name for recipe in recipes for name in recipe.hide or ()]
+        hide = options.get("hide") or [name for recipe in recipes for name in recipe.hide or ()]
         return self.model.lists(recipes, self.history(user_id, options.get("now"), hide), **options)
 
     def audience(
@@ -125,7 +125,7 @@ class KnownUsers:
         """Whether a list with this `hide` needs the user's impressions."""
         if not hide:
             return False
-        roles = self._kinds.hiding(hide).roles
+        roles = self._kinds.hiding(hide, any_kind=True).roles
         return bool(roles & Role.SHOWN) or any(self._kinds.look_up(name).role & Role.SHOWN for name in hide)
 
     def with_impressions(self, user_id: str, history: UserHistory) -> UserHistory:

@@ -46,6 +46,9 @@ def test_a_placement_holds_on_another_worker_and_gives_the_librarys_lists(start,
     assert all(None not in item["reason"].values() for each in lists for item in each["items"])
 
     assert len(ids(*page(client, "home", k=None, hide=None))) == 6
+    assert page(client, "home", k=1)[0]["rule_notes"] == [
+        "rules.0 (pin) gave way: position 2 is beyond a row of 1"
+    ]
     narrowed = ids(*page(client, "home", k=3, where={"year": {"max": 1980}}))
     assert len(narrowed) == 3
     assert all(1970 <= model.item(each)["fields"]["year"] <= 1980 for each in narrowed)
@@ -68,6 +71,20 @@ def test_no_item_stands_twice_across_models_and_pages(client, home, personal):
         home.models.delete("twin")
     client.delete("/v1/placements/other").raise_for_status()
     home.models.delete("twin")
+
+
+def test_rerank_loses_no_id_and_lists_none_twice(client):
+    ratings = [*RATINGS, {"item_id": "x", "rating": 3}]
+    first, second = page(client, "rerank", "rerank", ratings=ratings, only=["x", "1", "2", "y", "3"], k=1)
+    assert (sorted(ids(first)[:3]), ids(first)[3:], ids(second)) == (["1", "2", "3"], ["x", "y"], [])
+
+
+def test_a_kind_that_the_dataset_has_lost_stays_hidden(personal):
+    best = personal.recommend(RATINGS, 1).item_ids[0]
+    events = [*RATINGS, {"item_id": best, "event": "sneeze"}]
+    for hide, is_listed in ([], True), (["sneeze"], False):
+        [row] = personal.pipeline.answer_page([Placement(k=150, hide=hide).request(events)])
+        assert (best in row.item_ids) == is_listed
 
 
 def test_what_names_something_unknown_is_refused(client):

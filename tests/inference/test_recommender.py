@@ -21,7 +21,8 @@ FIGURES = "mean", "median", "low", "high", "p_like"
 
 def assert_same(answer, other):
     assert answer.item_ids == other.item_ids
-    for name in answer.columns.keys() - {"item_id", "title", "because"}:
+    assert answer.columns.get("reason") == other.columns.get("reason")
+    for name in answer.columns.keys() - {"item_id", "title", "reason", "because"}:
         assert answer.columns[name] == approx(other.columns[name], abs=1e-4)
 
 
@@ -145,7 +146,7 @@ def test_too_many_items_to_rate_are_refused(trained, monkeypatch):
 
 def test_likes_have_no_rating_figures(likes_model):
     answer = likes_model.recommend(["1", "7"], explain=True)
-    assert list(answer.columns) == ["item_id", "title", "score", "because"]
+    assert list(answer.columns) == ["item_id", "title", "score", "reason", "because"]
     assert likes_model.recommend([("1", None), ("7", 1)], explain=True) == answer
     for call in (
         lambda: likes_model.recommend({"1": 2}),

@@ -25,7 +25,7 @@ class Best(Protocol):
 class LastSlots(NamedTuple):
     """Slots at the end of a row, for the best items that the rest of it lacks."""
 
-    count: int
+    slots: int
     tiers: list[np.ndarray]  # masks [items]. The next is turned to when one has no more
     bonus: np.ndarray  # [items]
 
@@ -43,7 +43,7 @@ class Row:
         self.catalogue = catalogue
         self.items: list[int] = []  # all that it holds so far, in no order
         self.notes: list[str] = []  # on the rules that gave way
-        self._k, self._rules, self._best = k, rules, best
+        self.k, self._rules, self._best = k, rules, best
         self._limits = {number: limit for number, rule in rules.items() if (limit := rule.limit(catalogue))}
         self._fixed: dict[int, Slot] = {}  # by position, from 0
         self._claimed: list[Slot] = []
@@ -57,29 +57,29 @@ class Row:
             if why := rule.take_slots(self):
                 self._note(number, f"gave way: {why}")
         self._rule = None
-        kept_free = sum(last.count for last in last_slots.values())
-        slots = self._take(self._k - kept_free - len(self.items), None)
+        kept_free = sum(last.slots for last in last_slots.values())
+        slots = self._take(self.k - kept_free - len(self.items), None)
         for claimed in sorted(self._claimed, key=_rank):
             slots.insert(sum(_rank(slot) < _rank(claimed) for slot in slots), claimed)
         if last_slots:
             at_the_end = [
                 slot for number, last in last_slots.items() for slot in self._take_last(number, last)
             ]
-            slots += self._take(self._k, None) + at_the_end
-        if len(self.items) < self._k:
+            slots += self._take(self.k, None) + at_the_end
+        if len(self.items) < self.k:
             for number in sorted(self._was_limited):
                 outcome = "moved items to the end" if keeps_all else "left the row short"
                 self._note(number, f"{outcome}: no other item is within it")
             if keeps_all:
                 self._limits = {}
-                slots += self._take(self._k, None)
+                slots += self._take(self.k, None)
         for position, slot in sorted(self._fixed.items()):
             slots.insert(position, slot)
         return slots
 
     def put(self, item: int, position: int) -> bool:
         """Whatever the limits say. False if the user may not be given the item, or the row has no room."""
-        if item in self.items or position in self._fixed or position >= self._k:
+        if item in self.items or position in self._fixed or position >= self.k:
             return False
         only = np.zeros(len(self.catalogue), bool)
         only[item] = True
@@ -101,13 +101,13 @@ class Row:
     def _take_last(self, number: int, last: LastSlots) -> list[Slot]:
         self._rule, slots = number, list[Slot]()
         for tier in last.tiers:
-            slots += self._take(last.count - len(slots), tier, last.bonus)
+            slots += self._take(last.slots - len(slots), tier, last.bonus)
         self._rule = None
         return slots
 
     def _take(self, count: int, among: np.ndarray | None, bonus: np.ndarray | None = None) -> list[Slot]:
         """Up to so many more of the best items that the limits admit."""
-        count, slots = min(count, self._k - len(self.items)), list[Slot]()
+        count, slots = min(count, self.k - len(self.items)), list[Slot]()
         while len(slots) < count:
             asked = len(self.items) + (count - len(slots)) * (LOOK_AHEAD if self._limits else 1)
             rows, scores = self._best(asked, among, bonus)

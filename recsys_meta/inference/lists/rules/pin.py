@@ -35,6 +35,8 @@ class Pin(Rule, coerce_numbers_to_str=True):
         return None
 
     def take_slots(self, row: Row) -> str | None:
+        if self.position > row.k:
+            return f"position {self.position} is beyond a row of {row.k}"
         [item] = row.catalogue.rows_of([self.item_id], ITEM_ID)
         if row.put(item, self.position - 1):
             return None
