@@ -58,7 +58,8 @@ def recommend(
     **given_options: Any,
 ) -> None:
     """Recommend items to one user, to a file of users, or to all known users."""
-    from recsys_store.known_users import StoredUsers
+    from recsys_meta.inference.request import Request
+    from recsys_store.known_users import StoredUsers, showings_for
     from recsys_store.stream import live_model
 
     whom = {"--rating": ratings, "--user": user is not None, "--input": sources, "--all-users": all_users}
@@ -78,11 +79,11 @@ def recommend(
     options = read_options(given_options, recommender.catalogue)
     if recipe:
         options |= recipe.options(**{name: options[name] for name in options if _is_given(context, name)})
+        options["showings"] = showings_for(home, recommender, recipe)
     # For many users this checks the options, before any long work.
     answer = recommender.recommend([_rating(text, recommender) for text in ratings or ()], **options)
-    hide = options["hide"] or options.get("usual_hide")
     if user is not None:
-        history = StoredUsers(home, recommender).history(user, options["now"], hide)
+        history = StoredUsers(home, recommender).history_for(user, Request(**options))
         answer = recommender.recommend(history, **options)
     if sources or all_users:
         from recsys_cli import recommend_file
@@ -97,7 +98,7 @@ def recommend(
             names = ColumnNames(user_col, item_col, rating_col, time_col, event_col, amount_col)
             users = recommend_file.in_files(sources, recommender, names, encoding, day_first)
         else:
-            users = recommend_file.in_home(home, recommender, options["now"], hide)
+            users = recommend_file.in_home(home, recommender, Request(**options))
         if not destination:
             answer = recommender.recommend(recommend_file.one_person(users), **options)
     if destination:

@@ -15,7 +15,7 @@ from recsys_meta.cluster import spread
 from recsys_meta.errors import UserError
 from recsys_meta.inference.lists import table_output
 from recsys_meta.inference.recommender import Recommender
-from recsys_meta.inference.request import Names, Ratings, Request
+from recsys_meta.inference.request import Ratings, Request
 from recsys_meta.ingest.columns.picking import ColumnNames
 from recsys_meta.progress import console, progress_bar
 from recsys_meta.schema import Dropped
@@ -55,11 +55,11 @@ def in_files(
     return Users(histories, len(histories), histories.dropped)
 
 
-def in_home(home: Home, model: Recommender, now: str | None, hide: Names | None) -> Users:
+def in_home(home: Home, model: Recommender, request: Request) -> Users:
     known = StoredUsers(home, model)
     if not (user_ids := known.user_ids()):
         raise UserError(f"the dataset {model.card.dataset.name} is deleted, and no user has a stored event")
-    return Users(((each, known.history(each, now, hide)) for each in user_ids), len(user_ids), {})
+    return Users(((each, known.history_for(each, request)) for each in user_ids), len(user_ids), {})
 
 
 def one_person(users: Users) -> Ratings:

@@ -16,9 +16,11 @@ from recsys_meta.data.user_index import normal_id
 from recsys_meta.inference.answer import Answer
 from recsys_meta.inference.history.events import NO_EVENTS, UserHistory
 from recsys_meta.inference.history.reader import last_moment
-from recsys_meta.inference.history.reading import DAY, MOST_EVENTS, SHOWN
+from recsys_meta.inference.history.reading import DAY, MOST_EVENTS
 from recsys_meta.inference.history.recorded import StoredColumns, joined, shortened
 from recsys_meta.inference.known_users import KnownUsers
+from recsys_meta.inference.lists.showings import Showings
+from recsys_meta.inference.page import answer_rows
 from recsys_meta.inference.placement import Placement
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.inference.request import ItemId, Request, Time
@@ -26,6 +28,7 @@ from recsys_meta.schema import TIMESTAMP
 from recsys_store.copies import DatasetRows
 from recsys_store.events import NO_STARS, Position
 from recsys_store.home import Home
+from recsys_store.stream import live_model
 
 CACHE_BYTES = 40_000_000
 ENTRY_BYTES = 1_200  # of the objects that hold a user's history
@@ -94,6 +97,7 @@ class StoredUsers(KnownUsers):
         self._made_at = current.created_at.timestamp() if current else 0
         super().__init__(model, home.datasets.user_index(current.key) if current else None)
         self._cache = HistoryCache()
+        self._by_model: dict[str, StoredUsers] = {}  # for the models that placements name
 
     def user_ids(self) -> list[str]:
         """Those of the dataset's users who are not erased, and then of all others with a stored event.
@@ -144,21 +148,48 @@ class StoredUsers(KnownUsers):
     def lists(
         self, user_id: ItemId, placements: Sequence[Placement | dict[str, Any] | str], **options: Any
     ) -> list[Answer]:
-        """Their rules and `hide` also go by what the server's lists have shown."""
-        recipes = [Placement.of(placement) for placement in placements]
-        history = self.history(user_id, options.get("now"))
-        if days := max((self.impression_days(recipe.request(**options)) for recipe in recipes), default=0):
-            history = self.with_impressions(normal_id(user_id), history, days, options.get("now"))
-        if any(rule.reads_showings for recipe in recipes for rule in recipe.rules):
-            self._home.showings.catch_up()
-            options.setdefault("showings", self._home.showings.totals(self._dataset).of(self.model.catalogue))
-        return self.model.lists(recipes, history, **options)
+        """The rows of one page, as the server makes them. A name is that of one of the home's placements.
+
+        A placement that names a `model` is answered by that one, as it was when it was first asked.
+
+        Example:
+            similar, mine = users.lists("14911", ["similar", "home"], item_ids=["22423"])
+        """
+        rows = []
+        histories: dict[StoredUsers, UserHistory] = {}
+        for given in placements:
+            is_name = isinstance(given, str)
+            placement = (
+                self._home.placements.get(self._dataset, str(given)) if is_name else Placement.of(given)
+            )
+            users = self._with_model(placement.model)
+            if not is_name:  # a stored one that the catalogue has broken answers as well as it can
+                placement.check(users.model.catalogue, users.model.card.dataset)
+            if users not in histories:
+                histories[users] = users.history(user_id, options.get("now"))
+            request = placement.request(histories[users], **options)
+            request.ratings = users.history_for(user_id, request, histories[users])
+            request.showings = request.showings or showings_for(self._home, users.model, placement)
+            rows.append((users.model, request))
+        return answer_rows(rows)
+
+    def history_for(self, user_id: ItemId, request: Request, plain: UserHistory | None = None) -> UserHistory:
+        """With the impressions that the request's rules and `hide` need. `plain` is one without them."""
+        history = plain or self.history(user_id, request.now)
+        days = self.impression_days(request)
+        return self.with_impressions(normal_id(user_id), history, days, request.now) if days else history
+
+    def _with_model(self, name: str | None) -> "StoredUsers":
+        if name is None:
+            return self
+        if name not in self._by_model:
+            version = self._home.models.of_dataset(self._dataset, name)
+            self._by_model[name] = StoredUsers(self._home, live_model(self._home, name, version.version))
+        return self._by_model[name]
 
     def impression_days(self, request: Request) -> float:
         """How far back a list needs the user's impressions."""
-        # A placement may name any kind, where a request is refused an unfamiliar one.
-        usual = [name for name in request.usual_hide or () if self._kinds.look_up(name).role & SHOWN]
-        if self.hides_shown(usual if request.hide is None else request.hide):
+        if self.hides_shown(request.usual_hide if request.hide is None else request.hide):
             return math.inf
         return max((rule.impression_days for rule in request.rules), default=0)
 
@@ -230,6 +261,14 @@ def _in_order(records_by_id: list[np.ndarray]) -> np.ndarray:
         return records_by_id[0]
     records = np.concatenate(records_by_id)
     return records[np.argsort(records[TIMESTAMP], kind="stable")]
+
+
+def showings_for(home: Home, model: Recommender, placement: Placement) -> Showings | None:
+    """How items have fared in the server's lists, if one of the placement's rules asks."""
+    if not any(rule.reads_showings for rule in placement.rules):
+        return None
+    home.showings.catch_up()
+    return home.showings.totals(model.card.dataset.name).of(model.catalogue)
 
 
 def _without_unknown(history: UserHistory) -> UserHistory:

@@ -87,6 +87,11 @@ class Placement(Record):
             except UserError as error:
                 yield UserError(f"{part}: {error}", part)
 
+    def check(self, catalogue: Catalogue, dataset: Manifest) -> None:
+        """Raise the first of its `faults`."""
+        for fault in self.faults(catalogue, dataset):
+            raise fault
+
     def described_faults(self, catalogue: Catalogue, dataset: Manifest) -> list[str]:
         """For the team: what it cannot do with this catalogue. Each begins with the part at fault."""
         faults = {fault.field: str(fault) for fault in self.faults(catalogue, dataset)}

@@ -161,8 +161,7 @@ class Recommender:
         """
         recipes = [Placement.of(placement) for placement in placements]
         for recipe in recipes:
-            for fault in recipe.faults(self.catalogue, self.card.dataset):
-                raise fault
+            recipe.check(self.catalogue, self.card.dataset)
         return self.pipeline.answer_page([recipe.request(ratings, **options) for recipe in recipes])
 
     def predict(

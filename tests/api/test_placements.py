@@ -172,8 +172,8 @@ def test_one_that_a_later_version_breaks_lists_nothing_and_says_so(client, home,
     later = Dataset.from_frames(frames.ratings, frames.items.drop_columns("year"), name="films")
     home.models.publish(train(later, "popular", refit=False), "main")
     with caplog.at_level(logging.ERROR):
-        for _ in range(2):
-            client.patch("/v1/items/1", json={"in_stock": True}).raise_for_status()
+        for title in "ab":  # each is a new catalogue
+            client.patch("/v1/items/1", json={"title": title}).raise_for_status()
     closed, capped = page(client, "home", "capped")
     assert (len(ids(closed)), len(ids(capped))) == (0, 10)
     assert "no field 'year'" in closed["rule_notes"][0]

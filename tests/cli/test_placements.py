@@ -13,6 +13,8 @@ from recsys_api.app import create_app
 from recsys_api.settings import Settings
 from recsys_cli.main import app
 from recsys_meta import Dataset, UserError
+from recsys_store.known_users import StoredUsers
+from recsys_store.stream import live_model
 from tests.servers import films, home, personal, popular, stock  # noqa: F401
 
 FILE = """
@@ -21,7 +23,11 @@ k = 4
 model = "twin"
 diversity = 0.3
 where = { year = { min = 1970 } }
-rules = [{ type = "cap", field = "genres", most = 1, until = 2099-01-01 }]
+rules = [
+  { type = "cap", field = "genres", most = 1, until = 2099-01-01 },
+  { type = "fatigue", impressions = 1 },
+  { type = "explore" },
+]
 
 [alike]
 source = "similar"
@@ -87,6 +93,22 @@ def test_recommend_gives_what_the_server_gives(home):  # noqa: F811
 
         def served(name, **body):
             return client.post("/v1/lists", json={"placements": [name], **body}).json()["lists"][0]
+
+        first = served("home", user_id=5)
+        shown = [
+            {"user_id": 5, "item_id": item["item_id"], "event": "impression", "list_id": first["list_id"]}
+            for item in first["items"]
+        ]
+        client.post("/v1/events", json={"events": shown}).raise_for_status()
+        client.app.state.service.home.showings.catch_up()
+        body = {"placements": ["recent", "alike", "home"], "user_id": 5, "item_ids": ["3"]}
+        page = client.post("/v1/lists", json=body).json()["lists"]
+        in_python = StoredUsers(home, live_model(home)).lists(5, body["placements"], item_ids=["3"])
+        assert [row.items for row in in_python] == [row["items"] for row in page]
+        # Also behind a row of the same model that needs no impressions.
+        body = {"placements": ["recent", "home"], "user_id": 5, "model": "twin"}
+        later = client.post("/v1/lists", json=body).json()["lists"][1]["items"]
+        assert later and not {item["item_id"] for item in later} & {each["item_id"] for each in shown}
 
         for line, row in {
             "--placement home --rating 1=5 --rating 7=4": served("home", ratings=ratings),

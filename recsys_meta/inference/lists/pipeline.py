@@ -10,7 +10,7 @@ from recsys_meta.data.history import EVENTS_AT_ONCE
 from recsys_meta.errors import UserError
 from recsys_meta.inference.answer import Answer
 from recsys_meta.inference.catalogue.catalogue import Catalogue
-from recsys_meta.inference.history.reader import HistoryReader
+from recsys_meta.inference.history.reader import HistoryReader, User
 from recsys_meta.inference.history.reading import LATEST_EVENTS
 from recsys_meta.inference.lists.answers import as_answers
 from recsys_meta.inference.lists.batch import AdaptedUsers, Batch, Query
@@ -58,18 +58,21 @@ class Pipeline:
         return self._run([self._checker.query(request)])[0]
 
     def answer_page(self, requests: Sequence[Request]) -> list[Answer]:
-        """Several rows for one user, in which no item stands twice. The model adapts to the user once.
+        """Several rows for one user, in which no item stands twice.
 
-        The requests must agree in their `ratings`, `profile`, `now` and `item_ids`.
+        The requests must agree in their `profile`, `now` and `item_ids`. For those whose `ratings` are one
+        object, the model adapts once.
         """
         queries: list[Query] = []
+        users: dict[int, User] = {}  # by the identity of their ratings
         for request in requests:
-            queries.append(self._checker.query(request, queries[0].user if queries else None))
+            queries.append(self._checker.query(request, users.get(id(request.ratings))))
+            users[id(request.ratings)] = queries[-1].user
         answers: list[Answer] = []
         listed: list[int] = []  # their catalogue rows
         adapted: dict[object, AdaptedUsers] = {}  # the model is told what a list hides, so that may differ
         for query in queries:
-            key = query.user.hiding, query.request.adaptation
+            key = id(query.request.ratings), query.user.hiding, query.request.adaptation
             if key not in adapted:
                 adapted[key] = replace(self._read_histories([query]), is_shared=True)
             query.excluded = query.excluded + listed

@@ -101,7 +101,7 @@ def _add_linked(
     chosen: np.ndarray,
 ) -> None:
     # Most links lead to none of a few chosen rows, and a row's lowest bits tell that without a search.
-    may_be_chosen = np.full(LOW_BITS + 1, len(chosen) == 0)
+    may_be_chosen = np.zeros(LOW_BITS + 1, np.bool_)
     for row in chosen:
         may_be_chosen[row & LOW_BITS] = True
     for user in range(len(sources)):
@@ -110,7 +110,7 @@ def _add_linked(
             if source == BLANK:
                 continue
             for link in range(len(channels)):
-                if not may_be_chosen[targets[source, link] & LOW_BITS]:
+                if len(chosen) and not may_be_chosen[targets[source, link] & LOW_BITS]:
                     continue
                 weight = weights[user, event, channels[link]]
                 if weight != 0:
