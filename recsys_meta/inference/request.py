@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from recsys_meta.inference.lists.rules.base import Rule
     from recsys_meta.inference.lists.showings import Showings
 
-MOST_STUDIED = 1_000  # questions, similar items, or items in a list that is explained or diversified
+# The largest k where each item is costly: questions, similar items, a placement, `explain` and `diversity`.
+MOST_STUDIED = 1_000
 NUMBERS: Any = (float, int, Real)  # the built-in types first: checking for them is far quicker
 
 ItemId = str | int
@@ -72,8 +73,10 @@ class Request:
     _: KW_ONLY
     # A placement sets these.
     source: str = "for_you"  # the name of one in `lists.sources`
-    fixed_where: Where | None = None  # beside `where`. If the catalogue cannot apply it, no item passes
-    usual_hide: Names | None = None  # unless `hide` is given. A kind that the dataset has lost stays hidden
+    # Its own filter, which items must pass as well as `where`. If the catalogue cannot apply it, none does.
+    fixed_where: Where | None = None
+    # Its own `hide`, for a request that gives none. It may name a kind that the dataset no longer has.
+    usual_hide: Names | None = None
     rules: Sequence["Rule"] = ()
     showings: "Showings | None" = None  # how items have fared in lists so far, for the rule `explore`
     reasons: bool = False  # whether each item gets a `reason`, as it also does with `explain`

@@ -20,10 +20,10 @@ EVENT = np.dtype(
         ("amount", "f4"),  # or NaN
         ("kind", "i2"),  # the model's code for it, or PLAIN
         ("role", "u1"),  # the `Role` of its kind, and perhaps UNFAMILIAR
-        ("label", "u4"),  # stands for the name of its kind, which the model may not know
+        ("label", "u4"),  # a hash of its kind's name, which tells apart kinds that have no code
         ("has_stars", "?"),
         ("is_timed", "?"),  # False if nobody gave a time. `time` then only places it among timed events
-        ("is_filed", "?"),  # it is from the dataset
+        ("is_filed", "?"),  # it is from the dataset's files, not from the database or a request
     ],
     align=True,
 )
@@ -52,8 +52,8 @@ class Kind(NamedTuple):
 class Hiding(NamedTuple):
     """Which of a user's items their list leaves out."""
 
-    roles: int = int(HIDDEN_BY_DEFAULT)  # the sum of those in which an item may not stand
-    labels: tuple[int, ...] = ()  # of the kinds that the user may not have an event of
+    roles: int = int(HIDDEN_BY_DEFAULT)  # a sum of roles: an item with such a standing is left out
+    labels: tuple[int, ...] = ()  # of kinds: an item with an event of one is left out
 
 
 class Kinds:

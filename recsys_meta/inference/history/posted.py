@@ -16,6 +16,7 @@ from recsys_meta.inference.request import NUMBERS, read_number, read_text
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, PLAIN, RATING, TIMESTAMP, Manifest
 
 LATEST_TIME = 1e11  # seconds: a larger number is a time in milliseconds
+NINE_DIGITS = 1e8  # from here to `LATEST_TIME`, a number is too long or too short for a date in digits
 DIGIT_DATES = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # by their length
 
 
@@ -79,6 +80,7 @@ class EventReader:
 
 def as_array(events: Iterable[PostedEvent], rows: Iterable[int]) -> np.ndarray:
     """`events.EVENT` [events], given each item's catalogue row."""
+    # In the order of the record's fields. `time == time` is a quick test that it is not NaN.
     records = [
         (row, rating, time if time == time else JUST_NOW, amount, *kind, has_stars, time == time, False)
         for row, (_, rating, time, amount, kind, has_stars) in zip(rows, events, strict=True)
@@ -107,8 +109,8 @@ def read_time(value: Any, field: str) -> float:
 
 
 def _digit_date(number: Any) -> datetime | None:
-    """As in a file. As seconds, such a number would be a day in 1970, or lie beyond `LATEST_TIME`."""
-    if 1e8 <= number < LATEST_TIME or number % 1:
+    """The date in a number such as 20260302. As seconds, it would be in 1970 or beyond `LATEST_TIME`."""
+    if NINE_DIGITS <= number < LATEST_TIME or number % 1:
         return None
     digits = str(int(number))
     if len(digits) in DIGIT_DATES and "1900" <= digits[:4] <= "2100":
@@ -123,6 +125,7 @@ def _listed(entries: Any) -> Iterable[Any]:
     if hasattr(entries, "columns"):  # a pandas or Arrow table
         rows = entries.to_pylist() if hasattr(entries, "to_pylist") else entries.to_dict("records")
         if all(ITEM_ID in row for row in rows[:1]):
+            # An empty cell is NaN, which alone differs from itself.
             return [{name: cell for name, cell in row.items() if cell == cell} for row in rows]
     elif isinstance(entries, Mapping) or hasattr(entries, "items"):  # such as a pandas Series by item id
         return entries.items()

@@ -54,7 +54,7 @@ class HistoryReader:
         return User(history, self._profile(profile), time.time() if now is None else until, until)
 
     def hiding(self, hide: Sequence[str] | None, repeats: bool, any_kind: bool = False) -> Hiding:
-        """Likewise."""
+        """Checks a request's `hide` and `repeats`. With `any_kind`, `hide` may name an unfamiliar kind."""
         hiding = USUAL_HIDING if hide is None else self.events.kinds.hiding(hide, any_kind)
         return hiding._replace(roles=hiding.roles & ~TAKEN) if repeats else hiding
 
@@ -85,7 +85,7 @@ class HistoryReader:
         selection = self.reading.select(events, offsets[:-1], offsets[1:], until, hide)
         columns = self.reading.columns(events, selection.places, now)
         support = History(
-            *columns,
+            **columns._asdict(),
             profile=np.array([user.profile for user in users]),
             user=np.array([NEW_USER] * len(users)),
             now=now,

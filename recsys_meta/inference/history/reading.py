@@ -28,6 +28,9 @@ DAY = 86_400  # seconds by which undated events of a dataset come before the fir
 SHOWN, INTEREST, TAKEN, NEGATIVE = map(int, (Role.SHOWN, Role.INTEREST, Role.TAKEN, Role.NEGATIVE))
 CANCELLED = 0  # the standing of an event that no longer says anything of its item
 NONE = -1  # in place of an event
+# An untimed history is sorted by one number: the item, then whether the event is negative, then its kind.
+NEGATIVE_STEP = 2**16  # more than any kind's code
+ITEM_STEP = 2 * NEGATIVE_STEP
 
 
 class Selection(NamedTuple):
@@ -55,7 +58,7 @@ class Columns(NamedTuple):
     times: np.ndarray
     kinds: np.ndarray
     amounts: np.ndarray
-    looked: np.ndarray
+    looked: np.ndarray  # 1 for an event that only shows interest
 
 
 @dataclass(frozen=True)
@@ -76,8 +79,9 @@ class Reading:
 
         Events after `until` are left out. `hide` is the sum of the roles whose items a list hides.
         """
-        model = self.scale is not None, self.reads_events, self.liked_from
-        return Selection(*_select(events, starts, stops, until, hide, *model))
+        has_scale = self.scale is not None
+        parts = _select(events, starts, stops, until, hide, has_scale, self.reads_events, self.liked_from)
+        return Selection(*parts)
 
     def columns(self, events: np.ndarray, places: np.ndarray, now: np.ndarray) -> Columns:
         """No time is later than its user's `now` [users]."""
@@ -103,6 +107,7 @@ class Reading:
 
 @compiled
 def _counts(event: np.void) -> bool:
+    """Whether it is more than an impression."""
     return not event["role"] & SHOWN or event["has_stars"]
 
 
@@ -151,10 +156,10 @@ def _in_order(events: np.ndarray, until: float, liked_from: np.float32) -> tuple
         event = events[place]
         if is_timeline:
             keys[place] = event["time"]
-        elif _is_negative(event, liked_from):  # by item, then stars, other kinds and negative kinds
-            keys[place] = event["item"] * 2**17 + 2**16 + event["kind"]
-        else:
-            keys[place] = event["item"] * 2**17 + (0 if event["has_stars"] else 1 + event["kind"])
+        elif _is_negative(event, liked_from):
+            keys[place] = event["item"] * ITEM_STEP + NEGATIVE_STEP + event["kind"]
+        else:  # stars come before any kind
+            keys[place] = event["item"] * ITEM_STEP + (0 if event["has_stars"] else 1 + event["kind"])
     _sort(places[:count], keys)
     return places[:count], is_timeline
 
@@ -205,7 +210,7 @@ def _judge(events: np.ndarray, order: np.ndarray, liked_from: np.float32) -> tup
     kept[:] = 0
     rejection[:] = last_stars[:] = last_positive[:] = NONE
     for place in order:
-        event, item = events[place], firsts[place]
+        event, item = events[place], firsts[place]  # `item` is no catalogue row here, but that place
         if _is_negative(event, liked_from):
             kept[item] = 0 if np.isnan(event["amount"]) else max(kept[item] - _quantity(event), 0)
             if kept[item] == 0:
@@ -282,6 +287,7 @@ def _select(
     reads_events: bool,
     liked_from: np.float32,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The parts of `Selection`."""
     users, total = len(starts), 0
     for user in range(users):
         total += stops[user] - starts[user]
@@ -316,6 +322,7 @@ def _select(
 def _columns(
     events: np.ndarray, places: np.ndarray, now: np.ndarray, lowest: float, liked_from: np.float32
 ) -> tuple[np.ndarray, ...]:
+    """The parts of `Columns`."""
     items, kinds = np.empty(places.shape, np.int64), np.empty(places.shape, np.int64)
     ratings, amounts = np.empty(places.shape, np.float32), np.empty(places.shape, np.float32)
     mask, times = np.empty(places.shape, np.float32), np.empty(places.shape, np.float64)
@@ -329,16 +336,17 @@ def _columns(
         for at in range(places.shape[1]):
             cell = user, at
             if places[cell] == NONE:
-                items[cell], kinds[cell], ratings[cell], mask[cell] = BLANK, PLAIN, 0, 0
+                items[cell] = BLANK
+                kinds[cell] = PLAIN
+                ratings[cell] = 0
+                mask[cell] = 0
                 times[cell] = amounts[cell] = np.nan
                 continue
             event = events[places[cell]]
-            items[cell], kinds[cell], amounts[cell], mask[cell] = (
-                event["item"],
-                event["kind"],
-                event["amount"],
-                1,
-            )
+            items[cell] = event["item"]
+            kinds[cell] = event["kind"]
+            amounts[cell] = event["amount"]
+            mask[cell] = 1
             is_negative = _is_negative(event, liked_from)
             ratings[cell] = lowest if is_negative else event["rating"]
             if event["role"] & INTEREST and not event["has_stars"] and not is_negative:

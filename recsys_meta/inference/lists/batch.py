@@ -33,13 +33,11 @@ class Query:
     excluded: list[int]  # rows that the request rules out, beside those that the history hides
     allowed: np.ndarray | None  # bool [items]: those on offer that pass the filters; None for all
     by_rating: bool  # whether the model's scores are predicted ratings
-    rules: dict[int, "Rule"] = field(
-        default_factory=dict
-    )  # those that hold now, by their place in the request
+    # The rules that hold now, by their place in the request.
+    rules: dict[int, "Rule"] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # on filters and rules that could not be applied
-    unranked: list[str] = field(
-        default_factory=list
-    )  # ids that the catalogue lacks, and that are listed last
+    # For `rerank`: the ids in `only` that the catalogue lacks. They are listed last.
+    unranked: list[str] = field(default_factory=list)
 
     @property
     def has_history(self) -> bool:
@@ -54,9 +52,9 @@ class AdaptedUsers:
     scorer: Scorer
     histories: Histories
     rehearsed: bool
-    is_shared: bool = False
+    is_shared: bool = False  # by the rows of a page: then scores are kept, and each row gets a copy
     deeds: dict[int, Deeds] = field(default_factory=dict)  # by user, of those whose reasons needed them
-    _scores: dict[bool, np.ndarray] = field(default_factory=dict)
+    _scores: dict[bool, np.ndarray] = field(default_factory=dict)  # by `by_rating`
 
     @cached_property
     def taste(self) -> Taste:

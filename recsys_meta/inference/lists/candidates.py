@@ -11,8 +11,12 @@ from recsys_meta.inference.model.ivf import can_scan
 from recsys_meta.inference.model.scorer import Scorer
 
 SPARE = 30  # candidates beyond those needed, since the index holds some items as they once were
-TOO_FEW = 4_000  # items that pass the filters, and 1% more of all: scoring them beats looking for them
-FEW = 1 / 8  # of a large catalogue: picking so few rows out beats scoring all
+# The index is not worth searching unless this many items pass the filters, plus a share of the catalogue,
+# plus so many for each item wanted. It is quicker to score them all.
+TOO_FEW = 4_000
+TOO_FEW_PER_WANTED = 4
+TOO_FEW_PERCENT = 1
+NARROW_FILTER = 1 / 8  # if a smaller share of a large catalogue passes, only those items are scored
 
 Candidates = list[np.ndarray] | None  # for each user, catalogue rows that they may be given; None for all
 
@@ -48,7 +52,7 @@ def model_candidates(
     filters = [own.allowed for own in eligible if own.allowed is not None]
     if len(filters) < len(eligible):
         return None
-    if by_rating or (scorer.item_count >= LARGE and all(mask.mean() < FEW for mask in filters)):
+    if by_rating or (scorer.item_count >= LARGE and all(mask.mean() < NARROW_FILTER for mask in filters)):
         return [own.all_rows(scorer.item_count) for own in eligible]
     return None
 
@@ -58,9 +62,12 @@ def _from_index(scorer: Scorer, taste: Taste, eligible: Eligible, depth: int) ->
     assert scorer.index is not None and taste.query is not None
     passing = scorer.item_count if eligible.allowed is None else np.count_nonzero(eligible.allowed)
     wanted = SPARE + depth + len(eligible.hidden)
-    if not passing or passing < TOO_FEW + scorer.item_count // 100 + 4 * wanted:
+    too_few = TOO_FEW + scorer.item_count * TOO_FEW_PERCENT // 100 + TOO_FEW_PER_WANTED * wanted
+    if not passing or passing < too_few:
         return eligible.all_rows(scorer.item_count)
     found = scorer.index.candidates(taste.query, wanted, eligible.allowed)
     rows = np.concatenate([[BLANK], *found, *scorer.boosted(taste)])
     rows.sort()
-    return eligible.keep(rows[1:][rows[1:] > rows[:-1]])  # each once and BLANK never; np.unique is slower
+    # As `np.unique`, but quicker. The first row is the BLANK put in above, so every BLANK is dropped too.
+    differs_from_previous = rows[1:] > rows[:-1]
+    return eligible.keep(rows[1:][differs_from_previous])

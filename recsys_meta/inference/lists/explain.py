@@ -11,7 +11,7 @@ from recsys_meta.inference.lists.dislike import list_scores
 from recsys_meta.inference.lists.reasons import deeds_of
 from recsys_meta.schema import ITEM_ID, TITLE
 
-REASONS = 3  # per item
+MOST_CAUSES = 3  # in one item's `because`
 MOST_TRIED = 100  # items left out in turn; of more, those most like the listed ones
 NOTHING = 1e-5  # a smaller effect is rounding
 
@@ -27,7 +27,7 @@ def explain(batch: Batch, user: int, rows: np.ndarray) -> list[list[dict[str, An
         causes: list[dict[str, Any]] = []
         for place in np.argsort(-abs(own), kind="stable").tolist():
             item, effect = int(rated[place]), float(own[place])
-            if len(causes) == REASONS or abs(effect) <= NOTHING:
+            if len(causes) == MOST_CAUSES or abs(effect) <= NOTHING:
                 break
             deed = deeds.of(item)
             # A dislike lifts other items only by holding its own kind back, which is no reason for them.

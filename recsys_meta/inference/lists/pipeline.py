@@ -23,7 +23,8 @@ from recsys_meta.inference.request import Request
 from recsys_meta.schema import Manifest
 
 USERS_AT_ONCE = 32  # their scores then stay in the processor's cache
-SCORES_AT_ONCE = 2**23
+SCORES_AT_ONCE = 2**23  # users times items, so a large catalogue takes fewer users at once
+SHORT_HISTORY = 32  # events. Shorter histories share a pass, and longer ones are grouped by powers of two
 
 
 class Pipeline:
@@ -42,7 +43,8 @@ class Pipeline:
 
     def _run(self, queries: list[Query], users: AdaptedUsers | None = None) -> list[Answer]:
         """The stages after the check, for queries that share a group key."""
-        first, source = queries[0], queries[0].source
+        first = queries[0]
+        source = first.source
         users = users or self._read_histories(queries)
         batch = Batch(queries, users, self.catalogue, self.dataset, self.similarity)
         # A rule can bring in any item, so then every item is scored.
@@ -70,7 +72,8 @@ class Pipeline:
             users[id(request.ratings)] = queries[-1].user
         answers: list[Answer] = []
         listed: list[int] = []  # their catalogue rows
-        adapted: dict[object, AdaptedUsers] = {}  # the model is told what a list hides, so that may differ
+        # The model is told whether repeats may be listed, so rows that hide different things adapt apart.
+        adapted: dict[object, AdaptedUsers] = {}
         for query in queries:
             key = id(query.request.ratings), query.user.hiding, query.request.adaptation
             if key not in adapted:
@@ -99,8 +102,9 @@ class Pipeline:
             except UserError as error:
                 answers[place] = error
                 continue
-            length = self._length(query)
-            group = groups[key := _group_key(query, length)]
+            length = self._events_read(query)
+            key = _group_key(query, length)
+            group = groups[key]
             group[place] = query
             if len(group) >= most_users or len(group) * length >= EVENTS_AT_ONCE:
                 run(groups.pop(key))
@@ -112,7 +116,7 @@ class Pipeline:
         histories = self.reader.read([query.user for query in queries])
         return AdaptedUsers(self.scorer, histories, queries[0].request.rehearsed)
 
-    def _length(self, query: Query) -> int:
+    def _events_read(self, query: Query) -> int:
         """About how many of the user's events the model will read."""
         events = query.user.history.events
         if len(events) > LATEST_EVENTS and self.scorer.codebook.reads_events and events[-1]["is_timed"]:
@@ -132,5 +136,5 @@ def _group_key(query: Query, length: int) -> tuple[object, ...]:
         request.predict,
         query.by_rating,
         query.by_rating and query.allowed is not None,  # then only the allowed items are rated
-        (length // 32).bit_length(),  # histories of like length need little padding
+        (length // SHORT_HISTORY).bit_length(),  # histories of like length need little padding
     )

@@ -16,7 +16,9 @@ from recsys_meta.inference.model.scorer import Scorer
 
 # The penalty for dislike needs the rating head, which costs far more than a score. So at first only twice k
 # items and a few more are rated. If an item further down could still enter the list, several times as many.
-SPARE, DEEPER, DEEPEST = 2, 5, 2_048
+SPARE_RATED = 2  # those few more
+DEPTH_GROWTH = 5  # those several times
+MOST_DEPTH = 2_048  # no item further down is rated, unless k is larger
 
 Scores = np.ndarray | list[np.ndarray]  # [users, items], or for each user those of their candidates
 
@@ -44,7 +46,7 @@ class Ranking:
 
     @classmethod
     def of(cls, candidates: Candidates, scores: Scores, eligible: Sequence[Eligible]) -> Self:
-        """Takes over the scores. Candidates are eligible already."""
+        """It may change `scores`. Without candidates, it drops the items that are not eligible."""
         if candidates is None:
             assert isinstance(scores, np.ndarray)
             for own, (hidden, allowed) in zip(scores, eligible, strict=True):
@@ -53,11 +55,12 @@ class Ranking:
                     _keep_allowed(own, allowed)
             return cls(scores, None)
         shape = len(candidates), max(1, *map(len, candidates))
-        ranking = cls(np.full(shape, -np.inf, np.result_type(*scores)), padded := np.full(shape, BLANK))
+        padded_scores = np.full(shape, -np.inf, np.result_type(*scores))
+        padded_rows = np.full(shape, BLANK)
         for user, rows in enumerate(candidates):
-            padded[user, : len(rows)] = rows
-            ranking.scores[user, : len(rows)] = scores[user]
-        return ranking
+            padded_rows[user, : len(rows)] = rows
+            padded_scores[user, : len(rows)] = scores[user]
+        return cls(padded_scores, padded_rows)
 
     def select(self, users: np.ndarray | slice) -> "Ranking":
         rater = self.rater and Rater(self.rater.scorer, self.rater.taste.select(users))
@@ -69,12 +72,13 @@ class Ranking:
         return replace(self, scores=np.where(kept, self.scores, -np.inf))
 
     def best(self, k: int) -> Ranked:
+        """Each user's k best items, after any penalty for dislike."""
         if self.rater is None:
             return self._highest(k)
-        depth = min(2 * k + SPARE, max(k, DEEPEST))
+        depth = min(_first_depth(k), max(k, MOST_DEPTH))
         ranked, unsure = self._best_of_highest(k, depth)
-        while len(unsure) and depth < min(DEEPEST, self.scores.shape[1]):
-            depth = min(DEEPER * depth, DEEPEST)
+        while len(unsure) and depth < min(MOST_DEPTH, self.scores.shape[1]):
+            depth = min(DEPTH_GROWTH * depth, MOST_DEPTH)
             deeper, still_unsure = self.select(unsure)._best_of_highest(k, depth)
             for table, better in zip(_tables(ranked), _tables(deeper), strict=True):
                 table[unsure] = better
@@ -96,15 +100,20 @@ class Ranking:
         figures = scorer.predict(taste, highest.rows)
         scores = highest.scores - dislike_penalty(figures.p_like, scorer.codebook.dislike_below)
         places = (-scores).argsort(kind="stable")[:, :k]
-        places += np.arange(0, scores.size, scores.shape[1])[:, None]  # among all users' items
+        places += np.arange(0, scores.size, scores.shape[1])[:, None]  # `take` reads tables as flat
         picked = Predictions(*(figure.take(places) for figure in figures))
         ranked = Ranked(highest.rows.take(places), scores.take(places), picked)
+        # An item further down scores at most what the last of the highest did before its penalty.
         return ranked, np.flatnonzero(ranked.scores[:, -1] < highest.scores[:, -1])
 
 
 def depth_for(scorer: Scorer, k: int) -> int:
     """How many of the highest scores a list of k may need."""
-    return DEEPER * (2 * k + SPARE) if scorer.codebook.dislike_below else k
+    return DEPTH_GROWTH * _first_depth(k) if scorer.codebook.dislike_below else k
+
+
+def _first_depth(k: int) -> int:
+    return 2 * k + SPARE_RATED
 
 
 def model_scores(scorer: Scorer, taste: Taste, candidates: Candidates, by_rating: bool) -> Scores:

@@ -10,10 +10,12 @@ import numpy as np
 from recsys_meta.inference.catalogue.catalogue import Catalogue
 
 # Until lists have been shown often, their click rate is taken to be about this.
-USUAL_CLICK_RATE, USUAL_IMPRESSIONS = 0.02, 500
-OPTIMISM = 2  # standard deviations
-HOPELESS = 0.5  # of the others' click rate. It is below 1 since an item on trial stands last in its row
-ENOUGH_CLICKS = 20  # that an average item would have got, after which an item has been judged
+USUAL_CLICK_RATE = 0.02
+USUAL_IMPRESSIONS = 500  # that guess weighs as much as this many real ones
+OPTIMISM = 2  # standard deviations that `promise` adds to an item's clicks
+# An item fails its trial below this share of the others' click rate: not 1, since it stands last in its row.
+LEAST_CLICK_SHARE = 0.5
+ENOUGH_CLICKS = 20  # a trial ends once an average item, shown as often, would have got this many
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +60,11 @@ class Showings:
     @cached_property
     def is_on_trial(self) -> np.ndarray:
         """bool [items]: shown too little to judge, and not plainly worse than the others."""
-        return (self._expected_clicks < ENOUGH_CLICKS) & (self.promise >= HOPELESS)
+        return (self._expected_clicks < ENOUGH_CLICKS) & (self.promise >= LEAST_CLICK_SHARE)
 
     @cached_property
     def has_won(self) -> np.ndarray:
         """bool [items]: judged, and clicked often enough for the last place in a row."""
-        return (self._expected_clicks >= ENOUGH_CLICKS) & (self.clicks >= HOPELESS * self._expected_clicks)
+        return (self._expected_clicks >= ENOUGH_CLICKS) & (
+            self.clicks >= LEAST_CLICK_SHARE * self._expected_clicks
+        )

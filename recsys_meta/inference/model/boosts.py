@@ -1,4 +1,7 @@
-"""Adds up the boosts that a user's events give to items: an item's score gains log(1 + its boosts)."""
+"""Adds up the boosts that a user's events give to items: an item's score gains log(1 + its boosts).
+
+These are the model's own, through its links. A placement's rule `boost` is another thing.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -10,7 +13,7 @@ from recsys_meta.data.arrays import BLANK, Taste
 from recsys_meta.inference.signals.links import ITSELF, Links
 
 EVERY_ROW = np.empty(0, np.int64)  # in place of a choice of catalogue rows
-LOW_BITS = 2**10 - 1
+LOW_BITS = 2**10 - 1  # a mask of a row's ten lowest bits: see `_add_linked`
 
 
 class Boosts(NamedTuple):
@@ -29,12 +32,14 @@ def add_boosts(scores: np.ndarray, taste: Taste, tables: Sequence[Links], rows: 
     chosen = EVERY_ROW if rows is None else rows.astype(np.int64, copy=False)
     if taste.boosts is not None:  # the method has followed its links itself, and a sum may be negative
         sums = np.zeros(scores.shape, np.float32)
-        _add_own(sums, np.ascontiguousarray(taste.linked), np.ascontiguousarray(taste.boosts, "f"), chosen)
+        _add_own(
+            sums, np.ascontiguousarray(taste.linked), np.ascontiguousarray(taste.boosts, np.float32), chosen
+        )
         scores += np.copysign(np.log1p(abs(sums)), sums)
         return
     assert taste.event_weights is not None
     totals = np.empty(scores.shape, np.float32)
-    totals.fill(1)
+    totals.fill(1)  # the 1 of log(1 + boosts)
     _add_own(totals, taste.linked, taste.event_weights[..., ITSELF].copy(), chosen)
     for boosts in _followed(taste.linked, tables):
         _add_linked(totals, *boosts, taste.event_weights, chosen)

@@ -60,7 +60,7 @@ class Scorer:
 
     @classmethod
     def build(cls, steps: Steps, data: TrainingData) -> Self:
-        """Steps may have `signals()`, `weighs_looks` and `dislike_below`."""
+        """Encodes all items. It reads the steps' `signals()`, `weighs_looks` and `dislike_below`, if any."""
         signals: tuple[Signal, ...] = tuple(getattr(steps, "signals", list)())
         rows = np.r_[np.arange(data.item_count), BLANK]
         parts = [
@@ -160,15 +160,17 @@ class Scorer:
         keys = self.items.keys
         if taste.query is None or keys is None:
             return self.rate(taste, rows)
-        of_keys, of_features = taste.query[:, : keys.shape[1]], taste.query[:, keys.shape[1] :]
+        key_width = keys.shape[1]
+        key_weights = taste.query[:, :key_width]
+        feature_weights = taste.query[:, key_width:]
         if rows is not None:
-            scores = of_keys @ keys.take(rows, 0).T
+            scores = key_weights @ keys.take(rows, 0).T
         elif isinstance(keys, Patched):
-            scores = np.ascontiguousarray(keys.map(lambda part: part @ of_keys.T)[:BLANK].T)
+            scores = np.ascontiguousarray(keys.map(lambda part: part @ key_weights.T)[:BLANK].T)
         else:
-            scores = of_keys @ keys[:BLANK].T
-        if of_features.size:
-            scores += of_features @ self.features[slice(self.item_count) if rows is None else rows].T
+            scores = key_weights @ keys[:BLANK].T
+        if feature_weights.size:
+            scores += feature_weights @ self.features[slice(self.item_count) if rows is None else rows].T
         add_boosts(scores, taste, self._link_tables, rows)
         return scores
 
@@ -177,7 +179,7 @@ class Scorer:
         return boosted_rows(taste, self._link_tables)
 
     def boosts_by_event(self, taste: Taste, user: int, events: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """[events, rows]: log(1 + the boosts) that these events of one user gives by its links."""
+        """[events, rows]: log(1 + the boosts) that each of these events of one user gives by its links."""
         boosts, ascending = np.zeros((len(events), len(rows)), np.float32), np.sort(rows)
         if taste.linked is not None and taste.event_weights is not None:
             linked, weights = taste.linked[user, events, None], taste.event_weights[user, events, None]
@@ -217,9 +219,11 @@ class Scorer:
         return replace(scorer, index=self.index and self.index.following(self.items.keys, features))
 
     def _trained_rows(self, rows: np.ndarray) -> np.ndarray:
+        """With BLANK for each item that was added after training."""
         return np.where(rows < self.item_count - self.codebook.added_items, rows, BLANK)
 
     def _outputs(self, taste: Taste, items: np.ndarray) -> Iterator[np.ndarray]:
+        """What the step `score` gives for items [users, any number], a few columns at a time."""
         stride = max(1, PAIRS_AT_ONCE // len(items))
         for at in range(0, items.shape[1], stride):
             yield self.steps.score(taste.state, self.items.vectors.take(items[:, at : at + stride], 0))

@@ -16,17 +16,20 @@ from recsys_meta.inference.signals.base import ItemChange, Signal
 from recsys_meta.inference.signals.links import ALIKE, NEW_ALIKE, Links
 from recsys_meta.inference.signals.terms import Terms
 
-ANY, NEW = 12, 40  # an item's links to items of any kind, and to those with few events
-TO_ANY, TO_NEW = slice(ANY), slice(ANY, None)  # their columns
-FEW_EVENTS = 3
-POWER = 2  # a link's strength is the cosine to this power
+FEW_EVENTS = 3  # an item with fewer counts as new
+LINKS_TO_ANY = 12  # each item's links to items of any kind
+LINKS_TO_NEW = 40  # and to new ones
+LINK_COUNT = LINKS_TO_ANY + LINKS_TO_NEW
+TO_ANY = slice(LINKS_TO_ANY)  # their columns
+TO_NEW = slice(LINKS_TO_ANY, None)
+COSINE_POWER = 2  # a link's strength is the cosine to this power
 MOST_SHARED = 1_000  # items: a term that more of the targets have links none of them
 MOST_SOURCES = 131_072  # items with links: those with the most events
 NEIGHBOURS = 200  # of a changed item in a large catalogue: no others' links are looked at
 
 
-class Lists(NamedTuple):
-    """Some items' links. Each is [items, ANY + NEW]."""
+class LinkLists(NamedTuple):
+    """Some items' links. Each is [items, LINK_COUNT]."""
 
     targets: np.ndarray
     strengths: np.ndarray
@@ -42,7 +45,7 @@ class Lists(NamedTuple):
         itself = np.where(targets[places] == sources, places, BLANK)  # no item links to itself
         found, cosines = strongest(matrix[sources], _postings(matrix[targets]), count, itself)
         linked = np.c_[self.targets[:, columns], np.where(found == BLANK, BLANK, targets[found])]
-        strengths = np.c_[self.strengths[:, columns], cosines**POWER]
+        strengths = np.c_[self.strengths[:, columns], cosines**COSINE_POWER]
         best = np.arange(len(sources))[:, None], np.argsort(-strengths, kind="stable")[:, :count]
         self.targets[:, columns], self.strengths[:, columns] = linked[best], strengths[best]
 
@@ -72,22 +75,16 @@ class Content(Signal):
         counts: np.ndarray,
         like: Self | None = None,
     ) -> Self:
-        """counts [items + 1] of users. `like` has the same matrix, and lends its links to any item."""
+        """counts [items + 1] of users. `like` has the same matrix, so its `TO_ANY` links are used again."""
         if like:
             targets, strengths = like.links.targets.copy(), like.links.strengths.copy()
-            targets[:, ANY:], strengths[:, ANY:] = BLANK, 0
+            targets[:, TO_NEW] = BLANK
+            strengths[:, TO_NEW] = 0
             content = cls(terms, matrix, ridge, replace(like.links, targets=targets, strengths=strengths))
             sources = np.flatnonzero(like.links.rows != BLANK)
         else:
             sources = np.sort(np.argsort(-counts[:BLANK], kind="stable")[:MOST_SOURCES])
-            none = np.full((1, ANY + NEW), BLANK, np.int32), np.zeros((1, ANY + NEW), np.float32)
-            channels = np.repeat([ALIKE, NEW_ALIKE], [ANY, NEW])
-            content = cls(
-                terms,
-                matrix,
-                ridge,
-                _with_rows(Links(np.array([BLANK]), *none, channels), sources, len(counts)),
-            )
+            content = cls(terms, matrix, ridge, _empty_links(sources, len(counts)))
             content._link(sources, sources, TO_ANY)
         content._link(sources, np.flatnonzero(counts[:BLANK] < FEW_EVENTS), TO_NEW)
         return content
@@ -116,7 +113,7 @@ class Content(Signal):
 
         old = self._lists_at(places[others])
         outdated = np.isin(old.targets, changed)
-        theirs = Lists(np.where(outdated, BLANK, old.targets), np.where(outdated, 0, old.strengths))
+        theirs = LinkLists(np.where(outdated, BLANK, old.targets), np.where(outdated, 0, old.strengths))
         is_new = counts[changed] < FEW_EVENTS
         theirs.admit(matrix, others, np.sort(changed[~is_new]), TO_ANY)
         theirs.admit(matrix, others, np.sort(changed[is_new]), TO_NEW)
@@ -137,8 +134,8 @@ class Content(Signal):
         )
         return replace(self, matrix=matrix, links=links)
 
-    def _lists_at(self, places: np.ndarray) -> Lists:
-        return Lists(self.links.targets[places], self.links.strengths[places])
+    def _lists_at(self, places: np.ndarray) -> LinkLists:
+        return LinkLists(self.links.targets[places], self.links.strengths[places])
 
     def _link(self, sources: np.ndarray, targets: np.ndarray, columns: slice) -> None:
         links, places = self.links, self.links.rows[sources]
@@ -178,11 +175,14 @@ def _neighbours(matrix: Patched, rows: np.ndarray, encoded: sparse.csr_array) ->
     return np.r_[first[first != BLANK], matrix.rows[since[since != BLANK]]]
 
 
-def _with_rows(links: Links, sources: np.ndarray, size: int) -> Links:
-    """A copy for `size` items and BLANK in which these sources have empty lists."""
-    rows = np.pad(links.rows, (0, size - len(links.rows)), constant_values=BLANK).astype(np.int32)
-    fresh, kept = sources[rows[sources] == BLANK], len(links.targets) - 1
-    rows[fresh] = kept + np.arange(len(fresh))
-    order = np.r_[np.arange(kept), np.full(len(fresh) + 1, kept)]
-    order[rows[sources]] = kept
-    return Links(rows, links.targets[order], links.strengths[order], links.channels)
+def _empty_links(sources: np.ndarray, size: int) -> Links:
+    """With room for the links of these sources. `size` counts the items and BLANK."""
+    rows = np.full(size, BLANK, np.int32)
+    rows[sources] = np.arange(len(sources))
+    shape = len(sources) + 1, LINK_COUNT
+    return Links(
+        rows=rows,
+        targets=np.full(shape, BLANK, np.int32),
+        strengths=np.zeros(shape, np.float32),
+        channels=np.repeat([ALIKE, NEW_ALIKE], [LINKS_TO_ANY, LINKS_TO_NEW]),
+    )

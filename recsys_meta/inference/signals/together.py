@@ -13,7 +13,8 @@ from recsys_meta.data.stream import visits
 from recsys_meta.inference.signals.base import Signal
 from recsys_meta.schema import NO_SESSION
 
-MOST_ITEMS, KEPT = 200_000, 100  # items with companions, and companions of each
+MOST_ITEMS = 200_000  # that have companions: those taken most often
+MOST_COMPANIONS = 100  # of each
 LARGEST_BASKET = 128  # a larger one is cut into runs, so that the work grows no faster than the events
 FULLNESS_POWER = 0.25  # two items say less about each other in a fuller basket
 DAMPING = 3.0  # as if every pair had also been apart in this many baskets
@@ -38,7 +39,7 @@ class Together(Signal):
         taken = (taken * (taken.sum(1)[:, None] + 1) ** -FULLNESS_POWER).tocsr()
         taken = (taken * (taken.power(2).sum(0) + DAMPING) ** -0.5).tocsr()  # so that products are cosines
         sources = most_frequent(items, MOST_ITEMS)
-        found = as_matrix(*strongest(taken.T.tocsr()[sources], taken, KEPT, sources), item_count)
+        found = as_matrix(*strongest(taken.T.tocsr()[sources], taken, MOST_COMPANIONS, sources), item_count)
         lengths = np.zeros(item_count + 1, int)
         lengths[sources + 1] = np.diff(found.indptr)
         return cls(lengths.cumsum(), found.indices, found.data)
@@ -61,7 +62,7 @@ def _baskets(log: EventLog) -> tuple[np.ndarray, np.ndarray]:
     """The basket and the item of each liked event. Where an event has no session, its visit stands in."""
     sessions = log.sessions[log.liked]
     visit = visits(log.users[log.liked], log.times[log.liked])
-    baskets = np.where(sessions == NO_SESSION, -visit - 1, sessions)
+    baskets = np.where(sessions == NO_SESSION, -visit - 1, sessions)  # negative, so unlike any session
     order = np.argsort(baskets, kind="stable")
     baskets = baskets[order]
     place_in_basket = np.arange(len(baskets)) - baskets.searchsorted(baskets)

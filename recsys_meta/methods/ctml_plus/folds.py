@@ -90,7 +90,7 @@ def cross_fit(
         kept = events.where(events.times <= cuts[number])
         fold = count_tables(data, kept, config, with_successors=True, reference=whole)
         fold = fold._replace(left_out=LeftOut(after=cuts[number]))
-        return [_hiding(fold, part) for part in parts[number :: len(cuts)]]
+        return [_with_hidden_items(fold, part) for part in parts[number :: len(cuts)]]
 
     workers = np.clip(EVENTS_AT_ONCE // len(events.users), 1, torch.get_num_threads())
     with ThreadPoolExecutor(workers) as threads:
@@ -118,7 +118,7 @@ def count_tables(
     elif config.words:
         terms, matrix = Terms.of(data)
         if matrix.nnz:
-            content = Content.build(terms, matrix, fit_ridge(terms, matrix, statistics, counts), counts, None)
+            content = Content.build(terms, matrix, fit_ridge(terms, matrix, statistics, counts), counts)
     trends = Trends.count(Stream.of(events), data.item_count, reference.trends.spans if reference else None)
     return Fold(LeftOut(), counts, statistics, find_links(events, config, with_successors), trends, content)
 
@@ -140,7 +140,7 @@ def _cuts(events: Interactions) -> list[float]:
     return [cut for cut in cuts if np.count_nonzero(followers > cut) >= FEWEST_FOLLOWERS]
 
 
-def _hiding(fold: Fold, items: np.ndarray) -> Fold:
+def _with_hidden_items(fold: Fold, items: np.ndarray) -> Fold:
     """The same tables, with guesses and links by words as if these items had no events."""
     counts = fold.counts.copy()
     counts[items] = 0

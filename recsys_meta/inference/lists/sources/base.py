@@ -20,7 +20,8 @@ class Source(ABC):
     """Scores the items of a list. The pipeline filters them, applies the rules, and cuts."""
 
     name: ClassVar[str]  # as a request gives it
-    is_placement: ClassVar[bool] = True  # whether a placement may name it, and one of its name exists
+    # Whether a placement may name it as its source. If so, it is also a ready-made placement of that name.
+    is_placement: ClassVar[bool] = True
     needs_items: ClassVar[bool] = False  # whether a request must give `item_ids`
     keeps_all: ClassVar[bool] = False  # whether it lists all of a request's `only`, whatever `k` is
     scores_by_model: ClassVar[bool] = False  # then `sort` and the penalty for dislike apply

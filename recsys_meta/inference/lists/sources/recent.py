@@ -27,9 +27,8 @@ class Recent(Source):
         scores = np.full((len(batch.queries), len(batch.catalogue)), -np.inf, np.float32)
         for own, query in zip(scores, batch.queries, strict=True):
             rows = _latest_first(query, batch.scorer, batch.dataset)
-            own[rows] = -np.log1p(
-                np.arange(len(rows))
-            )  # as if the n-th had an n-th of the first one's chance
+            # As if the n-th had an n-th of the first one's chance.
+            own[rows] = -np.log1p(np.arange(len(rows)))
         return scores
 
     def reasons(self, batch: Batch, user: int, rows: np.ndarray) -> list[Reason]:
@@ -39,6 +38,7 @@ class Recent(Source):
 def _latest_first(query: Query, scorer: Scorer, dataset: Manifest) -> np.ndarray:
     events = query.user.history.events
     standings = scorer.reading.judge(events, query.user.until).standings
-    looked_at = events[standings & (INTEREST if dataset.has_purchases else INTEREST | TAKEN) > 0]
+    looking = INTEREST if dataset.has_purchases else INTEREST | TAKEN
+    looked_at = events[standings & looking > 0]
     items = looked_at["item"][np.argsort(looked_at["time"], kind="stable")]
     return np.array(list(dict.fromkeys(items[::-1].tolist())), np.int64)
