@@ -31,6 +31,7 @@ from recsys_api.routers import (
     lists,
     models,
     placements,
+    segment,
     users,
 )
 from recsys_api.serving.service import Service
@@ -44,6 +45,7 @@ RESOURCES = (  # in the order in which /docs shows them
     catalogue,
     items,
     events,
+    segment,
     users,
     browsers,
     models,

@@ -208,12 +208,7 @@ def _refund(event: Event, earlier: Sequence[Credit]) -> Credit | None:
     lines = [each for each in earlier if each.order_id == purchase.order_id]
     quantity_left = sum(line.quantity for line in lines)
     revenue_left = sum(line.revenue for line in lines)
-    if event.revenue is None:
-        quantity = min(abs(event.amount or math.inf), quantity_left)
-        revenue = revenue_left * quantity / quantity_left if quantity_left > 0 else revenue_left
-    else:
-        quantity = min(abs(event.amount or 0), quantity_left)
-        revenue = min(abs(event.revenue), revenue_left)
+    quantity, revenue = refunded(event.amount, event.revenue, quantity_left, revenue_left)
     return purchase._replace(
         action="refund",
         quantity=-quantity,
@@ -221,6 +216,16 @@ def _refund(event: Event, earlier: Sequence[Credit]) -> Credit | None:
         received_at=event.received_at,
         identity=event.identity,
     )
+
+
+def refunded(
+    amount: float | None, revenue: float | None, quantity_left: float, revenue_left: float
+) -> tuple[float, float]:
+    """The quantity and revenue that a refund takes from what is left of a line. Without either, it is all."""
+    if revenue is not None:
+        return min(abs(amount or 0), quantity_left), min(abs(revenue), revenue_left)
+    quantity = min(abs(amount or math.inf), quantity_left)
+    return quantity, revenue_left * quantity / quantity_left if quantity_left > 0 else revenue_left
 
 
 def _credits_before(execute: Execute, events: Sequence[Event]) -> list[Credit]:

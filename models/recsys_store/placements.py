@@ -15,7 +15,7 @@ from recsys_meta.inference.recommender import Recommender
 from recsys_store.database import Database
 from recsys_store.placement_changes import PlacementChange
 from recsys_store.store import check_name
-from recsys_store.tables import Model, now
+from recsys_store.tables import Model, StoredExperiment, now
 
 MOST_PLACEMENTS = 200  # of a dataset. As many deleted ones keep their history
 MOST_BYTES = 32_768  # of one, as JSON
@@ -269,6 +269,8 @@ def _add(
     model = placement.model if placement else None
     if model and not session.get(Model, model):
         raise UserError(f"{name}: model: {model} has just been deleted", "model")
+    if placement is None and name not in UNCONFIGURED:
+        _check_in_no_experiment(session, dataset, name)
     previous = latest.revision if latest else 0
     if latest:
         latest.is_latest = False
@@ -288,6 +290,12 @@ def _add(
     is_old = PlacementChange.revision <= change.revision - REVISIONS_KEPT
     session.execute(delete(PlacementChange).filter_by(dataset=dataset, name=name).where(is_old))
     return change
+
+
+def _check_in_no_experiment(session: Session, dataset: str, name: str) -> None:
+    for experiment in session.scalars(select(StoredExperiment).filter_by(dataset=dataset, stopped_at=None)):
+        if name in (experiment.placement, *(arm.get("placement") for arm in experiment.arms)):
+            raise UserError(f"the experiment {experiment.name} uses {name}: stop it first", "name")
 
 
 def _keep_within_limits(session: Session, dataset: str) -> None:

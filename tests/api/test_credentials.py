@@ -40,22 +40,30 @@ ROUTES = {
     "back end": """
         /metrics GET
         /v1/activity GET
+        /v1/alias POST
+        /v1/batch POST
         /v1/catalogue/public GET
         /v1/evaluations GET
         /v1/evaluations/{evaluation_id} GET
         /v1/evaluations/{evaluation_id}/report.html GET
         /v1/experiments GET
         /v1/experiments/{experiment} GET
+        /v1/group POST
+        /v1/identify POST
         /v1/models GET
         /v1/models/{name} GET
+        /v1/page POST
         /v1/placements GET
         /v1/placements/{name} GET
         /v1/placements/{name}/history GET
         /v1/placements/{name}/report GET
+        /v1/screen POST
+        /v1/track POST
         /v1/users/{user_id} DELETE
         /v1/users/{user_id}/events GET
         /v1/users/{user_id}/events/{id} DELETE
         /v1/users/{user_id}/history GET
+        /v1/users/{user_id}/merge POST
         /v1/users/{user_id}/ratings GET POST
         /v1/users/{user_id}/ratings/{item_id} DELETE
         /v1/users/{user_id}/recommendations GET POST

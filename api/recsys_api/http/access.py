@@ -59,6 +59,7 @@ class Policy:
     most_bytes: int = MOST_BYTES
     most_keys: int | None = MOST_KEYS  # None for any number, of few different names
     direct: bool = False  # the gateway calls the route itself: see docs/speed.md#http
+    is_segments: bool = False  # it is of Segment's API: see `write_keys`
     own_user: bool = False  # the route holds a `current_browser` to the user whom it has proved
 
     def __call__(self, endpoint: Endpoint) -> Endpoint:

@@ -1,5 +1,6 @@
 """The innermost middleware: it holds each request to its route's policy, and calls the direct routes."""
 
+import asyncio
 import itertools
 import logging
 import re
@@ -14,7 +15,7 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from recsys_api.http import reading
+from recsys_api.http import reading, write_keys
 from recsys_api.http.access import Guard, Headers, Level, Policy
 from recsys_api.http.browser import CUSTOMER_HEADER, VISITOR_HEADER, current_browser
 from recsys_api.http.direct import DirectCall
@@ -100,7 +101,10 @@ class Gateway:
             if not isinstance(error, REFUSALS):
                 log.exception("request %s failed", name)
             if not status:
-                await refusal(error)(scope, receive, reply)
+                response = (
+                    write_keys.with_code(refusal(error)) if route.policy.is_segments else refusal(error)
+                )
+                await response(scope, receive, reply)
         method = method if method in METHODS else "other"
         seconds = time.perf_counter() - started
         self.service.metrics.requests(method, route.template, status).observe(seconds)
@@ -112,11 +116,15 @@ class Gateway:
     ) -> None:
         if scope["method"] == "OPTIONS" and b"origin" in headers and self._guard.allows(headers[b"origin"]):
             return await self._preflight(scope, headers)(scope, receive, send)
-        policy = route.policy
+        policy, body = route.policy, None
+        if policy.is_segments:  # the key may be in the body, or sign it
+            body = await reading.read_body(receive, headers, policy)
+            headers = await asyncio.to_thread(write_keys.with_bearer, headers, body, self.service.settings)
         caller.set((receive, self._guard.admit(scope, headers, policy.level)))
         if policy.own_user and current_browser.get():
             policy = replace(policy, most_bytes=MOST_BROWSER_BYTES)
-        body = await reading.read_body(receive, headers, policy)
+        if body is None:
+            body = await reading.read_body(receive, headers, policy)
         if scope["query_string"] or "%" in scope["path"] or not scope["path"].isascii():
             reading.check_address(scope)
         query = {}

@@ -91,6 +91,11 @@ def _examples(service: Service) -> tuple[dict[str, Any], dict[str, Any]]:
     rules = [{"type": "pin", "item_id": ids[0], "position": 1}]
     if parameters["field"]:
         rules.append({"type": "cap", "field": parameters["field"], "most": 2})
+    viewed = {
+        "userId": parameters["user_id"],
+        "event": "Product Viewed",
+        "properties": {"product_id": ids[0]},
+    }
     return parameters, {
         "recommend": {"ratings": ratings, "k": 5},
         "predict": {"ratings": ratings, "item_ids": ids[2:]},
@@ -102,6 +107,11 @@ def _examples(service: Service) -> tuple[dict[str, Any], dict[str, Any]]:
         "patch_items": {"items": [{"item_id": ids[-1], "title": items[-1]["title"]}]},
         "set_public_fields": {"fields": sorted(model.catalogue.public)},
         "post_events": {"events": [entry | {"user_id": parameters["user_id"]} for entry in ratings]},
+        "merge_user": {"visitor_id": "example-visitor"},
+        "segment_batch": {"batch": [{"type": "track", **viewed}]},
+        "segment_track": viewed,
+        "segment_identify": {"userId": parameters["user_id"], "anonymousId": "example-visitor"},
+        "segment_alias": {"userId": parameters["user_id"], "previousId": "example-visitor"},
         "store_ratings": {"ratings": ratings},
         "recommend_to_user_with_options": {"k": 5, "explain": True},
         "promote": {"version": served.version},

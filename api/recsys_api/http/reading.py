@@ -3,6 +3,9 @@
 import asyncio
 import itertools
 import re
+import zlib
+from gzip import GzipFile
+from io import BytesIO
 from urllib.parse import unquote_to_bytes
 
 from pydantic_core import from_json
@@ -43,12 +46,26 @@ async def read_body(receive: Receive, headers: Headers, policy: Policy) -> bytes
         if size > most:
             raise _too_large(most)
     body = b"".join(chunks)
+    if b"content-encoding" in headers and headers[b"content-encoding"].lower() == b"gzip":
+        body = await asyncio.to_thread(_unzipped, body, most)
+        size = len(body)
     # Validation would make an error of each unknown key, and hold up every other request meanwhile.
     if policy.most_keys is None:
         await asyncio.to_thread(_check_key_names, body)
     elif size > policy.most_keys and any(itertools.islice(KEY_END.finditer(body), policy.most_keys, None)):
         raise UserError(f"body: send at most {policy.most_keys:,} JSON keys", "body")
     return body
+
+
+def _unzipped(body: bytes, most: int) -> bytes:
+    """It stops at the limit, however much more the body would unpack to."""
+    try:
+        unzipped = GzipFile(fileobj=BytesIO(body)).read(most + 1)
+    except (OSError, EOFError, zlib.error):
+        raise HTTPException(400, "the body is not whole gzip, as its Content-Encoding says") from None
+    if len(unzipped) > most:
+        raise _too_large(most)
+    return unzipped
 
 
 def _too_large(most: int) -> HTTPException:

@@ -1,11 +1,14 @@
-"""Online experiments, which split users between models."""
+"""Online experiments, which split users between models or placements."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
 from recsys_api.http.access import Level, Policy
 from recsys_api.schemas import Name
 from recsys_api.serving.service import TheService
+from recsys_meta.metrics.experiments import Metric
 from recsys_store.arms import Design
 from recsys_store.experiments import Experiment, ExperimentReport
 
@@ -34,10 +37,14 @@ def list_experiments(service: TheService) -> ExperimentList:
 
 @router.get("/{experiment}")
 @Policy(Level.API)
-def read_experiment(experiment: Name, service: TheService) -> ExperimentReport:
-    """Each arm's share of users who reached the goal, its gap to the first's, and a check of the split."""
+def read_experiment(
+    experiment: Name,
+    service: TheService,
+    metric: Annotated[Metric | None, Query(description="In place of its own.")] = None,
+) -> ExperimentReport:
+    """Each arm's rate of the goal or amount per user, its gap to the first's, and a check of the split."""
     service.flush_exposures()
-    return service.home.experiments.report(experiment)
+    return service.home.experiments.report(experiment, metric)
 
 
 @router.post("/{experiment}/stop")

@@ -101,11 +101,11 @@ class Row(NamedTuple):
     placement: Placement
     served: ServedModel
     users: StoredUsers | None  # if the user's history is to be read
-    assigned: Assigned | None  # the user's arm, if an experiment splits the row's model
+    assigned: Assigned | None  # the user's arm, if an experiment splits the row's placement or model
 
     @property
     def is_external(self) -> bool:
-        return self.assigned is not None and self.assigned.source is None
+        return self.assigned is not None and self.assigned.arm.external
 
 
 @router.post("/lists", response_model=Page)
@@ -121,7 +121,7 @@ async def make_lists(body: PageBody, service: TheService) -> Response:
         claimed = [] if body.user_id is None else [body.user_id]
         body.user_id = await proven_user(browser, service, usual.dataset.name, claimed, body.after)
     user_id = None if body.user_id is None else str(body.user_id)
-    rows = [_row(given, body, usual, is_preview, service) for given in body.placements]
+    rows = [await _row(given, body, usual, is_preview, service) for given in body.placements]
 
     options = _given_options(body)
     if body.after:
@@ -155,7 +155,7 @@ def _given_options(body: PageBody) -> dict[str, Any]:
     return {name: value for name, value in options if value is not None}
 
 
-def _row(
+async def _row(
     given: str | Placement, body: PageBody, usual: ServedModel, is_preview: bool, service: Service
 ) -> Row:
     dataset, models = usual.dataset.name, service.models
@@ -163,11 +163,13 @@ def _row(
     placement = models.placements.get(dataset, given) if isinstance(given, str) else given
     model = body.model or placement.model or usual.name
     assigned = None
-    takes_part = body.experiment and not is_preview
-    if body.user_id is not None and takes_part and (experiment := service.experiments.get(model)):
-        assigned = experiment.assign(body.user_id)
-    if assigned and assigned.source:
-        model = assigned.source
+    if name and body.user_id is not None and body.experiment and not is_preview:
+        experiment = service.experiments.get((dataset, name)) or service.experiments.get(model)
+        assigned = await experiment.assign(body.user_id) if experiment else None
+    if assigned:
+        if assigned.arm.placement:
+            placement = models.placements.get(dataset, assigned.arm.placement)
+        model = assigned.arm.source or body.model or placement.model or usual.name
     if body.user_id is None or body.ratings:
         served, users = models.of_dataset(dataset, model), None
     else:
@@ -186,7 +188,7 @@ def _record(row: Row, answer: Answer, user_id: str | None, service: Service) -> 
     if row.assigned:
         row.assigned.expose(item_ids)
     are_new = row.served.recommender.are_new(item_ids)
-    arm = row.assigned.arm_name if row.assigned else None
+    arm = row.assigned.arm.name if row.assigned else None
     return service.home.lists.record(row.served.dataset.name, row.name, user_id, item_ids, are_new, arm)
 
 

@@ -10,9 +10,10 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, BeforeValidator, Field
 
 from recsys_api.http.access import Level, Policy
+from recsys_api.http.errors import Problem
 from recsys_api.routers.dependencies import DatasetQuery, StoredId
-from recsys_api.routers.events import checker_without_model, store
-from recsys_api.schemas import Listing, Name, Rated, Recommendations, as_request, list_options
+from recsys_api.routers.events import EventsQuery, checker_without_model, store
+from recsys_api.schemas import Body, Id, Listing, Name, Rated, Recommendations, as_request, list_options
 from recsys_api.serving.served_model import AnswerResponse
 from recsys_api.serving.service import Service, TheService
 from recsys_api.settings import MOST_EVENTS
@@ -27,6 +28,7 @@ STILL_IN_LOG = (
     "The user is erased. An open read of the database, such as a backup, keeps their events in its "
     "write-ahead log, which the server empties when that read ends."
 )
+KEPT_APART = "The visitor is another customer's or is a customer, or one is erased. Nothing was merged."
 
 EventId = Annotated[int, Field(gt=-(2**62), lt=2**62)]
 
@@ -62,6 +64,17 @@ class UserEvents(BaseModel):
     user_id: str
     dataset: str
     events: list[StoredEvent]
+
+
+class MergeBody(Body):
+    visitor_id: Id = Field(description="The id that the user had before they logged in.")
+
+
+class Merged(BaseModel):
+    user_id: str = Field(description="The customer's id.")
+    visitor_id: str
+    dataset: str
+    new: bool = Field(description="False if they were one user already.")
 
 
 class Pending(BaseModel):
@@ -128,6 +141,22 @@ async def recommend_to_user_with_options(
 ) -> Response:
     """Like the GET, with `where` and `profile` too."""
     return await _list(user_id, body, dataset, service)
+
+
+@router.post("/merge", responses={409: {"model": Problem, "description": KEPT_APART}})
+@Policy(Level.API)
+def merge_user(
+    user_id: StoredId, body: MergeBody, query: Annotated[EventsQuery, Query()], service: TheService
+) -> Merged:
+    """From the reply on, the visitor and this customer are one user, under either id."""
+    checker = service.models.checker(query.dataset, query.model) or checker_without_model(
+        service, query.dataset
+    )
+    visitor_id = read_id(body.visitor_id, "visitor_id")
+    outcome = service.home.users.merge(checker.dataset, user_id, visitor_id)
+    if query.wait:
+        service.spread_events()
+    return Merged(user_id=outcome.user_id, visitor_id=visitor_id, dataset=checker.dataset, new=outcome.merged)
 
 
 @router.delete("/events/{id}", status_code=204)

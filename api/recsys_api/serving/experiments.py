@@ -2,19 +2,27 @@
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
+from fastapi.concurrency import run_in_threadpool
 
 from recsys_api.serving.served_model import AnswerResponse, ServedModel
 from recsys_meta.errors import UserError
 from recsys_meta.ids import read_id
 from recsys_meta.inference.answer import Answer
-from recsys_store.arms import Split
+from recsys_store.arms import Arm, Split
+from recsys_store.database import Database, DatabaseError
+from recsys_store.entrants import arm_of
 from recsys_store.experiments import Experiment
 from recsys_store.exposures import SEPARATOR, Recorder
 
 NOTHING = Answer({"item_id": []}, personalized=False)
+
+
+Subject = str | tuple[str, str]  # whose requests are split: a model, or a dataset and its placement
 
 
 class Assigned(NamedTuple):
@@ -22,45 +30,64 @@ class Assigned(NamedTuple):
 
     experiment: "RunningExperiment"
     user_id: str
-    arm: int  # its place among the arms
-    source: str | None  # the name of the model that answers, or None in an external arm
-    label: dict[str, Any]  # what a reply says of it
+    place: int  # among the arms
 
     @property
-    def arm_name(self) -> str:
-        return self.label["arm"]
+    def arm(self) -> Arm:
+        return self.experiment.arms[self.place]
+
+    @property
+    def label(self) -> dict[str, Any]:
+        """What a reply says of it."""
+        return {"name": self.experiment.name, "arm": self.arm.name, "external": self.arm.external}
 
     def expose(self, item_ids: Sequence[str]) -> None:
-        exposure = self.experiment.id, self.user_id, self.arm, time.time(), SEPARATOR.join(item_ids)
+        exposure = self.experiment.id, self.user_id, self.place, time.time(), SEPARATOR.join(item_ids)
         self.experiment.recorder.waiting.append(exposure)
 
 
 class RunningExperiment:
-    def __init__(self, experiment: Experiment, recorder: Recorder) -> None:
-        self.id = experiment.id
+    def __init__(
+        self,
+        experiment: Experiment,
+        recorder: Recorder,
+        database: Database,
+        is_database_up: Callable[[], bool],
+    ) -> None:
+        self.id, self.name, self.arms = experiment.id, experiment.name, experiment.arms
+        self.subject: Subject = (
+            (experiment.dataset, experiment.placement) if experiment.placement else experiment.model
+        )
         self.recorder = recorder
+        self._database, self._is_database_up = database, is_database_up
         self._split = Split(experiment.name, experiment.arms)
-        self._sources = [arm.source for arm in experiment.arms]
-        self._labels = [
-            {"name": experiment.name, "arm": arm.name, "external": arm.external} for arm in experiment.arms
-        ]
+        self._look_up = partial(arm_of, database, experiment.id, experiment.dataset, self._split)
 
-    def assign(self, user: str | int) -> Assigned | None:
+    async def assign(self, user: str | int) -> Assigned | None:
         """None for an id such as "undefined", which no event can have."""
         try:
             user_id = read_id(user)
         except UserError:
             return None
-        arm = self._split.arm_of(user_id)
-        return Assigned(self, user_id, arm, self._sources[arm], self._labels[arm])
+        return Assigned(self, user_id, await self._arm_of(user_id))
+
+    async def _arm_of(self, user_id: str) -> int:
+        """The database knows of a login at once, on whichever worker. Without it, the id alone decides."""
+        if self._is_database_up():
+            with suppress(DatabaseError):
+                if self._database.is_sqlite:  # a read waits for no writer
+                    return self._look_up(user_id)
+                return await run_in_threadpool(self._look_up, user_id)
+        return self._split.arm_of(user_id)
 
     async def recommend(
         self, user: str | int, served: ServedModel, list_by: Callable[[str], Awaitable[AnswerResponse]]
     ) -> AnswerResponse:
         """`served` would answer without the experiment. `list_by` answers with the model of a given name."""
-        if not (assigned := self.assign(user)):
+        if not (assigned := await self.assign(user)):
             return await list_by(served.name)
-        reply = await list_by(assigned.source) if assigned.source else served.reply(NOTHING)
+        source = assigned.arm.source
+        reply = await list_by(source) if source else served.reply(NOTHING)
         assigned.expose(reply.answer.item_ids)
         reply.add_field(b'"experiment":%s' % msgspec.json.encode(assigned.label))
         return reply

@@ -25,6 +25,12 @@ class Metrics:
         self.load_failures = Counter(
             "recsys_model_load_failures", "Tries to load a live version that failed.", registry=self._registry
         )
+        self.segment_messages = Counter(
+            "recsys_segment_messages",
+            "Messages to Segment's routes: used, ignored or invalid.",
+            ["outcome"],
+            registry=self._registry,
+        )
 
     def scrape(self, state: "State") -> bytes:
         """The counts of all workers, and the state of this one."""

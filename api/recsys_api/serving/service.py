@@ -10,7 +10,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from recsys_api.serving.experiments import RunningExperiment
+from recsys_api.serving.experiments import RunningExperiment, Subject
 from recsys_api.serving.jobs import Jobs
 from recsys_api.serving.metrics import Metrics
 from recsys_api.serving.registry import ModelRegistry
@@ -46,7 +46,7 @@ class Service:
         self.writer = EventWriter(home.events)
         self.impression_writer = EventWriter(home.events)  # which does not queue for the lock of the log
         self.recorder = Recorder(home.database)
-        self.experiments: dict[str, RunningExperiment] = {}  # by the model whose requests they split
+        self.experiments: dict[Subject, RunningExperiment] = {}
         self._failing: set[Callable[[], None]] = set()  # the chores whose last try the database failed
         self._revision = Bookmark(-1)  # the one that is served
         self._refreshed_at = 0.0
@@ -136,12 +136,15 @@ class Service:
         if anew:
             self.home.showings.catch_up(anew=True)
         found = [each for each in self.home.experiments.all() if each.running]
-        running = {each.model: RunningExperiment(each, self.recorder) for each in found}
+        running = [
+            RunningExperiment(each, self.recorder, self.home.database, lambda: self.database_up)
+            for each in found
+        ]
         ids = [each.id for each in found]
-        self.experiments = {model: old for model, old in self.experiments.items() if old.id in ids}
+        self.experiments = {subject: old for subject, old in self.experiments.items() if old.id in ids}
         pinned = (arm for each in found for arm in each.arms if arm.version)
         self.models.refresh([self.home.models.get(arm.model, arm.version) for arm in pinned], anew)
-        self.experiments = running
+        self.experiments = {each.subject: each for each in running}
         self.flush_exposures()  # so that the result is whole when `stop` returns
 
     def _beat(self) -> None:

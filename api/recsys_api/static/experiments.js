@@ -1,4 +1,4 @@
-// The running experiments, each arm with its rate and interval.
+// The running experiments, each arm with its rate or amount per user, and its interval.
 import { interval } from "./charts.js";
 import { badge, byId, element, fill } from "./dom.js";
 import { anyOf, counted, percent, when } from "./format.js";
@@ -18,27 +18,30 @@ function showRunning(running) {
   fill(byId("experiments"), running.length ? running.map(experiment) : [none]);
 }
 
-function experiment({ name, dataset, counted: kinds, started_at, result: { arms, split, notes } }) {
-  const most = Math.max(...arms.map(({ rate }) => rate?.high ?? 0));
+function experiment({ name, dataset, counted: kinds, metric, started_at, result: { arms, split, notes } }) {
+  const most = Math.max(...arms.map(({ rate, per_user }) => (per_user ?? rate)?.high ?? 0));
+  const measure = metric === "conversion" ? `The share of users with any ${anyOf(kinds)}` : `The ${metric} per user`;
   return element(
     "section",
     {},
     element("h3", {}, name, " ", !split.sound && badge("uneven split", "bad")),
-    element("p", { className: "muted" }, `On ${dataset} since ${when(started_at)}. The share of users with any ${anyOf(kinds)}, and its 95% interval. Differences are from the control.`),
+    element("p", { className: "muted" }, `On ${dataset} since ${when(started_at)}. ${measure}, and its 95% interval. Differences are from the control.`),
     element("ul", {}, ...arms.map((each) => arm(each, most))),
     ...notes.map((note) => element("p", { className: "muted" }, note)),
   );
 }
 
-function arm({ name, users, rate, difference, verdict }, most) {
-  const points = (share) => `${share < 0 ? "−" : "+"}${Math.abs(100 * share).toFixed(1)}`;
+function arm({ name, users, rate, per_user, difference, verdict }, most) {
+  const judged = per_user ?? rate;
+  const level = (value) => (per_user ? value.toFixed(3) : percent(value, 1));
+  const gap = (value) => `${value < 0 ? "−" : "+"}${per_user ? level(Math.abs(value)) : Math.abs(100 * value).toFixed(1)}`;
   const figure = (value, note) => element("div", { className: "about" }, value, note && element("small", {}, note));
   return element(
     "li",
     { className: "arm" },
     figure(element("span", { className: "title" }, name, " ", badge(verdict, TONES[verdict])), counted(users, "user")),
-    rate && interval(rate, most),
-    rate && figure(element("b", {}, percent(rate.mean, 1)), `${percent(rate.low, 1)} to ${percent(rate.high, 1)}`),
-    difference && figure(element("b", {}, `${points(difference.mean)} points`), `${points(difference.low)} to ${points(difference.high)}`),
+    judged && most > 0 && interval(judged, most),
+    judged && figure(element("b", {}, level(judged.mean)), `${level(judged.low)} to ${level(judged.high)}`),
+    difference && figure(element("b", {}, `${gap(difference.mean)}${per_user ? "" : " points"}`), `${gap(difference.low)} to ${gap(difference.high)}`),
   );
 }
