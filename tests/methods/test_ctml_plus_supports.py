@@ -17,7 +17,6 @@ from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
 from recsys_meta.methods.ctml_plus.model import CtmlPlus
 from recsys_meta.methods.ctml_plus.sampling import LONG_SUPPORT, SHORT_SUPPORT
 from recsys_meta.methods.ctml_plus.supports import read_supports
-from recsys_meta.roles import HIDDEN_BY_DEFAULT, Role
 
 EPISODES = 6
 
@@ -82,9 +81,8 @@ def test_an_episode_is_read_as_the_same_events_are_in_a_request(log, seed, is_ne
         user = log.reader.user(
             [log.as_posted(row, is_timed) for row in rows],
             now=trend_time + episodes.trend_age[at] if is_timed else None,
-            hide=int(Role.NEGATIVE if episodes.repeats[at] else HIDDEN_BY_DEFAULT),
         )
-        read = log.reader.read([user])
+        read = log.reader.read([user._replace(hiding=log.reader.hiding(None, episodes.repeats[at]))])
         served = read.support._replace(times=read.support.times - trend_time)
         trained = supports.history.select([at])
         for name in PADDING:

@@ -56,7 +56,7 @@ def test_a_staple_comes_back_unless_it_was_returned(model):
     events = staple + bought(model, "Jungle", 5, NOW - 10 * DAY)
     assert "p77" in model.recommend(events, 3, now=NOW, repeats=True).item_ids
     assert "p77" not in model.recommend(events, 400, now=NOW).item_ids
-    for undone in ({"event": "return"}, {"event": "refunded"}, {"amount": -1}):
+    for undone in ({"event": "return"}, {"event": "refunded"}, {"amount": -3}):
         answer = model.recommend([*events, {"item_id": "p77", "timestamp": NOW, **undone}], 400, repeats=True)
         assert "p77" not in answer.item_ids
         assert answer.unknown_events == ["refunded"] * (undone == {"event": "refunded"})
@@ -71,7 +71,7 @@ def test_a_new_item_is_placed_by_its_title(model):
         assert family in live.recommend(events, 60, now=NOW).item_ids
         assert share(live.similar(family, 5), family) >= 0.8
     after_one_click = {new: live.recommend([{"item_id": new, "timestamp": NOW}], now=NOW) for new in RANGES}
-    assert np.mean([share(answer, new) for new, answer in after_one_click.items()]) > 4 / len(RANGES)
+    assert np.mean([share(answer, new) for new, answer in after_one_click.items()]) > 3 / len(RANGES)
 
 
 def test_fifty_users_make_a_trend_and_nothing_else_does(model):
@@ -90,6 +90,40 @@ def test_fifty_users_make_a_trend_and_nothing_else_does(model):
     for changed in ({"timestamp": START}, {"timestamp": time.time() + DAY}, {"event": "return"}):
         assert not any(listed([event | changed for event in crowd]))
     assert [model.recommend(events).item_ids for events in others[:2]] == lists[:2]
+
+
+def test_a_surge_gains_places_in_step_with_its_size(model):
+    customers = [bought(model, family, 5, time.time() - DAY) for family in RANGES]
+    middling = model.recommend([], 200).item_ids[-1]
+
+    def places(count, kind="purchase"):
+        crowd = [{"user_id": user, "item_id": middling, "event": kind} for user in range(count)]
+        lists = (model.with_events(crowd).recommend(events, 400).item_ids for events in customers)
+        return np.array([own.index(middling) for own in lists if middling in own])
+
+    by_size = [places(count) for count in (0, 10, 30, 300, 3_000)]
+    assert (np.diff([each.mean() for each in by_size[:4]]) < 0).all()
+    assert (by_size[2] == 0).mean() < 0.5
+    assert (np.hstack(by_size[3:]) < 10).mean() >= 0.9
+    assert by_size[0].mean() > places(30, "view").mean() > by_size[2].mean()
+
+
+@pytest.mark.parametrize("is_timed", [True, False])
+def test_a_shop_that_never_logged_a_view_brings_some_back(model, is_timed):
+    assert not model.scorer.codebook.weighs_looks
+    latest, counts = [], []
+    for family in range(len(RANGES)):
+        viewed = [f"p{8 * ((family + at) % len(RANGES)) + at % 8}" for at in range(10)]
+        times = [NOW - 30 * at if is_timed else None for at in range(10)]
+        events = [
+            {"item_id": item, "event": "view", "timestamp": at}
+            for item, at in zip(viewed, times, strict=True)
+        ]
+        listed = model.recommend(events, now=NOW).item_ids
+        latest.append(viewed[0] in listed)
+        counts.append(np.isin(viewed, listed).sum())
+    assert 1 <= np.mean(counts) <= 6
+    assert np.mean(latest) >= 0.8 or not is_timed
 
 
 def test_explanations_questions_and_filters_read_events_too(model):

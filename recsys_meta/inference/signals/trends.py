@@ -23,7 +23,8 @@ FEATURES = SPANS + 1  # the logarithm of each count, and the surge
 FAINT_COUNT = 0.3  # a count well below this is as good as none
 # A surge is a count in its span of this many users above so many times the usual count.
 SURGE_USERS, SURGE_TIMES = 18.0, 3
-SURGE_GAIN = 0.6  # what each of a surge's users counts for, beside one of the item's settled users
+MOST_USUAL = 4.0  # or a large surge would raise the usual count so far as to hide itself
+SURGE_GAIN = 1_400  # a surge that has all of the long span counts like this many settled users
 CONFIRMING_EVENTS = 10  # the trends are as fresh as the event that this many follow
 REMEMBERED = 100_000  # posted events whose users are kept, so that none counts twice for an item
 FORGOTTEN_AFTER = 20  # spans, by when an event has faded to nothing
@@ -141,14 +142,15 @@ class Trends(Signal):
 def trend_features(counts: np.ndarray, settled: np.ndarray, spans: np.ndarray) -> np.ndarray:
     """counts [..., items, SPANS] -> [..., items, FEATURES]: their logarithms, and the lift of any surge.
 
-    The lift is the log of how far a surge multiplies the item's `settled` count. Those counts grow with a
-    shop's traffic, so the same crowd makes less of a difference in a larger shop, and to a best seller.
+    The lift grows with the surge's share of the shop's recent traffic, and falls with the item's `settled`
+    count. So the same crowd makes less of a difference in a larger shop, and to a best seller.
     """
     in_surge_span, in_long_span, in_longest_span = counts[..., 1:2], counts[..., -2:-1], counts[..., -1:]
-    usual = in_longest_span * np.float32(spans[1] / spans[-1])
+    usual = (in_longest_span * np.float32(spans[1] / spans[-1])).clip(max=MOST_USUAL)
     excess = (in_surge_span - SURGE_USERS - SURGE_TIMES * usual).clip(min=0)
     certainty = (excess / (in_surge_span + FAINT_COUNT)) ** 2  # from 0 to 1, and slow to leave 0
-    surge = np.log1p(SURGE_GAIN * certainty * in_long_span / (settled[:, -1:] + FAINT_COUNT))
+    share = in_long_span / np.float32(spans[-2])
+    surge = np.log1p(SURGE_GAIN * certainty * share / (settled[:, -1:] + FAINT_COUNT))
     return np.concatenate([np.log1p(counts / FAINT_COUNT), surge], -1)
 
 

@@ -108,9 +108,11 @@ class CtmlPlus(Network):
         if self.folds.by_time:
             grades = len(self.events.grades)
             learns_repeats = config.repeats and self.events.has_repeats
-            self.timeline = TimelineHead(config, data, self.items, user_width, grades, learns_repeats)
-            self.vector_columns += self.timeline.items.vector_columns
             self.weighs_looks = self.events.has_looks_after(self.folds.by_time[-1][0].left_out.after)
+            self.timeline = TimelineHead(
+                config, data, self.items, user_width, grades, learns_repeats, self.weighs_looks
+            )
+            self.vector_columns += self.timeline.items.vector_columns
 
     # The three steps, which are exported.
 

@@ -45,6 +45,9 @@ START_LOG_GAINS = {
     links.ITSELF: 0.0,
 }
 START_REPEAT_GAIN = 2.5
+# Where looks come back, this much of the log gain for repeats holds without them too. A small shop's few
+# steps would not get that far.
+START_LOOK_GAIN = 3.0
 START_MEMORY_AFFINITY = 0.6  # how much of each memory goes into the query
 START_LASTING_AFFINITY = {"embedding": 0.5, "log_popularity": 1}  # and how much of the lasting query
 
@@ -105,6 +108,7 @@ class TimelineHead(nn.Module):
         user_width: int,
         grades: int,
         learns_repeats: bool,
+        weighs_looks: bool,
     ) -> None:
         super().__init__()
         self.has_gate = config.gate
@@ -128,6 +132,8 @@ class TimelineHead(nn.Module):
             start.query[self.query_columns[name]] = value
         for channel, value in START_LOG_GAINS.items():
             start.log_gains[GAINS["links"]][channel] = value
+        look_gain = START_LOOK_GAIN if weighs_looks else 0
+        start.log_gains[GAINS["links"]][links.ITSELF] += look_gain
 
         # The memories and the lasting query reach the query through a full matrix, which starts near zero,
         # and through `affinity`, which takes each of their columns to the query's column of the same name.
@@ -142,7 +148,7 @@ class TimelineHead(nn.Module):
         identity = torch.eye(self.query_columns.width)
         destinations = torch.cat([identity[self.query_columns[name]] for name in names])
         self.register_buffer("destinations", destinations, persistent=False)
-        self.repeat_gain = nn.Parameter(torch.tensor([START_REPEAT_GAIN]))
+        self.repeat_gain = nn.Parameter(torch.tensor([START_REPEAT_GAIN - look_gain / REPEAT_GAIN_SCALE]))
 
     def forward(
         self,
