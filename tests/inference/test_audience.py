@@ -135,3 +135,8 @@ def test_the_memory_is_as_long_as_users_stay(days_active, shortest, longest):
     index = UserIndex.of(Dataset.from_frames(events[days > 0].round()))
     ageing = Ageing.of(index, until=TODAY + 300 * DAY)
     assert shortest <= ageing.memory / DAY <= longest and 298 < (ageing.as_of - TODAY) / DAY <= 300
+
+
+def test_what_goes_with_a_new_item_is_about_it_whatever_the_user_buys(users):
+    [row] = users.lists("garden0", ["together"], item_ids=["teapot"])
+    assert all(item.startswith("tea") for item in row.item_ids[:5])

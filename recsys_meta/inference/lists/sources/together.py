@@ -11,6 +11,7 @@ from recsys_meta.inference.signals.together import Together
 
 FAINT_COSINE = 0.02  # items that go together less than this are as good as strangers
 BASKET_WEIGHT = 1.0  # of the logarithm of the items' cosines, beside the model's score
+LIKENESS_WEIGHT = 4.0  # in their place, for items that have been in no basket yet
 
 
 class GoesWith(Source):
@@ -27,6 +28,8 @@ class GoesWith(Source):
                 [companions] = (sums > 0).nonzero()
                 cosines = sums[companions] / max(len(query.items), 1)
                 own[companions] += BASKET_WEIGHT * np.log1p(cosines / FAINT_COSINE)
+                if not len(companions):  # or a long history would drown the items out
+                    own += LIKENESS_WEIGHT * batch.similarity.to_all(query.items)
         return scores
 
     def reasons(self, batch: Batch, user: int, rows: np.ndarray) -> list[Reason]:
