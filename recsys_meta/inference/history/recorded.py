@@ -38,7 +38,8 @@ def filed_events(
     has_stars: bool,
 ) -> np.ndarray:
     """From the columns of a dataset. `templates` are the records that already hold each event's kind."""
-    events, is_timed = templates, ~np.isnan(times)
+    events = templates  # filled in place
+    is_timed = ~np.isnan(times)
     events["item"] = items
     events["rating"] = ratings
     events["time"] = np.where(is_timed, times, LONG_AGO)
@@ -101,7 +102,8 @@ def shortened(events: np.ndarray, reading: Reading) -> np.ndarray:
         both = concatenated([latest_first.take(lasts), shortened(events[~was_shown], reading)])
         return both.take(np.argsort(both["time"], kind="stable"))
     older, latest = events[:-KEPT_WHOLE], events[-KEPT_WHOLE:]
-    standings, _, kept = reading.judge(older)
+    verdicts = reading.judge(older)
+    standings = verdicts.standings
     groups = older["item"], older["label"], standings
     order = np.lexsort(groups)
     ends_group = np.any([np.diff(column[order].astype(int), append=-1) != 0 for column in groups], 0)
@@ -111,11 +113,11 @@ def shortened(events: np.ndarray, reading: Reading) -> np.ndarray:
     if reading.scale is None:  # what is left of an item's takings shares the amount that the user has kept
         taken = np.flatnonzero(standings[places] & TAKEN)
         _, item, counts = np.unique(summary["item"][taken], return_inverse=True, return_counts=True)
-        summary["amount"][taken] = kept[places[taken]] / counts[item]
+        summary["amount"][taken] = verdicts.kept[places[taken]] / counts[item]
     return concatenated([summary, latest])
 
 
 def _replaced(events: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """Marks the bare ratings that the new events give again."""
+    """bool [events]: the bare ratings, stored without a time, that the new events give again."""
     is_bare = ~events["is_filed"] & ~events["is_timed"]
     return is_bare & np.isin(events["item"], new["item"][~new["is_timed"]]) if is_bare.any() else is_bare

@@ -16,17 +16,20 @@ EMPTY = Slot(BLANK, -np.inf, None)
 
 
 class Lists(NamedTuple):
+    """A batch's finished lists, as catalogue rows."""
+
     ranked: Ranked
     # For each user, if any has rules: the number of the rule that brought each item in, or None.
     rules: list[list[int | None]] | None = None
 
 
-def depth_of(query: Query) -> int:
+def pool_size(query: Query) -> int:
     """How many of the best items the cut looks at, if there are no rules."""
     return max(query.k, POOL) if query.request.diversity else query.k
 
 
-def apply_boosts(batch: Batch, ranking: Ranking) -> None:
+def apply_boost_rules(batch: Batch, ranking: Ranking) -> None:
+    """Changes the scores in place. They must be those of all items."""
     for scores, query in zip(ranking.scores, batch.queries, strict=True):
         for rule in query.rules.values():
             if (log_factors := rule.log_factors(batch.catalogue)) is not None:
@@ -37,18 +40,18 @@ def cut(batch: Batch, ranking: Ranking) -> Lists:
     first = batch.queries[0]
     if not first.rules and not first.request.diversity:
         return Lists(ranking.best(first.k))
-    rows = [
+    filled = [
         _fill_row(batch, query, ranking.select(slice(user, user + 1)))
         for user, query in enumerate(batch.queries)
     ]
-    width = max(1, *map(len, rows))
-    padded = [slots + [EMPTY] * (width - len(slots)) for slots in rows]
+    width = max(1, *map(len, filled))
+    padded = [slots + [EMPTY] * (width - len(slots)) for slots in filled]
     ranked = Ranked(
         np.array([[slot.item for slot in slots] for slots in padded]),
         np.array([[slot.score for slot in slots] for slots in padded]),
     )
     return Lists(
-        ranked, [_causes(batch, query, slots) for query, slots in zip(batch.queries, rows, strict=True)]
+        ranked, [_causes(batch, query, slots) for query, slots in zip(batch.queries, filled, strict=True)]
     )
 
 

@@ -42,10 +42,9 @@ class Deeds:
         self._history, self._dataset = history, dataset
         self._standings = reading.judge(history.events, until).standings
         events = history.events
-        weights = (
-            (self._standings & NEGATIVE > 0) * 4 + (self._standings & TAKEN > 0) * 2 + events["has_stars"]
-        )
-        order = np.lexsort((events["time"], weights))
+        is_negative = self._standings & NEGATIVE > 0
+        is_taken = self._standings & TAKEN > 0
+        order = np.lexsort((events["time"], events["has_stars"], is_taken, is_negative))  # the last key leads
         order = order[self._standings[order] != CANCELLED]
         self._places = dict(zip(events["item"][order].tolist(), order.tolist(), strict=True))  # the last wins
         self._deeds: dict[int, Deed] = {}  # those that were asked for

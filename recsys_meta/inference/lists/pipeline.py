@@ -15,7 +15,7 @@ from recsys_meta.inference.history.reading import LATEST_EVENTS
 from recsys_meta.inference.lists.answers import as_answers
 from recsys_meta.inference.lists.batch import AdaptedUsers, Batch, Query
 from recsys_meta.inference.lists.checking import Checker
-from recsys_meta.inference.lists.cut import apply_boosts, cut, depth_of
+from recsys_meta.inference.lists.cut import apply_boost_rules, cut, pool_size
 from recsys_meta.inference.lists.ranking import Ranking, Rater
 from recsys_meta.inference.lists.similarity import Similarity
 from recsys_meta.inference.model.scorer import Scorer
@@ -48,12 +48,12 @@ class Pipeline:
         users = users or self._read_histories(queries)
         batch = Batch(queries, users, self.catalogue, self.dataset, self.similarity)
         # A rule can bring in any item, so then every item is scored.
-        candidates = None if first.rules else source.candidates(batch, depth_of(first))
+        candidates = None if first.rules else source.candidates(batch, pool_size(first))
         ranking = Ranking.of(candidates, source.scores(batch, candidates), batch.eligible)
         if source.scores_by_model and self.scorer.codebook.dislike_below and not batch.by_rating:
             ranking.rater = Rater(self.scorer, batch.taste)
         if first.rules:
-            apply_boosts(batch, ranking)
+            apply_boost_rules(batch, ranking)
         return as_answers(batch, cut(batch, ranking))
 
     def answer(self, request: Request) -> Answer:

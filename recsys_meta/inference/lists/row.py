@@ -10,9 +10,8 @@ from recsys_meta.inference.catalogue.catalogue import Catalogue
 if TYPE_CHECKING:
     from recsys_meta.inference.lists.rules.base import Rule
 
-LOOK_AHEAD = (
-    3  # times as many items as are needed are taken from the ranking at once, since limits pass over some
-)
+# Limits pass some items over, so this many times the needed number are taken from the ranking at once.
+LOOK_AHEAD = 3
 
 
 class Best(Protocol):

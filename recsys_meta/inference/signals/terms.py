@@ -24,12 +24,18 @@ LONGEST_TEXT = 2_000  # characters that are read of one text
 SHORT_TEXT = 20  # words. In one no longer than this, such as a title, each two in a row are also a term
 USUAL_TEXT = 8  # words. Those of a longer text count less, or a description would drown out the title
 STEM = 6  # letters that are kept of a word, which drops most endings in any language
-UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # scripts
+# Scripts without spaces: Thai and Lao, Myanmar, Khmer, kana, Chinese characters and Hangul.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 ACCENTS = re.compile("[\u0300-\u036f]")
 WORD = re.compile(
-    rf"(?=([{UNSPACED}]{{2}}))|(?<![{UNSPACED}])([{UNSPACED}])(?![{UNSPACED}])|((?:[^\W_{UNSPACED}]|[\u0900-\u0dff]){{2,}})"
+    rf"(?=([{UNSPACED}]{{2}}))"  # each pair of unspaced characters, overlapping
+    rf"|(?<![{UNSPACED}])([{UNSPACED}])(?![{UNSPACED}])"  # one that stands alone
+    rf"|((?:[^\W_{UNSPACED}]|[\u0900-\u0dff]){{2,}})"  # any other word, with the vowel signs of Indic scripts
 )
-ANCHORS, NEAREST = 512, 24  # a vector's terms are the nearest of so many other items' vectors
+# A vector's terms are the `NEAREST` of the *anchors*, which are some other items' vectors.
+NEAREST = 24
+FEWEST_ANCHORS = 512
+ITEMS_PER_ANCHOR = 256  # where that gives more
 ROWS_AT_ONCE = 8_192
 
 
@@ -63,7 +69,7 @@ class Terms:
         values = Vocabulary.fit(fields, data.catalogue)
         texts = [TITLE, *(field.name for field in fields if field.kind == "text")]
         anchors = {field.name: _anchors(items, field.name) for field in fields if field.kind == "vector"}
-        said = [_said(item, texts) for item in items]
+        said = [_word_weights(item, texts) for item in items]
         words = _vocabulary(said)
         width = len(words) + values.size + sum(len(table) - 1 for table in anchors.values())
         counts = cls(texts, words, values, anchors, np.ones(width, np.float32))._count(items, said)
@@ -73,7 +79,7 @@ class Terms:
 
     def encode(self, items: Sequence[Mapping[str, Any]]) -> sparse.csr_array:
         """[items, terms], each row of length 1, or 0 where nothing is known."""
-        return self._weighed(self._count(items, [_said(item, self.texts) for item in items]))
+        return self._weighed(self._count(items, [_word_weights(item, self.texts) for item in items]))
 
     @cached_property
     def is_phrase(self) -> np.ndarray:
@@ -85,10 +91,11 @@ class Terms:
         return {word: column for column, word in enumerate(self.words)}
 
     def _count(self, items: Sequence[Mapping[str, Any]], said: list[dict[str, float]]) -> sparse.csr_array:
-        columns = [self.columns.get(word, -1) for own in said for word in own]
+        columns = np.array([self.columns.get(word, -1) for own in said for word in own], int)
         counts = np.array([count for own in said for count in own.values()], np.float32)
-        known, item = np.array(columns, int) >= 0, np.arange(len(said)).repeat([len(own) for own in said])
-        entries = counts[known], (item[known], np.array(columns, int)[known])
+        rows = np.arange(len(said)).repeat([len(own) for own in said])
+        is_known = columns >= 0
+        entries = counts[is_known], (rows[is_known], columns[is_known])
         vectors = [_near(items, name, table) for name, table in self.anchors.items()]
         codes = np.array([self.values.encode(item) for item in items])
         values = as_matrix(codes, (codes != MISSING).astype(np.float32), self.values.size)
@@ -119,7 +126,7 @@ class Terms:
         )
 
 
-def _said(item: Mapping[str, Any], texts: list[str]) -> dict[str, float]:
+def _word_weights(item: Mapping[str, Any], texts: list[str]) -> dict[str, float]:
     """How much each word and phrase counts. An item without a title shows its id, which says nothing."""
     said: dict[str, float] = {}
     for words in (words_of(text) for name in texts if (text := item.get(name)) and text != item.get(ITEM_ID)):
@@ -138,14 +145,17 @@ def _vocabulary(said: list[dict[str, float]]) -> list[str]:
 
 def _anchors(items: Sequence[Mapping[str, Any]], name: str) -> np.ndarray:
     vectors = [item[name] for item in items if item.get(name) is not None]
-    picked = np.random.default_rng(0).permutation(len(vectors))[: max(ANCHORS, len(vectors) // 256)]
+    count = max(FEWEST_ANCHORS, len(vectors) // ITEMS_PER_ANCHOR)
+    picked = np.random.default_rng(0).permutation(len(vectors))[:count]
     sample = np.array([vectors[at] for at in picked], np.float32)
-    return np.vstack([mean := sample.mean(0), _directions(sample - mean)])
+    mean = sample.mean(0)
+    return np.vstack([mean, _directions(sample - mean)])
 
 
 def _near(items: Sequence[Mapping[str, Any]], name: str, table: np.ndarray) -> sparse.csr_array:
     """[items, anchors]: by how much the nearest anchors are nearer than the next, scaled as words are."""
-    mean, anchors, parts = table[0], table[1:], []
+    mean, anchors = table[0], table[1:]
+    parts = []
     count = min(NEAREST, len(anchors) // 4 + 1, len(anchors) - 1)
     for at in range(0, len(items), ROWS_AT_ONCE):
         given = (item.get(name) for item in items[at : at + ROWS_AT_ONCE])

@@ -50,7 +50,7 @@ LINKING_STEP = 2_048  # the events whose links a batch follows are padded to a m
 
 
 class Candidates(NamedTuple):
-    """Each is [candidates, ...], except the last."""
+    """Each is [candidates, ...], except `trends`."""
 
     known: Any  # in `ItemEncoder.known_columns`: its statistics, and the guesses at them
     fields: Any
@@ -187,7 +187,7 @@ class CrossFittedBatches:
         may_list = np.ones((len(shown), len(rows) + 1), bool)
         may_list[:, BLANK] = False
         may_list[supports.excluded_episodes, excluded] = False
-        if not counts:  # whether an item that was looked at comes back is no matter of lasting taste
+        if not counts:  # a batch of lasting taste, which never lists an item of the support, even a look
             np.put_along_axis(may_list, shown, False, 1)
         query_mask = np.take_along_axis(may_list, asked, 1)
         query_weights = episodes.query_weights * query_mask * ~candidates.is_hidden[asked]

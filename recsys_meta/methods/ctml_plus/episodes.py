@@ -39,9 +39,10 @@ class LastingEpisodes:
         self.log = log
         # Episodes are picked from each user's first event of each item, kind and sign, so that an item
         # which they take every week is shown and asked no more often than any other.
-        kinds = 1 + np.int64(log.kinds.max())
+        kind_count = 1 + np.int64(log.kinds.max())
         is_negative = log.ratings == 0
-        self.rows = np.flatnonzero(is_first(log.users, 2 * (log.items * kinds + log.kinds) + is_negative))
+        item_kind_and_sign = 2 * (log.items * kind_count + log.kinds) + is_negative
+        self.rows = np.flatnonzero(is_first(log.users, item_kind_and_sign))
         self.lengths = np.bincount(log.users[self.rows], minlength=events.user_count)
         self.starts = self.lengths.cumsum() - self.lengths
 

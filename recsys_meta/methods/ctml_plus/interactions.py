@@ -10,11 +10,12 @@ from scipy import sparse
 from recsys_meta.data.episodes import TrainingData
 
 MOST_GRADES = 11  # a finer scale is coarsened where ratings are inputs, though never where they are predicted
-LEAST_UNIT = 10  # the standard unit is at least the scale's range over this, even if all ratings are alike
+MOST_UNITS = 10  # the scale spans at most this many standard units, even if all ratings are alike
 LATENESS_STEPS = 1_000  # `lateness` is rounded to this many quantiles
 SAMPLE_SIZE = 100_000  # events that are enough to estimate a quantile
 LEAST_REPEAT_SHARE = 0.02  # of the events: with fewer repeats, the model does not try to learn them
-FEWEST_LOOKS, LEAST_LOOK_SHARE = 500, 0.05  # with fewer, it does not trust what it learns of looks
+FEWEST_LOOKS = 500  # with fewer, it does not trust what it learns of looks
+LEAST_LOOK_SHARE = 0.05  # nor if they are a smaller share of the events
 # In `runs`, an event weighs (its run's length + RUN_DAMPING) ** RUN_POWER.
 RUN_DAMPING = 5.0
 RUN_POWER = -0.25
@@ -45,7 +46,7 @@ class Interactions:
         if data.scale:
             levels = np.array(data.scale.levels, np.float32)
             centre = float(log.ratings.mean(dtype=float))
-            unit = max(float(log.ratings.std(dtype=float)), float(np.ptp(levels)) / LEAST_UNIT)
+            unit = max(float(log.ratings.std(dtype=float)), float(np.ptp(levels)) / MOST_UNITS)
         else:
             levels = np.array([0, 1], np.float32)
             centre = unit = 0.5  # which takes those levels to -1 and 1
