@@ -2,7 +2,7 @@
 
 import inspect
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import wraps
 from pathlib import Path
@@ -162,6 +162,8 @@ class Recommender:
         recipes = [Placement.of(placement) for placement in placements]
         for recipe in recipes:
             recipe.check(self.catalogue, self.card.dataset)
+        # Every row reads the options, and the first would use up an iterator.
+        options = {name: list(each) if isinstance(each, Iterator) else each for name, each in options.items()}
         return self.pipeline.answer_page([recipe.request(ratings, **options) for recipe in recipes])
 
     def predict(

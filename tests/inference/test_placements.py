@@ -246,6 +246,33 @@ def test_similar_suits_the_user_among_the_alternatives(model):
     assert all(set(row.item_ids) < set(alike) and row[0]["reason"]["item_id"] == "13" for row in rows)
 
 
+def test_similar_to_an_unknown_item_is_an_empty_row(model):
+    similar, own = model.lists(["similar", "for_you"], RATINGS, item_ids=["unheard of"])
+    assert (similar.item_ids, similar.unknown_items, len(own)) == ([], ["unheard of"], 10)
+
+
+@pytest.mark.parametrize("event", [{"event": "impression"}, {"rating": 5, "timestamp": "2031-01-01"}])
+def test_an_event_that_does_not_count_leaves_similar_as_it_is(model, event):
+    [plain] = model.lists(["similar"], item_ids=["13"], now=NOW)
+    [row] = model.lists(["similar"], [{"item_id": "5", **event}], item_ids=["13"], now=NOW)
+    assert row.column("score") == plain.column("score")
+
+
+@pytest.mark.parametrize("form", [iter, np.array])
+def test_every_row_reads_ids_in_any_form(model, form):
+    best = model.recommend(RATINGS, 4, now=NOW).item_ids
+    only, exclude = [*best, "unheard of", "unwanted"], [best[2], "unwanted"]
+    placements = [{"k": 1}, "rerank"]
+    first, rest = model.lists(placements, RATINGS, only=form(only), exclude=form(exclude), now=NOW)
+    assert (first.item_ids, rest.item_ids) == (best[:1], [best[1], best[3], "unheard of"])
+
+
+def test_a_caller_may_change_the_reason_of_an_unknown_id(model):
+    [row] = model.lists(["rerank"], only=["unheard of", "also unheard of"])
+    row[0]["reason"]["text"] = "changed"
+    assert row[1]["reason"]["text"] == ""
+
+
 def test_rerank_loses_nothing(model):
     only = ["unheard of", *map(str, range(1, 9)), *map(str, range(10, 25)), "1"]
     cap = {"type": "cap", "field": "genres", "most": 1}

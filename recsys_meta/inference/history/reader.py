@@ -30,6 +30,12 @@ class User(NamedTuple):
     until: float  # later events are left out: `now` if the request gave one, and else infinite
     hiding: Hiding = USUAL_HIDING
 
+    @property
+    def has_happened(self) -> np.ndarray:
+        """bool [events]: those that are not later than `until`."""
+        events = self.history.events
+        return ~events["is_timed"] | (events["time"] <= self.until)
+
 
 class Histories(NamedTuple):
     """Several users, as they were read."""
@@ -132,8 +138,7 @@ class HistoryReader:
 
 def _items_of_kinds(user: User) -> np.ndarray:
     events = user.history.events
-    has_happened = ~events["is_timed"] | (events["time"] <= user.until)
-    return events["item"][has_happened & np.isin(events["label"], user.hiding.labels)]
+    return events["item"][user.has_happened & np.isin(events["label"], user.hiding.labels)]
 
 
 def last_moment(now: Any) -> float:

@@ -50,8 +50,8 @@ def _with_unranked(answer: Answer, item_ids: list[str]) -> Answer:
     """Nothing is known of these items, so all but their id and reason is None."""
     known: dict[str, list[Any]] = {
         ITEM_ID: item_ids,
-        "reason": [UNKNOWN] * len(item_ids),
-        "because": [[]] * len(item_ids),
+        "reason": [UNKNOWN.copy() for _ in item_ids],
+        "because": [[] for _ in item_ids],
     }
     nothing = [None] * len(item_ids)
     return answer.with_columns(

@@ -9,6 +9,7 @@ import numpy as np
 from recsys_meta.data.arrays import Taste
 from recsys_meta.inference.catalogue.catalogue import Catalogue
 from recsys_meta.inference.history.reader import Histories, User
+from recsys_meta.inference.history.recorded import is_impression
 from recsys_meta.inference.lists.candidates import Eligible
 from recsys_meta.inference.lists.deeds import Deeds
 from recsys_meta.inference.lists.similarity import Similarity
@@ -41,8 +42,9 @@ class Query:
 
     @property
     def has_history(self) -> bool:
-        """Beside the request's `item_ids`."""
-        return len(self.user.history.events) > len(self.items)
+        """Whether any event counts, beside those for the request's `item_ids`."""
+        counts = self.user.has_happened & ~is_impression(self.user.history.events)
+        return int(np.count_nonzero(counts)) > len(self.items)
 
 
 @dataclass

@@ -37,14 +37,15 @@ class Checker:
                 user = self.reader.followed_by(user, items, unknown_items)
         if (hiding := self._hiding(request, source)) != user.hiding:
             user = user._replace(hiding=hiding)
-        excluded = items if request.exclude is None else items + catalogue.rows_of(request.exclude, "exclude")
+        exclude = [] if request.exclude is None else catalogue.own_ids(request.exclude, "exclude")
+        excluded = items + [catalogue.rows[each] for each in exclude if each in catalogue.rows]
         only = None if request.only is None else catalogue.own_ids(request.only, "only")
         allowed = catalogue.allowed(only, request.where)
         by_rating = request.sort == "rating" or self.scorer.items.keys is None
         query = Query(request, source, request.k, user, items, excluded, allowed, by_rating)
 
         if source.keeps_all:
-            self._keep_all(query, only)
+            self._keep_all(query, only, ruled_out={*exclude, *unknown_items})
         if (rows := source.narrow(query, self.scorer, self.dataset)) is not None:
             mask = np.zeros(len(catalogue), bool)
             mask[rows] = True
@@ -73,19 +74,16 @@ class Checker:
         rows, ids = self.catalogue.rows, list(dict.fromkeys(ids))
         return [rows[each] for each in ids if each in rows], [each for each in ids if each not in rows]
 
-    def _keep_all(self, query: Query, only: list[str] | None) -> None:
+    def _keep_all(self, query: Query, only: list[str] | None, ruled_out: set[str]) -> None:
+        """Makes room for all of `only`. The ids that the catalogue lacks come last, unless ruled out."""
         if only is None:
             raise UserError(f"the source {query.source.name} needs `only`: the items to put in order", "only")
         only = list(dict.fromkeys(only))
-        ruled_out = {
-            *self.catalogue.own_ids(query.request.exclude or (), "exclude"),
-            *self.catalogue.own_ids(query.request.item_ids or (), "item_ids"),
-        }
         query.unranked = [each for each in only if each not in self.catalogue.rows and each not in ruled_out]
         query.k = max(1, sum(each in self.catalogue.rows for each in only))
 
     def _add_placement(self, query: Query) -> None:
-        """A catalogue may have changed since the placement was made. A filter then closes; a rule lapses."""
+        """If the catalogue has lost what they name, its filter passes no item, and a rule is skipped."""
         request, catalogue = query.request, self.catalogue
         if request.fixed_where:
             try:

@@ -27,7 +27,7 @@ class Boosts(NamedTuple):
 
 def add_boosts(scores: np.ndarray, taste: Taste, tables: Sequence[Links], rows: np.ndarray | None) -> None:
     """To scores [users, rows] of these ascending catalogue rows, by default all."""
-    if taste.linked is None:
+    if taste.linked is None or not scores.size:  # an empty choice of rows would pass for EVERY_ROW
         return
     chosen = EVERY_ROW if rows is None else rows.astype(np.int64, copy=False)
     if taste.boosts is not None:  # the method has followed its links itself, and a sum may be negative

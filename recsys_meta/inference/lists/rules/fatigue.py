@@ -26,8 +26,7 @@ class Fatigue(Rule):
 
     def left_out(self, query: Query) -> list[int]:
         user, events = query.user, query.user.history.events
-        has_happened = ~events["is_timed"] | (events["time"] <= user.until)
-        recent = events[has_happened & (events["time"] > user.now - self.days * DAY)]
+        recent = events[user.has_happened & (events["time"] > user.now - self.days * DAY)]
         recent = recent[np.argsort(recent["time"], kind="stable")]
         unheeded = Counter[int]()
         for item, role in zip(recent["item"].tolist(), recent["role"].tolist(), strict=True):

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from recsys_meta.inference.lists.batch import Batch
+from recsys_meta.inference.lists.batch import Batch, Query
 from recsys_meta.inference.lists.candidates import Candidates
 from recsys_meta.inference.lists.ranking import Scores
 from recsys_meta.inference.lists.reasons import Reason, about_item
 from recsys_meta.inference.lists.sources.base import Source
+from recsys_meta.inference.model.scorer import Scorer
+from recsys_meta.schema import Manifest
 
 # What the model's score adds to a likeness of at most 1. It reorders close alternatives, and lifts no
 # unrelated item above them.
@@ -17,7 +19,11 @@ TIE_BREAK = 1e-5  # fields alone make many items equally alike. What a fan of th
 class Similar(Source):
     name = "similar"
     needs_items = True
-    unit = 0.1
+    unit = 0.1  # a likeness is at most 1, so a `boost` rule must add less than it would to a log of a chance
+
+    def narrow(self, query: Query, scorer: Scorer, dataset: Manifest) -> np.ndarray | None:
+        """Nothing is known to be like items that the catalogue lacks."""
+        return None if query.items else np.empty(0, np.int64)
 
     def scores(self, batch: Batch, candidates: Candidates) -> Scores:
         scores = np.array([batch.similarity.to_all(query.items) for query in batch.queries], np.float32)
