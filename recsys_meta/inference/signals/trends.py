@@ -17,12 +17,15 @@ from recsys_meta.data.stream import Stream
 from recsys_meta.inference.signals.base import ItemChange, Signal
 
 SPANS = 5  # each is the number of events after which its counts have fallen to 1/e
-SHORTEST_SPAN, SURGE_SPAN = 20, 100  # the first two. The others grow evenly from there to the longest
-LONGEST_SHARE = 1 / 8  # of all events in training, is the longest span
+SHORTEST_SPAN = 20
+SURGE_SPAN = 100  # the second. The others grow by one factor from there to the longest
+RECENT_SPANS = slice(1, 3)  # the two after the shortest, which is too short to tell much
+LONGEST_SHARE = 1 / 8  # the longest span is this share of all events in training
 FEATURES = SPANS + 1  # the logarithm of each count, and the surge
 FAINT_COUNT = 0.3  # a count well below this is as good as none
 # A surge is a count in its span of this many users above so many times the usual count.
-SURGE_USERS, SURGE_TIMES = 18.0, 3
+SURGE_USERS = 18.0
+SURGE_TIMES = 3
 MOST_USUAL = 4.0  # or a large surge would raise the usual count so far as to hide itself
 SURGE_GAIN = 1_400  # a surge that has all of the long span counts like this many settled users
 CONFIRMING_EVENTS = 10  # the trends are as fresh as the event that this many follow
@@ -127,14 +130,14 @@ class Trends(Signal):
 
     @cached_property
     def recent_counts(self) -> np.ndarray:
-        """[items + 1]: in the two spans after the shortest, which is too short to tell much."""
-        return self.counts[:, 1:3].sum(1)
+        """[items + 1]: summed over the `RECENT_SPANS`."""
+        return self.counts[:, RECENT_SPANS].sum(1)
 
     @cached_property
     def momentum(self) -> np.ndarray:
         """[items + 1]: the logarithm of an item's recent count times the root of its rise above usual."""
         in_longest_span = self.counts[:, -1]
-        usual = in_longest_span * np.float32(self.spans[1:3].sum() / self.spans[-1])
+        usual = in_longest_span * np.float32(self.spans[RECENT_SPANS].sum() / self.spans[-1])
         rise = (self.recent_counts + 1) / (usual + 1)
         return np.log(self.recent_counts + usual / 10 + 1e-6) + np.log(rise) / 2
 

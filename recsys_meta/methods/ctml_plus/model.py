@@ -60,7 +60,7 @@ FIXED_REPEAT_WEIGHT = 50.0
 DISLIKED_BELOW = 0.5  # the `p_like` under which a list takes an item as disliked, unless likes are rarer
 
 
-class AdaptedUsers(NamedTuple):
+class AdaptedWeights(NamedTuple):
     weights: Tensor  # [users, inputs]: the inner learner's, after its steps
     vector: Tensor  # [users, user width + inputs]: their features and those weights, which the heads read
     modulation: Modulation  # how the inner learner was gated
@@ -108,7 +108,8 @@ class CtmlPlus(Network):
         if self.folds.by_time:
             grades = len(self.events.grades)
             learns_repeats = config.repeats and self.events.has_repeats
-            self.weighs_looks = self.events.has_looks_after(self.folds.by_time[-1][0].left_out.after)
+            folds_of_earliest_cut = self.folds.by_time[-1]
+            self.weighs_looks = self.events.has_looks_after(folds_of_earliest_cut[0].left_out.after)
             self.timeline = TimelineHead(
                 config, data, self.items, user_width, grades, learns_repeats, self.weighs_looks
             )
@@ -141,13 +142,13 @@ class CtmlPlus(Network):
     def score(self, state: Tensor, vectors: Tensor) -> Tensor:
         return self.rating(state, self.vector_columns.split(vectors)).logits.softmax(-1)
 
-    def _adapt_users(self, summary: UserSummary, rehearsed: bool) -> AdaptedUsers:
+    def _adapt_users(self, summary: UserSummary, rehearsed: bool) -> AdaptedWeights:
         """Without a rehearsal, the shortcut predicts the clusters of the learning path."""
         task = self.task_embedding(summary.pooled)
         modulation = self.modulator(task, self.learner.path(summary) if rehearsed else None)
         gate = modulation.gate if self.config.gate else torch.full_like(modulation.gate, NEUTRAL_GATE)
         weights = self.learner(summary, gate)
-        return AdaptedUsers(weights, torch.cat([summary.features, weights], 1), modulation)
+        return AdaptedWeights(weights, torch.cat([summary.features, weights], 1), modulation)
 
     # Training
 
@@ -223,6 +224,7 @@ class CtmlPlus(Network):
         return TIMELINE_EPOCHS if self.timeline else 1
 
     def validation_figure(self, metrics: Mapping[str, Any]) -> float:
+        """Lower is better."""
         return metrics.get("rmse", 0) / self.events.unit - NDCG_WEIGHT * (metrics["top_ndcg"] or 0)
 
     def choose_settings(self, data: TrainingData, validation: Episodes) -> None:
