@@ -162,7 +162,7 @@ def undo(
 def report(
     name: str,
     days: Annotated[int, typer.Option(help="Up to and with today, in UTC.")] = 30,
-    items: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="How many of the best to list.")] = 10,
+    items: Annotated[int, typer.Option(help="How many of the best to list.")] = 10,
     dataset: DatasetOption = None,
     json: JsonFlag = False,
 ) -> None:

@@ -12,6 +12,7 @@ import math
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from recsys_store.checked import CLOCK_MARGIN, Action, Event
@@ -54,20 +55,24 @@ class Attribution:
     def __init__(self, lists: Mapping[str, ServedList]) -> None:
         self._slots = {list_id: served.slots() for list_id, served in lists.items()}
         self._increments = Increments()
-        self._credits: list[Credit] = []
+        self._credits: list[Credit] = []  # the new ones
+        # The new ones and those that they may depend on, by dataset, user and item, in the order of arrival.
+        self._clicks: dict[tuple[str, ...], list[Credit]] = defaultdict(list)
+        self._sales: dict[tuple[str, ...], list[Credit]] = defaultdict(list)  # purchases and refunds
 
     def add_events(self, execute: Execute, events: Sequence[Event]) -> None:
         """Under the database's `lock`, without which no credit changes. They are new."""
         earning = [each for each in events if each.action in ("purchase", "refund") or self._is_click(each)]
+        if not earning:
+            return
         earning.sort(key=lambda event: (event.received_at, IN_TURN.index(event.action)))
         known = _credits_before(execute, [event for event in earning if event.action != "click"])
-        by_pair = defaultdict(list)
         for credit in known:
-            by_pair[credit.dataset, credit.user_id, credit.item_id].append(credit)
+            self._remember(credit)
         for event in earning:
-            if new := self._credit_for(event, by_pair[event.pair]):
+            if new := self._credit_for(event):
                 self._credits.append(new)
-                by_pair[event.pair].append(new)
+                self._remember(new)
         if self._credits:
             _count(self._credits, self._increments, counted=known)
 
@@ -84,16 +89,18 @@ class Attribution:
 
     def write(self, execute: Execute) -> None:
         """Under the database's `tally_lock`."""
-        insert_rows(execute, "credits", Credit._fields, self._credits)
-        self._increments.write(execute)
+        if self._credits or self._slots:
+            insert_rows(execute, "credits", Credit._fields, self._credits)
+            self._increments.write(execute)
 
-    def _credit_for(self, event: Event, credits: Iterable[Credit]) -> Credit | None:
-        """`credits` are those of its user and item that have arrived before it."""
-        # The times that events give serve only to tell a late delivery of old ones.
-        earlier = (credit for credit in credits if credit.timestamp <= event.timestamp + CLOCK_MARGIN)
+    def _remember(self, credit: Credit) -> None:
+        by_pair = self._clicks if credit.action == "click" else self._sales
+        by_pair[credit.dataset, credit.user_id, credit.item_id].append(credit)
+
+    def _credit_for(self, event: Event) -> Credit | None:
         if event.action == "refund":
-            return _refund(event, list(earlier))
-        if event.action == "purchase" and (click := _last_click(event, earlier)):
+            return _refund(event, [sale for sale in self._sales[event.pair] if _may_precede(sale, event)])
+        if event.action == "purchase" and (click := _last_click(event, self._clicks[event.pair])):
             return _credit(event, click.list_id, click.slot)
         if event.list_id and (slot := self._slot(event)):
             return _credit(event, event.list_id, slot)
@@ -114,9 +121,8 @@ def take_back(execute: Execute, dataset: str, user_id: str, is_deleted: Callable
     if not gone:
         return
     undone_lines = _lines(gone) - _lines(set(credits) - gone)
-    gone |= {
-        credit for credit in credits if (credit.order_id, credit.item_id) in undone_lines
-    }  # their refunds
+    # A purchase takes its refunds along.
+    gone |= {credit for credit in credits if (credit.order_id, credit.item_id) in undone_lines}
     increments = Increments()
     _count(credits, increments, sign=-1)
     _count([credit for credit in credits if credit not in gone], increments)
@@ -155,20 +161,23 @@ def _orders(purchase: Credit) -> list[tuple[str, str | None, Key]]:
     return [(purchase.user_id, purchase.order_id, key) for key in purchase.slot.keys(day=0)]
 
 
-def _last_click(purchase: Event, earlier: Iterable[Credit]) -> Credit | None:
+def _may_precede(credit: Credit, event: Event) -> bool:
+    """It has arrived before. The times that they gave serve only to tell a late delivery of old events."""
+    return credit.timestamp <= event.timestamp + CLOCK_MARGIN
+
+
+def _last_click(purchase: Event, clicks: Sequence[Credit]) -> Credit | None:
     """By arrival and, within one request, by time."""
-    clicks = [
+    eligible = (
         click
-        for click in earlier
-        if click.action == "click"
+        for click in reversed(clicks)
+        if _may_precede(click, purchase)
         and purchase.received_at - click.received_at <= CLICK_WINDOW
         and purchase.timestamp - click.timestamp <= CLICK_WINDOW + CLOCK_MARGIN
-    ]
-    return max(
-        reversed(clicks),
-        key=lambda click: (click.received_at, click.timestamp <= purchase.timestamp, click.timestamp),
-        default=None,
     )
+    for _, of_one_request in groupby(eligible, key=lambda click: click.received_at):
+        return max(of_one_request, key=lambda click: (click.timestamp <= purchase.timestamp, click.timestamp))
+    return None
 
 
 def _credit(event: Event, list_id: str, slot: Slot) -> Credit:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from threading import Lock
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -12,17 +12,8 @@ from recsys_meta.inference.lists.showings import Showings as ShowingsByRow
 from recsys_store.aliases import customer_of
 from recsys_store.database import Database
 from recsys_store.impressions import Showing, showings_to
-from recsys_store.tallies import DAY
 
 ARRANGING_SHARE = 0.05  # of the time, at most, goes to arranging the totals by catalogue row
-# When a user last responded to each item. Credits still know the clicks whose events were archived.
-# Adding 0 keeps the planner from the index of times.
-RESPONSES = """
-    SELECT item_id, max(timestamp) FROM events
-    WHERE dataset = ? AND user_id = ? AND timestamp + 0 >= ? AND rating > 0 GROUP BY item_id
-    UNION ALL
-    SELECT item_id, max(timestamp) FROM credits
-    WHERE dataset = ? AND user_id = ? AND received_at >= ? GROUP BY item_id"""
 CHANGED_TOTALS = """
     SELECT dataset, item_id, impressions, clicks, changed_at FROM item_totals WHERE changed_at > ?"""
 
@@ -73,26 +64,6 @@ class Showings:
         """Their impressions, the latest first."""
         with self._database.raw() as (_, execute):
             return showings_to(execute, dataset, customer_of(execute, dataset, user_id), since)
-
-    def unclicked(self, dataset: str, user_id: str, days: float) -> Counter[str]:
-        """How often each item was shown to a user in the last `days`, since they last clicked it.
-
-        Any rating, and any event that is not negative, counts as a click, with or without a `list_id`.
-        Impressions are kept for `expiry.IMPRESSION_DAYS`.
-        """
-        since = time.time() - days * DAY
-        clicked_at: dict[str, float] = {}
-        with self._database.raw() as (_, execute):
-            user_id = customer_of(execute, dataset, user_id)
-            if showings := showings_to(execute, dataset, user_id, since):
-                responses = execute(RESPONSES, (dataset, user_id, since) * 2).fetchall()
-                clicked_at = dict(sorted(responses))  # of an item's two, the later
-        return Counter(
-            item_id
-            for item_ids, _, shown_at in showings
-            for item_id in item_ids
-            if shown_at > clicked_at.get(item_id, -math.inf)
-        )
 
     def totals(self, dataset: str) -> ItemTotals:
         """From memory, as of the last `catch_up`."""

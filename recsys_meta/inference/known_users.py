@@ -72,9 +72,7 @@ class KnownUsers:
         Example:
             goes_with, again = users.lists("14911", ["together", "again"], item_ids=["22423"])
         """
-        recipes = [Placement.of(placement) for placement in placements]
-        hide = options.get("hide") or [name for recipe in recipes for name in recipe.hide or ()]
-        return self.model.lists(recipes, self.history(user_id, options.get("now"), hide), **options)
+        return self.model.lists(placements, self.history(user_id, options.get("now")), **options)
 
     def audience(
         self,

@@ -51,6 +51,10 @@ def post(client, *events, query="", **options):
     return reply.json()["stored"]
 
 
+def shown_to(home, user):
+    return sorted(item for showing in home.showings.to_user("shop", user) for item in showing.item_ids)
+
+
 def sql(home, statement):
     with home.database.session() as session:
         found = session.connection().execute(text(statement))

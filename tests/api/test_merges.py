@@ -17,6 +17,7 @@ from recsys_store.home import Home
 from recsys_store.known_users import StoredUsers
 from recsys_store.stream import Follower
 from recsys_store.tables import Base
+from tests.api.shops import shown_to
 
 START = 1_600_000_000
 
@@ -148,7 +149,7 @@ def test_a_visitors_click_earns_the_purchase_after_the_login(client, home):
     post(client, "c1", "p1", order_id="A1", revenue=12.5)
     report = home.earnings.report("shop", "home")
     assert (report.impressions, report.clicks, report.orders, report.revenue) == (2, 1, 1, 12.5)
-    assert [home.showings.unclicked("shop", user, days=1) for user in ("c1", "visitor")] == [{"p2": 2}] * 2
+    assert [shown_to(home, user).count("p2") for user in ("c1", "visitor")] == [2, 2]
 
 
 @pytest.mark.parametrize("erased", ["c1", "visitor"])

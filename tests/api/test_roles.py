@@ -11,7 +11,7 @@ from recsys_store import activity, impressions
 from recsys_store.events import Checker
 from recsys_store.home import Home
 from recsys_store.kinds import kinds_of
-from tests.api.shops import DAY, ITEMS, NOON, event, post, sql, trained
+from tests.api.shops import DAY, ITEMS, NOON, event, post, shown_to, sql, trained
 from tests.api.test_event_log import Shop
 
 
@@ -94,7 +94,7 @@ def test_a_list_by_id_hides_what_was_shown_only_if_asked(client, home):
 
     client.delete("/v1/users/ann/ratings/p1").raise_for_status()
     assert set(ITEMS) - listed(client, "hide=shown") == {"p2", "p3"}
-    assert home.showings.unclicked("shop", "ann", 1) == {"p2": 1, "absent": 1}
+    assert shown_to(home, "ann") == ["absent", "p2"]
     client.delete("/v1/users/ann").raise_for_status()
     assert sql(home, "SELECT * FROM impressions") == []
 
@@ -153,7 +153,7 @@ def test_impressions_do_not_wait_for_the_lock_of_the_log(client, home):
         assert post(client, event("impression")) == 1
         mixed = {"events": [event("impression", "p1"), event("view")]}
         assert client.post("/v1/events", json=mixed).status_code == 503
-    assert home.showings.unclicked("shop", "ann", 1) == {"p0": 1}  # all or none
+    assert shown_to(home, "ann") == ["p0"]  # all or none
 
 
 def test_activity_and_experiments_name_what_they_count(client):

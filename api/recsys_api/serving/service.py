@@ -153,7 +153,8 @@ class Service:
         scrub(self.home.database)
 
     def _expire(self) -> None:
-        expire(self.home.database, self._stopping.is_set)
+        with suppress(DatabaseError):  # or the database would count as down until the next try
+            expire(self.home.database, self._stopping.is_set)
 
     def _try_lock(self) -> None:
         """Finds out whether writers get their turn. It may wait, so it is no part of the heartbeat."""
