@@ -14,6 +14,7 @@ MOST_EVENTS = 10_000  # posted at once
 MOST_EVENT_BYTES = 8 * 2**20  # of their body
 MOST_BROWSER_EVENTS = 100  # that a browser posts at once
 MOST_BROWSER_BYTES = 128 * 2**10  # of a body in which it acts for its user
+MOST_BROWSER_MERGES = 1_000  # visitors of one customer
 MOST_K = 1_000
 MOST_CELLS = 100  # fields in a profile, and values in one of them
 MOST_IDS = 10_000  # in `item_ids`, `exclude`, `only` or `skipped`

@@ -86,8 +86,7 @@ class Archives:
         with self.database.session() as session:
             erased = session.scalars(select(Deletion.user_id).filter_by(dataset=dataset, item_id=None)).all()
         events = events.filter(~pc.field(USER_ID).isin(pa.array(erased, pa.string())))
-        events = events.filter(pc.invert(events["is_private"].fill_null(False)))
-        events = self._without_impressions(dataset, events)
+        events = self._without_impressions(dataset, _without_private(events))
         return _as_ratings(events.sort_by([(TIMESTAMP, "ascending"), (ID, "ascending")]), scale)
 
     def update(self, dataset: str, received_before: float = 0, forget_before: float = -math.inf) -> int:
@@ -109,7 +108,7 @@ class Archives:
             self._drop_receipts(_without(archived, events[ID]))
             renewed = StoredArchive(
                 dataset=dataset,
-                events=len(events),
+                events=len(_without_private(events)),
                 last_event=last_event,
                 last_deletion=last_deletion,
                 received_by=None,
@@ -253,6 +252,11 @@ def _joined(archived: pa.Table, stored: pa.Table) -> pa.Table:
 
 def _without(events: pa.Table, ids: pa.ChunkedArray) -> pa.Table:
     return events.filter(~pc.field(ID).isin(ids)) if len(ids) else events
+
+
+def _without_private(events: pa.Table) -> pa.Table:
+    is_private = events["is_private"].fill_null(False)
+    return events.filter(pc.invert(is_private)) if pc.any(is_private).as_py() else events
 
 
 def _as_ratings(events: pa.Table, scale: Scale | None) -> pa.Table:

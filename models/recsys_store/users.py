@@ -126,13 +126,13 @@ class Users:
         return is_in_database or bool(self.archives.of_user(dataset, user_id, limit=1))
 
     def count(self, dataset: str) -> int:
-        """Of the stored events, archived ones too."""
+        """Of the stored events that are not private, archived ones too."""
         archive = self.archives.find(dataset)
         with self.database.session() as session:
             recent = (
                 session.query(StoredEvent).filter_by(dataset=dataset).where(~moved_by(archive.last_event))
             )
-            return archive.events + recent.count()
+            return archive.events + recent.filter_by(is_private=False).count()
 
     def with_events(self, dataset: str) -> list[str]:
         """The ids of all who have a stored event."""

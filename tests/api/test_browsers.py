@@ -127,11 +127,12 @@ def test_another_users_list_is_as_good_as_none(back_end):
 
 
 @on_sqlite
-def test_a_merged_visitors_token_opens_nothing_of_the_customers(back_end, home):
+def test_a_merged_visitors_token_opens_nothing_of_the_customers(back_end):
     visitor, ann = Browser(back_end), Browser(back_end, customer="ann")
     earlier = visitor.row()["list_id"]
     visitor.say("view", "p5").raise_for_status()
-    home.users.merge("shop", "ann", visitor.user_id)
+    both = {"X-Visitor-Token": visitor.headers["X-Visitor-Token"]}
+    ann.post("/v1/users/ann/merge", json={"visitor_id": visitor.user_id}, headers=both).raise_for_status()
     assert ann.looked_at() == ["p5"] and ann.say("click", "p0", list_id=earlier).is_success
     for reply in visitor.post("/v1/lists", json={"placements": ["recent"]}), visitor.say("view", "p1"):
         assert (reply.status_code, reply.json()["field"]) == (401, "X-Visitor-Token")
@@ -168,6 +169,7 @@ def test_made_up_visitors_count_as_one_and_many_browsers_as_many(start, back_end
     for archived_before in 0, time.time():
         home.archives.update("shop", archived_before)
         assert sorted(home.users.export("shop", None)["item_id"].to_pylist()) == counted
+        assert home.users.count("shop") == len(counted)
     back_end.delete(f"/v1/users/{made_up.user_id}").raise_for_status()  # which takes back no click of another
     home.showings.catch_up()
     assert home.showings.totals("shop").by_item == {each: (counted.count(each),) * 2 for each in counted}

@@ -36,7 +36,8 @@ ROUTES = {
     "the user": """
         /v1/events POST
         /v1/lists POST""",
-    "the user and visitor": "",
+    "the user and visitor": """
+        /v1/users/{user_id}/merge POST""",
     "back end": """
         /metrics GET
         /v1/activity GET
@@ -63,7 +64,6 @@ ROUTES = {
         /v1/users/{user_id}/events GET
         /v1/users/{user_id}/events/{id} DELETE
         /v1/users/{user_id}/history GET
-        /v1/users/{user_id}/merge POST
         /v1/users/{user_id}/ratings GET POST
         /v1/users/{user_id}/ratings/{item_id} DELETE
         /v1/users/{user_id}/recommendations GET POST

@@ -1,3 +1,5 @@
+import os
+import re
 import subprocess
 import time
 from contextlib import suppress
@@ -29,8 +31,14 @@ def test_the_demo_answers_before_its_model_is_trained_and_ends_whole(tmp_path):
         try:
             eventually(lambda: catalogue().get("items") == 601)
             assert catalogue()["model"] == "generated-ease"
+            printed = os.read(demo.stdout.fileno(), 2**16).decode()
+            shop = re.search(r"recsys.js alone:\s+(\S+)", printed)[1]
+            assert f"127.0.0.1:{port}/recsys.js" in httpx.get(shop, trust_env=False).text
+            asked = {"json": {"placements": ["for_you"]}, "headers": {"Origin": shop}, "trust_env": False}
+            [row] = httpx.post(f"http://127.0.0.1:{port}/v1/lists", **asked).json()["lists"]
+            assert httpx.get(shop + row["items"][0]["image"], trust_env=False).text.startswith("<svg")
         finally:
             demo.kill()
-        printed = demo.communicate(timeout=30)[0]  # which ends only when the crowd's process has
+        printed += demo.communicate(timeout=30)[0]  # which ends only when the crowd's process has
     assert printed.index("curl") < printed.index("generated-ease is the default model")
     assert Home(tmp_path / ".recsys-demo").models.live("generated-mf")

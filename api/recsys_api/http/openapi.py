@@ -55,8 +55,8 @@ def _without_huge_bounds(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _security(policy: Policy) -> list[dict[str, list[str]]]:
-    """The ways to be admitted."""
-    proofs = [[], ["visitor"], ["customer"], ["visitor", "customer"]] if policy.own_user else [[]]
+    """The ways to be admitted. A client may take the first for which it has all that is needed."""
+    proofs = [["visitor", "customer"], ["customer"], ["visitor"], []] if policy.own_user else [[]]
     return [{scheme: [] for scheme in ["key", *tokens]} for tokens in proofs]
 
 

@@ -9,8 +9,8 @@ from pydantic_core import to_json
 
 from recsys_api.http.access import Level, Policy
 from recsys_api.http.browser import check_options, current_browser
+from recsys_api.routers.own_user import own_events
 from recsys_api.schemas import STORABLE, Body, Id, Name, Number, Rating
-from recsys_api.serving.browsers import own_events
 from recsys_api.serving.service import Service, TheService
 from recsys_api.settings import LONGEST_ID, MOST_EVENT_BYTES, MOST_EVENTS
 from recsys_meta.schema import Manifest

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, Discriminator, Field, Tag
 from recsys_api.http.access import Level, Policy, held_level
 from recsys_api.http.browser import PAGE_FIELDS, check_options, current_browser
 from recsys_api.http.visibility import check_names, visible_rules, with_cells
+from recsys_api.routers.own_user import proven_user
 from recsys_api.schemas import (
     STORABLE,
     Count,
@@ -21,7 +22,6 @@ from recsys_api.schemas import (
     Recommended,
 )
 from recsys_api.serving import costs
-from recsys_api.serving.browsers import proven_user
 from recsys_api.serving.experiments import NOTHING, Assigned
 from recsys_api.serving.histories import add_showings, read_history
 from recsys_api.serving.served_model import ServedModel

@@ -10,13 +10,15 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, BeforeValidator, Field
 
 from recsys_api.http.access import Level, Policy
+from recsys_api.http.browser import check_options, current_browser
 from recsys_api.http.errors import Problem
 from recsys_api.routers.dependencies import DatasetQuery, StoredId
 from recsys_api.routers.events import EventsQuery, checker_without_model, store
 from recsys_api.schemas import Body, Id, Listing, Name, Rated, Recommendations, as_request, list_options
 from recsys_api.serving.served_model import AnswerResponse
 from recsys_api.serving.service import Service, TheService
-from recsys_api.settings import MOST_EVENTS
+from recsys_api.settings import MOST_BROWSER_MERGES, MOST_EVENTS
+from recsys_meta.errors import ConflictError
 from recsys_meta.ids import read_id
 from recsys_meta.inference.history.reader import last_moment
 
@@ -144,15 +146,23 @@ async def recommend_to_user_with_options(
 
 
 @router.post("/merge", responses={409: {"model": Problem, "description": KEPT_APART}})
-@Policy(Level.API)
+@Policy(Level.PUBLIC, own_user=True)
 def merge_user(
     user_id: StoredId, body: MergeBody, query: Annotated[EventsQuery, Query()], service: TheService
 ) -> Merged:
-    """From the reply on, the visitor and this customer are one user, under either id."""
+    """From the reply on, the visitor and this customer are one user, under either id.
+
+    A browser needs the tokens of both.
+    """
     checker = service.models.checker(query.dataset, query.model) or checker_without_model(
         service, query.dataset
     )
     visitor_id = read_id(body.visitor_id, "visitor_id")
+    if browser := current_browser.get():
+        check_options(query, {"dataset"})
+        browser.check_both(checker.dataset, user_id, visitor_id)
+        if len(service.home.merges.ids_of(checker.dataset, user_id)) > MOST_BROWSER_MERGES:
+            raise ConflictError(f"a browser merges at most {MOST_BROWSER_MERGES:,} visitors into a customer")
     outcome = service.home.users.merge(checker.dataset, user_id, visitor_id)
     if query.wait:
         service.spread_events()
