@@ -7,7 +7,8 @@ from recsys_meta.errors import UserError
 
 SPACES = " \t\r\n\u00a0\u202f\ufeff"  # trimmed
 NO_BREAK = "[\u00a0\u202f]"  # a plain space inside an id
-GUARDED = r'^="([^"]*)"$'  # as exports keep a spreadsheet from reading digits as a number
+# As exports keep a spreadsheet from reading digits as a number: ="012" or '012.
+GUARDED = r"""^="([^"]*)"$|^'([0-9][-0-9.]*)$"""
 DECIMAL = r"^(-?[0-9]+)\.0$"  # as pandas writes whole numbers in a column with a gap
 ROUNDED = r"^-?[0-9](\.[0-9]+)?[eE]\+[0-9]+$"
 # What databases, spreadsheets, programs and analytics tools write where there is no id.
@@ -25,7 +26,7 @@ def read_id(value: object, field: str | None = None) -> str:
     text = f"{value:e}" if lost_digits else str(value)
     if text.isascii() and text.isalnum() and text not in PLACEHOLDERS:
         return text
-    text = re.sub(GUARDED, r"\1", text.strip(SPACES)).strip(SPACES)
+    text = re.sub(GUARDED, r"\1\2", text.strip(SPACES)).strip(SPACES)
     text = re.sub(DECIMAL, r"\1", re.sub(NO_BREAK, " ", text))
     if text in PLACEHOLDERS:
         raise UserError(f"{value!r} stands for a missing id: give the real one", field)

@@ -2,12 +2,16 @@
 
 import inspect
 from collections.abc import Callable
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from rich.table import Table
+from rich.text import Text
 
-from recsys_cli.common import JsonFlag, open_home
+from recsys_cli.common import JsonFlag, open_home, output, print_json
 from recsys_cli.datasets import Name, print_summary
 from recsys_cli.nightly import HELD_BACK
 from recsys_meta.errors import UserError
@@ -29,19 +33,25 @@ def _option(text: str, metavar: str, *names: str) -> Any:
 
 
 Ray = Annotated[str | None, _option("Read the ratings files on this Ray cluster.", "ADDRESS")]
+DryRun = Annotated[bool, _option("Only show which column would become what.", "", "--dry-run")]
 Force = Annotated[bool, _option("Replace the dataset even if much of it would be lost.", "", "--force")]
 
 
 def _job(
     source: dict[str, Any],
     *,
-    name: Annotated[str, _option("The dataset's name. One of that name is replaced.", "NAME", "--name")],
+    name: Annotated[
+        str | None, _option("The dataset's name. One of that name is replaced.", "NAME", "--name")
+    ] = None,
     min_ratings: Annotated[int | None, _option("Ratings in a period that make an episode (30).", "N")] = None,
     support: Annotated[int | None, _option("An episode's first ratings, to adapt from (10).", "N")] = None,
     scale: Annotated[str | None, _option("The lowest and highest rating.", "MIN:MAX")] = None,
     liked_from: Annotated[float | None, _option("The lowest rating that is a like.", "RATING")] = None,
     day_first: Annotated[
         bool | None, _option("How to read 01/02/2024.", "", "--day-first/--month-first")
+    ] = None,
+    time_unit: Annotated[
+        str | None, _option("What the times count: seconds, minutes, hours, days or weeks.", "UNIT")
     ] = None,
     seed: Annotated[int, typer.Option(help="Of the split by user, where there are no times.")] = 0,
     negative: Annotated[
@@ -62,6 +72,7 @@ def _job(
         bool, _option("Go on however many rows cannot be read.", "", "--drop-bad-rows")
     ] = False,
     with_stored: Annotated[bool, typer.Option(STORED, help="Add the service's events.")] = True,
+    dry_run: DryRun = False,
     force: Force = False,
     ray: Ray = None,
     json: JsonFlag = False,
@@ -69,8 +80,10 @@ def _job(
     from recsys_etl.plan import Plan
     from recsys_store.store import check_name
 
+    if name is None and not dry_run:
+        raise UserError("give the dataset a --name")
     settings = Settings(
-        check_name(name, "dataset"),
+        "" if name is None else check_name(name, "dataset"),
         min_ratings,
         support,
         _bounds(scale),
@@ -82,11 +95,33 @@ def _job(
         roles=_pairs(role, "--role takes KIND=ROLE, as in --role teaser=shown"),
         not_products=tuple(not_product or ()),
         products=tuple(product or ()),
+        time_unit=time_unit,
         not_rated=tuple(not_rated or ()),
         drop_bad_rows=drop_bad_rows,
     )
     plan = Plan(**source, settings=settings, with_stored=with_stored)
-    _run(plan, force, ray, json)
+    return _preview(plan, json) if dry_run else _run(plan, force, ray, json)
+
+
+def _preview(plan: "Plan", json: bool) -> None:
+    if plan.reader != "table":
+        raise UserError(f"--dry-run is for `etl table`: the columns of {plan.reader} are fixed")
+    columns = plan.preview()
+    if json:
+        return print_json([column._asdict() for column in columns])
+    for table_name, own in groupby(columns, attrgetter("table")):
+        shown = Table(table_name, "becomes", "such as", "option", box=None, pad_edge=False)
+        for heading in shown.columns:
+            heading.overflow = "fold"
+        for column in own:
+            shown.add_row(
+                *map(Text, (column.name, column.becomes, ", ".join(map(repr, column.samples)), column.option))
+            )
+        output.print(shown, "")
+    return output.print(
+        "This is from the first rows, and nothing was stored. "
+        "To use an ignored column, name it with an option such as --time-col, or with --field."
+    )
 
 
 def _run(plan: "Plan", force: bool, ray: str | None, json: bool) -> None:
@@ -154,6 +189,9 @@ def table(
     cancelled_col: Annotated[
         str | None, _option("A flag or date that marks a cancelled row.", "COLUMN")
     ] = None,
+    visitor_col: Annotated[
+        str | None, _option("A second id, for those who are not logged in.", "COLUMN")
+    ] = None,
     title_col: Annotated[str | None, _option("The column that names an item.", "COLUMN")] = None,
     items_id_col: Annotated[str | None, _option("The item table's id, by name or number.", "COLUMN")] = None,
     users_id_col: Annotated[str | None, _option("The user table's id, by name or number.", "COLUMN")] = None,
@@ -166,12 +204,21 @@ def table(
     """Your own ratings or events: CSV, TSV, Parquet, JSON lines, Excel or a SQL database."""
     from recsys_etl.sql import is_database
 
-    names = {"user": user_col, "item": item_col, "rating": rating_col, "time": time_col}
+    names = {
+        "user": user_col,
+        "item": item_col,
+        "rating": rating_col,
+        "time": time_col,
+        "event": event_col,
+        "amount": amount_col,
+        "session": session_col,
+        "cancelled": cancelled_col,
+        "visitor": visitor_col,
+    }
     options = {
         "items": items and _absolute(items),
         "users": users and _absolute(users),
-        "names": names
-        | {"event": event_col, "amount": amount_col, "session": session_col, "cancelled": cancelled_col},
+        "names": names,
         "title": title_col,
         "kinds": _pairs(field, "--field takes COLUMN=KIND, as in --field genres=multi"),
         "encoding": encoding,
@@ -189,6 +236,8 @@ def table(
         )
     if (items and items_query) or (users and users_query):
         raise UserError("give a table of items or users as a file or as a query, not both")
+    if encoding and not (items or users):
+        raise UserError("--encoding is for files: a database's driver takes its own, in the URL")
     return {"options": options, "database": ratings[0], "queries": queries}
 
 
@@ -219,6 +268,7 @@ def again(
         bool | None,
         typer.Option(STORED, help="Add the service's events.", show_default="as last time"),
     ] = None,
+    dry_run: DryRun = False,
     force: Force = False,
     ray: Ray = None,
     json: JsonFlag = False,
@@ -231,7 +281,7 @@ def again(
     if with_stored is None:  # known users' lists get archived events only through the dataset
         with_stored = plan.with_stored or home.archives.find(name).events > 0
     plan = plan.model_copy(update={"with_stored": with_stored})
-    _run(plan, force, ray, json)
+    return _preview(plan, json) if dry_run else _run(plan, force, ray, json)
 
 
 def _absolute(source: str) -> str:

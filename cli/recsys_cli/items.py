@@ -27,7 +27,7 @@ def sync(
     url_col: Annotated[str | None, typer.Option(help="The column of links.")] = None,
     image_col: Annotated[str | None, typer.Option(help="The column of pictures' addresses.")] = None,
     encoding: Annotated[str | None, typer.Option(help="The file's, if it is misread.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Even if it withdraws over a third.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Even if it withdraws or wipes much.")] = False,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Also undo what was set through the API.")
     ] = False,
@@ -40,7 +40,9 @@ def sync(
     home = open_home()
     name, model = _live_model(home, dataset)
     addresses = {column: address for column, address in [(url_col, URL), (image_col, IMAGE)] if column}
-    items, notes = read_items(model.catalogue, file, attribute or (), id_col, title_col, encoding, addresses)
+    items, notes = read_items(
+        model.catalogue, file, attribute or (), id_col, title_col, encoding, addresses, partial
+    )
     items, set_aside = only_products(items, model.catalogue, model.card.dataset)
     found = difference(model.catalogue, items, HandEdits.of(home, name), partial, force, overwrite)
     if not dry_run:

@@ -21,7 +21,6 @@ NEEDS = {
 # By command: pairs of which one leaves the other nothing to do.
 CLASHES = {
     "demo": [("--port", "--no-serve")],
-    "items sync": [("--force", "--partial")],
 }
 
 

@@ -11,6 +11,7 @@ from recsys_meta.ingest.columns.picking import Layout, NoHeaderError, Picker
 from recsys_meta.ingest.events.cleaning import HEADER
 
 HEADER_SEARCH = 50  # rows
+UNREADABLE = "unreadable line"
 FOOTERS = ("total", "totals", "grand total", "```")
 
 

@@ -84,7 +84,7 @@ def read_histories(
         places = parts[0].header.layout.places
         if scale and RATING not in places:
             raise UserError(f"{parts[0].file.name} has no rating column, and this model learns from ratings")
-        rows = cleaning.joined(database, raw_rows(database, parts), day_first)
+        rows = cleaning.joined(database, raw_rows(database, parts), cleaning.Notation(day_first))
         if scale:
             rows = cleaning.on_scale(without_unrated(rows, (), (scale.low, scale.high)), scale)
         dropped = cleaning.tally(rows, [part.source for part in parts])

@@ -18,9 +18,9 @@ from recsys_meta import storage
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.provenance import Export, Provenance
 from recsys_meta.ingest.building import Tables, build
-from recsys_meta.ingest.columns.names import has_order_columns
 from recsys_meta.ingest.engine import connect
 from recsys_meta.ingest.events.additions import Additions
+from recsys_meta.ingest.items_in_log import with_fields
 from recsys_meta.ingest.settings import Settings
 from recsys_meta.progress import progress_bar
 from recsys_meta.schema import ITEM_ID, RATING, TIMESTAMP, USER_ID
@@ -54,17 +54,24 @@ def run(
     """With Ray, every worker must see the source's files and `scratch` at the same paths."""
     stored = stored or Stored()
     edits = edits or Edits()
-    merged = edits.merged_with(source.items)
     settings = replace(settings, own_data=source.own_files)
     with storage.scratch((scratch or Path(gettempdir())) / "etl") as folder, connect(folder) as database:
         parts = read_shards(source.ratings, source.pick, source.encoding, folder.absolute(), ray_address)
         notes = [*(_columns_read(parts) if source.own_files else ()), *source.notes, *stored.notes()]
         with progress_bar("Cleaning and splitting", None):
             raw, sources = raw_rows(database, parts), [part.source for part in parts]
-            additions = Additions(stored.erased, stored.events)
-            of_orders = source.own_files and has_order_columns(parts[0].header.names)
+            merged = edits.merged_with(with_fields(source.items, raw, source.findings, settings))
+            additions = Additions(stored.erased, stored.events, stored.links)
             tables = build(
-                database, raw, sources, merged.items, source.users, settings, notes, additions, of_orders
+                database,
+                raw,
+                sources,
+                merged.items,
+                source.users,
+                settings,
+                notes,
+                additions,
+                source.findings,
             )
             export = _export(raw, edits.last)
     return _finished(tables, merged, export, source)

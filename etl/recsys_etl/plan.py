@@ -3,11 +3,13 @@
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal, Self
 
 from pydantic import validate_call
 
 from recsys_etl import job, sql
+from recsys_etl.preview import Column, preview
 from recsys_etl.sources import Source
 from recsys_meta import storage
 from recsys_meta.data.dataset import Dataset, read_plan
@@ -43,14 +45,21 @@ class Plan(Record):
         with storage.scratch(home.folder / "queries") as folder:
             return job.run_in(home, self.read(folder), self.settings, self.with_stored, ray_address)
 
-    def read(self, folder: Path) -> Source:
+    def preview(self) -> list[Column]:
+        """Of a team's own tables. It reads only their first rows, and stores nothing."""
+        with TemporaryDirectory() as folder:
+            return preview(self.read(Path(folder), only_first_rows=True), self.settings)
+
+    def read(self, folder: Path, only_first_rows: bool = False) -> Source:
         """The rows of queries go into `folder`, which must last until the job has run."""
         options, database = dict(self.options), self.database
         if database:
-            files = sql.export(database, {QUERIES[key]: query for key, query in self.queries.items()}, folder)
+            queries = {QUERIES[key]: query for key, query in self.queries.items()}
+            files = sql.export(database, queries, folder, only_first_rows)
             options |= {key: files[QUERIES[key]] for key in self.queries} | {"ratings": [files["query"]]}
         if self.reader == "table":
             options["drop_bad_rows"] = self.settings.drop_bad_rows
+            options |= {"day_first": self.settings.day_first, "only_first_rows": only_first_rows}
         source: Source = validate_call(import_module(f"recsys_etl.{self.reader}").read)(**options)
         recorded = self.model_copy(update={"database": database and sql.without_secrets(database)})
         return replace(source, plan=recorded.model_dump(mode="json"))

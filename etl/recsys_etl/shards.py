@@ -16,9 +16,12 @@ from recsys_etl.files import File
 from recsys_etl.tables import Advance, read_table
 from recsys_meta.cluster import spread
 from recsys_meta.errors import UserError
-from recsys_meta.ingest.columns.picking import EXTRAS, Picker
+from recsys_meta.ingest.columns.picking import Picker
 from recsys_meta.ingest.events import cleaning
 from recsys_meta.progress import progress_bar
+from recsys_meta.schema import ITEM_ID, RATING, TIMESTAMP, USER_ID
+
+IN_ALL_OR_NONE = {USER_ID, ITEM_ID, RATING, TIMESTAMP}  # of the files
 
 
 class Part(NamedTuple):
@@ -57,7 +60,7 @@ def read_shards(
         shards = [(file, number, pick, encoding, folder, advance) for number, file in enumerate(files)]
         parts = spread(read_shard, shards, ray_address)
     for part in parts:
-        if odd := (part.header.layout.places.keys() ^ parts[0].header.layout.places.keys()) - set(EXTRAS):
+        if odd := (part.header.layout.places.keys() ^ parts[0].header.layout.places.keys()) & IN_ALL_OR_NONE:
             raise UserError(f"only one of {parts[0].file.name} and {part.file.name} has a {min(odd)} column")
     return parts
 

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,9 @@ def without_secrets(source: str) -> str:
     return public.render_as_string()
 
 
-def export(source: str, queries: dict[str, str], folder: Path) -> dict[str, str]:
+def export(
+    source: str, queries: dict[str, str], folder: Path, only_first_rows: bool = False
+) -> dict[str, str]:
     """Run each query, and return its file by its name. Nothing is committed."""
     url = _url(source)
     if _is_file(url) and not Path(url.database or "").is_file():
@@ -43,7 +46,7 @@ def export(source: str, queries: dict[str, str], folder: Path) -> dict[str, str]
     with _connected(url, without_secrets(source)) as connection:
         for name, query in queries.items():
             with connection.exec_driver_sql(query) as result:
-                _write(result, folder / name)
+                _write(result, folder / name, only_first_rows)
     return {name: str(folder / name) for name in queries}
 
 
@@ -89,14 +92,14 @@ def _connected(url: sqlalchemy.URL, shown: str) -> Iterator[sqlalchemy.Connectio
         raise UserError(f"cannot read from {shown}: {cause}") from None
 
 
-def _write(result: sqlalchemy.CursorResult[Any], path: Path) -> None:
+def _write(result: sqlalchemy.CursorResult[Any], path: Path, only_first_rows: bool) -> None:
     """All as text, since SQLite's columns have no one type."""
     names = list(result.keys())
     if len(set(names)) < len(names):
         raise UserError(f"the {path.name} gives two columns of one name: rename one of {names} with AS")
     schema = pa.schema([(name, pa.string()) for name in names])
     with pq.ParquetWriter(path, schema) as writer:
-        for rows in result.partitions(ROWS):
+        for rows in islice(result.partitions(ROWS), 1 if only_first_rows else None):
             writer.write_table(
                 pa.table([as_cells(cells) for cells in zip(*rows, strict=True)], schema=schema)
             )

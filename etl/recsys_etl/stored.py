@@ -1,4 +1,4 @@
-"""What the service has learnt since the last dataset: events, and who asked to be erased."""
+"""What the service has learnt since the last dataset: events, merged visitors, and who asked to be erased."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from typing import Self
 import pyarrow as pa
 
 from recsys_meta.schema import Scale
+from recsys_meta.visitors import Link
 from recsys_store.home import Home
 
 
@@ -15,15 +16,17 @@ from recsys_store.home import Home
 class Stored:
     erased: Sequence[str] = ()
     events: Callable[[Scale | None], pa.Table | None] = lambda _scale: None  # as ratings on a scale
-    event_count: int | None = None  # None if only the erased users were asked for
+    event_count: int | None = None  # None if no events were asked for
+    links: Sequence[Link] = ()  # by which visitors were merged into customers, the oldest first
 
     @classmethod
     def of(cls, home: Home, dataset: str, with_stored: bool) -> Self:
         erased = home.users.erased(dataset)
+        links = [Link(*ids) for ids in home.merges.customers(dataset).items()]
         if not with_stored:
-            return cls(erased)
+            return cls(erased, links=links)
         events = partial(home.users.export, dataset)
-        return cls(erased, events, home.users.count(dataset))
+        return cls(erased, events, home.users.count(dataset), links)
 
     def notes(self) -> Iterator[str]:
         if self.event_count is not None:

@@ -13,10 +13,12 @@ from recsys_etl.table import read_side, table_files
 from recsys_meta.errors import UserError
 from recsys_meta.inference.catalogue.catalogue import Catalogue
 from recsys_meta.inference.catalogue.changes import Cells, Changes, read_changes, read_flag
+from recsys_meta.ingest.columns.numbers import table_mark
 from recsys_meta.ingest.items import non_products
 from recsys_meta.ingest.items.address_columns import find_addresses
+from recsys_meta.ingest.items.drafts import without_drafts
 from recsys_meta.ingest.items.field_values import known_text
-from recsys_meta.ingest.items.fields import describe_sides, is_flag
+from recsys_meta.ingest.items.fields import describe_own, is_flag
 from recsys_meta.ingest.items.side_tables import Side
 from recsys_meta.schema import ITEM_ID, TITLE, Manifest, field_name
 from recsys_store.edit import Edit
@@ -70,6 +72,7 @@ def read_items(
     title_column: str | None = None,
     encoding: str | None = None,
     address_columns: Mapping[str, str] | None = None,
+    partial: bool = False,
 ) -> tuple[pa.Table, list[str]]:
     """The file's id, title, fields and attributes, read as `etl` reads them; and notes.
 
@@ -77,13 +80,17 @@ def read_items(
     that nobody needs. `address_columns` says of a column that it is the "url" or the "image".
     """
     notes: list[str] = []
-    side = Side(ITEM_ID, ITEM_ID, catalogue.columns[ITEM_ID].whole(), id_column, title_column)
+    asked = tuple(map(field_name, attributes))
+    side = Side(ITEM_ID, ITEM_ID, catalogue.columns[ITEM_ID].whole(), id_column, title_column, asked=asked)
     table = read_side(table_files([source], notes), side, encoding, False, notes)
     addresses = {field_name(column): address for column, address in (address_columns or {}).items()}
-    named = [*map(field_name, attributes), *addresses]
+    named = [*asked, *addresses]
     if missing := [name for name in named if name not in table.column_names]:
         raise UserError(f"the file has no column {missing[0]!r}: it has {', '.join(table.column_names)}")
-    known = {name: field.kind for name, field in catalogue.fields.items() if name in table.column_names}
+    table, drafts = (table, []) if partial else without_drafts(table, asked)
+    known: dict[str, str] = {
+        name: field.kind for name, field in catalogue.fields.items() if name in table.column_names
+    }
     known |= {name: name for name in catalogue.addresses if name in known}
     known = {name: kind for name, kind in known.items() if kind not in addresses.values()} | addresses
     known |= find_addresses(table, known)
@@ -92,14 +99,14 @@ def read_items(
     if others := [name for name in new if name not in (*flags, *named)]:
         notes.append(f"Not read: {', '.join(others)}. To filter by one, name it with --attribute.")
     kinds = known | dict.fromkeys(flags, "single")
-    described, _ = describe_sides({ITEM_ID: table.drop_columns(others)}, kinds)
+    described = describe_own(table.drop_columns(others), ITEM_ID, kinds, table_mark(table))
     items = described.table.filter(described.table[ITEM_ID].is_valid())
     for name in (known.keys() & catalogue.kinds.keys()) - set(items.column_names):  # all its cells are empty
         items = items.append_column(name, pa.nulls(len(items)))
     for name in [name for name in items.column_names if name in flags or catalogue.kinds.get(name) == "flag"]:
         cells = [cell and read_flag(cell) for cell in items[name].to_pylist()]
         items = items.drop_columns(name).append_column(name, pa.array(cells, pa.bool_()))
-    return items, [*notes, *described.notes]
+    return items, [*notes, *drafts, *described.notes]
 
 
 def only_products(items: pa.Table, catalogue: Catalogue, dataset: Manifest) -> tuple[pa.Table, list[str]]:
@@ -148,6 +155,8 @@ def difference(
             f"the file lacks {withdrawn:,} of the {catalogue.listed.sum():,} items: to withdraw them give "
             "--force, and to keep them --partial"
         )
+    if not force:
+        _refuse_wiping(catalogue, items, taken)
     changed = read_changes(catalogue, [pair for pair in taken.items() if pair[1]], partial=True)
     added = read_changes(catalogue, () if partial else new.items())
     changes = Changes(
@@ -163,6 +172,18 @@ def difference(
         )
     synced = _synced(changes, given, by_hand, partial)
     return Difference(changes, synced, len(changes.listed) - withdrawn, len(changed.cells), withdrawn, notes)
+
+
+def _refuse_wiping(catalogue: Catalogue, items: pa.Table, changes: dict[str, Cells]) -> None:
+    """A column that is empty in every row was probably not exported."""
+    for name in items.column_names:
+        if items[name].null_count == len(items):
+            wiped = sum(name in cells for cells in changes.values())
+            if wiped > MOST_WITHDRAWN * catalogue.listed.sum():
+                raise UserError(
+                    f"the column {name} is empty in every row, and would be wiped from {wiped:,} items: "
+                    "leave it out of the file, or give --force"
+                )
 
 
 def _by_id(catalogue: Catalogue, items: pa.Table) -> dict[str, Cells]:

@@ -9,11 +9,10 @@ import pyarrow as pa
 from recsys_etl.files import File, find, named
 from recsys_etl.sources import Source, read_whole
 from recsys_etl.tables import TABLE_FILES, read_table
-from recsys_meta.ingest.columns.picking import NONE, ColumnNames, Layout, NoHeaderError
-from recsys_meta.ingest.items.fields import describe_sides
+from recsys_meta.ingest.columns.picking import ColumnNames, Layout, NoHeaderError
 from recsys_meta.ingest.items.side_tables import Side
-from recsys_meta.ingest.survey import Survey, survey
-from recsys_meta.schema import ITEM_ID, TITLE, USER_ID
+from recsys_meta.ingest.survey import Survey
+from recsys_meta.schema import ITEM_ID, USER_ID
 
 SURVEYED = 1 << 19  # bytes
 
@@ -29,32 +28,44 @@ def read(
     items_id: str | None = None,
     users_id: str | None = None,
     drop_bad_rows: bool = False,
+    day_first: bool | None = None,
+    only_first_rows: bool = False,
 ) -> Source:
     """`title` is a column of the item table or, without one, of the ratings."""
     notes: list[str] = []
     given = {ITEM_ID: (items, items_id), USER_ID: (users, users_id)}
     side_files = {key: table_files([source], notes) for key, (source, _) in given.items() if source}
     files = table_files(ratings, notes)
+    if side_files.get(ITEM_ID) == files and not items_id:  # a log describes its items without being asked
+        del side_files[ITEM_ID]
     files = [file for file in files if not any(file in side for side in side_files.values())] or files
-    names = replace(names or ColumnNames(), title=None if items else title)
-    names, ids = _survey(files[0], names, encoding)
+    names = replace(names or ColumnNames(), title=None if ITEM_ID in side_files else title)
+    first_rows = _first_rows(files[0], names, encoding)
+    survey = Survey(first_rows, names)
     tables: dict[str, pa.Table] = {}
     for key, found in side_files.items():
-        tables[key] = read_side(
-            found, Side(key, *ids[key], given[key][1], title), encoding, drop_bad_rows, notes
-        )
-    item_side, user_side = describe_sides(tables, kinds or {})
-    names = replace(names, title=NONE) if TITLE in item_side.table.column_names else names
-    return Source(files, names, item_side, user_side, notes, encoding, own_files=True)
+        side = replace(survey.side(key, kinds or {}, day_first), id_column=given[key][1], title_column=title)
+        tables[key] = read_side(found, side, encoding, drop_bad_rows, notes, only_first_rows)
+    names, findings, item_side, user_side = survey.reading(tables, kinds or {})
+    seen = {"ratings": first_rows} | (tables if only_first_rows else {})
+    return Source(
+        files, names, item_side, user_side, notes, encoding, own_files=True, findings=findings, seen=seen
+    )
 
 
 def read_side(
-    files: list[File], side: Side, encoding: str | None, drop_bad_rows: bool, notes: list[str]
+    files: list[File],
+    side: Side,
+    encoding: str | None,
+    drop_bad_rows: bool,
+    notes: list[str],
+    only_first_rows: bool = False,
 ) -> pa.Table:
+    options = encoding, drop_bad_rows, only_first_rows
     try:
-        table, unusable = read_whole(files, side, encoding, drop_bad_rows)
+        table, unusable = read_whole(files, side, *options)
     except NoHeaderError:
-        table, unusable = read_whole(files, replace(side, any_header=True), encoding, drop_bad_rows)
+        table, unusable = read_whole(files, replace(side, any_header=True), *options)
     notes += unusable
     return side.arrange(table)
 
@@ -72,11 +83,15 @@ def table_files(sources: Sequence[str], notes: list[str]) -> list[File]:
     return list(dict.fromkeys(tables))
 
 
-def _survey(ratings: File, names: ColumnNames, encoding: str | None) -> Survey:
+def _first_rows(ratings: File, names: ColumnNames, encoding: str | None) -> pa.Table:
+    """With all their columns."""
+
     def every_column(row: Sequence[str]) -> Layout:
-        return names(row)._replace(places={str(place): place for place in range(len(row))})
+        layout = names(row)
+        return layout._replace(places=layout.places | {str(place): place for place in range(len(row))})
 
     with closing(read_table(ratings, every_column, encoding, block=SURVEYED)) as batches:
         first = next(batches)
-    rows = first.table.filter(first.problems.is_null()).rename_columns(list(first.header.names))
-    return survey(rows, names, *names(first.header.names))
+    header = list(first.header.names)
+    rows = first.table.select([str(place) for place in range(len(header))])
+    return rows.filter(first.problems.is_null()).rename_columns(header)

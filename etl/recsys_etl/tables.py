@@ -6,7 +6,6 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -16,6 +15,7 @@ from recsys_etl.files import File, decompressed, naming_damage
 from recsys_etl.lines import Lines, read_lines
 from recsys_etl.records import read_array, read_records
 from recsys_etl.workbooks import read_workbook
+from recsys_meta.ingest.columns.nesting import choose, shape_of
 from recsys_meta.ingest.columns.picking import NoHeaderError, Picker
 
 TABLE_FILES = (
@@ -77,12 +77,13 @@ def _ahead(blocks: Iterator[Lines]) -> Iterator[Lines]:
 
 def _read_parquet(stream: IO[bytes], pick: Picker) -> Iterator[RowBlock]:
     parquet = pq.ParquetFile(stream, pre_buffer=False)
-    names = parquet.schema_arrow.names
-    header = Header(names, pick(names), unit="row")
-    wanted = {ours: names[place] for ours, place in header.layout.places.items()}
+    flattening, layout = choose(shape_of(parquet.schema_arrow), pick)
+    header = Header(flattening.names, layout, unit="row")
+    paths = [flattening.paths[place] for place in layout.places.values()]
+    wanted = list(dict.fromkeys(path[0] for path in (*paths, flattening.listed) if path))
     empty = [parquet.schema_arrow.empty_table()]
     first = 1
-    for rows in parquet.iter_batches(columns=list(wanted.values())) if parquet.metadata.num_rows else empty:
-        table = pa.table({ours: rows[theirs] for ours, theirs in wanted.items()})
-        yield RowBlock(table, np.arange(first, first + len(table)), pa.nulls(len(table), pa.string()), header)
-        first += len(table)
+    for records in parquet.iter_batches(columns=wanted) if parquet.metadata.num_rows else empty:
+        table, rows = flattening.flatten(records, layout.places)
+        yield RowBlock(table, first + rows, pa.nulls(len(table), pa.string()), header)
+        first += len(records)

@@ -206,11 +206,13 @@ def _check_live_versions(session: Session, state: CatalogueState, where: Mapping
 def _as_changes(
     items: list[Edit], state: CatalogueState, catalogue: Catalogue, manifest: Manifest
 ) -> Changes:
-    """For one model: less what its dataset has settled, and fields that it lacks or reads otherwise."""
+    """For one model: less what its dataset has settled or set aside, and fields that it does not read so."""
     attributes = {name: kind for name, kind in state.attributes.items() if name not in catalogue.tabled}
     changes = Changes(attributes=attributes, where=state.filter or {}, public=state.public_fields)
     kinds = attributes | catalogue.kinds
     for stored in items:
+        if stored.item_id in manifest.not_products:
+            continue
         item, cells = stored.after(manifest.items_as_of, attributes), {}
         for name in item.content.keys() & kinds.keys():
             with suppress(UserError):

@@ -47,6 +47,7 @@ class Dataset:
         liked_from: float | None = None,
         fields: Mapping[str, str] | None = None,
         day_first: bool | None = None,
+        time_unit: str | None = None,
         seed: int = 0,
         negative: Sequence[str] = (),
         goal: Sequence[str] = (),
@@ -71,6 +72,7 @@ class Dataset:
             liked_from: The lowest rating that is a like: 80% of the highest.
             fields: By column, "single", "multi", "numeric", "text", "vector", "url", "image" or "ignore".
             day_first: Whether 01/02/2024 is the first of February, if no date shows it.
+            time_unit: What the times count, if they are plain numbers such as "days".
             seed: Seeds the split by user and each user's order, for ratings without times.
             negative: Kinds of event that speak against an item, beyond the usual ones.
             goal: Kinds of event that lists aim at: all that are neither negative nor only shown.
@@ -79,8 +81,8 @@ class Dataset:
             products: Ids of products that are named so.
             not_rated: Values in the rating column that are no rating, such as 0.
             drop_bad_rows: Go on however many rows cannot be read.
-            columns: By "user", "item", "rating", "time", "event", "amount", "session", "cancelled" or
-                "title", the column of `ratings` that holds it, or "none".
+            columns: By "user", "item", "rating", "time", "event", "amount", "session", "cancelled",
+                "visitor" or "title", the column of `ratings` that holds it, or "none".
 
         Returns:
             The dataset. Its `manifest` says what was dropped and what was inferred.
@@ -104,6 +106,7 @@ class Dataset:
             roles=dict(roles or {}),
             not_products=tuple(not_products),
             products=tuple(products),
+            time_unit=time_unit,
             not_rated=tuple(not_rated),
             drop_bad_rows=drop_bad_rows,
         )

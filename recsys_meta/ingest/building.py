@@ -11,20 +11,24 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 from recsys_meta.errors import UserError
 from recsys_meta.ingest.events import cleaning, splitting
 from recsys_meta.ingest.events.additions import SOURCE, Additions, with_stored, without_erased
+from recsys_meta.ingest.events.customers import Customers
 from recsys_meta.ingest.events.kinds import Impressions, Roles, are_orders, coded, count_spellings, list_kinds
 from recsys_meta.ingest.events.numbering import number, refuse_unmatched
 from recsys_meta.ingest.events.ordering import in_order
 from recsys_meta.ingest.events.outliers import with_order_kinds, without_stand_ins, without_stray_times
 from recsys_meta.ingest.events.rating_column import read_ratings
-from recsys_meta.ingest.events.titles import find_titles, with_titles
 from recsys_meta.ingest.items import non_products
 from recsys_meta.ingest.items.fields import SideTable
+from recsys_meta.ingest.items_in_log import find_titles, with_titles
 from recsys_meta.ingest.settings import MIN_RATINGS, SUPPORT, Settings
+from recsys_meta.ingest.survey import Findings
 from recsys_meta.schema import (
+    AMOUNT,
     ITEM_ID,
     NOT_A_PRODUCT,
     ONLY_SHOWN,
     RATING,
+    TIMESTAMP,
     TITLE,
     USER_ID,
     Dropped,
@@ -58,18 +62,22 @@ def build(
     settings: Settings,
     notes: Sequence[str] = (),
     additions: Additions | None = None,
-    has_order_columns: bool = False,
+    findings: Findings | None = None,
 ) -> Tables:
     """`raw` holds rows as `cleaning` describes them, and `sources` names what their positions point into."""
     sources = [*sources, SOURCE]
-    cleaned = _clean(database, raw, sources, items, settings, additions or Additions(), has_order_columns)
+    cleaned = _clean(
+        database, raw, sources, items, settings, additions or Additions(), findings or Findings()
+    )
     scale, dropped = cleaned.scale, cleaned.dropped
     items = items._replace(table=non_products.without(items.table, cleaned.not_products))
     item_table, item_notes = number(database, ITEM_ID, items)
     user_table, user_notes = number(database, USER_ID, users)
     item_table = with_titles(item_table, cleaned.titles)
     batches, copies = in_order(database, scale is not None, settings.seed)
-    database.execute("DROP TABLE typed; DROP TABLE user_ids; DROP TABLE item_ids")
+    database.execute(
+        "DROP TABLE typed; DROP TABLE IF EXISTS unmerged; DROP TABLE user_ids; DROP TABLE item_ids"
+    )
     if len(copies):
         repeats = database.from_arrow(pa.table({"position": copies}))
         dropped |= cleaning.tally(repeats.select(f"*, '{cleaning.REPEATED}' AS problem"), sources)
@@ -119,23 +127,32 @@ def _clean(
     items: SideTable,
     settings: Settings,
     additions: Additions,
-    has_order_columns: bool,
+    findings: Findings,
 ) -> Cleaned:
     """Create the view `usable`, of the rows without a problem."""
-    impressions = Impressions(settings, sources)
+    impressions = Impressions(settings)
     raw = [impressions.without(rows) for rows in raw]
-    rows = cleaning.joined(database, raw, settings.day_first)
+    if settings.time_unit and TIMESTAMP not in raw[0].columns:
+        raise UserError("--time-unit needs a column of times: name it with --time-col", "time_unit")
+    notation = cleaning.Notation(settings.day_first, settings.time_unit, findings.decimal_mark)
+    customers = Customers(database, additions.links, additions.erased)
+    rows = customers.of_rows(cleaning.joined(database, raw, notation))
     without_erased(database, rows, additions.erased).to_table("typed")
     rows = with_order_kinds(without_stand_ins(database.table("typed")))
     rows, scale, notes = read_ratings(rows, settings, RATING in raw[0].columns)
+    notes += customers.notes
+    if AMOUNT in raw[0].columns and database.table("typed").filter("amount IS NULL").limit(1).fetchall():
+        notes += tuple(cleaning.unreadable_amounts(raw, notation))
     rows = without_stray_times(rows)
     dropped = cleaning.tally(rows, sources)
     if not settings.drop_bad_rows:
         cleaning.refuse_many(rows, dropped, scale)
     spellings = count_spellings(rows)
-    is_order_log = has_order_columns and not scale and are_orders(map(kind_name, spellings), settings)
+    is_order_log = (
+        findings.has_order_columns and not scale and are_orders(map(kind_name, spellings), settings)
+    )
     stored = additions.events(scale)
-    if stored and (stored := impressions.without_stored(stored)):
+    if stored and (stored := customers.of_stored(impressions.without_stored(stored))):
         listed = items.table[ITEM_ID]
         rows = with_stored(database, rows, stored, additions.erased, scale, listed, len(sources) - 1)
     # Names tell only in a shop's log, or one that may be. A film may well be called "Delivery".
@@ -155,7 +172,7 @@ def _clean(
         notes += (non_products.describe(not_products),)
     if stored or not_products:
         dropped = cleaning.tally(rows, sources)
-    dropped |= impressions.dropped
+    dropped |= impressions.dropped(sources)
 
     kinds = list_kinds(spellings, impressions.kinds, roles)
     usable = coded(database, rows.filter("problem IS NULL"), spellings, kinds, scale)
@@ -194,8 +211,11 @@ def _decisions(manifest: Manifest, settings: Settings) -> Iterator[str]:
         yield f"Times are absent or too alike, so users are split at random, with seed {settings.seed}."
     elif manifest.cuts[0] == manifest.cuts[1]:
         yield "Many ratings share one time, so validation has none. --time-col none splits by user."
-    elif manifest.cuts[1].year == 1970:
-        yield "The times are small numbers, taken as an order. If they are durations, give --time-col none."
+    elif manifest.cuts[1].year == 1970 and not settings.time_unit:
+        yield (
+            "The times are small numbers, taken as seconds. If they count days, give --time-unit days; "
+            "if they are durations, --time-col none."
+        )
     if settings.min_ratings is None and manifest.min_ratings < MIN_RATINGS:
         yield (
             f"Too few users have {MIN_RATINGS} ratings in a period, so the minimum is lowered to "

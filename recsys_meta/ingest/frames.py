@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,15 +10,14 @@ import pyarrow as pa
 
 from recsys_meta.errors import UserError
 from recsys_meta.ingest.building import Tables, build
-from recsys_meta.ingest.columns.names import has_order_columns
+from recsys_meta.ingest.columns.nesting import Flattening, choose, shape_of
 from recsys_meta.ingest.columns.picking import ColumnNames
 from recsys_meta.ingest.engine import connect
 from recsys_meta.ingest.events import cleaning
 from recsys_meta.ingest.items.field_values import as_cells
-from recsys_meta.ingest.items.fields import describe_sides
-from recsys_meta.ingest.items.side_tables import Side
+from recsys_meta.ingest.items_in_log import with_fields
 from recsys_meta.ingest.settings import Settings
-from recsys_meta.ingest.survey import survey
+from recsys_meta.ingest.survey import Survey
 from recsys_meta.schema import ITEM_ID, USER_ID
 
 SURVEYED = 200_000  # rows
@@ -33,26 +31,31 @@ def from_frames(
     columns: Mapping[str, str],
     settings: Settings,
 ) -> Tables:
-    if unknown := columns.keys() - (known := vars(ColumnNames())):
-        raise UserError(f"no column can be the {min(unknown)!r}: choose from {', '.join(known)}", "columns")
-    table, names = _arrow(ratings, "ratings"), replace(ColumnNames(title=None), **columns)
-    header, given = table.column_names, {ITEM_ID: (items, "items"), USER_ID: (users, "users")}
+    names = ColumnNames(title=None).naming(columns)
+    records = _arrow(ratings, "ratings")
     with _naming("ratings"):
-        names, ids = survey(table[:SURVEYED], names, names(header).places)
-        layout = names(header)
-    rows, sides = pa.table({role: table[place] for role, place in layout.places.items()}), {}
-    for key, (frame, name) in given.items():
+        flattening, _ = choose(shape_of(records.schema), names)
+        table, lines = _flattened(records, flattening)
+        survey = Survey(table[:SURVEYED], names)
+    sides = {}
+    for key, frame, name in (ITEM_ID, items, "items"), (USER_ID, users, "users"):
         if frame is not None:
             side = _arrow(frame, name)
+            side, _ = _flattened(side, Flattening.of(shape_of(side.schema)))
             with _naming(name):
-                sides[key] = Side(key, *ids[key]).arrange(side)
-    item_side, user_side = describe_sides(sides, kinds)
+                sides[key] = survey.side(key, kinds, settings.day_first).arrange(side)
+    names, findings, item_side, user_side = survey.reading(sides, kinds)
+    layout = names(table.column_names)
+    rows = pa.table({role: table[place] for role, place in layout.places.items()})
     with connect() as database:
-        raw = database.from_arrow(cleaning.positioned(rows, np.arange(len(rows))))
-        notes = list(layout.notes("The table", header))
-        return build(
-            database, [raw], ["row"], item_side, user_side, settings, notes, None, has_order_columns(header)
-        )
+        raw = [database.from_arrow(cleaning.positioned(rows, lines))]
+        item_side = with_fields(item_side, raw, findings, settings)
+        notes = list(layout.notes("The table", table.column_names))
+        return build(database, raw, ["row"], item_side, user_side, settings, notes, findings=findings)
+
+
+def _flattened(records: pa.Table, flattening: Flattening) -> tuple[pa.Table, np.ndarray]:
+    return flattening.flatten(records, {name: place for place, name in enumerate(flattening.names)})
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from recsys_meta.roles import ROLE_NAMES, RoleName
 from recsys_meta.schema import kind_name
 
 MIN_RATINGS, SUPPORT = 30, 10
+TIME_UNITS = {"seconds": 1, "minutes": 60, "hours": 3_600, "days": 86_400, "weeks": 604_800}
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Settings:
     roles: dict[str, str] = field(default_factory=dict)  # by kind, in place of those that names suggest
     not_products: tuple[str, ...] = ()  # item ids, beyond those that are named like postage or a fee
     products: tuple[str, ...] = ()  # item ids that stay, whatever their names
+    time_unit: str | None = None  # what the numbers in the time column count
     not_rated: tuple[float, ...] = ()  # values of the rating column
     drop_bad_rows: bool = False  # however many they are
     own_data: bool = True  # False for a publisher's, which keeps the paper's `min_ratings` however sparse
@@ -41,6 +43,10 @@ class Settings:
             )
         if self.scale and not -math.inf < self.scale[0] < self.scale[1] < math.inf:
             raise UserError("a scale runs from a lower number to a higher one, as in 1:5", "scale")
+        if self.time_unit not in (None, *TIME_UNITS):
+            raise UserError(
+                f"times cannot count {self.time_unit!r}: choose from {', '.join(TIME_UNITS)}", "time_unit"
+            )
         for kind, role in self.roles.items():
             if role not in ROLE_NAMES or not kind_name(kind):
                 choices = ", ".join(ROLE_NAMES)

@@ -1,142 +1,88 @@
-"""Checks a choice of columns against the first rows, since a name alone can mislead."""
+"""What the first rows of a log say about how to read it and its tables, for files and frames alike."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from recsys_meta.errors import UserError
-from recsys_meta.ingest.columns.names import CANCELLED, MAYBE_RATING, NO_RATING, VAGUE, plain
+from recsys_meta.ingest.columns.dependence import belongs_to
+from recsys_meta.ingest.columns.names import FIELD, has_order_columns
+from recsys_meta.ingest.columns.numbers import Mark, table_mark
 from recsys_meta.ingest.columns.picking import NONE, ColumnNames
-from recsys_meta.ingest.columns.values import as_rating
-from recsys_meta.ingest.engine import select
-from recsys_meta.ingest.events.cleaning import UNMARKED
-from recsys_meta.ingest.items.field_values import as_ids, as_numbers, known_text
-from recsys_meta.roles import NEGATIVE
-from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, RATING, TITLE, USER_ID, kind_name
+from recsys_meta.ingest.items.field_values import as_ids
+from recsys_meta.ingest.items.fields import SideTable, describe_sides
+from recsys_meta.ingest.items.side_tables import Side, title_place
+from recsys_meta.ingest.sample import Sample, refuse_lists_of_ids
+from recsys_meta.schema import AMOUNT, ITEM_ID, TITLE, USER_ID, field_name
 
 SAMPLE = 20_000  # rows
-MOST_KINDS, MOST_LEVELS = 200, 23
-FEW_REPEATS = 5  # rows; with fewer, it cannot be seen whether a column describes the user or the item
-MOSTLY = 0.9
 
 
-class Survey(NamedTuple):
+class Findings(NamedTuple):
+    """What holds for the whole log, though it shows in columns that are not read."""
+
+    has_order_columns: bool = False
+    decimal_mark: Mark | None = None
+    field_kinds: Mapping[str, str] = {}  # as the user gave them, for the item fields among its columns
+
+
+class Reading(NamedTuple):
     names: ColumnNames
-    ids: dict[str, tuple[str, pa.Array]]  # for users and items: the column's name, and the ids seen
+    findings: Findings
+    items: SideTable
+    users: SideTable
 
 
-def survey(rows: pa.Table, names: ColumnNames, places: dict[str, int], has_header: bool = True) -> Survey:
-    """`rows` are the first of the ratings, with all their columns, and `places` where `names` points."""
-    header = rows.column_names
-    ids = {key: as_ids(rows[places[key]]) for key in (USER_ID, ITEM_ID)}
-    seen = {key: (header[places[key]] if has_header else key, ids[key].unique().drop_null()) for key in ids}
-    if not has_header:
-        return Survey(names, seen)
-    rows, ids = rows[:SAMPLE], {key: column[:SAMPLE] for key, column in ids.items()}
-    guessed = [
-        role for role in (EVENT, AMOUNT, TITLE, CANCELLED) if role in places and not getattr(names, role)
-    ]
-    vague = [role for role in guessed if VAGUE.fullmatch(plain(header[places[role]]))]
-    for role in guessed:
-        if not _fits(role, rows[places[role]], ids[ITEM_ID], role in vague):
-            names, places = (
-                replace(names, **{role: NONE}),
-                {key: places[key] for key in places if key != role},
-            )
-    if RATING not in places and names.rating is None:
-        taken = {place for role, place in places.items() if role != AMOUNT or role not in vague}
-        others = rows.select([place for place in range(len(header)) if place not in taken])
-        names = _with_overlooked(names, others, list(ids.values()), EVENT in places)
-    return Survey(names, seen)
-
-
-def _fits(role: str, column: pa.ChunkedArray, items: pa.ChunkedArray, vague: bool) -> bool:
-    if pa.types.is_nested(column.type):
-        return False
-    cells = known_text(column)
-    values = cells.unique().drop_null()
-    if role == CANCELLED:  # and not a library's loans, most of which are returned
-        return bool(
-            pc.is_in(pc.utf8_lower(cells.fill_null("")), pa.array(UNMARKED)).to_numpy().sum()
-            >= len(cells) / 2
+class Survey:
+    def __init__(self, rows: pa.Table, names: ColumnNames) -> None:
+        """`rows` are the first of the log, with all their columns."""
+        self._sample = sample = Sample(rows[:SAMPLE], names)
+        layout = names(rows.column_names)
+        self._has_header = layout.has_header
+        places = {key: layout.places[key] for key in (USER_ID, ITEM_ID)}
+        self._id_names = {key: sample.header[at] if layout.has_header else key for key, at in places.items()}
+        self._id_cells = {key: rows[place] for key, place in places.items()}
+        refuse_lists_of_ids(
+            sample.items, sample.header[places[ITEM_ID]] if layout.has_header else "the item column"
         )
-    if role == TITLE:  # and not a review's
-        return _describes(cells, items, 0.7) is not False and len(values) > len(items.unique()) / 4
-    if role == EVENT:
-        if len(values) > MOST_KINDS:
-            return False
-        if _any_negative(values.to_pylist()):
-            return True
-    elif len(values) and not pc.any(pc.greater_equal(as_numbers(cells), 0)).as_py():  # words, or debits
-        return False
-    return not (vague and _describes(cells, items))  # such as a film's type, or a product's weight
+        if layout.has_header:
+            sample.refine()
 
+    def side(self, key: str, kinds: Mapping[str, str], day_first: bool | None) -> Side:
+        """How to read the table of the log's items or users."""
+        other = self._id_names[USER_ID if key == ITEM_ID else ITEM_ID]
+        seen = as_ids(self._id_cells[key]).unique().drop_null()
+        asked = tuple(map(field_name, kinds))
+        return Side(key, self._id_names[key], seen, other_name=other, asked=asked, day_first=day_first)
 
-def _with_overlooked(
-    names: ColumnNames, others: pa.Table, owners: list[pa.ChunkedArray], has_kinds: bool
-) -> ColumnNames:
-    """Take a column that is plainly the rating under another name. One that only may be stops the job."""
-    plainly, doubts = [], []
-    for name, column in zip(others.column_names, others.columns, strict=True):
-        suggestive = MAYBE_RATING.fullmatch(plain(name))
-        if not suggestive and (has_kinds or NO_RATING.search(kind_name(name))):
-            continue
-        cells = known_text(column)
-        words = cells.unique().drop_null().to_pylist()
-        if not words or (len(words) > MOST_LEVELS and not suggestive):
-            continue
-        if any(_describes(cells, ids) for ids in owners):
-            continue
-        numbers = _as_ratings(cells)
-        levels = np.unique(numbers)
-        if len(numbers) < MOSTLY * (len(cells) - cells.null_count):
-            if (
-                suggestive
-                and len(words) <= MOST_LEVELS
-                and _any_negative(words)
-                and not (has_kinds or names.event)
-            ):
-                names = replace(names, event=name)  # as in like, dislike and skip
-        elif suggestive and levels[0] >= -10 and levels[-1] <= 100:
-            plainly.append(name)
-        elif (
-            levels[0] >= -1
-            and levels[-1] <= 10
-            and not (levels % 0.5).any()
-            and len(levels) > min(2, others.num_columns)
-        ):
-            doubts.append(f"{name!r} holds {levels[0]:g} to {levels[-1]:g}")
-    if len(plainly) == 1:
-        return replace(names, rating=plainly[0])
-    if doubts := [f"{name!r} is named so" for name in plainly] or doubts:
-        raise UserError(
-            f"a column may be the rating: {' and '.join(doubts[:3])}. Name it with --rating-col, or give "
-            "--rating-col none to read every row as a like (in Python, columns={'rating': ...})",
-            "columns",
-        )
-    return names
+    def reading(self, tables: Mapping[str, pa.Table], kinds: Mapping[str, str]) -> Reading:
+        """Given the arranged tables of items and users, by their id column, and the kinds of their fields."""
+        sample = self._sample
+        kinds = {field_name(name): kind for name, kind in kinds.items()}
+        in_log = {}
+        if ITEM_ID not in tables and self._has_header:
+            of_users = tables[USER_ID].column_names if tables else ()
+            in_log = self._take_item_fields({name: kinds[name] for name in kinds if name not in of_users})
+        items, users = describe_sides(tables, {name: kinds[name] for name in kinds if name not in in_log})
+        names = replace(sample.names, title=NONE) if TITLE in items.table.column_names else sample.names
+        mark = table_mark(sample.rows) if AMOUNT in sample.places or names.found else None
+        return Reading(names, Findings(has_order_columns(sample.short_names), mark, in_log), items, users)
 
-
-def _any_negative(kinds: list[str]) -> bool:
-    return any(NEGATIVE.search(kind_name(kind)) for kind in kinds)
-
-
-def _as_ratings(cells: pa.ChunkedArray) -> np.ndarray:
-    numbers = select(cells, lambda rows: f"{as_rating(rows, 'cell')}::DOUBLE").to_numpy()
-    return numbers[np.isfinite(numbers)]
-
-
-def _describes(cells: pa.ChunkedArray, ids: pa.ChunkedArray, share: float = 0.98) -> bool | None:
-    """Whether the rows of an id nearly always repeat one value. None where ids hardly recur."""
-    pairs = (
-        pa.table({"id": ids, "cell": cells})
-        .drop_null()
-        .group_by(["id", "cell"])
-        .aggregate([([], "count_all")])
-    )
-    by_id = pairs.group_by("id").aggregate([("count_all", "max"), ("count_all", "sum")])
-    agreeing, repeats = ((by_id[f"count_all_{how}"].to_numpy() - 1).sum() for how in ("max", "sum"))
-    return bool(agreeing >= share * repeats) if repeats >= FEW_REPEATS else None
+    def _take_item_fields(self, kinds: Mapping[str, str]) -> dict[str, str]:
+        """Take the columns that describe the item, and those in `kinds`, whose entries it returns."""
+        sample = self._sample
+        unread = {field_name(sample.short_names[place]): place for place in sample.unread()}
+        fields = {
+            name: place
+            for name, place in unread.items()
+            if name in kinds or belongs_to(sample.cells(place), sample.items, sample.who())
+        }
+        if fields and TITLE not in sample.places and sample.names.title is None:
+            firsts = sample.rows.select(list(fields.values())).rename_columns(list(fields))
+            if (place := title_place(firsts, len(sample.items.unique()))) is not None:
+                sample.take(TITLE, fields.pop(firsts.column_names[place]))
+        for name, place in fields.items():
+            if name not in (ITEM_ID, TITLE):
+                sample.take(FIELD + name, place)
+        return {name: kind for name, kind in kinds.items() if name in fields}

@@ -121,3 +121,16 @@ def test_roles_and_lines_that_are_no_products_hold_when_the_job_is_repeated(home
     )
     assert "1 for only shown" in printed and "no products: 3 (Postage), 4 (Bag)" in printed
     assert command("etl again shop") == printed
+
+
+def test_a_dry_run_shows_what_each_column_would_become_and_stores_nothing(home):
+    command_line = "etl table ratings.csv --items items.parquet --time-col none --dry-run"
+    columns = {(each["table"], each["name"]): each for each in json.loads(command(f"{command_line} --json"))}
+    assert (columns["ratings", "rating"]["option"], columns["ratings", "timestamp"]["becomes"]) == (
+        "--rating-col",
+        "ignored",
+    )
+    genres = columns["items", "genres"]
+    assert (genres["becomes"], genres["option"]) == ("item field (multi)", "--field genres=KIND")
+    assert "nothing was stored" in command(command_line) and len(genres["samples"]) == 3
+    assert not home.datasets.all()

@@ -16,6 +16,7 @@ from recsys_api.settings import Settings
 from recsys_cli.main import app
 from recsys_meta.data.generated_shop import generate_shop
 from recsys_meta.errors import UserError
+from recsys_meta.visitors import Link
 from recsys_store.home import Home
 from recsys_store.stream import live_model
 from tests.servers import database_url, environment, postgres  # noqa: F401
@@ -170,6 +171,34 @@ def test_what_a_sync_did_holds_against_an_unchanged_table_and_follows_a_changed_
     assert "--overwrite" in shop.sync()["notes"][0]
     shop.sync("--overwrite")
     assert shop.prices() == table.price.to_dict()
+
+
+def test_a_sync_reads_a_feed_as_etl_does_and_wipes_nothing(shop):
+    shop.items["price"] = [f"{price:.2f} EUR".replace(".", ",") for price in shop.items["price"]]
+    shop.items["grams"], shop.items["status"] = "1.250", "active"
+    shop.items.loc["p1", "status"] = "draft"
+    shop.items.loc["p9000"] = ["Express shipping", "4,90 EUR", "yes", "1", "active"]
+    synced = shop.sync("--attribute", "grams")
+    assert (synced["added"], synced["withdrawn"]) == (0, 1)
+    with shop.server() as client:
+        assert client.get("/v1/items/p0").json()["fields"] == {"price": 5.5, "stock": "yes", "grams": 1250}
+    shop.items["title"] = None
+    with pytest.raises(UserError, match="title is empty in every row"):
+        shop.sync()
+
+
+def test_the_service_neither_offers_a_line_that_is_no_product_nor_splits_a_merged_user(shop):
+    shop.sources += ["--not-product", "p1"]
+    customer, visitor = shop.events["user_id"].unique()[:2]
+    shop.home.merges.add("shop", [Link(visitor, customer)])
+    shop.by_hand()
+    users = shop.home.datasets.load("shop").users["user_id"].to_pylist()
+    assert (customer in users, visitor in users) == (True, False)
+    assert shop.sync()["added"] == 0
+    with shop.server() as client:
+        client.put("/v1/items/p1", json={"title": "Mug"}).raise_for_status()
+        answer = client.post("/v1/recommendations", json=WHOLE | {"ratings": [{"item_id": "p1"}]}).json()
+    assert answer["unknown_items"] == ["p1"]
 
 
 def test_a_dataset_that_noted_no_provenance_loses_no_edit(shop, monkeypatch):

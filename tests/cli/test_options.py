@@ -50,7 +50,7 @@ def test_every_option_of_one_value_is_refused_twice():
         ("recommend --all-users --output=x.csv --month-first", "--month-first needs --input"),
         ("etl table a.csv --name a --items-id-col=sku", "--items-id-col needs --items or --items-query"),
         ("demo --no-serve --port 1", "--port has no effect with --no-serve"),
-        ("items sync a.csv --partial --force", "--force has no effect with --partial"),
+        ("etl table sqlite:///a --query SELECT --name a --encoding cp1252", "--encoding is for files"),
         ("train a --set epochs=1 --set epochs=2", "epochs is given twice"),
         ("train a --seed 1 --set seed=2", "seed is given twice"),
         ("images train a --seed 1 --set seed=2", "seed is given twice"),

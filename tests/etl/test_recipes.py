@@ -1,5 +1,9 @@
 """The commands of docs/recipes.md, as they are written there, on made-up files."""
 
+import csv
+import gzip
+import io
+import json
 import re
 import shlex
 import sqlite3
@@ -58,6 +62,122 @@ cap,Cap,<p>Keeps the sun off</p>,outdoor,C,12,
     large = dataset.items.to_pylist()[1]
     assert (large["title"], large["tags"], large["variant_price"]) == ("Mug", "kitchen", 9)
     assert large["body_(html)"] == "Holds tea & coffee"
+
+
+SHOPIFY_ORDERS = (
+    "Name,Email,Financial Status,Paid at,Fulfillment Status,Fulfilled at,Accepts Marketing,Currency,"
+    "Subtotal,Shipping,Taxes,Total,Discount Code,Discount Amount,Shipping Method,Created at,"
+    "Lineitem quantity,Lineitem name,Lineitem price,Lineitem compare at price,Lineitem sku,"
+    "Lineitem requires shipping,Lineitem taxable,Lineitem fulfillment status,Billing Name,Billing Street,"
+    "Billing Address1,Billing Address2,Billing Company,Billing City,Billing Zip,Billing Province,"
+    "Billing Country,Billing Phone,Shipping Name,Shipping Street,Shipping Address1,Shipping Address2,"
+    "Shipping Company,Shipping City,Shipping Zip,Shipping Province,Shipping Country,Shipping Phone,Notes,"
+    "Note Attributes,Cancelled at,Payment Method,Payment Reference,Refunded Amount,Vendor,"
+    "Outstanding Balance,Employee,Location,Device ID,Id,Tags,Risk Level,Source,Lineitem discount,"
+    "Tax 1 Name,Tax 1 Value,Phone,Receipt Number"
+)
+SHOPIFY_PRODUCTS = (
+    "Handle,Title,Body (HTML),Vendor,Product Category,Type,Tags,Published,Option1 Name,Option1 Value,"
+    "Option2 Name,Option2 Value,Option3 Name,Option3 Value,Variant SKU,Variant Grams,"
+    "Variant Inventory Tracker,Variant Inventory Qty,Variant Inventory Policy,Variant Fulfillment Service,"
+    "Variant Price,Variant Compare At Price,Variant Requires Shipping,Variant Taxable,Variant Barcode,"
+    "Image Src,Image Position,Image Alt Text,Gift Card,SEO Title,SEO Description,Variant Image,"
+    "Variant Weight Unit,Variant Tax Code,Cost per item,Status"
+)
+
+
+def with_all_columns(header, rows):
+    text = io.StringIO()
+    writer = csv.DictWriter(text, header.split(","))
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def test_shopify_with_all_its_columns(follow):
+    line = {
+        "Name": "#1",
+        "Email": "a@example.org",
+        "Created at": "2024-03-01 10:00:00 -0500",
+        "Lineitem quantity": 1,
+    }
+    head = {"Financial Status": "paid", "Total": "17.00", "Refunded Amount": "0.00", "Billing Name": "A"}
+    head |= {"Fulfillment Status": "fulfilled", "Paid at": line["Created at"], "Id": 5000000000001}
+    orders = [line | head | {"Lineitem sku": "1001"}, line | {"Lineitem sku": "1003"}]
+    mug = {"Handle": "mug", "Title": "Mug", "Published": "true", "Status": "active", "Gift Card": "false"}
+    products = [
+        mug | {"Variant SKU": "'1001", "Variant Price": "8.00", "Variant Compare At Price": "10.00"},
+        {"Handle": "mug", "Variant SKU": "'1002", "Variant Price": "9.00"},
+        {
+            "Handle": "mug",
+            "Variant SKU": "M-XL",
+            "Variant Price": "9.50",
+            "Variant Compare At Price": "12.00",
+        },
+        mug | {"Handle": "cap", "Title": "Cap", "Status": "archived", "Variant SKU": "'1003"},
+        {"Handle": "cap", "Variant SKU": "'1004"},
+    ]
+    files = {
+        "orders_export.csv": with_all_columns(SHOPIFY_ORDERS, orders),
+        "products_export.csv": with_all_columns(SHOPIFY_PRODUCTS, products),
+    }
+    dataset = follow("shopify", files)
+    assert [(kind.name, kind.events) for kind in dataset.manifest.kinds] == [("paid", 2)]
+    assert (dataset.items["item_id"].to_pylist(), dataset.unlisted) == (
+        ["1001", "1002", "1003", "M-XL"],
+        ["1003"],
+    )
+    assert dataset.items["variant_compare_at_price"].to_pylist() == [10, None, None, 12]
+
+
+def test_segment(follow):
+    def track(day, event, properties, **ids):
+        return {
+            "type": "track",
+            "event": event,
+            "properties": properties,
+            "timestamp": f"2024-03-0{day}",
+        } | ids
+
+    order = {
+        "order_id": "o",
+        "products": [{"product_id": "A", "quantity": 2}, {"product_id": "B", "name": "Boots"}],
+    }
+    messages = [
+        {"type": "page", "anonymousId": "v"},
+        track(1, "Product List Viewed", {"products": [{"product_id": "C"}]}, anonymousId="v"),
+        track(2, "Product Viewed", {"product_id": "A", "sku": "A-1", "name": "Anorak"}, anonymousId="v"),
+        {"type": "identify", "anonymousId": "v", "userId": "ann", "timestamp": "2024-03-03"},
+        track(4, "Order Completed", order, userId="ann"),
+    ]
+    lines = [json.dumps(message) + "\n" for message in messages]
+    files = {"1.gz": "".join(lines[:3]), "2.gz": "".join(lines[3:])}
+    dataset = follow(
+        "segment", {f"segment-logs/{name}": gzip.compress(text.encode()) for name, text in files.items()}
+    )
+    assert (dataset.users["user_id"].to_pylist(), dataset.items["title"].to_pylist()) == (
+        ["ann"],
+        ["Anorak", "Boots"],
+    )
+    assert [(kind.events, kind.role) for kind in dataset.manifest.kinds] == [
+        (2, "taken"),
+        (1, "interest"),
+        (0, "shown"),
+    ]
+    assert {reason: found.rows for reason, found in dataset.manifest.dropped.items()} == {
+        "no product event": 2,
+        "only shown": 1,
+    }
+
+
+def test_merchant(follow):
+    feed = """id\ttitle\tlink\tavailability\tprice\tsale_price\titem_group_id
+A\tAnorak, S\thttps://example.org/a\tin_stock\t1,200.00 USD\t999.50 USD\tG
+B\tAnorak, L\thttps://example.org/b\tout_of_stock\t1,250.00 USD\t\tG
+"""
+    items = follow("merchant", {"orders.csv": "customer,sku\nu,A\n", "feed.tsv": feed}).items.to_pydict()
+    assert (items["price"], items["sale_price"]) == ([1200, 1250], [999.5, None])
+    assert items["availability"] == ["in_stock", "out_of_stock"]
 
 
 def test_ga4(follow):

@@ -53,13 +53,13 @@ def test_kinds(name, cells, kind, values):
     ],
 )
 def test_what_is_no_feature_is_left_out_and_named(name, cells, reason):
-    table, fields, (note,), _ = described(name, cells)
+    table, fields, (note,), *_ = described(name, cells)
     assert (table.column_names, fields) == (["item_id"], ())
     assert name in note and reason in note
 
 
 def test_a_number_that_cannot_be_read_is_reported():
-    table, _, (note,), _ = described("year", [*map(str, range(1990, 2013)), "soon"])
+    table, _, (note,), *_ = described("year", [*map(str, range(1990, 2013)), "soon"])
     assert table["year"].null_count == 1
     assert "'soon'" in note
 

@@ -17,9 +17,10 @@ from recsys_meta.data.event_log import EventLog
 from recsys_meta.data.generated_shop import generate_shop
 from recsys_meta.data.soundness import breaks, shrinkage
 from recsys_meta.data.user_index import UserIndex
+from recsys_meta.inference.history.events import Kinds
 from recsys_meta.inference.history.posted import read_time
 from recsys_meta.inference.history.reading import Reading
-from recsys_meta.inference.history.recorded import logged_events
+from recsys_meta.inference.history.recorded import filed_events
 from recsys_meta.ingest.events.pairs import Events, standing
 from recsys_meta.ingest.items.non_products import find_by_name
 from recsys_meta.metrics.backtest import Backtest
@@ -209,8 +210,9 @@ def test_training_keeps_the_pairs_that_serving_reads(rows, rated):
     stands = standing(users, Events(items, ratings, codes, amounts), KINDS, rated)
 
     scale = Scale(levels=(0, 1), liked_from=1) if rated else None
-    log = EventLog(users, items, ratings, np.arange(len(rows), dtype=float), codes, amounts, *[users] * 4)
-    speaks = Reading(scale, False).judge(logged_events(log, KINDS, scale)).speaks
+    records = Kinds(KINDS).templates(KINDS).take(codes)
+    events = filed_events(records, items, ratings, np.arange(len(rows), dtype=float), amounts, rated)
+    speaks = Reading(scale, False).judge(events).speaks
     assert sorted(items[stands & (ratings > 0)]) == sorted(items[speaks & (ratings > 0)])
 
 

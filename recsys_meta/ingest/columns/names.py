@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from itertools import product
 
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, RATING, SESSION, TIMESTAMP, TITLE, USER_ID
 
 CANCELLED = "cancelled"  # a column that marks the rows of that kind
+VISITOR = "visitor"  # a second id, which those who are not logged in have too
+FIELD = "item field "  # and then its name: a column of the log that describes the item
 PEOPLE = (
     "user|customer|member|reviewer|client|visitor|account|buyer|shopper|reader|player|listener|person"
     "|patron|borrower|student|subscriber|viewer|kunden?|nutzer|utilisateur|usuario|cliente|utente"
@@ -84,6 +87,13 @@ TITLE_IN_RATINGS = (
     "title|titel|titre|t[ií]tulo",
     f"({THINGS})?(description|desc)|(artikel)?bezeichnung",
 )
+# The first are surely of visitors. The others may be, if their values fit.
+VISITOR_IDS = (
+    "(anonymous|anon|visitor|fullvisitor|cookie|browser|guest|userpseudo|domainuser)(id|uuid|token|key)",
+    "(device|client|distinct|installation|gaclient)(id|uuid)|visitor|cookie",
+    f"(ga|user)?(session|visit)({KEYS}|uuid|token)?",
+)
+TIME_HINT = re.compile(r"time|date|epoch|(^|_)(t|ts|dt|dat|at|on|day|when)(_|$)")
 COUNTS = re.compile("|".join(USUAL[AMOUNT][:-1]))
 ORDER_COLUMN = re.compile(  # what a log of clicks lacks
     f"{USUAL[AMOUNT][0]}|(order|invoice|receipt|transaction|purchase|bestell|rechnungs)({KEYS}|date|datum)|invoice"
@@ -106,6 +116,12 @@ NO_RATING = re.compile(
 # Of the columns of an item or user table.
 ID_LIKE = re.compile(f"({KEYS}|sku|isbn\\d*|asin|ean|upc|gtin|handle|slug|email)$")
 FEATURE = re.compile("(?:feature|attribute|attr|property|field|meta|variable)(?:name|key|code)?|key|name")
+CHANGED_AT = re.compile(
+    "(last)?(updated?|modified|changed)(at|on|date|time)?|validfrom|asof|(effective|snapshot)date"
+)
+NO_TITLE = re.compile(
+    "brand|author|artist|album|director|vendor|seller|supplier|store|file|image|categor|type|group"
+)
 PARENT = re.compile("(url)?handle|parent(id|sku)?|itemgroupid|productid")
 
 
@@ -115,10 +131,24 @@ def fitting(header: Sequence[str], role: str, in_ratings: bool = False) -> list[
     patterns = TITLE_IN_RATINGS if in_ratings and role == TITLE else USUAL[role]
     if role == SESSION and "lineitemname" in names:  # Shopify's orders
         patterns = ("name",)
-    for pattern in patterns:
-        if places := [place for place, name in enumerate(names) if re.fullmatch(pattern, name)]:
-            return places
+    spellings = [names]
+    if role in (USER_ID, ITEM_ID):  # of nested records, as in "payload.product_id" and "products.id"
+        paths = [name.split(".") for name in header]
+        spellings.append([plain(path[-1]) for path in paths])
+        spellings.append([plain(path[-2].removesuffix("s") + path[-1]) if path[1:] else "" for path in paths])
+    for spelled, pattern in product(spellings, patterns):
+        if places := [place for place, name in enumerate(spelled) if re.fullmatch(pattern, name)]:
+            return [place for place in places if not re.fullmatch(VISITOR_IDS[0], spelled[place])] or places
     return []
+
+
+def beside(header: Sequence[str], item: int | None) -> list[str]:
+    """The names, with those in the item's own record written as in a flat table: "lines.qty" is "qty"."""
+    record = "" if item is None else header[item].rpartition(".")[0]
+    if not record:
+        return list(header)
+    short = ["item_name" if name == f"{record}.name" else name.removeprefix(f"{record}.") for name in header]
+    return [name if new in header else new for name, new in zip(header, short, strict=True)]
 
 
 def has_order_columns(header: Sequence[str]) -> bool:

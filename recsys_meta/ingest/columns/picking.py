@@ -1,12 +1,12 @@
 """Picks the wanted columns from the header of a table."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from recsys_meta.errors import UserError
-from recsys_meta.ingest.columns.names import CANCELLED, COUNTS, fitting, plain
+from recsys_meta.ingest.columns.names import CANCELLED, COUNTS, VISITOR, beside, fitting, plain
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, RATING, SESSION, TIMESTAMP, TITLE, USER_ID
 
 OPTIONS = {
@@ -19,8 +19,9 @@ OPTIONS = {
     SESSION: "--session-col",
     TITLE: "--title-col",
     CANCELLED: "--cancelled-col",
+    VISITOR: "--visitor-col",
 }
-EXTRAS = (EVENT, AMOUNT, SESSION, TITLE, CANCELLED)  # what is unclear about these stops no job
+EXTRAS = (EVENT, AMOUNT, SESSION, TITLE, CANCELLED, VISITOR)  # what is unclear about these stops no job
 NONE = "none"
 
 
@@ -61,34 +62,50 @@ class ColumnNames:
     session: str | None = None
     title: str | None = NONE
     cancelled: str | None = None
+    visitor: str | None = None
+    found: dict[str, str] = field(default_factory=dict)  # by their values. Not every file need have them
 
     def __call__(self, header: Sequence[str]) -> Layout:
         return self.pick(header, (USER_ID, ITEM_ID))
 
+    def naming(self, columns: Mapping[str, Any]) -> "ColumnNames":
+        """With these columns too, by the names of the attributes."""
+        known = [name for name in vars(self) if name != "found"]
+        if unknown := columns.keys() - known:
+            raise UserError(
+                f"no column can be the {min(unknown)!r}: choose from {', '.join(known)}", "columns"
+            )
+        return replace(self, **columns)
+
     def pick(self, header: Sequence[str], required: Sequence[str]) -> Layout:
-        given = dict(zip(OPTIONS, vars(self).values(), strict=True))
+        given = dict(zip(OPTIONS, vars(self).values(), strict=False))
         if all(is_number(given[role]) for role in required):
             return self._by_number(header, given)
+        visitor = given.pop(VISITOR)
+        short = beside(header, locate(header, ITEM_ID, self.item))
         places: dict[str, int] = {}
         for role, name in sorted(given.items(), key=lambda each: not each[1]):  # those named come first
             needed = role in required
-            free = ["" if at in places.values() else cell for at, cell in enumerate(header)]
             if role in EXTRAS and not name:
+                free = ["" if at in places.values() else cell for at, cell in enumerate(short)]
                 place = next(iter(fitting(free, role, in_ratings=True)), None)
-            else:
-                place = None if name == NONE and not needed else locate(header, role, name, needed)
-            if place in places.values() and not (name or needed):
+            elif name == NONE and not needed:
                 continue
-            if place is None:
+            else:
+                place = locate(header if name or needed else short, role, name, needed)
+            if place is None or (place in places.values() and not (name or needed)):
                 continue
             if place in places.values():
                 raise UserError(
                     f"the column {header[place]!r} cannot also be the {role}: give {OPTIONS[role]}"
                 )
             places[role] = place
-        if RATING in places and not self.amount and COUNTS.fullmatch(plain(header[places[RATING]])):
+        if RATING in places and not self.amount and COUNTS.fullmatch(plain(short[places[RATING]])):
             places[AMOUNT] = places[RATING]  # which makes it no rating, unless a scale is given
-        return Layout({role: places[role] for role in given if role in places})
+        if visitor and visitor != NONE and (place := locate(header, VISITOR, visitor)) is not None:
+            places[VISITOR] = place  # which may be the session's too
+        places = {role: header.index(name) for role, name in self.found.items() if name in header} | places
+        return Layout({role: places[role] for role in (*OPTIONS, *self.found) if role in places})
 
     def _by_number(self, row: Sequence[str], given: dict[str, str | None]) -> Layout:
         places = {role: int(name) - 1 for role, name in given.items() if name and is_number(name)}

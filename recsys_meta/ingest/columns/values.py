@@ -6,10 +6,12 @@ from duckdb import ConstantExpression, DuckDBPyRelation
 
 from recsys_meta.errors import UserError
 from recsys_meta.ids import DECIMAL, GUARDED, NO_BREAK, PLACEHOLDERS, SPACES
+from recsys_meta.ingest.columns.numbers import MINUS, Mark, as_quantity, decimal_mark
+from recsys_meta.ingest.settings import TIME_UNITS
 
-MINUS = "\u2212"
 FIRST_CELLS = 1_000  # of a column, which show how it is written
 EXACT_BELOW = {"float": 2**24, "double": 2**53}  # larger whole numbers are rounded
+GUARDED_IN_SQL = GUARDED.replace("'", "''")
 NO_ID = ", ".join(str(ConstantExpression(text)) for text in PLACEHOLDERS)
 THUMBS_UP = "yes|y|ja|oui|s[ií]|(thumbs?.?)?up|liked?|positive|👍"
 THUMBS_DOWN = "no|n|nein|non|(thumbs?.?)?down|disliked?|negative|👎"
@@ -28,14 +30,16 @@ def as_id(rows: DuckDBPyRelation, column: str) -> str:
     text = f"{column}::VARCHAR"
     if "int" in _type(rows, column):
         return text
+    if _type(rows, column) == "decimal":
+        return rf"regexp_replace({text}, '\.0+$', '')"
     if exact_below := EXACT_BELOW.get(_type(rows, column)):
         exact = f"if(abs({column}) < {exact_below}, {text}, printf('%e', {column}))"
         return rf"if(isfinite({column}), regexp_replace({exact}, '\.0$', ''), NULL)"
-    bare = rf"trim(regexp_replace(trim({text}, '{SPACES}'), '{GUARDED}', '\1'), '{SPACES}')"
+    bare = rf"trim(regexp_replace(trim({text}, '{SPACES}'), '{GUARDED_IN_SQL}', '\1\2'), '{SPACES}')"
     tidy = rf"regexp_replace(regexp_replace({bare}, '{NO_BREAK}', ' ', 'g'), '{DECIMAL}', '\1')"
     # Tidying is slow, and most ids plainly need none.
     ends = " OR ".join(f"ends_with({text}, '{end}')" for end in (*' \t\r\n"', ".0"))
-    return rf"""CASE WHEN {text} >= '!' AND strlen({text}) = length({text}) AND NOT ({ends})
+    return rf"""CASE WHEN {text} >= '(' AND strlen({text}) = length({text}) AND NOT ({ends})
             THEN if(list_contains([{NO_ID}], {text}), NULL, {text})
         WHEN regexp_full_match({text}, '[0-9]+\.0') THEN ({text})[:-3]
         WHEN NOT list_contains([{NO_ID}], {tidy}) THEN {tidy} END"""
@@ -70,18 +74,21 @@ def as_number(column: str) -> str:
     return _first(f"try_cast({column} AS DOUBLE)", spelled)
 
 
-def as_amount(column: str) -> str:
-    """Also reads 1,200, $5, and a return as accountants write it: (2) or 2-."""
-    bare = f"trim({column}::VARCHAR, '{SPACES}')"
-    digits = rf"regexp_replace({bare}, '[-()$€£\x27{SPACES}{MINUS}]|,(\d{{3}}\b)', '\1', 'g')"
-    sign = rf"if(regexp_matches({bare}, '^[$€£]?[-({MINUS}]|-$'), -1, 1)"
-    return _first(
-        f"try_cast({column} AS DOUBLE)", f"coalesce({as_number(column)}, {sign} * {as_number(digits)})"
-    )
+def as_amount(rows: DuckDBPyRelation, column: str, mark_in_table: Mark | None) -> str:
+    """A duration counts in seconds."""
+    if _type(rows, column) == "interval":
+        return f"epoch({column})"
+    if _type(rows, column) != "varchar":
+        return f"try_cast({column} AS DOUBLE)"
+    marked = rows.filter(f"contains({column}, '.') OR contains({column}, ',')")
+    cells = [*_first_cells(rows, column), *_first_cells(marked, column)]
+    return as_quantity(column, decimal_mark(cells, mark_in_table))
 
 
-def as_time(rows: DuckDBPyRelation, column: str, day_first: bool | None) -> str:
-    """In UTC. The whole column decides what its numbers count, and whether day or month comes first."""
+def as_time(rows: DuckDBPyRelation, column: str, day_first: bool | None, unit: str | None = None) -> str:
+    """In UTC. The whole column decides whether day or month comes first, and any unit not given."""
+    if unit:
+        return f"try(make_timestamp(({as_number(f'{column}::VARCHAR')} * {TIME_UNITS[unit]} * 1e6)::BIGINT))"
     if _type(rows, column).startswith(("timestamp", "date")):
         return f"try_cast({column} AS TIMESTAMP)"
     text = f"{column}::VARCHAR"

@@ -26,6 +26,7 @@ from recsys_meta.schema import (
     Scale,
     kind_name,
 )
+from recsys_meta.visitors import Link
 
 SOURCE = "stored event"
 IN_FILES = "already in the files"
@@ -36,6 +37,7 @@ class Additions(NamedTuple):
     # For the files' scale, oldest first: stored_id, user_id, item_id, and any of rating, timestamp,
     # claimed_time, event, amount and session. Without a scale, a rating of 0 marks a negative event.
     events: Callable[[Scale | None], pa.Table | None] = lambda _scale: None
+    links: Sequence[Link] = ()  # by which it has merged visitors into customers, the oldest first
 
 
 def without_erased(
@@ -93,7 +95,9 @@ def _create_stored(
     given = [name for name in events.column_names if events[name].null_count < len(events)]
     wanted = [name for name in (USER_ID, ITEM_ID, RATING, TIMESTAMP, EVENT, AMOUNT, SESSION) if name in given]
     raw = cleaning.positioned(events.select(wanted), np.arange(len(events)) + 1, source)
-    without_erased(database, cleaning.typed(database.from_arrow(raw), None), erased).to_view("typed_events")
+    without_erased(database, cleaning.typed(database.from_arrow(raw), cleaning.Notation()), erased).to_view(
+        "typed_events"
+    )
     claimed = events[CLAIMED_TIME] if CLAIMED_TIME in given else pa.nulls(len(events))
     origins = {
         "position": raw["position"],

@@ -2,75 +2,111 @@
 
 Raw rows have the columns that `ColumnNames` picks, of any type, and:
 
-- `position`: `source * LINES + line`, which orders them and says where each came from;
+- `position`: a number of its own, which orders them and holds the source and line of each;
 - `problem`: NULL, or why a reader already knows that the row is of no use.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from recsys_meta.errors import UserError
-from recsys_meta.ingest.columns.names import CANCELLED
+from recsys_meta.ingest.columns.names import CANCELLED, VISITOR
+from recsys_meta.ingest.columns.numbers import Mark
 from recsys_meta.ingest.columns.values import as_amount, as_id, as_rating, as_time
+from recsys_meta.ingest.items.field_values import known_text
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, RATING, SESSION, TIMESTAMP, USER_ID, Dropped, Scale
 
-LINES = 2**40
+LINES, ROWS_A_LINE = 2**32, 2**14  # at most, in one source
 REPEATED, ERASED, HEADER = "repeated row", "erased user", "repeated header"
-NOT_RATED, NO_ITEM = "not rated", "missing item"
-HARMLESS = (REPEATED, ERASED, HEADER, NOT_RATED)
+NOT_RATED, NO_ITEM, NO_EVENT = "not rated", "missing item", "no product event"
+HARMLESS = (REPEATED, ERASED, HEADER, NOT_RATED, NO_EVENT)
 NO_USER, NO_RATING, NO_TIME = "missing user", "missing or unreadable rating", "missing or unreadable time"
 OFF_SCALE, STRAY_TIME = "rating off the scale", "time far from all others"
 MOST_BAD_SHARE, FEW_BAD_ROWS = 0.05, 5
 EXAMPLES = 5
-UNMARKED = ("", "0", "0.0", "false", "f", "no", "n", "nein", "null", "none", "nan", "nat", "n/a", "\\n", "-")
+UNMARKED = (
+    *(
+        "",
+        "0",
+        "0.0",
+        "0.00",
+        "false",
+        "f",
+        "no",
+        "n",
+        "nein",
+        "null",
+        "none",
+        "nan",
+        "nat",
+        "n/a",
+        "\\n",
+        "-",
+    ),
+    *("0000-00-00", "0000-00-00 00:00:00", "\\0", "\\x00"),  # MySQL's missing date, and its BIT(1)
+)
+
+
+class Notation(NamedTuple):
+    """What a column may not show by itself."""
+
+    day_first: bool | None = None
+    time_unit: str | None = None
+    decimal_mark: Mark | None = None
 
 
 def positioned(
     table: pa.Table, lines: np.ndarray, source: int = 0, problems: pa.Array | None = None
 ) -> pa.Table:
-    """The table as raw rows."""
+    """The table as raw rows. `lines` ascend, and repeat where a line holds several events."""
     for place, field in enumerate(table.schema):
         if pa.types.is_nested(field.type):
             raise UserError(f"the {field.name} column holds lists or records: give each rating a row")
         if pa.types.is_float16(field.type):  # which DuckDB lacks
             table = table.set_column(place, field.name, table[place].cast(pa.float32()))
     problems = pa.nulls(len(table), pa.string()) if problems is None else problems
-    return table.append_column("position", pa.array(lines + source * LINES)).append_column(
-        "problem", problems
-    )
+    within = 0 if np.diff(lines).all() else np.arange(len(lines)) - lines.searchsorted(lines)
+    if np.max(within) >= ROWS_A_LINE:
+        raise UserError(f"a record holds over {ROWS_A_LINE:,} events: write them in several records")
+    positions = (source * LINES + lines) * ROWS_A_LINE + within
+    return table.append_column("position", pa.array(positions)).append_column("problem", problems)
 
 
-def typed(rows: DuckDBPyRelation, day_first: bool | None) -> DuckDBPyRelation:
+def typed(rows: DuckDBPyRelation, notation: Notation) -> DuckDBPyRelation:
     """The same rows with text ids, float ratings, timestamps, and a problem where one cannot be read.
 
     A rating may still be NULL. A session becomes a hash of it and its user.
     """
     has = rows.columns
+    time = as_time(rows, TIMESTAMP, notation.day_first, notation.time_unit) if TIMESTAMP in has else "NULL"
     columns = {
         USER_ID: as_id(rows, USER_ID) if USER_ID in has else "''",
         ITEM_ID: as_id(rows, ITEM_ID),
         RATING: f"try_cast({as_rating(rows, RATING) if RATING in has else 'NULL'} AS FLOAT)",
-        TIMESTAMP: f"{as_time(rows, TIMESTAMP, day_first) if TIMESTAMP in has else 'NULL'}::TIMESTAMP",
+        TIMESTAMP: f"{time}::TIMESTAMP",
         EVENT: _kind(has),
-        AMOUNT: AMOUNT in has and f"try_cast({as_amount(AMOUNT)} AS FLOAT)",
+        AMOUNT: AMOUNT in has and f"try_cast({as_amount(rows, AMOUNT, notation.decimal_mark)} AS FLOAT)",
         SESSION: SESSION in has and as_id(rows, SESSION),
+        VISITOR: VISITOR in has and as_id(rows, VISITOR),
     }
+    owner = "''" if VISITOR in has else USER_ID  # whom a visitor belongs to is known only later
     finished = {
         RATING: "if(isfinite(rating), rating, NULL)",
         AMOUNT: "if(isfinite(amount), amount, NULL)",
-        SESSION: "if(session IS NULL, NULL, hash(user_id || chr(0) || session))",
+        SESSION: f"if(session IS NULL, NULL, hash({owner} || chr(0) || session))",
     }
     read = ", ".join(f"{sql} AS {name}" for name, sql in columns.items() if sql)
-    return rows.select(f"{read}, position, problem").select(f"""* REPLACE (CASE
-        WHEN problem IS NOT NULL THEN problem
-        WHEN user_id IS NULL THEN '{NO_USER}'
+    problem = f"""CASE WHEN problem IS NOT NULL THEN problem
+        WHEN user_id IS NULL AND {VISITOR not in has} THEN '{NO_USER}'
         WHEN item_id IS NULL THEN '{NO_ITEM}'
         WHEN {TIMESTAMP in has} AND (timestamp BETWEEN '1000-01-01' AND '9999-01-01') IS NOT TRUE
-            THEN '{NO_TIME}'
-    END AS problem, {", ".join(f"{sql} AS {name}" for name, sql in finished.items() if columns[name])})""")
+            THEN '{NO_TIME}' END"""
+    replaced = ", ".join(f"{sql} AS {name}" for name, sql in finished.items() if columns[name])
+    return rows.select(f"{read}, position, problem").select(f"* REPLACE ({problem} AS problem, {replaced})")
 
 
 def _kind(columns: Sequence[str]) -> str | None:
@@ -82,11 +118,11 @@ def _kind(columns: Sequence[str]) -> str | None:
 
 
 def joined(
-    database: DuckDBPyConnection, raw: Sequence[DuckDBPyRelation], day_first: bool | None
+    database: DuckDBPyConnection, raw: Sequence[DuckDBPyRelation], notation: Notation
 ) -> DuckDBPyRelation:
     """Raw rows of different types, as typed rows."""
     for number, rows in enumerate(raw):
-        typed(rows, day_first).to_view(f"part_{number}")
+        typed(rows, notation).to_view(f"part_{number}")
     return database.sql(" UNION ALL BY NAME ".join(f"FROM part_{number}" for number in range(len(raw))))
 
 
@@ -106,9 +142,27 @@ def tally(rows: DuckDBPyRelation, sources: Sequence[str]) -> dict[str, Dropped]:
     """The rows that have a problem, by problem. A source is named as in "ratings.csv line"."""
     found = rows.filter("problem IS NOT NULL").aggregate(f"problem, count(*), min(position, {EXAMPLES})")
     return {
-        problem: Dropped(rows=count, examples=tuple(f"{sources[at // LINES]} {at % LINES}" for at in first))
+        problem: Dropped(rows=count, examples=tuple(_place(at, sources) for at in first))
         for problem, count, first in sorted(found.fetchall())
     }
+
+
+def _place(position: int, sources: Sequence[str]) -> str:
+    source, line = divmod(position // ROWS_A_LINE, LINES)
+    return f"{sources[source]} {line}"
+
+
+def unreadable_amounts(raw: Sequence[DuckDBPyRelation], notation: Notation) -> Iterator[str]:
+    """A note, if there are any."""
+    cells = []
+    for rows in raw:
+        if AMOUNT in rows.columns:
+            amount = as_amount(rows, AMOUNT, notation.decimal_mark)
+            failed = rows.filter(f"problem IS NULL AND amount IS NOT NULL AND isfinite({amount}) IS NOT TRUE")
+            cells += failed.select("amount::VARCHAR").to_arrow_table()[0].cast(pa.string()).chunks
+    if lost := known_text(pa.chunked_array(cells, pa.string())).drop_null():
+        example = lost[0].as_py()
+        yield f"Amounts that are no numbers, and are read as missing: {len(lost):,}, such as {example!r}."
 
 
 def is_many(bad: int, good: int) -> bool:

@@ -53,10 +53,11 @@ class Roles(NamedTuple):
 class Impressions:
     """Takes the events that were merely shown out of a log, and counts them. They may be most of it."""
 
-    def __init__(self, settings: Settings, sources: Sequence[str]) -> None:
-        self._roles, self._sources = Roles(settings), sources
+    def __init__(self, settings: Settings) -> None:
         self.kinds: set[str] = set()
-        self.dropped: dict[str, Dropped] = {}
+        self._roles = Roles(settings)
+        self._in_files: list[DuckDBPyRelation] = []
+        self._stored = 0
 
     def without(self, raw: DuckDBPyRelation) -> DuckDBPyRelation:
         """Of raw rows, so that the ids and times of impressions are never parsed."""
@@ -66,8 +67,7 @@ class Impressions:
         if not (spellings := self._among(spelling for (spelling,) in found)):
             return raw
         is_shown = ColumnExpression(EVENT).cast(str).isin(*map(ConstantExpression, spellings))
-        places = raw.filter(is_shown).select(f"position, '{ONLY_SHOWN}' AS problem")
-        self._count(cleaning.tally(places, self._sources)[ONLY_SHOWN])
+        self._in_files.append(raw.filter(is_shown).select(f"position, '{ONLY_SHOWN}' AS problem"))
         return raw.filter(~is_shown | ColumnExpression(EVENT).isnull())
 
     def without_stored(self, events: pa.Table) -> pa.Table:
@@ -76,7 +76,7 @@ class Impressions:
         if not (spellings := self._among(events[EVENT].unique().to_pylist())):
             return events
         others = events.filter(~pc.field(EVENT).isin(spellings))
-        self._count(Dropped(rows=len(events) - len(others), examples=("stored events",)))
+        self._stored += len(events) - len(others)
         return others
 
     def _among(self, spellings: Iterable[str | None]) -> list[str]:
@@ -84,10 +84,14 @@ class Impressions:
         self.kinds.update(map(kind_name, shown))
         return shown
 
-    def _count(self, more: Dropped) -> None:
-        so_far = self.dropped.get(ONLY_SHOWN, Dropped(rows=0, examples=()))
-        examples = (*so_far.examples, *more.examples)[: cleaning.EXAMPLES]
-        self.dropped[ONLY_SHOWN] = Dropped(rows=so_far.rows + more.rows, examples=examples)
+    def dropped(self, sources: Sequence[str]) -> dict[str, Dropped]:
+        found = [cleaning.tally(rows, sources)[ONLY_SHOWN] for rows in self._in_files]
+        if self._stored:
+            found.append(Dropped(rows=self._stored, examples=("stored events",)))
+        examples = tuple(example for part in found for example in part.examples)[: cleaning.EXAMPLES]
+        return (
+            {ONLY_SHOWN: Dropped(rows=sum(part.rows for part in found), examples=examples)} if found else {}
+        )
 
 
 def count_spellings(rows: DuckDBPyRelation) -> dict[str, int]:

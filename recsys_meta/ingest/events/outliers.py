@@ -51,20 +51,25 @@ def without_stray_times(rows: DuckDBPyRelation) -> DuckDBPyRelation:
 
 
 def without_stand_ins(rows: DuckDBPyRelation) -> DuckDBPyRelation:
-    """Flag an id such as "guest" where it has more rows than any other; 0 needs four times as many."""
     for key, problem in (USER_ID, cleaning.NO_USER), (ITEM_ID, cleaning.NO_ITEM):
-        sizes = rows.aggregate(f"{key} AS id, count(*) AS count").filter(f"count >= {FEWEST_SHARED} / 4")
-        top = sizes.filter("id IS NOT NULL").order("count DESC, id").limit(len(STAND_INS)).fetchall()
-        suspects = {
-            name: count for name, count in top if name.lower() in map(str.lower, (*STAND_INS, NO_UUID))
-        }
-        most = max((count for name, count in top if name not in suspects), default=0)
-        if key == ITEM_ID and "0" in suspects and rows.filter("item_id = '1'").limit(1).fetchall():
-            del suspects["0"]  # items that are numbered from 0, the best seller first
-        for name, count in suspects.items():
-            if count >= FEWEST_SHARED and count > most * (4 if name == "0" else 1):
-                rows = cleaning.flagged(rows, f"{key} = '{name}'", problem)
+        for name in stand_ins(rows, key):
+            rows = cleaning.flagged(rows, f"{key} = '{name}'", problem)
     return rows
+
+
+def stand_ins(rows: DuckDBPyRelation, key: str) -> list[str]:
+    """Ids such as "guest" that have more rows than any other. 0 needs four times as many."""
+    sizes = rows.aggregate(f"{key} AS id, count(*) AS count").filter(f"count >= {FEWEST_SHARED} / 4")
+    top = sizes.filter("id IS NOT NULL").order("count DESC, id").limit(len(STAND_INS)).fetchall()
+    suspects = {name: count for name, count in top if name.lower() in map(str.lower, (*STAND_INS, NO_UUID))}
+    most = max((count for name, count in top if name not in suspects), default=0)
+    if key == ITEM_ID and "0" in suspects and rows.filter("item_id = '1'").limit(1).fetchall():
+        del suspects["0"]  # items that are numbered from 0, the best seller first
+    return [
+        name
+        for name, count in suspects.items()
+        if count >= FEWEST_SHARED and count > most * (4 if name == "0" else 1)
+    ]
 
 
 def with_order_kinds(rows: DuckDBPyRelation) -> DuckDBPyRelation:

@@ -48,8 +48,8 @@ def are_counts(values: np.ndarray, counts: np.ndarray) -> bool:
     tail = values[(median < values) & (values <= high)]
     if low < 0 or len(tail) < 3:
         return False
-    if high > USUAL_TOPS[-1]:
-        return bool((tail > USUAL_TOPS[-1]).sum() > 2)
+    if (tail > USUAL_TOPS[-1]).sum() > 2:
+        return True
     return bool(median - low < (high - low) / 4 and (values > 10).sum() > 2 and values[-1] not in USUAL_TOPS)
 
 

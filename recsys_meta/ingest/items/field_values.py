@@ -6,6 +6,8 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,9 @@ import pyarrow.compute as pc
 
 from recsys_meta.errors import UserError
 from recsys_meta.ids import ROUNDED
-from recsys_meta.ingest.columns.values import as_id, as_number, as_time
+from recsys_meta.ingest.columns.dependence import commonest
+from recsys_meta.ingest.columns.numbers import TELLING_CELLS, Mark, as_quantity, decimal_mark
+from recsys_meta.ingest.columns.values import as_id, as_time
 from recsys_meta.ingest.engine import select
 
 SAMPLE = 5_000  # cells that a guess reads
@@ -38,6 +42,8 @@ def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Any column as trimmed text, with one spelling of each accent and space."""
     if pa.types.is_nested(column.type):
         column = as_cells(column.to_pylist())
+    elif pa.types.is_duration(column.type):
+        column = select(column, "epoch(cell)")
     try:
         text = pc.utf8_trim_whitespace(column.cast(pa.string()))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # such as the bytes of a picture
@@ -55,20 +61,13 @@ def known_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(BLANKS)), None, text)
 
 
-def as_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A date counts as its year. The cells that show their decimal mark tell how to read 1,299 and 1.299."""
-    bare = pc.replace_substring_regex(cells, r"^[$€£] ?| ?[$€£%]$", "")
-    bare = pc.replace_substring_regex(bare, r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2")
-    comma, point = (
-        pc.any(pc.match_substring_regex(bare, rf"\d\{mark}(\d\d?|\d{{4,}})$")).as_py() for mark in ",."
-    )
-    groups = " '" + ("" if comma == point else "." if comma else ",")
-    grouped = pc.match_substring_regex(bare, rf"^-?[1-9]\d{{0,2}}([{groups}]\d{{3}})+([.,]\d+)?$")
-    bare = pc.if_else(grouped, pc.replace_substring_regex(bare, f"[{groups}]", ""), bare)
-    if comma and not point:
-        bare = pc.replace_substring_regex(bare, r"^(-?\d+),(\d+)$", r"\1.\2")
+def as_numbers(cells: pa.ChunkedArray, mark_in_table: Mark | None = None) -> pa.ChunkedArray:
+    """A date counts as its year."""
+    marked = cells.filter(pc.match_substring_regex(cells, "[.,]")).unique()
+    telling = [*cells.drop_null()[:TELLING_CELLS].unique().to_pylist(), *marked[:TELLING_CELLS].to_pylist()]
+    number = as_quantity("cell", decimal_mark(telling, mark_in_table))
     year = f"try_cast(regexp_extract(cell, '{YEAR}', 1) || regexp_extract(cell, '{YEAR}', 2) AS DOUBLE)"
-    numbers = select(bare, f"coalesce({as_number('cell')}, {year})")
+    numbers = select(cells, f"coalesce({number}, {year})")
     return pc.if_else(pc.is_finite(numbers), numbers, None)
 
 
@@ -81,6 +80,16 @@ def as_years(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     if pc.max(pc.abs(numbers)).as_py() < 80_000:  # days, of which those before 1927 have only four digits
         return select(numbers, "try(year(DATE '1899-12-30' + cell::INTEGER))::DOUBLE")
     return select(numbers, lambda rows: f"try(year({as_time(rows, 'cell', None)}))::DOUBLE")
+
+
+def with_one_spelling(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Words that differ only in case, width or a full stop get their commonest spelling. Codes stay."""
+    spellings, counts = cells.drop_null().value_counts().flatten()
+    folded = pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(spellings, "NFKC")), ".")
+    is_word = pc.match_substring_regex(folded, r"^\D{4,}$")
+    usual = commonest(pa.table({"folded": folded, "spelling": spellings, "count": counts}).filter(is_word))
+    respelled = usual["spelling"].take(pc.index_in(folded, usual["folded"]))
+    return pc.coalesce(respelled.take(pc.index_in(cells, spellings)), cells)
 
 
 def as_prose(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -133,7 +142,13 @@ def as_cells(values: Iterable[Any]) -> pa.ChunkedArray:
 def _written(value: Any) -> str:
     if isinstance(value, list | tuple | dict):
         return json.dumps(value, default=str)
-    return value.hex() if isinstance(value, bytes | memoryview) else str(value)
+    if isinstance(value, bytes | memoryview):  # such as a UUID, or MySQL's BIT(1)
+        return str(bytes(value)[0]) if len(value) == 1 else value.hex()
+    if isinstance(value, timedelta):
+        return str(value.total_seconds())
+    if isinstance(value, Decimal):
+        return re.sub(r"\.0+$", "", f"{value:f}")
+    return str(value)
 
 
 def split(cell: str, separator: str = "|") -> list[str]:

@@ -11,8 +11,10 @@ import pyarrow.compute as pc
 from recsys_meta.addresses import ADDRESSES
 from recsys_meta.errors import UserError
 from recsys_meta.ids import PLACEHOLDERS
+from recsys_meta.ingest.columns.numbers import Mark, table_mark
 from recsys_meta.ingest.items import field_values
 from recsys_meta.ingest.items.address_columns import find_addresses, read_addresses
+from recsys_meta.ingest.items.drafts import without_drafts
 from recsys_meta.schema import ITEM_ID, TITLE, USER_ID, Field, field_name
 
 KINDS = ("single", "multi", "numeric", "text", "vector", *ADDRESSES, "ignore")
@@ -23,7 +25,8 @@ SHORTEST_VECTOR = 2
 NO_TITLES = [text for text in PLACEHOLDERS if text not in ("None", "Null")]  # real titles
 
 CODE_NAME = re.compile(
-    r"(^|_)(id|code|sku|isbn|ean|upc|phone|occupation)$|zip|postal|postcode|(db|user|item)id$"
+    r"(^|_)(id|code|no|nr|sku|isbn|ean|upc|gtin|mpn|barcode|phone|occupation|category|department|(sub)?class)$"
+    r"|zip|postal|postcode|(db|user|item|category)id$"
 )
 PROSE_NAME = re.compile(
     r"(^|_)(desc|description|summary|synopsis|overview|plot|abstract|body|text|blurb|tagline|beschreibung)(_|$)"
@@ -43,7 +46,6 @@ LINK = re.compile(r"^(\w+://|www\.)|\.(jpe?g|png|gif|webp|html?)$|^\S+@\S+\.\w+$
 CONVERTERS: dict[str, Any] = {
     "single": lambda cells: cells,
     "multi": field_values.as_lists,
-    "numeric": field_values.as_numbers,
     "text": field_values.as_prose,
     "vector": field_values.as_vectors,
 }
@@ -56,6 +58,7 @@ class SideTable(NamedTuple):
     fields: tuple[Field, ...] = ()
     notes: tuple[str, ...] = ()
     whole: bool = False  # a team's own table, which lists all that is on offer
+    left_out: Mapping[str, str] = {}  # why, by column
 
     @classmethod
     def nothing(cls, key: str) -> "SideTable":
@@ -68,9 +71,15 @@ class SideTable(NamedTuple):
         return [name for name in ADDRESSES if name in self.table.column_names and name not in fields]
 
 
-def describe(table: pa.Table, key: str, kinds: Mapping[str, str] | None = None) -> SideTable:
-    """Keep `key`, the title, addresses and features. `kinds` overrules the guess for the columns it names."""
-    columns, fields, notes, left_out = {key: field_values.as_ids(table[key])}, [], [], []
+def describe(
+    table: pa.Table, key: str, kinds: Mapping[str, str] | None = None, mark: Mark | None = "."
+) -> SideTable:
+    """Keep `key`, the title, addresses and features. `kinds` overrules the guess for the columns it names.
+
+    `mark` is the table's decimal one, for the columns that do not show theirs.
+    """
+    columns = {key: field_values.as_ids(table[key])}
+    fields, notes, left_out = [], [], {}
     addresses = find_addresses(table, kinds or {}) if key == ITEM_ID else {}
     for name in table.column_names:
         if name == key or name in addresses:
@@ -84,35 +93,57 @@ def describe(table: pa.Table, key: str, kinds: Mapping[str, str] | None = None) 
         kind = "empty" if cells.null_count == len(cells) else kind or _guess(name, cells)
         if kind == "text" and key == USER_ID:
             kind = "free text"
-        if kind not in CONVERTERS:
-            left_out.append(f"{name} ({kind.replace('ignore', 'as asked')})")
+        if kind in CONVERTERS:
+            columns[name] = CONVERTERS[kind](cells)
+        elif kind != "numeric":
+            left_out[name] = kind.replace("ignore", "as asked")
             continue
-        is_date = kind == "numeric" and DATE_NAME.search(name)
-        columns[name] = field_values.as_years(cells) if is_date else CONVERTERS[kind](cells)
+        elif DATE_NAME.search(name):
+            columns[name] = field_values.as_years(cells)
+        else:
+            columns[name] = field_values.as_numbers(
+                cells, mark if pa.types.is_string(table[name].type) else "."
+            )
         fields.append(Field.model_validate({"name": name, "kind": kind}))
         if kind == "numeric" and (lost := pc.filter(cells, columns[name].is_null()).drop_null()):
             notes.append(f"Read as missing: {len(lost):,} values of {name}, such as {lost[0].as_py()!r}.")
     for name, address in addresses.items():
         if address in columns:
-            left_out.append(f"{name} (a field is called {address})")
+            left_out[name] = f"a field is called {address}"
             continue
         columns[address], remarks = read_addresses(name, table[name])
         notes += remarks
     if left_out:
-        notes.append(f"Left out of the {key.removesuffix('_id')} fields: {', '.join(left_out)}.")
-    return SideTable(pa.table(columns), tuple(fields), tuple(notes))
+        reasons = ", ".join(f"{name} ({reason})" for name, reason in left_out.items())
+        notes.append(f"Left out of the {key.removesuffix('_id')} fields: {reasons}.")
+    return SideTable(pa.table(columns), tuple(fields), tuple(notes), left_out=left_out)
 
 
 def describe_sides(tables: Mapping[str, pa.Table], kinds: Mapping[str, str]) -> list[SideTable]:
     """A team's items and users, from the tables that it gave, by their id column."""
     kinds = {field_name(name): kind for name, kind in kinds.items()}
-    _check_kinds(kinds, [name for table in tables.values() for name in table.column_names[1:]])
-    sides = {key: _gathered(describe(table, key, kinds), key, kinds) for key, table in tables.items()}
-    for key, side in sides.items():
-        if not side.table[key].drop_null():
-            raise UserError(f"the {key.removesuffix('_id')} table holds no ids: export it again")
-        field_values.refuse_rounded(side.table[key], key)
-    return [sides.get(key) or SideTable.nothing(key) for key in (ITEM_ID, USER_ID)]
+    check_kinds(kinds, [name for table in tables.values() for name in table.column_names[1:]])
+    sides = {key: SideTable.nothing(key) for key in (ITEM_ID, USER_ID)}
+    for key, table in tables.items():
+        table, notes = without_drafts(table, kinds) if key == ITEM_ID else (table, [])
+        side = describe_own(table, key, kinds, table_mark(table))
+        sides[key] = side._replace(notes=(*notes, *side.notes))
+    return list(sides.values())
+
+
+def describe_own(table: pa.Table, key: str, kinds: Mapping[str, str], mark: Mark | None) -> SideTable:
+    """As `describe`, of a team's own table, in which an id may have several rows."""
+    side = describe(table, key, kinds, mark)
+    labels = [
+        field.name for field in side.fields if field.kind == "single" and not CODE_NAME.search(field.name)
+    ]
+    columns = dict(zip(side.table.column_names, side.table.columns, strict=True))
+    columns |= {name: field_values.with_one_spelling(columns[name]) for name in labels}
+    side = _gathered(side._replace(table=pa.table(columns)), key, kinds)
+    if not side.table[key].drop_null():
+        raise UserError(f"the {key.removesuffix('_id')} table holds no ids: export it again")
+    field_values.refuse_rounded(side.table[key], key)
+    return side
 
 
 def _gathered(side: SideTable, key: str, kinds: Mapping[str, str]) -> SideTable:
@@ -121,7 +152,9 @@ def _gathered(side: SideTable, key: str, kinds: Mapping[str, str]) -> SideTable:
     rows = table.append_column(" row", pa.array(np.arange(len(table))))
     groups = rows.group_by(key, use_threads=False).aggregate([(" row", "list")])[" row_list"].combine_chunks()
     repeated = (groups.value_lengths().to_numpy() > 1).sum()
-    is_long = table.num_columns - len(side.addresses) == 2 and TITLE not in table.column_names
+    described = [name for name in table.column_names[1:] if name not in side.addresses]
+    values_a_row = sum(table[name].is_valid().to_numpy().astype(int) for name in described)
+    is_long = np.max(values_a_row, initial=0) == 1 and described != [TITLE]
     if repeated < (1 if is_long else max(2, len(groups) / 10)):
         return side._replace(whole=True)
     table, owners = table.take(groups.flatten()), groups.value_parent_indices().to_numpy()
@@ -139,7 +172,7 @@ def _gathered(side: SideTable, key: str, kinds: Mapping[str, str]) -> SideTable:
             if kind == "multi" or pc.max(lists.value_lengths()).as_py() > 1:
                 columns[name], fields[name] = lists, Field(name=name, kind="multi")
     note = f"{repeated:,} {key.removesuffix('_id')}s have several rows, whose values are gathered."
-    return SideTable(pa.table(columns), tuple(fields.values()), (*side.notes, note), whole=True)
+    return SideTable(pa.table(columns), tuple(fields.values()), (*side.notes, note), True, side.left_out)
 
 
 def is_flag(cells: pa.Array) -> bool:
@@ -158,7 +191,7 @@ def _distinct(cells: pa.Array, owners: np.ndarray, count: int) -> pa.ListArray:
     )
 
 
-def _check_kinds(kinds: Mapping[str, str], columns: list[str]) -> None:
+def check_kinds(kinds: Mapping[str, str], columns: list[str]) -> None:
     for name, kind in kinds.items():
         if name not in columns:
             raise UserError(

@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys_meta.errors import UserError
-from recsys_meta.ingest.columns.names import FEATURE, ID_LIKE, PARENT, key_places, plain
+from recsys_meta.ingest.columns.names import ID_LIKE, NO_TITLE, PARENT, fitting, key_places, plain
 from recsys_meta.ingest.columns.picking import NONE, Layout, NoHeaderError, is_number, locate, shown
 from recsys_meta.ingest.items.field_values import as_ids, as_text, known_text
-from recsys_meta.schema import ITEM_ID, TITLE, field_name
+from recsys_meta.ingest.items.repeats import long_form, without_repeats
+from recsys_meta.schema import ITEM_ID, TITLE, USER_ID, field_name
 
 MOST_FEATURES = 50  # of a table in long form; rarer ones are left out
 ATOMIC_TYPE = re.compile(r":(token|float)(_seq)?$")  # of RecBole's columns
@@ -28,6 +29,9 @@ class Side:
     id_column: str | None = None
     title_column: str | None = None
     any_header: bool = False  # and not only one that names an id
+    other_name: str = USER_ID  # what the ratings call their other id
+    asked: tuple[str, ...] = ()  # the fields that the user has named
+    day_first: bool | None = None
 
     @property
     def noun(self) -> str:
@@ -54,19 +58,24 @@ class Side:
         return Layout(places)
 
     def arrange(self, table: pa.Table) -> pa.Table:
-        """The id, maybe a title, and the other columns named as fields. An id may have many rows."""
+        """The id, maybe a title, and the other columns named as fields. An id may have many rows.
+
+        The metadata say what the table called the first two.
+        """
         if not len(table):
             raise UserError(f"the {self.noun} table has no rows: export it again")
         key = self._key_place(table)
-        ids, others = table[key], table.remove_column(key)
         title = self.title_column
         if is_number(title):
             title = table.column_names[min(int(str(title)), table.num_columns) - 1]
-        others = _from_parents(ids, _widened(others))
-        columns = {self.key: ids}
+        table = table.select([key, *(place for place in range(table.num_columns) if place != key)])
+        table = without_repeats(table, self.key, self.other_name, self.asked, self.day_first)
+        ids = table[0]
+        others = _from_parents(ids, _widened(table.remove_column(0)))
+        columns, written_names = {self.key: ids}, {self.key: table.column_names[0]}
         place = self._title_place(others, title) if self.key == ITEM_ID else None
         if place is not None:
-            columns[TITLE] = others[place]
+            columns[TITLE], written_names[TITLE] = others[place], others.column_names[place]
         for at, (written, cells) in enumerate(zip(others.column_names, others.columns, strict=True)):
             name = field_name(ATOMIC_TYPE.sub("", written))
             if at == place or (name.startswith("column_") and not known_text(cells).drop_null()):
@@ -74,7 +83,7 @@ class Side:
             if written.endswith("_seq") and ATOMIC_TYPE.search(written):
                 cells = _spaced(as_text(cells), written.endswith("float_seq"))
             columns[f"{name}_{at + 1 + (at >= key)}" if name in (*columns, TITLE) else name] = cells
-        return pa.table(columns)
+        return pa.table(columns, metadata=written_names)
 
     def _key_place(self, table: pa.Table) -> int:
         """The column that holds the ratings' ids. Names decide between columns that both do."""
@@ -110,8 +119,10 @@ class Side:
     def _title_place(self, table: pa.Table, given: str | None) -> int | None:
         if given == NONE:
             return None
-        if given or not all(name.startswith("column_") for name in table.column_names):
+        if given or fitting(table.column_names, TITLE):
             return locate(table.column_names, TITLE, given)
+        if not all(name.startswith("column_") for name in table.column_names):
+            return title_place(table, len(table))
         words = (pc.mean(pc.match_substring_regex(as_text(cells), r"\pL")).as_py() for cells in table.columns)
         return next(
             (at for at, share in enumerate(words) if (share or 0) > 0.5 and _is_unique(table[at])), None
@@ -122,6 +133,19 @@ class Side:
             f"it is unclear which of {shown(header)} is the {self.id_column or self.key}: "
             f"name it with --{self.noun}s-id-col, or call it {self.key_name!r} as the ratings do"
         )
+
+
+def title_place(table: pa.Table, items: int) -> int | None:
+    """The column that is named like a title, or else the one of names that best tells so many items apart."""
+    if named := fitting(table.column_names, TITLE):
+        return named[0]
+    counts = {
+        place: len(known_text(table[place]).unique().drop_null())
+        for place, name in enumerate(map(plain, table.column_names))
+        if name.endswith(("name", "title")) and not NO_TITLE.search(name)
+    }
+    best = max(counts, key=counts.__getitem__, default=None)
+    return best if best is not None and counts[best] > max(2, items / 4) else None
 
 
 def _is_unique(column: pa.ChunkedArray) -> bool:
@@ -139,18 +163,14 @@ def _spaced(cells: pa.ChunkedArray, numbers: bool) -> pa.ChunkedArray:
 
 def _widened(table: pa.Table) -> pa.Table:
     """From a column of features and one of values, to a column for each feature."""
-    names = [plain(name) for name in table.column_names]
-    feature = next((place for place, name in enumerate(names) if FEATURE.fullmatch(name)), None)
-    value = next(
-        (place for place, name in enumerate(names) if re.fullmatch(f"({FEATURE.pattern})?values?", name)),
-        None,
-    )
-    if feature is None or value is None or len(names) > 4 or _is_unique(table[feature]):
+    places = long_form(table.column_names)
+    if places is None or _is_unique(table[places[0]]):
         return table
+    feature, value = places
     features, values = known_text(table[feature]), as_text(table[value])
     counts = features.drop_null().value_counts().to_pylist()
     commonest = sorted(counts, key=lambda each: (-each["counts"], each["values"]))[:MOST_FEATURES]
-    table = table.select([place for place in range(len(names)) if place not in (feature, value)])
+    table = table.select([place for place in range(table.num_columns) if place not in places])
     columns = {
         each["values"]: pc.if_else(pc.equal(features, each["values"]), values, None) for each in commonest
     }
@@ -164,8 +184,17 @@ def _from_parents(ids: pa.ChunkedArray, table: pa.Table) -> pa.Table:
         return table
     parents = as_ids(table[place])
     heads = pc.index_in(parents, parents.combine_chunks(), skip_nulls=True)
-    if plain(table.column_names[place]).startswith("parent"):
+    has_parent_rows = plain(table.column_names[place]).startswith("parent")
+    if has_parent_rows:
         heads = pc.coalesce(pc.index_in(parents, as_ids(ids).combine_chunks(), skip_nulls=True), heads)
-    heads = pc.coalesce(heads, pa.array(np.arange(len(table), dtype=np.int32)))
-    filled = [pc.if_else(known_text(cells).is_null(), cells.take(heads), cells) for cells in table.columns]
+    rows = np.arange(len(table), dtype=np.int32)
+    heads = pc.coalesce(heads, pa.array(rows)).to_numpy()
+    if not has_parent_rows and (titles := fitting(table.column_names, TITLE)):  # a row with a title is whole
+        heads = np.where(known_text(table[titles[0]]).is_valid(), rows, heads)
+    filled = []
+    for name, cells in zip(table.column_names, table.columns, strict=True):
+        is_blank = known_text(cells).is_null().to_numpy()
+        # A column that some variants fill, such as a sale price, is their own, unless it is a picture.
+        is_of_product = has_parent_rows or is_blank[heads != rows].all() or "image" in plain(name)
+        filled.append(cells.take(np.where(is_blank, heads, rows)) if is_of_product else cells)
     return pa.table(filled, table.column_names)
