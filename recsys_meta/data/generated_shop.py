@@ -104,7 +104,7 @@ class Shop:
         for day in np.unique([joined, *random.integers(joined, self.days, random.geometric(0.25))]):
             if random.random() < 0.4:
                 family = random.integers(len(RANGES))
-            chances = self._chances(family, day)
+            chances = self._chances(int(family), day)
             picked = random.choice(len(chances), random.integers(2, 8), replace=False, p=chances)
             missed = [item for item, kind in left.items() if random.random() < SECOND_THOUGHTS[kind]]
             order = list(dict.fromkeys([*missed, *picked, *staples[random.random(2) < 0.6]]))
@@ -147,6 +147,6 @@ def _with_impressions(events: list[Event], count: int, item_count: int) -> list[
             sessions.add(event.session)
             week = (event.time - START) // (7 * DAY)
             banner = (week * count + np.arange(count)) % item_count
-            logged += [event._replace(item=item, kind="impression") for item in banner]
+            logged += [event._replace(item=item, kind="impression") for item in banner.tolist()]
         logged.append(event)
     return logged
