@@ -12,7 +12,7 @@ from recsys_meta.data.features import MISSING, Vocabulary
 from recsys_meta.data.history import NEW_USER, History
 from recsys_meta.errors import UserError
 from recsys_meta.inference.catalogue.catalogue import Catalogue
-from recsys_meta.inference.history.events import EVENT, Hiding, UserHistory, concatenated
+from recsys_meta.inference.history.events import EVENT, JUST_NOW, Hiding, UserHistory, concatenated
 from recsys_meta.inference.history.posted import EventReader, as_array, read_time
 from recsys_meta.inference.history.reading import MOST_EVENTS, TAKEN, Reading
 from recsys_meta.inference.history.recorded import is_impression
@@ -71,11 +71,12 @@ class HistoryReader:
         added = np.zeros(len(rows), EVENT)
         added["item"] = rows
         added["rating"] = scale.high if scale else 1
-        added["time"] = user.now
         added["amount"] = np.nan
         added["role"] = TAKEN
-        are_timed = history.events["is_timed"][~is_impression(history.events)]
-        added["is_timed"] = not len(are_timed) or are_timed.any()
+        if is_impression(history.events).all():  # they are all that the user has done, so it is now
+            added["time"], added["is_timed"] = user.now, True
+        else:
+            added["time"] = JUST_NOW
         unknown = list(dict.fromkeys(history.unknown_items + unknown_items))
         return user._replace(
             history=UserHistory(concatenated([history.events, added]), unknown, history.unknown_events)

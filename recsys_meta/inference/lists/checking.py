@@ -20,7 +20,7 @@ MOST_ITEM_IDS = 1_000
 
 
 @dataclass(frozen=True)
-class Checker:
+class RequestChecker:
     scorer: Scorer
     catalogue: Catalogue
     dataset: Manifest

@@ -14,7 +14,7 @@ from recsys_meta.inference.history.reader import HistoryReader, User
 from recsys_meta.inference.history.reading import LATEST_EVENTS
 from recsys_meta.inference.lists.answers import as_answers
 from recsys_meta.inference.lists.batch import AdaptedUsers, Batch, Query
-from recsys_meta.inference.lists.checking import Checker
+from recsys_meta.inference.lists.checking import RequestChecker
 from recsys_meta.inference.lists.cut import apply_boost_rules, cut, pool_size
 from recsys_meta.inference.lists.ranking import Ranking, Rater
 from recsys_meta.inference.lists.similarity import Similarity
@@ -32,7 +32,7 @@ class Pipeline:
         self.scorer, self.catalogue, self.dataset = scorer, catalogue, dataset
         self.similarity = Similarity(scorer, catalogue)
         self.reader = HistoryReader(dataset, catalogue, scorer.codebook.user_vocabulary, scorer.reading)
-        self._checker = Checker(scorer, catalogue, dataset, self.reader)
+        self._checker = RequestChecker(scorer, catalogue, dataset, self.reader)
 
     def with_parts(self, scorer: Scorer, catalogue: Catalogue) -> "Pipeline":
         """For a scorer and a catalogue that have the same items, encoded as they were."""

@@ -35,7 +35,7 @@ def can_scan() -> bool:
     return sys.platform != "darwin" or find_spec("torch") is None
 
 
-class Lists:
+class InvertedLists:
     """Faiss's inverted lists over some rows' points: their keys, followed by their trend features."""
 
     def __init__(self, rows: np.ndarray, cells: np.ndarray, keys: Table, features: np.ndarray) -> None:
@@ -86,16 +86,16 @@ class IvfIndex:
 
     cells: np.ndarray  # int32 [items]: NO_CELL for an item that was added or changed before it was stored
     unindexed: np.ndarray  # rows of such items. They are always candidates, as are the `hot` rows
-    settled: Lists
+    settled: InvertedLists
     features: np.ndarray  # [items, features], as `settled` has them
     is_settled: np.ndarray  # a bit for each item
-    drifted: Lists | None = None  # of the items whose trend features have moved
+    drifted: InvertedLists | None = None  # of the items whose trend features have moved
     hot: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # rows whose trends have risen most
 
     @classmethod
     def of(cls, cells: np.ndarray, keys: Table, features: np.ndarray) -> Self:
         rows = np.flatnonzero(cells != NO_CELL)
-        lists, bits = Lists(rows, cells[rows], keys, features), _bits(cells != NO_CELL)
+        lists, bits = InvertedLists(rows, cells[rows], keys, features), _bits(cells != NO_CELL)
         return cls(cells, np.flatnonzero(cells == NO_CELL), lists, features[: len(cells)], bits)
 
     def with_unindexed(self, rows: np.ndarray) -> Self:
@@ -114,7 +114,7 @@ class IvfIndex:
         rows = np.flatnonzero(has_moved)
         rows = rows[np.argsort(-moves[rows].sum(1), kind="stable")]
         hot, rows = rows[:MOST_HOT], np.sort(rows[MOST_HOT:])
-        drifted = Lists(rows, self.cells[rows], keys, features) if len(rows) else None
+        drifted = InvertedLists(rows, self.cells[rows], keys, features) if len(rows) else None
         return replace(self, is_settled=_bits(~has_moved), drifted=drifted, hot=hot)
 
     def candidates(self, query: np.ndarray, count: int, allowed: np.ndarray | None) -> list[np.ndarray]:

@@ -32,6 +32,8 @@ class Explore(Rule):
 
     def last_slots(self, query: Query, scorer: Scorer) -> LastSlots:
         showings = (query.request.showings or Showings(np.empty(0), np.empty(0))).grown(scorer.item_count)
-        is_new = scorer.counts[: scorer.item_count] < FEW_EVENTS
-        tiers = [is_new & (showings.is_on_trial | showings.has_won), showings.is_on_trial]
+        is_added = np.arange(scorer.item_count) >= scorer.item_count - scorer.codebook.added_items
+        has_few_events = scorer.counts[: scorer.item_count] < FEW_EVENTS
+        deserves_more = showings.is_on_trial | showings.has_won
+        tiers = [is_added & deserves_more, has_few_events & deserves_more, showings.is_on_trial]
         return LastSlots(self.slots, tiers, PROMISE_WEIGHT * np.log(showings.promise, dtype=np.float32))
