@@ -87,6 +87,7 @@ def read_items(
     named = [*asked, *addresses]
     if missing := [name for name in named if name not in table.column_names]:
         raise UserError(f"the file has no column {missing[0]!r}: it has {', '.join(table.column_names)}")
+<<<<<<< ours
     table, drafts = (table, []) if partial else without_drafts(table, asked)
     known: dict[str, str] = {
         name: field.kind for name, field in catalogue.fields.items() if name in table.column_names
@@ -94,6 +95,9 @@ def read_items(
     known |= {name: name for name in catalogue.addresses if name in known}
     known = {name: kind for name, kind in known.items() if kind not in addresses.values()} | addresses
     known |= find_addresses(table, known)
+=======
+    known = _known_kinds(catalogue, table, addresses)
+>>>>>>> theirs
     new = [name for name in table.column_names if name not in (ITEM_ID, TITLE, *known)]
     flags = [name for name in new if is_flag(known_text(table[name]))]
     if others := [name for name in new if name not in (*flags, *named)]:
@@ -107,6 +111,18 @@ def read_items(
         cells = [cell and read_flag(cell) for cell in items[name].to_pylist()]
         items = items.drop_columns(name).append_column(name, pa.array(cells, pa.bool_()))
     return items, [*notes, *drafts, *described.notes]
+
+
+def _known_kinds(catalogue: Catalogue, table: pa.Table, addresses: dict[str, str]) -> dict[str, str]:
+    """By column: the catalogue's fields and attributes, and the links and pictures, whatever their names."""
+    kinds: dict[str, str] = {name: field.kind for name, field in catalogue.fields.items()}
+    kinds |= {name: name for name in catalogue.addresses}
+    known = {
+        name: kind
+        for name, kind in kinds.items()
+        if name in table.column_names and kind not in addresses.values()
+    }
+    return known | find_addresses(table, known | addresses)
 
 
 def only_products(items: pa.Table, catalogue: Catalogue, dataset: Manifest) -> tuple[pa.Table, list[str]]:
