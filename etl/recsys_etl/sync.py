@@ -87,17 +87,8 @@ def read_items(
     named = [*asked, *addresses]
     if missing := [name for name in named if name not in table.column_names]:
         raise UserError(f"the file has no column {missing[0]!r}: it has {', '.join(table.column_names)}")
-<<<<<<< ours
     table, drafts = (table, []) if partial else without_drafts(table, asked)
-    known: dict[str, str] = {
-        name: field.kind for name, field in catalogue.fields.items() if name in table.column_names
-    }
-    known |= {name: name for name in catalogue.addresses if name in known}
-    known = {name: kind for name, kind in known.items() if kind not in addresses.values()} | addresses
-    known |= find_addresses(table, known)
-=======
     known = _known_kinds(catalogue, table, addresses)
->>>>>>> theirs
     new = [name for name in table.column_names if name not in (ITEM_ID, TITLE, *known)]
     flags = [name for name in new if is_flag(known_text(table[name]))]
     if others := [name for name in new if name not in (*flags, *named)]:
