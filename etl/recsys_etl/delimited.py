@@ -69,7 +69,9 @@ def _escapes_quotes(start: Lines, separator: str, header: Header) -> bool:
 def _split(lines: Lines, separator: str, at_end: bool) -> tuple[pa.ListArray, np.ndarray, pa.Array]:
     """Rows of cells, the line that each starts on, and the last lines if a quote is still open in them."""
     if separator == "::" or b'"' not in lines.text.buffers()[2].to_pybytes():
-        return pc.split_pattern(pc.ascii_rtrim(lines.text, "\n"), separator), lines.numbers, lines.text[:0]
+        return _split_plainly(lines.text, separator), lines.numbers, lines.text[:0]
+    if (one_a_line := _split_with_few_quotes(lines.text, separator)) is not None:
+        return one_a_line, lines.numbers, lines.text[:0]
     texts = lines.text.to_pylist()
     cells: list[str] = []
     ends, starts, done = [0], [], 0
@@ -96,6 +98,29 @@ def _split(lines: Lines, separator: str, at_end: bool) -> tuple[pa.ListArray, np
             done += 1
     rows = pa.ListArray.from_arrays(ends, pa.array(cells, pa.string()))
     return rows, np.array(starts, np.int64) + lines.first, lines.text[done:]
+
+
+def _split_plainly(text: pa.StringArray, separator: str) -> pa.ListArray:
+    return pc.split_pattern(pc.ascii_rtrim(text, "\n"), separator)
+
+
+def _split_with_few_quotes(text: pa.StringArray, separator: str) -> pa.ListArray | None:
+    """Parses only the lines that have quotes. None if they are many, or if one is no row by itself."""
+    places = np.flatnonzero(pc.match_substring(text, '"'))
+    if separator == " " or len(places) > len(text) / 2:  # several spaces in a row are one separator
+        return None
+    reader = csv.reader(
+        text.take(places).to_pylist(), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    try:
+        quoted = list(reader)
+    except csv.Error:
+        return None
+    if len(quoted) < len(places):
+        return None
+    plain, order = _split_plainly(text, separator), np.arange(len(text))
+    order[places] = len(text) + np.arange(len(places))
+    return pa.concat_arrays([plain, pa.array(quoted, plain.type)]).take(order)
 
 
 def _are_rows(texts: list[str], separator: str, columns: int) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import product
 
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, RATING, SESSION, TIMESTAMP, TITLE, USER_ID
@@ -162,6 +163,7 @@ def key_places(header: Sequence[str], role: str, in_ratings: str) -> list[int]:
     return list(dict.fromkeys([*exact, *fitting(header, role)]))
 
 
+@lru_cache(4_096)
 def plain(name: str) -> str:
     """Without case, spaces or punctuation. RecBole's "rating:float" and "Rating (1-5)" are "rating"."""
     return re.sub(r"\(.*\)|\[.*\]|:(token|float)(_seq)?$|[\W_]", "", name.casefold())
