@@ -67,6 +67,7 @@ def test_a_browser_says_only_what_was_shown_and_looked_at(back_end, home):
     assert sql(home, "SELECT * FROM events") == []
     for kind, item_id in ("impression", "p1"), ("click", "p2"), ("Add to cart", "p3"):
         browser.say(kind, item_id).raise_for_status()
+    assert sql(home, "SELECT event FROM events ORDER BY id") == [("click",), ("add_to_cart",)]
     assert browser.looked_at() == ["p3", "p2"] and Browser(back_end).looked_at() == []
 
 

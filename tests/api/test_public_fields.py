@@ -10,7 +10,7 @@ from recsys_meta import Dataset, train
 from tests.servers import environment
 
 PUBLIC, API, ADMIN = ({"Authorization": f"Bearer {level}-word"} for level in ("public", "api", "admin"))
-SECRETS = "cost_per_item", "margin", "supplier", "Acme", "remarks", "zebra", "segment", "debtor", "4711"
+SECRETS = "cost_per_item", "margin", "supplier", "Acme", "remarks", "zebra", "solvency", "debtor", "4711"
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +18,7 @@ def shop(frames):
     items = frames.items.to_pandas().assign(
         cost_per_item=4711.5, supplier="Acme", remarks="zebra stripes fade"
     )
-    users = frames.users.to_pandas().assign(segment="debtor")
+    users = frames.users.to_pandas().assign(solvency="debtor")
     items = items[["item_id", "title", "supplier", "cost_per_item", "remarks", "genres", "year"]]
     dataset = Dataset.from_frames(frames.ratings, items, users, name="shop", fields={"remarks": "text"})
     return train(dataset, "popular", refit=False)

@@ -12,7 +12,7 @@ from recsys_api.serving.served_model import ServedModel
 from recsys_api.serving.service import Service
 from recsys_api.settings import MOST_BROWSER_EVENTS
 from recsys_meta.errors import UserError
-from recsys_meta.schema import EVENT, USER_ID
+from recsys_meta.schema import EVENT, USER_ID, kind_name
 from recsys_store.checked import Event
 
 EVENTS_PER_COUNT = 10  # so many more count as one more request, for the rate limit
@@ -55,6 +55,8 @@ async def own_events(
     for entry in entries:
         check_fields((name for name in entry if entry[name] is not None), EVENT_FIELDS)
         check_kind(entry.get(EVENT), model.pipeline.reader.events.kinds, dataset.has_purchases)
+    # One spelling of each kind, since queries of the log list all that it holds.
+    entries = [{**entry, EVENT: kind_name(entry[EVENT])} for entry in entries]
     events, unseen = checker.check(entries, "events", key)
     list_ids = {event.list_id for event in events if event.list_id}
     await proven_user(browser, service, dataset.name, (entry[USER_ID] for entry in entries), list_ids)
