@@ -52,6 +52,7 @@ def run(home, *arguments):
     return CliRunner().invoke(app, ["experiments", *arguments], **options).stdout
 
 
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_an_arms_placement_is_served_in_place_of_the_one_asked_for(client, home):
     client.put("/v1/placements/home", json={"k": 3}).raise_for_status()
     pinned = {"k": 2, "rules": [{"type": "pin", "item_id": "7", "position": 1}]}
@@ -85,6 +86,7 @@ def test_an_arms_placement_is_served_in_place_of_the_one_asked_for(client, home)
     client.delete("/v1/placements/pinned").raise_for_status()
 
 
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_as_many_buyers_who_buy_more_win_by_revenue_and_by_orders(client, home):
     begin(client, goal="purchase", metric="revenue").raise_for_status()
     experiment, recorder = home.experiments.all()[0], Recorder(home.database)

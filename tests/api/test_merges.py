@@ -8,10 +8,13 @@ import pandas as pd
 import pytest
 from sqlalchemy import select
 
+from recsys_etl import job
+from recsys_etl.table import read
 from recsys_meta import Dataset, train
 from recsys_meta.data.stream import Stream
 from recsys_meta.errors import NotFoundError
 from recsys_meta.inference.signals.trends import Trends
+from recsys_meta.ingest.settings import Settings
 from recsys_store.events import Checker
 from recsys_store.home import Home
 from recsys_store.known_users import StoredUsers
@@ -91,6 +94,7 @@ def test_either_id_gets_the_list_of_both_histories_on_every_worker(start, home, 
     assert sorted(user_ids) == sorted(set(orders.user_id) - {"visitor"})
 
 
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_people_who_share_a_browser_stay_apart(client, home):
     post(client, "laptop", "p1")
     assert [merge(client, "ann", "laptop").json()["new"] for _ in range(2)] == [True, False]
@@ -132,6 +136,28 @@ def test_a_visitors_archived_events_are_read_and_deleted_by_either_id(client, ho
     home.archives.update("shop")
     assert home.users.export("shop", None)["item_id"].to_pylist() == ["p3"]
     assert post(client, "visitor", "p1", timestamp=START)["stored"] == 1
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_the_next_dataset_has_one_user_whose_events_count_once(client, home, orders, tmp_path):
+    def build():
+        dataset = job.publish(home, read([str(tmp_path / "orders.csv")]), Settings("shop"))
+        client.app.state.service.spread_changes()
+        user_ids = dataset.users["user_id"].take(dataset.ratings["user"]).to_pylist()
+        return user_ids.count("c1"), user_ids.count("visitor")
+
+    orders.to_csv(tmp_path / "orders.csv", index=False)
+    exported = orders[orders.user_id == "visitor"].iloc[0]
+    post(client, "visitor", exported.item_id, timestamp=int(exported.timestamp))
+    post(client, "visitor", "p1", timestamp=START + 10**5)
+    home.archives.update("shop", time.time())
+    post(client, "visitor", "p2", timestamp=START + 10**6)
+    merge(client, "c1", "visitor")
+    assert build() == (12 + 3 + 2, 0)
+    users = StoredUsers(home, home.models.load(home.models.get()))
+    assert len(users.history("visitor").events) == len(users.history("c1").events) == 17
+    client.delete("/v1/users/visitor").raise_for_status()
+    assert build() == (0, 0)
 
 
 def serve(home, user):

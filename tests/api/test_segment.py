@@ -131,6 +131,7 @@ def test_every_way_to_give_the_key(start, home):
 
 def test_bad_and_other_messages_are_counted_and_spoil_nothing(client, home):
     bad = [7, {}, viewed(userId="undefined"), viewed(timestamp="yesterday"), viewed(userId="a" * 300)]
+    bad.append({"type": "alias", "userId": "ann", "previousId": "a" * 9_000})
     other = [
         {"type": "page", "userId": "ann"},
         viewed(event="Signed Up"),
@@ -140,9 +141,9 @@ def test_bad_and_other_messages_are_counted_and_spoil_nothing(client, home):
     batch = [*bad, *other, *links, viewed(messageId="m1"), viewed(messageId="m1"), viewed(messageId="m2")]
     reply = client.post("/v1/batch", json={"batch": batch}).raise_for_status().json()
     counts = [reply[name] for name in ("invalid", "ignored", "merged", "kept_apart", "stored", "duplicates")]
-    assert counts == [5, 3, 1, 1, 2, 1]
+    assert counts == [6, 3, 1, 1, 2, 1]
     assert reply["problems"][3].startswith("message 3: 'yesterday' is no time")
-    assert 'recsys_segment_messages_total{outcome="invalid"} 5' in client.get("/metrics").text
+    assert 'recsys_segment_messages_total{outcome="invalid"} 6' in client.get("/metrics").text
     assert client.post("/v1/batch", json=[viewed(messageId="m3")]).json()["stored"] == 1
     assert client.post("/v1/alias", json={"previousId": "phone", "userId": "ann"}).json()["merged"] == 1
 

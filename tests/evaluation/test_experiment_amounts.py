@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from recsys_meta.metrics.experiments import Counts, analyse, capped_mean
+from recsys_meta.metrics.experiments import Counts, Result, analyse, capped_mean
 
 
 def order_values():
@@ -89,6 +89,12 @@ def test_hardly_any_values_get_an_interval(values):
 def test_equal_amounts_get_the_exact_interval_of_a_share(users, buyers):
     found = capped_mean(np.full(buyers, 30.0), users, 30, stats.norm.ppf(0.975))
     assert (found.low / 30, found.high / 30) == pytest.approx(stats.binomtest(buyers, users).proportion_ci())
+
+
+def test_a_result_that_was_kept_without_amounts_opens():
+    result = analyse("ab", [1, 1], [Counts(50, 5), Counts(50, 9)], running=False)
+    kept = result.model_dump(exclude={"cap": True, "arms": {"__all__": {"total", "per_user"}}})
+    assert Result.model_validate(kept) == result
 
 
 def test_the_bounds_are_near_gaffkes_as_sampled():

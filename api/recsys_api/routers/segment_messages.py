@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import TypeAdapter, ValidationError
 
 from recsys_api.routers.events import PostedEvent
+from recsys_api.settings import LONGEST_ID
 from recsys_meta import segment
 from recsys_meta.errors import UserError, describe
 from recsys_meta.inference.history.posted import read_time
@@ -53,6 +54,8 @@ class Messages:
         if not message["type"]:
             raise UserError("it has no type")
         content = segment.read_message(message)
+        if any(len(user_id) > LONGEST_ID for link in content.links for user_id in link):
+            raise UserError(f"an id is text of up to {LONGEST_ID} characters")
         if content.events:
             moment = self._time_of(message)
             entries = [_entry(event, place, moment) for place, event in enumerate(content.events)]
