@@ -29,7 +29,7 @@ def orders():
 def called_different(orders, rate, weights, users, lift=0.0, runs=200, days=20):
     """The shares of runs with a verdict in a look on each day, and in those or one more after the stop.
 
-    A buyer orders once or, half of the time, again on each of some later days. `lift` raises the values
+    A third of the buyers order again, once or more, on that day or later ones. `lift` raises the values
     of the last arm's orders.
     """
     random, while_running, ever = np.random.default_rng(0), 0, 0
