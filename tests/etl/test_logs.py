@@ -167,8 +167,8 @@ def test_a_code_is_no_number_and_the_most_telling_name_is_the_title(put):
 
 
 def test_a_word_has_one_spelling_and_a_code_keeps_its_own(put):
-    items = items_of(put, "item,room,size\n1,HALL,m\n2,Hall,M\n3,Hall.,M\n4,Hall,\n")
-    assert (items["room"], items["size"]) == (["Hall"] * 4, ["m", "M", "M", None])
+    items = items_of(put, "item,category,size\n1,HALL,m\n2,Hall,M\n3,Hall.,M\n4,Hall,\n")
+    assert (items["category"], items["size"]) == (["Hall"] * 4, ["m", "M", "M", None])
 
 
 def test_drafts_are_not_offered_and_an_apostrophe_is_no_part_of_an_id(put):

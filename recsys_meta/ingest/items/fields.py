@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from recsys_meta.addresses import ADDRESSES
 from recsys_meta.errors import UserError
 from recsys_meta.ids import PLACEHOLDERS
+from recsys_meta.ingest.columns.names import ID_LIKE
 from recsys_meta.ingest.columns.numbers import Mark, table_mark
 from recsys_meta.ingest.items import field_values
 from recsys_meta.ingest.items.address_columns import find_addresses, read_addresses
@@ -135,7 +136,7 @@ def describe_own(table: pa.Table, key: str, kinds: Mapping[str, str], mark: Mark
     """As `describe`, of a team's own table, in which an id may have several rows."""
     side = describe(table, key, kinds, mark)
     labels = [
-        field.name for field in side.fields if field.kind == "single" and not CODE_NAME.search(field.name)
+        field.name for field in side.fields if field.kind == "single" and not ID_LIKE.search(field.name)
     ]
     columns = dict(zip(side.table.column_names, side.table.columns, strict=True))
     columns |= {name: field_values.with_one_spelling(columns[name]) for name in labels}
