@@ -205,7 +205,8 @@ def test_erasing_either_id_erases_all(client, home, erased):
 
 def test_one_user_counts_once_in_the_trends(home, shop):
     trends = Trends.count(
-        Stream(np.arange(9), np.arange(9), np.full(9, float(START))), len(shop[1].catalogue)
+        Stream(np.arange(9), np.arange(9), np.full(9, float(START)), np.zeros(9, bool)),
+        len(shop[1].catalogue),
     )
     model = shop[1]._with(shop[1].catalogue, replace(shop[1].scorer, signals=(trends,)))
     follower = Follower(home, model)
