@@ -16,12 +16,12 @@ from recsys_store.arms import Arm, Design
 from recsys_store.conversions import Conversions
 from recsys_store.database import Database
 from recsys_store.kinds import current_manifest, kinds_of, posted_kinds, shown_among
-from recsys_store.placement_changes import PlacementChange
 from recsys_store.placements import UNCONFIGURED, no_such_placement
 from recsys_store.tables import (
     Entrant,
     Exposure,
     ModelVersion,
+    PlacementChange,
     StoredDataset,
     StoredExperiment,
     now,

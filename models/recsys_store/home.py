@@ -23,7 +23,7 @@ from recsys_store.merges import Merges
 from recsys_store.placements import Placements
 from recsys_store.reports import Reports
 from recsys_store.served_lists import ServedLists
-from recsys_store.showings import Showings
+from recsys_store.showings import StoredShowings
 from recsys_store.store import open_store
 from recsys_store.tables import State
 from recsys_store.users import Users
@@ -61,7 +61,7 @@ class Home:
         self.archives = Archives(self.database, folders)
         self.merges = Merges(self.database)
         self.users = Users(self.database, self.events, self.archives, self.merges)
-        self.showings = Showings(self.database)
+        self.showings = StoredShowings(self.database)
         self.earnings = Earnings(self.database)
         self.items = ItemChanges(self.database)
         self.workers = Workers(self.database)

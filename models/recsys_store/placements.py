@@ -13,9 +13,8 @@ from recsys_meta.errors import ConflictError, NotFoundError, UserError
 from recsys_meta.inference.placement import SOURCES, Placement
 from recsys_meta.inference.recommender import Recommender
 from recsys_store.database import Database
-from recsys_store.placement_changes import PlacementChange
 from recsys_store.store import check_name
-from recsys_store.tables import Model, StoredExperiment, now
+from recsys_store.tables import Model, PlacementChange, StoredExperiment, now
 
 MOST_PLACEMENTS = 200  # of a dataset. As many deleted ones keep their history
 MOST_BYTES = 32_768  # of one, as JSON

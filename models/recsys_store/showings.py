@@ -8,7 +8,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from recsys_meta.inference.catalogue.catalogue import Catalogue
-from recsys_meta.inference.lists.showings import Showings as ShowingsByRow
+from recsys_meta.inference.lists.showings import Showings
 from recsys_store.aliases import customer_of
 from recsys_store.database import Database
 from recsys_store.impressions import Showing, showings_to
@@ -24,7 +24,7 @@ class Totals(NamedTuple):
 
 
 class Arranged(NamedTuple):
-    showings: ShowingsByRow
+    showings: Showings
     version: float
     kept_until: float  # by the monotonic clock
 
@@ -38,20 +38,20 @@ class ItemTotals:
         self._arranged = WeakKeyDictionary[Catalogue, Arranged]()
         self._arranging = Lock()
 
-    def of(self, catalogue: Catalogue) -> ShowingsByRow:
+    def of(self, catalogue: Catalogue) -> Showings:
         """As a request takes them. Where arranging them takes long, they may be a few seconds old."""
         with self._arranging:
             now, version = time.monotonic(), self.version
             arranged = self._arranged.get(catalogue)
             if arranged is None or (arranged.version != version and now > arranged.kept_until):
                 started = time.thread_time()
-                showings = ShowingsByRow.of(catalogue, self.by_item.copy())
+                showings = Showings.of(catalogue, self.by_item.copy())
                 kept_until = now + (time.thread_time() - started) / ARRANGING_SHARE
                 arranged = self._arranged[catalogue] = Arranged(showings, version, kept_until)
             return arranged.showings
 
 
-class Showings:
+class StoredShowings:
     """Threads may share it."""
 
     def __init__(self, database: Database) -> None:

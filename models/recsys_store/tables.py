@@ -417,6 +417,22 @@ class StoredAllowance(Base):
     spent: Mapped[str]  # an `allowances.Allowance`, as JSON
 
 
+class PlacementChange(Base):
+    """One revision of a placement."""
+
+    __tablename__ = "placement_changes"
+    dataset: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    revision: Mapped[int] = mapped_column(primary_key=True)  # from 1
+    recipe: Mapped[str | None]  # JSON, or None if it is deleted
+    model: Mapped[str | None]  # that the recipe names
+    action: Mapped[str]
+    undone_by: Mapped[int | None]  # the revision that an undo goes back to; 0 is before the first
+    is_latest: Mapped[bool] = mapped_column(index=True)
+    is_in_file: Mapped[bool]  # whether a file that was applied agreed with it
+    changed_at: Mapped[datetime]
+
+
 class Worker(Base):
     """A server process, and the revision that it serves."""
 

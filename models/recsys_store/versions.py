@@ -13,8 +13,16 @@ from recsys_store.database import Database
 from recsys_store.datasets import drop_unused
 from recsys_store.folders import Folders, discard, discard_unrecorded
 from recsys_store.items import ItemChanges
-from recsys_store.placement_changes import PlacementChange
-from recsys_store.tables import Model, ModelVersion, State, StoredDataset, StoredExperiment, StoredReport, now
+from recsys_store.tables import (
+    Model,
+    ModelVersion,
+    PlacementChange,
+    State,
+    StoredDataset,
+    StoredExperiment,
+    StoredReport,
+    now,
+)
 
 
 @dataclass(frozen=True)

@@ -15,16 +15,15 @@ from recsys_api.http.errors import Problem
 from recsys_api.routers.dependencies import DatasetQuery, StoredId
 from recsys_api.routers.events import EventsQuery, checker_without_model, store
 from recsys_api.schemas import Body, Id, Listing, Name, Rated, Recommendations, as_request, list_options
+from recsys_api.serving.histories import read_history
 from recsys_api.serving.served_model import AnswerResponse
 from recsys_api.serving.service import Service, TheService
 from recsys_api.settings import MOST_BROWSER_MERGES, MOST_EVENTS
 from recsys_meta.errors import ConflictError
 from recsys_meta.ids import read_id
-from recsys_meta.inference.history.reader import last_moment
 
 router = APIRouter(prefix="/v1/users/{user_id:quoted}", tags=["users"])
 
-READ_ON_THE_LOOP = 1_000  # events of a user; more are read in a thread, once
 EPOCH = datetime.fromtimestamp(0, UTC)
 STILL_IN_LOG = (
     "The user is erased. An open read of the database, such as a backup, keeps their events in its "
@@ -210,12 +209,7 @@ async def _list_by(
     service: Service, user_id: str, asked: Listing | ListQuery, dataset: str | None, model: str | None
 ) -> AnswerResponse:
     served, users = service.models.with_users(dataset, model)
-    until = last_moment(asked.now)
-    # A read of SQLite waits for no writer, and takes less time than a change of thread.
-    history = (
-        users.history_within(user_id, until, READ_ON_THE_LOOP) if service.home.database.is_sqlite else None
-    )
-    history = history or await run_in_threadpool(users.history_until, user_id, until)
+    history = await read_history(service, users, user_id, asked.now)
     if users.hides_shown(asked.hide):
         history = await run_in_threadpool(users.with_impressions, user_id, history)
     return await served.recommend(as_request(history, asked))
