@@ -1,9 +1,8 @@
 """Loops over plain arrays, compiled by Numba where NumPy would need many small calls."""
 
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar, cast
-
-import numba
+from functools import cached_property
+from typing import Any, ParamSpec, TypeVar, cast
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -14,8 +13,26 @@ def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Resul
 
     Numba renews what it keeps when the function's own file changes, so call only functions of that file.
     """
-    try:
-        kernel = numba.njit(function, nogil=True, cache=True)
-    except RuntimeError:  # no folder can be written to, so each process compiles it
-        kernel = numba.njit(function, nogil=True)
-    return cast(Callable[Arguments, Result], kernel)
+    return cast(Callable[Arguments, Result], _Kernel(function))
+
+
+class _Kernel:
+    """Imports Numba at the first call, which saves commands that make no list a third of a second."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return self._dispatcher(*arguments, **named)
+
+    @cached_property
+    def _dispatcher(self) -> Any:
+        import numba
+        from numba.extending import typeof_impl
+
+        # So that one kernel can call another.
+        typeof_impl.register(_Kernel, lambda kernel, _: numba.typeof(kernel._dispatcher))
+        try:
+            return numba.njit(self._function, nogil=True, cache=True)
+        except RuntimeError:  # no folder can be written to, so each process compiles it
+            return numba.njit(self._function, nogil=True)
