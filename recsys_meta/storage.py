@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from recsys_meta.errors import NotFoundError, UserError, describe
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 WINDOWS = os.name == "nt"
 SEAL = "seal.json"
 LOCK, IN_USE = ".lock", ".in-use"  # in a scratch folder; the second is made once the first is held
