@@ -61,8 +61,13 @@ def test_stars_can_be_seen_and_given_by_keyboard(visit, trained, scheme):
         for key in keys.split():
             page.keyboard.press(key)
         expect(question).not_to_have_attribute("data-id", item_id)  # the focus stays in place
-    expect_list(page, trained["stars"][1].recommend(given))
-    expect(page.locator("#recommendations li").first).to_contain_text("Because you liked")
+    answer = trained["stars"][1].recommend(given, explain=True)
+    expect_list(page, answer)
+    reasons = [item["reason"] for item in answer]
+    assert any(reason["type"] == "history" for reason in reasons)
+    expect(page.locator("#recommendations .about small")).to_have_text(
+        [f"Because you liked {each['title']}" if "title" in each else each["text"] for each in reasons]
+    )
 
 
 def test_every_field_filters_and_starting_again_clears_all(visit, trained):
