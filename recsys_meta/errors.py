@@ -19,6 +19,10 @@ class ConflictError(UserError):
     """What was asked for contradicts what is stored."""
 
 
+class NoEventsError(UserError):
+    """There is nothing to build a dataset from."""
+
+
 class DivergedError(UserError):
     """Training blew up."""
 

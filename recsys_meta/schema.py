@@ -113,6 +113,7 @@ class Manifest(Record):
     has_purchases: bool = False  # then a view is a sign of interest, and the item may yet be bought
     not_products: tuple[str, ...] = ()  # ids of postage, fees and the like, which no catalogue takes in
     items_as_of: datetime | None = None  # when the team's item table was written; it outdates earlier changes
+    is_posted: bool = False  # it began empty, and holds only what the service was sent
     rows_read: int = 0  # those kept as `ratings`, and those dropped
     dropped: dict[str, Dropped] = {}  # by reason
     notes: tuple[str, ...] = ()  # what was decided on the user's behalf

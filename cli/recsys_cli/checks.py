@@ -63,9 +63,7 @@ def against_placements(
 
 
 def _offered(home: Home, data: Dataset) -> Catalogue:
-    return home.items.catalogue(
-        data.manifest, Catalogue(data.items, data.manifest.item_fields, data.unlisted)
-    )
+    return home.items.catalogue(data.manifest, Catalogue.of(data.manifest, data.items, data.unlisted))
 
 
 def _learned_from(home: Home, data: Dataset, live: Sequence[ModelVersion]) -> Iterator[Dataset | Manifest]:

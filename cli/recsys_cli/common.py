@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from pydantic_core import to_json
 
+from recsys_meta.errors import UserError
 from recsys_meta.printing import PlainConsole, printable
 from recsys_meta.progress import console
 
@@ -59,3 +60,13 @@ def write_file(path: Path, text: str) -> None:
 def print_json(value: Any) -> None:
     """Print plain values, dataclasses or pydantic models."""
     print(printable(to_json(value, indent=2, inf_nan_mode="null").decode()), flush=True)
+
+
+def read_pairs(given: list[str] | None, usage: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for name, separator, value in (pair.rpartition("=") for pair in given or ()):
+        if not separator:
+            raise UserError(usage)
+        if pairs.setdefault(name, value) != value:
+            raise UserError(f"{name} cannot be both {pairs[name]} and {value}")
+    return pairs

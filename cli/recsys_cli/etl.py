@@ -11,11 +11,11 @@ import typer
 from rich.table import Table
 from rich.text import Text
 
-from recsys_cli.common import JsonFlag, open_home, output, print_json
+from recsys_cli.common import JsonFlag, open_home, output, print_json, read_pairs
 from recsys_cli.datasets import Name, print_summary
 from recsys_cli.nightly import HELD_BACK
 from recsys_meta.errors import UserError
-from recsys_meta.ingest.settings import Settings
+from recsys_meta.ingest.settings import Settings, read_bounds
 from recsys_meta.progress import console
 
 if TYPE_CHECKING:
@@ -86,13 +86,13 @@ def _job(
         "" if name is None else check_name(name, "dataset"),
         min_ratings,
         support,
-        _bounds(scale),
+        read_bounds(scale),
         liked_from,
         day_first,
         seed,
         negative=tuple(negative or ()),
         goal=tuple(goal or ()),
-        roles=_pairs(role, "--role takes KIND=ROLE, as in --role teaser=shown"),
+        roles=read_pairs(role, "--role takes KIND=ROLE, as in --role teaser=shown"),
         not_products=tuple(not_product or ()),
         products=tuple(product or ()),
         time_unit=time_unit,
@@ -220,7 +220,7 @@ def table(
         "users": users and _absolute(users),
         "names": names,
         "title": title_col,
-        "kinds": _pairs(field, "--field takes COLUMN=KIND, as in --field genres=multi"),
+        "kinds": read_pairs(field, "--field takes COLUMN=KIND, as in --field genres=multi"),
         "encoding": encoding,
         "items_id": items_id_col,
         "users_id": users_id_col,
@@ -288,23 +288,3 @@ def _absolute(source: str) -> str:
     if "://" in source:  # which may hold a password, so it is not repeated
         raise UserError("a URL is no file: give one database to `etl table`, with --query")
     return str(Path(source).expanduser().absolute())
-
-
-def _pairs(given: list[str] | None, usage: str) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for name, separator, value in (pair.rpartition("=") for pair in given or ()):
-        if not separator:
-            raise UserError(usage)
-        if pairs.setdefault(name, value) != value:
-            raise UserError(f"{name} cannot be both {pairs[name]} and {value}")
-    return pairs
-
-
-def _bounds(scale: str | None) -> tuple[float, float] | None:
-    if scale is None:
-        return None
-    try:
-        low, high = map(float, scale.split(":"))
-    except ValueError:
-        raise UserError(f"--scale takes MIN:MAX, as in 1:5, not {scale!r}") from None
-    return low, high

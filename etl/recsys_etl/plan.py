@@ -8,11 +8,12 @@ from typing import Any, Literal, Self
 
 from pydantic import validate_call
 
-from recsys_etl import job, sql
+from recsys_etl import job, posted, sql
 from recsys_etl.preview import Column, preview
 from recsys_etl.sources import Source
 from recsys_meta import storage
 from recsys_meta.data.dataset import Dataset, read_plan
+from recsys_meta.data.empty import POSTED
 from recsys_meta.errors import UserError
 from recsys_meta.ingest.settings import Settings
 from recsys_meta.storage import Record
@@ -42,6 +43,10 @@ class Plan(Record):
 
     def build(self, home: Home, ray_address: str | None = None) -> Dataset:
         """Read the sources, and leave the stored dataset as it is."""
+        if self.reader == POSTED:
+            if not self.with_stored:
+                raise UserError(f"{self.settings.name} has only stored events: leave --without-stored out")
+            return posted.rebuild(home, self.settings)
         with storage.scratch(home.folder / "queries") as folder:
             return job.run_in(home, self.read(folder), self.settings, self.with_stored, ray_address)
 

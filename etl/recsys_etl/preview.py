@@ -8,7 +8,7 @@ import pyarrow as pa
 from recsys_etl.sources import Source
 from recsys_meta.ingest.columns.names import FIELD
 from recsys_meta.ingest.columns.picking import OPTIONS
-from recsys_meta.ingest.events.kinds import Roles, are_orders
+from recsys_meta.ingest.events.kind_roles import Roles, are_orders
 from recsys_meta.ingest.items.field_values import known_text
 from recsys_meta.ingest.items.fields import SideTable, describe
 from recsys_meta.ingest.settings import Settings

@@ -195,7 +195,8 @@ def _check_live_versions(session: Session, state: CatalogueState, where: Mapping
     live = (ModelVersion.dataset == state.dataset) & (ModelVersion.version == Model.live_version)
     query = select(ModelVersion.name, ModelVersion.card["dataset"]).join(Model).where(live)
     for name, manifest in session.execute(query):
-        kinds = state.attributes | {field["name"]: field["kind"] for field in manifest["item_fields"]}
+        learned = [] if manifest.get("is_posted") else manifest["item_fields"]
+        kinds = state.attributes | {field["name"]: field["kind"] for field in learned}
         try:
             read_where(where, kinds)
         except UserError as error:

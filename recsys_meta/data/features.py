@@ -37,9 +37,9 @@ class FieldCodes(Record):
             shares = np.arange(1, NUMERIC_BINS) / NUMERIC_BINS
             numbers = [cell for cell in cells if math.isfinite(cell)] or [0.0]
             return cls(field=field, edges=tuple(np.unique(np.quantile(numbers, shares)).tolist()))
-        counts = spellings(Counter(value for cell in cells for value in _values(cell).values()))
+        counts = spellings(Counter(value for cell in cells for value in _values(field, cell).values()))
         shared = sorted((value for value, count in counts.most_common(MOST_VALUES) if count > 1), key=folded)
-        longest = max((len(_values(cell)) for cell in cells), default=1)
+        longest = max((len(_values(field, cell)) for cell in cells), default=1)
         return cls(field=field, values=tuple(shared), slots=min(max(longest, 1), MOST_SLOTS))
 
     @property
@@ -60,7 +60,7 @@ class FieldCodes(Record):
             except (TypeError, ValueError, OverflowError):
                 return []
             return [bisect_right(self.edges, number)] if math.isfinite(number) else []
-        known = (self._codes[value] for value in _values(cell) if value in self._codes)
+        known = (self._codes[value] for value in _values(self.field, cell) if value in self._codes)
         return list(islice(known, self.slots))
 
 
@@ -131,7 +131,9 @@ def spellings(counts: Mapping[str, int]) -> Counter[str]:
     return totals
 
 
-def _values(cell: Any) -> dict[str, str]:
+def _values(field: Field, cell: Any) -> dict[str, str]:
     """A cell's distinct values, folded and as written."""
+    if field.kind == "multi" and isinstance(cell, str):  # a list that was posted as "a|b"
+        cell = cell.split("|")
     values = cell if isinstance(cell, list | tuple) else [cell]
     return {folded(value): str(value).strip() for value in values if value is not None}

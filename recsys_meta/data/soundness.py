@@ -83,7 +83,9 @@ def breaks(new: Dataset, old: Dataset) -> Iterator[str]:
     if (scale := _described(new.manifest.scale)) != (before := _described(old.manifest.scale)):
         yield f"the ratings are {scale}, and were {before}"
     yield from lost_history(new, old)
-    for column in [TITLE, *(field.name for field in old.manifest.item_fields)]:
+    # A change to posted items is served already, so it is no reason to keep an old model.
+    columns = [] if new.manifest.is_posted else [TITLE, *(field.name for field in old.manifest.item_fields)]
+    for column in columns:
         share, earlier = _filled(new, column), _filled(old, column)
         if share < (1 - MOST_LOST_OF_A_PART) * earlier - 0.01:
             yield f"{share:.0%} of the items have a {column}, and {earlier:.0%} had"

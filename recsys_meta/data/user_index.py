@@ -69,7 +69,10 @@ class UserIndex:
         arrays = [np.load(folder / f"{name}.npy", "r") for name in ("digests", "spans")]
         is_plain = (folder / "records").stat().st_size == manifest.ratings * RECORD.itemsize
         record = RECORD if is_plain else WITH_STORED_ID
-        arrays.append(np.memmap(folder / "records", record, "r", shape=manifest.ratings))
+        if manifest.ratings:
+            arrays.append(np.memmap(folder / "records", record, "r", shape=manifest.ratings))
+        else:  # an empty file cannot be mapped
+            arrays.append(np.empty(0, record))
         return cls(manifest, pq.read_table(folder / "items.parquet")[ITEM_ID], *map(np.asarray, arrays))
 
     def events(self, user_id: str) -> np.ndarray:

@@ -142,7 +142,9 @@ class DraftTester:
             raise UserError("a model can be tested only on the very dataset that it was trained on", "model")
         trained, today = self._backtest.catalogue, self._catalogue
         added = np.arange(len(trained), len(today))
-        described = dict(zip(today.ids.take(added), today.cells(added, [TITLE, *today.learned]), strict=True))
+        described = dict(
+            zip(today.ids.take(added), today.cells(added, [TITLE, *today.described]), strict=True)
+        )
         scorer = model.held_out
         return Recommender(model.card, trained, scorer, lambda: scorer).with_items(described).scorer
 

@@ -85,7 +85,7 @@ class Recommender:
     ) -> Self:
         served = with_index(scorer)
         held_out = served if held_out is scorer else held_out
-        return cls(card, Catalogue(items, card.dataset.item_fields, withdrawn), served, lambda: held_out)
+        return cls(card, Catalogue.of(card.dataset, items, withdrawn), served, lambda: held_out)
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
@@ -340,7 +340,7 @@ class Recommender:
         catalogue, rows = self.catalogue.changed(changes)
         if not len(rows):
             return self._with(catalogue, self.scorer)
-        items = catalogue.cells(rows, [ITEM_ID, TITLE, *catalogue.learned])
+        items = catalogue.cells(rows, [ITEM_ID, TITLE, *catalogue.described])
         fields = np.array([self.scorer.codebook.item_vocabulary.encode(item) for item in items])
         scorer = with_index(self.scorer.with_items(rows, fields, len(catalogue), items))
         return type(self)(self.card, catalogue, scorer, self._held_out)

@@ -8,15 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
-from recsys_meta.errors import UserError
+from recsys_meta.errors import NoEventsError, UserError
 from recsys_meta.ingest.events import cleaning, splitting
 from recsys_meta.ingest.events.additions import SOURCE, Additions, with_stored, without_erased
 from recsys_meta.ingest.events.customers import Customers
-from recsys_meta.ingest.events.kinds import Impressions, Roles, are_orders, coded, count_spellings, list_kinds
+from recsys_meta.ingest.events.kind_roles import Roles, are_orders, list_kinds
+from recsys_meta.ingest.events.kinds import Impressions, coded, count_spellings
 from recsys_meta.ingest.events.numbering import number, refuse_unmatched
 from recsys_meta.ingest.events.ordering import in_order
 from recsys_meta.ingest.events.outliers import with_order_kinds, without_stand_ins, without_stray_times
-from recsys_meta.ingest.events.rating_column import read_ratings
+from recsys_meta.ingest.events.rating_column import Rated, read_ratings
+from recsys_meta.ingest.events.scale import stated_scale
 from recsys_meta.ingest.items import non_products
 from recsys_meta.ingest.items.fields import SideTable
 from recsys_meta.ingest.items_in_log import find_titles, with_titles
@@ -64,7 +66,10 @@ def build(
     additions: Additions | None = None,
     findings: Findings | None = None,
 ) -> Tables:
-    """`raw` holds rows as `cleaning` describes them, and `sources` names what their positions point into."""
+    """`raw` holds rows as `cleaning` describes them, and `sources` names what their positions point into.
+
+    Without any, the dataset is a posted one: it has only the `additions`, and each of its items is a product.
+    """
     sources = [*sources, SOURCE]
     cleaned = _clean(
         database, raw, sources, items, settings, additions or Additions(), findings or Findings()
@@ -85,11 +90,11 @@ def build(
     events, cuts, sizes, counts = splitting.split(
         batches, user_table[USER_ID], cleaned.kinds, scale is not None, settings.seed
     )
-    if settings.own_data:
+    if raw and settings.own_data:
         refuse_unmatched(ITEM_ID, item_table, events["item"], items)
         refuse_unmatched(USER_ID, user_table, events["user"], users)
     if not counts.any():
-        raise UserError("every event is negative: give --amount-col none, or name a kind with --goal")
+        raise NoEventsError("every event is negative: give --amount-col none, or name a kind with --goal")
     min_ratings, support = splitting.choose_threshold(counts, settings)
     manifest = Manifest(
         name=settings.name,
@@ -107,6 +112,7 @@ def build(
         kinds=cleaned.kinds,
         has_purchases=cleaned.has_purchases,
         not_products=cleaned.not_products,
+        is_posted=not raw,
         rows_read=len(events) + sum(found.rows for found in dropped.values()),
         dropped=dropped,
     )
@@ -132,18 +138,11 @@ def _clean(
     """Create the view `usable`, of the rows without a problem."""
     impressions = Impressions(settings)
     raw = [impressions.without(rows) for rows in raw]
-    if settings.time_unit and TIMESTAMP not in raw[0].columns:
-        raise UserError("--time-unit needs a column of times: name it with --time-col", "time_unit")
-    notation = cleaning.Notation(settings.day_first, settings.time_unit, findings.decimal_mark)
     customers = Customers(database, additions.links, additions.erased)
-    rows = customers.of_rows(cleaning.joined(database, raw, notation))
-    without_erased(database, rows, additions.erased).to_table("typed")
-    rows = with_order_kinds(without_stand_ins(database.table("typed")))
-    rows, scale, notes = read_ratings(rows, settings, RATING in raw[0].columns)
-    notes += customers.notes
-    if AMOUNT in raw[0].columns and database.table("typed").filter("amount IS NULL").limit(1).fetchall():
-        notes += tuple(cleaning.unreadable_amounts(raw, notation))
-    rows = without_stray_times(rows)
+    if raw:
+        rows, scale, notes = _read_files(database, raw, customers, settings, additions, findings)
+    else:
+        rows, scale, notes = _no_files(database, settings)
     dropped = cleaning.tally(rows, sources)
     if not settings.drop_bad_rows:
         cleaning.refuse_many(rows, dropped, scale)
@@ -152,6 +151,8 @@ def _clean(
         findings.has_order_columns and not scale and are_orders(map(kind_name, spellings), settings)
     )
     stored = additions.events(scale)
+    if stored and settings.scale and not raw:
+        scale = stated_scale(settings.scale, settings.liked_from, stored[RATING].drop_null())
     if stored and (stored := customers.of_stored(impressions.without_stored(stored))):
         listed = items.table[ITEM_ID]
         rows = with_stored(database, rows, stored, additions.erased, scale, listed, len(sources) - 1)
@@ -159,7 +160,7 @@ def _clean(
     may_sell = not scale and not spellings
     spellings = count_spellings(rows) if stored else spellings
     roles = Roles.of([kind_name(text) for text in spellings], settings, is_order_log)
-    by_name = settings.own_data and (roles.has_purchases or may_sell)
+    by_name = bool(raw) and settings.own_data and (roles.has_purchases or may_sell)
 
     titles = find_titles(raw)
     not_products = {}
@@ -179,9 +180,40 @@ def _clean(
     if not usable.limit(1).fetchall():
         causes = "".join(f"; {reason}: {found.rows:,}" for reason, found in dropped.items())
         fix = ". --role KIND=taken makes a kind count" if ONLY_SHOWN in dropped else ""
-        raise UserError(f"there are no ratings to build a dataset from{causes}{fix}")
+        raise NoEventsError(f"there are no ratings to build a dataset from{causes}{fix}")
     usable.to_view("usable")
     return Cleaned(scale, kinds, roles.has_purchases, tuple(not_products), titles, dropped, notes)
+
+
+def _read_files(
+    database: DuckDBPyConnection,
+    raw: Sequence[DuckDBPyRelation],
+    customers: Customers,
+    settings: Settings,
+    additions: Additions,
+    findings: Findings,
+) -> Rated:
+    """Create the table `typed`."""
+    if settings.time_unit and TIMESTAMP not in raw[0].columns:
+        raise UserError("--time-unit needs a column of times: name it with --time-col", "time_unit")
+    notation = cleaning.Notation(settings.day_first, settings.time_unit, findings.decimal_mark)
+    rows = customers.of_rows(cleaning.joined(database, raw, notation))
+    without_erased(database, rows, additions.erased).to_table("typed")
+    rows = with_order_kinds(without_stand_ins(database.table("typed")))
+    rows, scale, notes = read_ratings(rows, settings, RATING in raw[0].columns)
+    notes += customers.notes
+    if AMOUNT in raw[0].columns and database.table("typed").filter("amount IS NULL").limit(1).fetchall():
+        notes += tuple(cleaning.unreadable_amounts(raw, notation))
+    return Rated(without_stray_times(rows), scale, notes)
+
+
+def _no_files(database: DuckDBPyConnection, settings: Settings) -> Rated:
+    """Likewise, without rows. The scale is the one that the user stated."""
+    database.execute("""CREATE TABLE typed (
+        user_id VARCHAR, item_id VARCHAR, rating FLOAT, timestamp TIMESTAMP,
+        position BIGINT, problem VARCHAR)""")
+    scale = stated_scale(settings.scale, settings.liked_from) if settings.scale else None
+    return Rated(database.table("typed"), scale)
 
 
 def _named_items(rows: DuckDBPyRelation, items: SideTable, titles: Sequence[pa.Table]) -> pa.Table:

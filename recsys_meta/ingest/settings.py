@@ -13,6 +13,16 @@ MIN_RATINGS, SUPPORT = 30, 10
 TIME_UNITS = {"seconds": 1, "minutes": 60, "hours": 3_600, "days": 86_400, "weeks": 604_800}
 
 
+def read_bounds(scale: str | None) -> tuple[float, float] | None:
+    if scale is None:
+        return None
+    try:
+        low, high = map(float, scale.split(":"))
+    except ValueError:
+        raise UserError(f"a scale is written MIN:MAX, as in 1:5, not {scale!r}", "scale") from None
+    return low, high
+
+
 @dataclass(frozen=True)
 class Settings:
     name: str

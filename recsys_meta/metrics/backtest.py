@@ -201,12 +201,12 @@ class Backtest:
     @cached_property
     def catalogue(self) -> Catalogue:
         """With every item on offer: one that is gone by now may have been on sale then."""
-        return Catalogue(self.dataset.items, self.dataset.manifest.item_fields)
+        return Catalogue.of(self.dataset.manifest, self.dataset.items)
 
     @cached_property
     def _new_catalogue(self) -> Catalogue:
         old_items = self.catalogue.ids[~self.is_new]
-        return Catalogue(self.dataset.items, self.dataset.manifest.item_fields, withdrawn=old_items)
+        return Catalogue.of(self.dataset.manifest, self.dataset.items, withdrawn=old_items)
 
     @cached_property
     def _events(self) -> np.ndarray:

@@ -15,17 +15,26 @@ from recsys_meta.errors import NotFoundError, UserError
 from recsys_meta.ids import read_id
 from recsys_meta.inference.catalogue.changes import TYPES, Cells, Changes
 from recsys_meta.inference.catalogue.filters import FieldFilter
-from recsys_meta.schema import ITEM_ID, TITLE, Field, field_name
+from recsys_meta.schema import ITEM_ID, TITLE, Field, Manifest, field_name
+
+# The kinds of attribute that a model can read as each kind of field.
+READABLE = {"single": ["single"], "text": ["single"], "multi": ["single", "multi"], "numeric": ["numeric"]}
 
 
 class Catalogue:
     """Never changes. Withdrawn items keep their row, so that ratings of them still count.
 
     The model reads the `learned` fields. The table's further columns are attributes, for filters only.
+    Where all items were posted, every field is an attribute, so that no training changes how it behaves.
+    The model then reads those that are `described`.
     """
 
-    def __init__(self, table: pa.Table, fields: Iterable[Field], withdrawn: Iterable[str] = ()) -> None:
-        self.learned = {field.name: field for field in fields}
+    def __init__(
+        self, table: pa.Table, fields: Iterable[Field], withdrawn: Iterable[str] = (), is_posted: bool = False
+    ) -> None:
+        self.is_posted = is_posted
+        self._model_fields = {field.name: field for field in fields}
+        self.learned = {} if is_posted else self._model_fields
         self.columns = {name: Patched.of(table[name].combine_chunks()) for name in table.column_names}
         self.ids = np.array(table[ITEM_ID].to_pylist(), object)
         self.titles = np.array(table[TITLE].to_pylist(), object)
@@ -36,7 +45,12 @@ class Catalogue:
         self.where: Mapping[str, Any] | None = None  # which every listed item must pass
         self.public: frozenset[str] = frozenset()  # the fields that anyone may see
         self._settle()
-        self.tabled = frozenset([*self.learned, *self.addresses])  # what the dataset's item table gave
+        # What the dataset's item table gave.
+        self.tabled = frozenset([] if is_posted else [*self.learned, *self.addresses])
+
+    @classmethod
+    def of(cls, dataset: Manifest, table: pa.Table, withdrawn: Iterable[str] = ()) -> Self:
+        return cls(table, dataset.item_fields, withdrawn, dataset.is_posted)
 
     def _settle(self) -> None:
         """Work out what follows from the columns."""
@@ -98,6 +112,29 @@ class Catalogue:
         return self.learned | {
             name: Field.model_validate({"name": name, "kind": kinds[name]}) for name in kinds
         }
+
+    @property
+    def described(self) -> list[str]:
+        """What the model is given of an item, beside its title.
+
+        Of posted items: the fields that it was trained with, unless their kind has changed, and any new text.
+        """
+        if not self.is_posted:
+            return list(self.learned)
+        fields = self._model_fields
+        return [
+            name
+            for name, kind in self.attributes.items()
+            if name not in self.addresses
+            and kind in READABLE[fields[name].kind if name in fields else "multi"]
+        ]
+
+    @property
+    def prose(self) -> list[str]:
+        """The fields whose words a search reads."""
+        return [
+            name for name in self.described if self.kinds[name] == ("single" if self.is_posted else "text")
+        ]
 
     @property
     def addresses(self) -> list[str]:
@@ -187,7 +224,7 @@ class Catalogue:
         return filtered
 
     def changed(self, changes: Changes) -> tuple[Self, np.ndarray]:
-        """Also returns the rows that are new, or whose title or learned fields differ, in ascending order."""
+        """Also returns the rows that are new, or whose title or `described` fields differ, ascending."""
         changed = copy(self)
         if changes.where is not None:
             changed.where = changes.where or None
@@ -209,7 +246,7 @@ class Catalogue:
         }
         for row, item_id in enumerate(added, len(self)):
             given[row] = dict.fromkeys(columns) | given[row] | {ITEM_ID: item_id}
-        described = [np.empty(0, int)]
+        differing = {}  # rows, by column
         for name, column in columns.items():
             rows, cells = _differing(column, {row: own[name] for row, own in given.items() if name in own})
             if not len(rows):
@@ -219,15 +256,15 @@ class Catalogue:
                 changed.ids = patch(self.ids, rows, cells.to_numpy(zero_copy_only=False), size, size)
             elif name == TITLE:
                 changed.titles = patch(self.titles, rows, cells.to_numpy(zero_copy_only=False), size, size)
-            if name == TITLE or name in self.learned:
-                described.append(rows)
+            differing[name] = rows
         listed = {
             changed.rows[item_id]: flag for item_id, flag in changes.listed.items() if item_id in changed.rows
         }
         changed.columns, changed.listed = columns, np.pad(self.listed, (0, len(added)))
         changed.listed[list(listed)] = list(listed.values())
         changed._settle()
-        return changed, np.unique(np.concatenate(described))
+        described = [differing[name] for name in (ITEM_ID, TITLE, *changed.described) if name in differing]
+        return changed, np.unique(np.concatenate([np.empty(0, int), *described]))
 
 
 def _differing(column: Patched, given: Mapping[int, Any]) -> tuple[np.ndarray, pa.Array]:

@@ -80,7 +80,7 @@ def _matches(catalogue: Catalogue, text: str) -> Iterator[np.ndarray]:
     yield by_id
     yield among(lambda part: _all(part.spaced, words, " {}"))
     yield rows
-    prose = [catalogue.columns[name] for name, kind in catalogue.kinds.items() if kind == "text"]
+    prose = [catalogue.columns[name] for name in catalogue.prose]
     found = np.ones(len(catalogue), bool)
     for word in words:
         found &= np.logical_or.reduce([_mentions(column, word) for column in (titles, *prose)])

@@ -24,7 +24,7 @@ def read_model(folder: Path) -> tuple[ModelCard, Catalogue, Scorer, Callable[[],
     listed, filtered = folder / "withdrawn.json", folder / "filter.json"
     withdrawn = storage.read_json(listed, list[str]) if listed.exists() else []
     items = pq.read_table(folder / "items.parquet")
-    catalogue = Catalogue(items, card.dataset.item_fields, withdrawn)
+    catalogue = Catalogue.of(card.dataset, items, withdrawn)
     catalogue.aliases = id_aliases(items[ITEM_ID])
     if filtered.exists():
         catalogue = catalogue.with_filter(storage.read_json(filtered, dict[str, Any]))

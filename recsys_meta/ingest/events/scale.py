@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from recsys_meta.errors import UserError
 from recsys_meta.schema import Scale
@@ -38,6 +39,18 @@ def infer_scale(
     return Scale(
         levels=(low, *levels[1:-1].round(digits).tolist(), high), liked_from=round(liked_from, digits)
     )
+
+
+def stated_scale(bounds: tuple[float, float], liked_from: float | None, ratings: ArrayLike = ()) -> Scale:
+    """Its levels are whole or half stars, or a slider's, and any that the ratings so far add."""
+    low, high = bounds
+    steps = (high - low) * (2 if low % 1 or high % 1 else 1)
+    is_stars = steps % 1 == 0 and steps < MOST_LEVELS
+    usual = np.linspace(low, high, int(steps) + 1 if is_stars else SLIDER_LEVELS)
+    values, counts = np.unique(np.r_[usual, ratings].round(6), return_counts=True)
+    scale = infer_scale(values, counts, bounds, liked_from)
+    assert scale is not None
+    return scale
 
 
 def are_counts(values: np.ndarray, counts: np.ndarray) -> bool:

@@ -120,6 +120,30 @@ def describe(
     return SideTable(pa.table(columns), tuple(fields), tuple(notes), left_out=left_out)
 
 
+def describe_posted(table: pa.Table) -> SideTable:
+    """Of items that were sent to the service. Their cells stay as they are, since filters read them too."""
+    fields = []
+    for name in sorted(set(table.column_names) - {ITEM_ID, TITLE, *ADDRESSES}):
+        if table[name].null_count < len(table) and (kind := _posted_kind(name, table[name])):
+            fields.append(Field.model_validate({"name": name, "kind": kind}))
+    addresses = [name for name in ADDRESSES if name in table.column_names and table[name].type == pa.string()]
+    return SideTable(
+        table.select([ITEM_ID, TITLE, *(field.name for field in fields), *addresses]), tuple(fields)
+    )
+
+
+def _posted_kind(name: str, cells: pa.ChunkedArray) -> str | None:
+    """None for a column that a model should not read."""
+    if pa.types.is_list(cells.type):
+        return "multi"
+    if pa.types.is_floating(cells.type):
+        return None if RATING_NAME.search(name) or CODE_NAME.search(name) else "numeric"
+    kind = _guess(name, cells)
+    if kind == "multi":  # only a bar surely parts values
+        return "multi" if pc.any(pc.match_substring(cells, "|")).as_py() else "text"
+    return {"text": "text", "single": "single", "numeric": "single"}.get(kind)
+
+
 def describe_sides(tables: Mapping[str, pa.Table], kinds: Mapping[str, str]) -> list[SideTable]:
     """A team's items and users, from the tables that it gave, by their id column."""
     kinds = {field_name(name): kind for name, kind in kinds.items()}
