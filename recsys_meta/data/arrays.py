@@ -33,6 +33,7 @@ class Taste(NamedTuple, Generic[Array]):
     boosts: Array | None = None  # float32 [users, links]
     # float32 [users, events, channels]. In place of `boosts`; `linked` are then the events' items.
     event_weights: Array | None = None
+    pulls: Array | None = None  # float32 [users, events], for the signals that lift items: see `pulls_of`
 
     def select(self: "Taste[Any]", users: Any) -> "Taste":
         return Taste(*(None if part is None else part[users] for part in self))

@@ -82,6 +82,8 @@ class Patched:
         """The rows must differ from each other."""
         joined, first = np.unique(np.r_[rows, self.rows], return_index=True)
         patched = Patched(self.base, size, joined, _take(_stacked(values, self.values), first), self._of_base)
+        if len(joined) == size:  # nothing is left of the base, which may have been empty
+            return Patched.of(patched.values)
         # A change copies the patch, so a large change can afford a large one.
         is_small = len(joined) <= max(MOST_PATCHED, min(10 * len(rows), size // 8))
         return patched if is_small else Patched.of(patched.whole())

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from recsys_meta.methods.base import Method
 
 DEFAULT_METHOD = "ctml-plus"
+STARTER = "starter"  # serves a dataset until the default method does better
 
 METHODS = {
     "ctml-plus": "ctml_plus.model.CtmlPlus",
@@ -26,6 +27,7 @@ METHODS = {
     "mf": "mf.Mf",
     "ease": "ease.Ease",
     "popular": "popular.Popular",
+    "starter": "starter.Starter",
 }
 
 

@@ -15,6 +15,7 @@ from recsys_meta.errors import UserError
 from recsys_meta.inference.model.card import ModelCard
 from recsys_meta.inference.model.runtime import OnnxSteps
 from recsys_meta.inference.recommender import Recommender
+from recsys_meta.inference.signals.words import Words
 from recsys_meta.methods import METHODS, load_method
 from recsys_meta.metrics.per_user import answer, score_episodes
 from recsys_meta.schema import Period
@@ -216,7 +217,8 @@ def test_unrated_items_are_placed_by_their_fields(fitted, dataset, abilities, su
     added = np.array([count, count + 1])
     scorer = fitted.scorer.with_items(added, TrainingData.of(dataset).item_fields[:2], count + 2)
     scores = opinions(scorer, support)
-    np.testing.assert_allclose(scores[..., :count], opinions(fitted.scorer, support), **CLOSE)
+    close = {"atol": 0.02} if scorer.signal(Words) else CLOSE  # each further item makes every word rarer
+    np.testing.assert_allclose(scores[..., :count], opinions(fitted.scorer, support), **close)
     assert np.allclose(scores[..., count], scores[..., count + 1]) != abilities.places_items
     rated_them = support._replace(items=np.c_[support.items[:, 1:], np.full(len(support.items), count)])
     assert np.isfinite(opinions(scorer, rated_them)).all()

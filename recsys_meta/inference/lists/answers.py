@@ -20,7 +20,7 @@ def as_answers(batch: Batch, lists: Lists) -> list[Answer]:
         figures = ranked.figures or batch.scorer.predict(batch.taste, ranked.rows)
         tables |= figures._asdict()
     answers = []
-    is_full = (ranked.rows[:, -1] != BLANK).tolist()
+    is_full = (ranked.rows != BLANK).all(1).tolist()
     for user, query in enumerate(batch.queries):
         part = user if is_full[user] else (user, ranked.rows[user] != BLANK)
         history, personalized = query.user.history, batch.histories.personalized[user]

@@ -15,8 +15,8 @@ from recsys_meta.inference.history.reading import LATEST_EVENTS
 from recsys_meta.inference.lists.answers import as_answers
 from recsys_meta.inference.lists.batch import AdaptedUsers, Batch, Query
 from recsys_meta.inference.lists.checking import RequestChecker
-from recsys_meta.inference.lists.cut import apply_boost_rules, cut, pool_size
-from recsys_meta.inference.lists.ranking import Ranking, Rater
+from recsys_meta.inference.lists.cut import Lists, apply_boost_rules, cut, pool_size
+from recsys_meta.inference.lists.ranking import Ranked, Ranking, Rater
 from recsys_meta.inference.lists.similarity import Similarity
 from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.inference.request import Request
@@ -47,6 +47,8 @@ class Pipeline:
         source = first.source
         users = users or self._read_histories(queries)
         batch = Batch(queries, users, self.catalogue, self.dataset, self.similarity)
+        if not len(self.catalogue):  # that of a new dataset
+            return as_answers(batch, Lists(Ranked.of_nothing(len(queries))))
         # A rule can bring in any item, so then every item is scored.
         candidates = None if first.rules else source.candidates(batch, pool_size(first))
         ranking = Ranking.of(candidates, source.scores(batch, candidates), batch.eligible)
@@ -95,7 +97,7 @@ class Pipeline:
             for place, answer in zip(group, self._run(list(group.values())), strict=True):
                 answers[place] = answer
 
-        most_users = min(USERS_AT_ONCE, SCORES_AT_ONCE // len(self.catalogue))
+        most_users = min(USERS_AT_ONCE, SCORES_AT_ONCE // (len(self.catalogue) or 1))
         for place, request in enumerate(requests):
             try:
                 query = self._checker.query(request)

@@ -30,6 +30,10 @@ class Ranked(NamedTuple):
     scores: np.ndarray
     figures: Predictions | None = None  # if the cut had to rate the items
 
+    @classmethod
+    def of_nothing(cls, users: int) -> Self:
+        return cls(np.empty((users, 0), np.int64), np.empty((users, 0), np.float32))
+
 
 class Rater(NamedTuple):
     """What a ranking needs to take off the penalty for dislike."""

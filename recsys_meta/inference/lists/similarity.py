@@ -5,14 +5,14 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from recsys_meta.compiled import compiled
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.features import MISSING
 from recsys_meta.data.patched import Patched
-from recsys_meta.data.sparse import as_matrix
+from recsys_meta.data.sparse import as_matrix, products_with_sum
 from recsys_meta.inference.catalogue.catalogue import Catalogue
 from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.inference.signals.content import Content
+from recsys_meta.inference.signals.words import Words
 
 NARROWEST = 3  # narrower vectors hold a bias or a popularity, and no taste
 TINY = 1e-12
@@ -23,7 +23,7 @@ class Similarity:
 
     def __init__(self, scorer: Scorer, catalogue: Catalogue) -> None:
         self._catalogue, self._vocabulary = catalogue, scorer.codebook.item_vocabulary
-        self._content = scorer.signal(Content)
+        self._content = scorer.signal(Content) or scorer.signal(Words)
         wide = [table for table in scorer.items if table is not None and table.shape[1] >= NARROWEST]
         self._learned = Patched.of(wide[-1]) if wide else None  # the keys, or else the vectors
         # Fields are encoded when first needed. Threads that do so at once write the same values.
@@ -88,34 +88,7 @@ def _mean_cosines(directions: Patched, rows: list[int]) -> np.ndarray:
     if isinstance(directions.base, np.ndarray):
         mean = directions[rows].sum(0) / len(rows)
         return directions.map(lambda part: part @ mean)
-    terms, weights = [], []
-    for table, place in map(directions.locate, rows):
-        entries = slice(table.indptr[place], table.indptr[place + 1])
-        terms.append(table.indices[entries])
-        weights.append(table.data[entries])
-    mean = np.concatenate(terms), np.concatenate(weights) / len(rows)
-    # Column by column, so that only the items which share a term are touched.
-    return directions.map(
-        lambda part: _sum_of_columns(part.indptr, part.indices, part.data, part.shape[0], *mean),
-        sparse.csc_array,
-    )
-
-
-@compiled
-def _sum_of_columns(
-    offsets: np.ndarray,
-    rows: np.ndarray,
-    values: np.ndarray,
-    size: int,
-    columns: np.ndarray,
-    weights: np.ndarray,
-) -> np.ndarray:
-    """The first four are a sparse matrix by column."""
-    sums = np.zeros(size, np.float32)
-    for place, column in enumerate(columns):
-        for entry in range(offsets[column], offsets[column + 1]):
-            sums[rows[entry]] += weights[place] * values[entry]
-    return sums
+    return products_with_sum(directions, rows, np.full(len(rows), 1 / len(rows), np.float32))
 
 
 class _Directions:

@@ -18,9 +18,11 @@ MADE_UP_USERS, MOST_RATINGS, WELL_KNOWN = 256, 20, 20_000
 
 
 def with_index(scorer: Scorer) -> Scorer:
-    """With cells for all but a few items, if it has a ranking head and a large catalogue. Else the same."""
+    """With cells for all but a few items, if it ranks by keys and has a large catalogue. Else the same."""
     index, keys = scorer.index, scorer.items.keys
-    if keys is None or scorer.item_count < LARGE or (index and len(index.unindexed) <= MOST_UNINDEXED):
+    if keys is None or not keys.shape[1] or scorer.item_count < LARGE:
+        return scorer
+    if index and len(index.unindexed) <= MOST_UNINDEXED:
         return scorer
     cells = index.cell_numbers(scorer.item_count) if index else np.full(scorer.item_count, NO_CELL, np.int32)
     rows = np.flatnonzero(cells == NO_CELL)

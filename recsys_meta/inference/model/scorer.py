@@ -20,6 +20,7 @@ from recsys_meta.inference.model.boosts import add_boosts, boosted_rows
 from recsys_meta.inference.model.ivf import IvfIndex
 from recsys_meta.inference.model.looks import with_fixed_looks
 from recsys_meta.inference.model.predictions import Predictions, RatingDistribution
+from recsys_meta.inference.model.pulls import pulls_of
 from recsys_meta.inference.model.runtime import Steps
 from recsys_meta.inference.signals.base import ItemChange, Signal
 from recsys_meta.inference.signals.links import Links
@@ -73,7 +74,7 @@ class Scorer:
             scale=data.scale,
             item_vocabulary=data.item_vocabulary,
             user_vocabulary=data.user_vocabulary,
-            mean_key=() if keys is None or keys.shape[1] == 1 else tuple(keys.mean(0, float)),
+            mean_key=() if keys is None or keys.shape[1] <= 1 else tuple(keys.mean(0, float)),
             reads_events=any(signal.follows_events for signal in signals),
             weighs_looks=getattr(steps, "weighs_looks", False),
             dislike_below=getattr(steps, "dislike_below", 0),
@@ -112,11 +113,15 @@ class Scorer:
         """bool [items]: among those with the most users, lately if it follows trends."""
         trends = self.signal(Trends)
         counts = (trends.recent_counts if trends else self.counts)[: self.item_count]
-        return (counts > 0) & (counts >= np.quantile(counts, 1 - POPULAR_SHARE))
+        return (counts > 0) & (counts >= np.quantile(counts if len(counts) else 0, 1 - POPULAR_SHARE))
 
     @cached_property
     def _link_tables(self) -> list[Links]:
         return [signal.link_table for signal in self.signals if signal.link_table]
+
+    @cached_property
+    def _lifting(self) -> list[Signal]:
+        return [signal for signal in self.signals if signal.lifts]
 
     @cached_property
     def reading(self) -> Reading:
@@ -138,7 +143,8 @@ class Scorer:
         if taste.event_weights is None:
             return taste
         event_weights = with_fixed_looks(taste.event_weights, support, self.codebook.weighs_looks)
-        return taste._replace(linked=items, event_weights=event_weights)
+        pulls = pulls_of(support, self.codebook.scale) if self._lifting else None
+        return taste._replace(linked=items, event_weights=event_weights, pulls=pulls)
 
     def predict(self, taste: Taste, items: np.ndarray) -> Predictions:
         """items [users, any number] of catalogue rows. Needs a scale."""
@@ -171,20 +177,27 @@ class Scorer:
             scores = key_weights @ keys[:BLANK].T
         if feature_weights.size:
             scores += feature_weights @ self.features[slice(self.item_count) if rows is None else rows].T
-        add_boosts(scores, taste, self._link_tables, rows)
+        self._add_from_events(scores, taste, rows)
         return scores
+
+    def _add_from_events(self, scores: np.ndarray, taste: Taste, rows: np.ndarray | None) -> None:
+        add_boosts(scores, taste, self._link_tables, rows)
+        if taste.pulls is not None and scores.size:
+            for signal in self._lifting:
+                signal.lift(scores, taste, rows)
 
     def boosted(self, taste: Taste) -> list[np.ndarray]:
         """The catalogue rows that these users' events boost. They may repeat, or be BLANK."""
         return boosted_rows(taste, self._link_tables)
 
     def boosts_by_event(self, taste: Taste, user: int, events: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """[events, rows]: log(1 + the boosts) that each of these events of one user gives by its links."""
+        """[events, rows]: what each of these events of one user adds to the scores, by links and lifts."""
         boosts, ascending = np.zeros((len(events), len(rows)), np.float32), np.sort(rows)
         if taste.linked is not None and taste.event_weights is not None:
             linked, weights = taste.linked[user, events, None], taste.event_weights[user, events, None]
-            each_alone = Taste(taste.state, linked=linked, event_weights=weights)
-            add_boosts(boosts, each_alone, self._link_tables, ascending)
+            pulls = None if taste.pulls is None else taste.pulls[user, events, None]
+            each_alone = Taste(taste.state, linked=linked, event_weights=weights, pulls=pulls)
+            self._add_from_events(boosts, each_alone, ascending)
         return boosts[:, ascending.searchsorted(rows)]
 
     def with_items(
@@ -225,7 +238,7 @@ class Scorer:
     def _outputs(self, taste: Taste, items: np.ndarray) -> Iterator[np.ndarray]:
         """What the step `score` gives for items [users, any number], a few columns at a time."""
         stride = max(1, PAIRS_AT_ONCE // len(items))
-        for at in range(0, items.shape[1], stride):
+        for at in range(0, items.shape[1] or 1, stride):
             yield self.steps.score(taste.state, self.items.vectors.take(items[:, at : at + stride], 0))
 
 

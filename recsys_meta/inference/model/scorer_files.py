@@ -10,7 +10,7 @@ import safetensors.numpy
 
 from recsys_meta.data.arrays import Items
 from recsys_meta.discovery import by_name
-from recsys_meta.inference.model import classic
+from recsys_meta.inference.model import classic, starter
 from recsys_meta.inference.model.ivf import IvfIndex
 from recsys_meta.inference.model.runtime import OnnxSteps, Steps
 from recsys_meta.inference.model.scorer import Codebook, Scorer
@@ -22,7 +22,9 @@ SIGNALS = "signals.json"  # their names, in the order in which the steps read th
 
 
 def save_scorer(scorer: Scorer, folder: Path) -> None:
-    assert isinstance(scorer.steps, OnnxSteps | classic.ClassicSteps), "export a network first"
+    assert isinstance(scorer.steps, OnnxSteps | classic.ClassicSteps | starter.StarterSteps), (
+        "export a network first"
+    )
     (folder / "steps").mkdir(parents=True)
     for name, content in scorer.steps.files.items():
         (folder / "steps" / name).write_bytes(content)
@@ -60,6 +62,9 @@ def load_scorer(folder: Path) -> Scorer:
 
 
 def _load_steps(folder: Path) -> Steps:
-    if (folder / classic.FILE).exists():
-        return classic.ClassicSteps(**safetensors.numpy.load_file(folder / classic.FILE))
-    return OnnxSteps({path.name: path.read_bytes() for path in folder.glob("*.onnx")})
+    if not (folder / classic.FILE).exists():
+        return OnnxSteps({path.name: path.read_bytes() for path in folder.glob("*.onnx")})
+    steps = classic.ClassicSteps(**safetensors.numpy.load_file(folder / classic.FILE))
+    if (folder / starter.FILE).exists():
+        return starter.StarterSteps(steps, **safetensors.numpy.load_file(folder / starter.FILE))
+    return steps

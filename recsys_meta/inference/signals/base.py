@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from recsys_meta.data.arrays import Taste
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.history import History
 from recsys_meta.data.stream import Stream
@@ -18,7 +19,7 @@ class ItemChange(NamedTuple):
     """Items that were added or described anew."""
 
     rows: np.ndarray  # ascending
-    cells: Sequence[Mapping[str, Any]]  # the title and fields of each
+    cells: Sequence[Mapping[str, Any]]  # the id, title and fields of each
     counts: np.ndarray  # [items + 1], for the catalogue as it now is: how many ratings each was trained on
 
     @property
@@ -57,6 +58,14 @@ class Signal:
     def link_table(self) -> "Links | None":
         """Links through which each event of a history boosts other items."""
         return None
+
+    @property
+    def lifts(self) -> bool:
+        """Whether `lift` has anything to add."""
+        return False
+
+    def lift(self, scores: np.ndarray, taste: Taste, rows: np.ndarray | None) -> None:
+        """Add a term of its own to the scores [users, rows] of these ascending rows, by default all."""
 
     def with_items(self, change: ItemChange) -> Self:
         return self

@@ -69,7 +69,7 @@ class Terms:
         values = Vocabulary.fit(fields, data.catalogue)
         texts = [TITLE, *(field.name for field in fields if field.kind == "text")]
         anchors = {field.name: _anchors(items, field.name) for field in fields if field.kind == "vector"}
-        said = [_word_weights(item, texts) for item in items]
+        said = [word_weights(item, texts) for item in items]
         words = _vocabulary(said)
         width = len(words) + values.size + sum(len(table) - 1 for table in anchors.values())
         counts = cls(texts, words, values, anchors, np.ones(width, np.float32))._count(items, said)
@@ -79,7 +79,7 @@ class Terms:
 
     def encode(self, items: Sequence[Mapping[str, Any]]) -> sparse.csr_array:
         """[items, terms], each row of length 1, or 0 where nothing is known."""
-        return self._weighed(self._count(items, [_word_weights(item, self.texts) for item in items]))
+        return self._weighed(self._count(items, [word_weights(item, self.texts) for item in items]))
 
     @cached_property
     def is_phrase(self) -> np.ndarray:
@@ -126,7 +126,7 @@ class Terms:
         )
 
 
-def _word_weights(item: Mapping[str, Any], texts: list[str]) -> dict[str, float]:
+def word_weights(item: Mapping[str, Any], texts: list[str]) -> dict[str, float]:
     """How much each word and phrase counts. An item without a title shows its id, which says nothing."""
     said: dict[str, float] = {}
     for words in (words_of(text) for name in texts if (text := item.get(name)) and text != item.get(ITEM_ID)):

@@ -55,7 +55,8 @@ class Trends(Signal):
         # A time in the future would keep every posted event out until then.
         past = stream.times[stream.times <= time.time()]
         newest = past[-1:] if len(past) else np.zeros(1)
-        centre = trend_features(counts[:BLANK], counts[:BLANK], spans).mean(0, float).astype(np.float32)
+        features = trend_features(counts[:BLANK], counts[:BLANK], spans)
+        centre = (features.sum(0, float) / max(item_count, 1)).astype(np.float32)
         return cls(spans, counts, newest, centre)
 
     def with_events(self, events: Stream) -> Self:
