@@ -14,7 +14,7 @@ from recsys_meta.evaluation.comparison import REHEARSED, Comparison, Detail, Row
 from recsys_meta.evaluation.method_specs import MethodSpec, read_method_spec
 from recsys_meta.evaluation.published import published_figures
 from recsys_meta.evaluation.runs import Runner, RunSpec
-from recsys_meta.methods import DEFAULT_METHOD, METHODS, load_method
+from recsys_meta.methods import DEFAULT_METHOD, METHODS, STARTER, load_method
 from recsys_meta.methods.base import Classic
 from recsys_meta.methods.simple import simple_methods
 from recsys_meta.metrics.averages import bootstrap, mean_of, means_of
@@ -123,7 +123,7 @@ def _with_classics(dataset: Dataset, named: list[MethodSpec]) -> list[MethodSpec
         if specs.setdefault(spec.label, spec) != spec:
             raise UserError(f"two different methods are labelled {spec.label!r}: rename the file", "methods")
     for name in filter(_is_classic, METHODS):
-        if dataset.manifest.scale or load_method(name).abilities.ranks:
+        if name != STARTER and (dataset.manifest.scale or load_method(name).abilities.ranks):
             specs.setdefault(name, MethodSpec(name, name, {}))
     return list(specs.values())
 

@@ -11,6 +11,7 @@ from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.history import History
 from recsys_meta.data.sparse import most_frequent
 from recsys_meta.data.stream import Stream
+from recsys_meta.inference.model.runtime import Steps
 from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.inference.signals.base import Signal
 from recsys_meta.inference.signals.content import Content
@@ -18,7 +19,8 @@ from recsys_meta.inference.signals.links import CHANNELS, ITSELF, NEW_ALIKE
 from recsys_meta.inference.signals.terms import Terms
 from recsys_meta.inference.signals.trends import SPANS, Trends
 from recsys_meta.methods.ease import item_weights
-from recsys_meta.metrics.backtest import GROUPS, TRENDING, Baseline
+from recsys_meta.methods.starter import Starter
+from recsys_meta.metrics.backtest import GROUPS, STARTER, TRENDING, Baseline
 
 RECENT_EASE = "recent ease"
 OWN = "own most frequent"
@@ -31,6 +33,7 @@ SERVES = {
     OWN: ("again",),
     LOOKED_AT: ("visitor", "returning", "again", "live"),
     WORDS: ("new_items",),
+    STARTER: ("live",),
 }
 HEAD = 3_000  # items that have weights in EASE
 DISLIKE = 0.5  # what a rating counts for, if it is not a like
@@ -100,7 +103,8 @@ def simple_methods(dataset: Dataset, content: Content | None = None) -> dict[str
 def _fit(data: TrainingData, content: Content | None) -> dict[str, Baseline]:
     trends = Trends.count(Stream.of(data.log), data.item_count)
     trending = SimpleSteps(trends, data.scale.liked_from if data.scale else 1)
-    steps = {TRENDING: trending, OWN: replace(trending, trend_power=0.1, memory=0.995)}
+    steps: dict[str, Steps] = {TRENDING: trending, STARTER: Starter.fit(Starter.Config(), data)}
+    steps[OWN] = replace(trending, trend_power=0.1, memory=0.995)
     if data.log.looked.any():  # of the user's own items, a list without repeats holds only those
         steps[LOOKED_AT] = replace(trending, trend_power=0.1, memory=0.9)
     if data.liked.any():

@@ -33,6 +33,7 @@ GROUPS = {
     "live": "As visitor and returning, while everyone's events are posted as they happen.",
 }
 TRENDING = "trending"  # the baseline that a version's margin is measured against
+STARTER = "starter"  # and the one that it must beat to take over
 TOP, AHEAD, FIRST_EVENTS = 10, 5, 10
 MOST_USERS = 600  # in a group
 POSTS = 60  # the parts in which the events after the cut are posted
@@ -123,8 +124,10 @@ class Backtest:
         if len(new := targets[self.is_new[items[targets]] & (targets > 0)]):
             yield "new_items", Case(user, start + new[0], distinct(items[new]))
 
-    def report(self, scorer: Scorer, baselines: Mapping[str, Baseline]) -> tuple[BacktestReport, np.ndarray]:
-        """Also returns each case's gain over trending items."""
+    def report(
+        self, scorer: Scorer, baselines: Mapping[str, Baseline]
+    ) -> tuple[BacktestReport, dict[str, np.ndarray]]:
+        """Also returns, by margin, each case's gain: over trending items, and live over the starter."""
         ours, theirs = self.score(scorer), {}
         most = max(map(len, ours.values()), default=0)
         for name, (rival, groups) in baselines.items():
@@ -137,7 +140,10 @@ class Backtest:
             baselines={name: means_of(scores) for name, scores in theirs.items() if scores},
         )
         gains = [ours[group] - trending for group, trending in theirs.get(TRENDING, {}).items()]
-        return report, np.hstack([[], *gains])
+        margins = {"backtest": np.hstack([[], *gains])}
+        if "live" in theirs.get(STARTER, ()):
+            margins[STARTER] = ours["live"] - theirs[STARTER]["live"]
+        return report, margins
 
     def score(
         self, scorer: Scorer, groups: Sequence[str] = tuple(GROUPS), most: int | None = None

@@ -64,7 +64,7 @@ class Report(Record):
     insight: LearningPaths | None = None
     backtest: BacktestReport | None = None  # of a dataset that is split in time
     validation: Metrics = {}
-    margins: dict[str, Margin] = {}  # by metric on validation users, and that of the backtest
+    margins: dict[str, Margin] = {}  # by metric on validation users, and those of the backtest
     notes: tuple[str, ...] = ()
 
 
@@ -104,7 +104,8 @@ def build_report(
     replayed = None
     if backtest := Backtest.of(dataset):
         replayed, gains = backtest.report(scorer, simple or {})
-        margins |= _margin("backtest", gains)
+        for name, by_case in gains.items():
+            margins |= _margin(name, by_case)
     notes = (SAMPLED.format(f"The {name} baseline", users) for name, users in sampled.items())
     return report.model_copy(
         update={
