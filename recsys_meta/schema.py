@@ -20,7 +20,8 @@ NOT_STORED = 0  # that of an event which only the files hold
 CLAIMED_TIME = "claimed_time"  # a time in the future that a client gave, for which the arrival stands in
 PLAIN = 0  # the code of an event whose kind is not given, or not known
 NO_SESSION = -1
-ONLY_SHOWN, NOT_A_PRODUCT = "only shown", "not a product"  # reasons in `Manifest.dropped`
+# Reasons in `Manifest.dropped`.
+ONLY_SHOWN, NOT_A_PRODUCT, UNKNOWN_ITEM = "only shown", "not a product", "unknown item"
 
 
 class Period(IntEnum):

@@ -9,6 +9,7 @@ import socket
 import sys
 import tempfile
 import threading
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import uvicorn
@@ -27,6 +28,9 @@ from recsys_store.home import VARIABLES, Home
 APP = "recsys_api.server:worker_app"
 MEMORY = "/dev/shm"
 GRACE = 20  # seconds for the requests under way when the server is told to stop
+NO_MODEL_YET = """This home has no model yet. To start with nothing, and then send it items and events:
+  recsys-meta init shop    or    curl {url}/v1/datasets -d '{{"name": "shop"}}'
+If you have a log of events, the first model that `recsys-meta etl` and `train` make goes live here."""
 
 
 class PlainFormatter(logging.Formatter):
@@ -42,12 +46,18 @@ LOGGING = {
     "formatters": {"plain": {"()": PlainFormatter, "fmt": "%(asctime)s %(levelname)s %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"recsys_api": {"level": "INFO"}},
+    "loggers": {"recsys_api": {"level": "INFO"}, "recsys_cli": {"level": "INFO"}},
 }
 
 
-def serve(home: Home, host: str = "127.0.0.1", port: int = 8000, workers: int = 1) -> None:
-    """Until interrupted."""
+def serve(
+    home: Home,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    workers: int = 1,
+    beside: AbstractContextManager[Any] | None = None,
+) -> None:
+    """Until interrupted. `beside` is entered once the settings and the address have passed."""
     settings = _checked_settings(host)
     check_address(host, port)
     # Workers are new processes, which learn of the home from the environment.
@@ -55,7 +65,12 @@ def serve(home: Home, host: str = "127.0.0.1", port: int = 8000, workers: int = 
     address = f"[{host}]" if ":" in host else host
     console.print(f"Serving {home.folder} at http://{address}:{port} (the API is at /docs). Ctrl+C stops it.")
     if home.models.default() is None:
-        console.print("This home has no model yet. The first that `recsys-meta train` makes goes live here.")
+        console.print(NO_MODEL_YET.format(url=f"{address}:{port}"))
+    with beside or nullcontext():
+        _run(host, port, workers, settings)
+
+
+def _run(host: str, port: int, workers: int, settings: Settings) -> None:
     options: dict[str, Any] = {
         "factory": True,
         "host": host,

@@ -10,6 +10,7 @@ from recsys_meta.errors import UserError
 from recsys_meta.inference.catalogue.catalogue import Catalogue
 from recsys_meta.inference.catalogue.changes import Changes
 from recsys_meta.inference.catalogue.filter_check import filter_breaks
+from recsys_meta.methods import STARTER
 from recsys_meta.schema import Manifest
 from recsys_store.home import Home
 from recsys_store.tables import ModelVersion
@@ -17,6 +18,11 @@ from recsys_store.tables import ModelVersion
 
 def live_versions(home: Home, dataset: str) -> list[ModelVersion]:
     return [version for version in home.models.all() if version.live and version.dataset == dataset]
+
+
+def is_starting(version: ModelVersion) -> bool:
+    """Whether it is the starter that a dataset began with, which is no measure for new data."""
+    return version.method == STARTER and version.name == version.dataset
 
 
 def against_training(home: Home, data: Dataset, live: Sequence[ModelVersion]) -> list[str]:
@@ -68,7 +74,7 @@ def _offered(home: Home, data: Dataset) -> Catalogue:
 
 def _learned_from(home: Home, data: Dataset, live: Sequence[ModelVersion]) -> Iterator[Dataset | Manifest]:
     """Each earlier dataset of the same name, or its manifest if it is gone or damaged."""
-    for version in {each.dataset_hash: each for each in live}.values():
+    for version in {each.dataset_hash: each for each in live if not is_starting(each)}.values():
         if version.dataset == data.manifest.name and version.dataset_hash != data.manifest.hash:
             old = None
             with suppress(UserError):

@@ -1,5 +1,7 @@
 """What the commands share: options, the home, and how results are printed."""
 
+import errno
+import os
 import shutil
 from importlib.metadata import version
 from pathlib import Path
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 
-DatasetArgument = Annotated[str, typer.Argument(help="A dataset made by `etl`.")]
+DatasetArgument = Annotated[str, typer.Argument(help="A dataset made by `etl` or `init`.")]
 DatasetOption = Annotated[str | None, typer.Option(help="By default, the default model's.")]
 HtmlOption = Annotated[
     Path | None,
@@ -70,3 +72,16 @@ def read_pairs(given: list[str] | None, usage: str) -> dict[str, str]:
         if pairs.setdefault(name, value) != value:
             raise UserError(f"{name} cannot be both {pairs[name]} and {value}")
     return pairs
+
+
+def cause_of(error: BaseException) -> str | None:
+    """None for a fault of the program's own."""
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, Exception) and os.strerror(errno.ENOSPC) in str(error):  # libraries wrap it
+        return "the disk is full: free some space, or set RECSYS_HOME to a folder on another disk"
+    if isinstance(error, ModuleNotFoundError):
+        return f"this command needs {error.name}, which is not installed: run `pip install .` in the source"
+    if isinstance(error, OSError):
+        return f"cannot use {error.filename}: {error.strerror}" if error.filename else str(error)
+    return None

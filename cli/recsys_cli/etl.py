@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from recsys_cli.common import JsonFlag, open_home, output, print_json, read_pairs
-from recsys_cli.datasets import Name, print_summary
+from recsys_cli.datasets import RENEW, Name, print_summary
 from recsys_cli.nightly import HELD_BACK
 from recsys_meta.errors import UserError
 from recsys_meta.ingest.settings import Settings, read_bounds
@@ -72,6 +72,7 @@ def _job(
         bool, _option("Go on however many rows cannot be read.", "", "--drop-bad-rows")
     ] = False,
     with_stored: Annotated[bool, typer.Option(STORED, help="Add the service's events.")] = True,
+    renew: Annotated[bool | None, RENEW] = None,
     dry_run: DryRun = False,
     force: Force = False,
     ray: Ray = None,
@@ -100,7 +101,7 @@ def _job(
         drop_bad_rows=drop_bad_rows,
     )
     plan = Plan(**source, settings=settings, with_stored=with_stored)
-    return _preview(plan, json) if dry_run else _run(plan, force, ray, json)
+    return _preview(plan, json) if dry_run else _run(plan, force, ray, json, renew)
 
 
 def _preview(plan: "Plan", json: bool) -> None:
@@ -124,7 +125,7 @@ def _preview(plan: "Plan", json: bool) -> None:
     )
 
 
-def _run(plan: "Plan", force: bool, ray: str | None, json: bool) -> None:
+def _run(plan: "Plan", force: bool, ray: str | None, json: bool, renew: bool | None = None) -> None:
     from recsys_cli.checks import against_replacing
 
     home = open_home()
@@ -136,7 +137,10 @@ def _run(plan: "Plan", force: bool, ray: str | None, json: bool) -> None:
             "The dataset stays as it was. If this is as it should be, give --force.", soft_wrap=True
         )
         raise typer.Exit(HELD_BACK)
-    print_summary(home.datasets.publish(dataset, plan.settings.name).manifest, json)
+    published = home.datasets.publish(dataset, plan.settings.name)
+    if renew is not None:
+        home.schedules.change(plan.settings.name, renew=renew, with_stored=plan.with_stored)
+    print_summary(published.manifest, json)
 
 
 def source_command(reader: Callable[..., dict[str, Any]]) -> None:

@@ -1,12 +1,18 @@
 """`recsys-meta nightly`"""
 
-from typing import Annotated
+import time
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from recsys_cli.common import DatasetArgument, DeviceOption, JsonFlag, open_home, output, print_json
 from recsys_cli.placements import warn_of_faults
+from recsys_meta.errors import UserError
 from recsys_meta.progress import console
+
+if TYPE_CHECKING:
+    from recsys_store.home import Home
+    from recsys_store.renewals import Lease
 
 HELD_BACK = 3  # the exit status; 1 is an error, and 2 a wrong option
 
@@ -39,8 +45,12 @@ def nightly(
     from recsys_cli.renewal import Night
     from recsys_store.retention import Retention
 
-    night = Night(open_home(), dataset, models or [], with_stored, force, device)
-    outcome = night.run(Retention(keep_versions, archive_after, forget_after))
+    home = open_home()
+    home.datasets.get(dataset)
+    lease = _take_lease(home, dataset, force)
+    with lease.kept():
+        night = Night(home, lease, dataset, with_stored, force, models or [], device)
+        outcome = night.run(Retention(keep_versions, archive_after, forget_after))
     if json:
         print_json(outcome)
     elif outcome.status == "unchanged":
@@ -50,10 +60,23 @@ def nightly(
         output.print(f"{dataset} has {outcome.events:,} events. Now live: {versions}.", soft_wrap=True)
         for change in outcome.item_changes:
             output.print(change, soft_wrap=True)
+    verdict = {"too little data": "Too little data yet", "held back": "Held back"}.get(outcome.status)
     for reason in outcome.reasons:
-        console.print(f"{'Passed over' if force else 'Held back'}: {reason}.", soft_wrap=True)
-    warn_of_faults(night.home, dataset)
+        console.print(f"{verdict or 'Passed over'}: {reason}.", soft_wrap=True)
+    warn_of_faults(home, dataset)
     if outcome.status == "held back":
         advice = f"If this is as it should be: recsys-meta nightly {dataset} --force"
         console.print(f"The dataset and the live versions stay as they were. {advice}", soft_wrap=True)
         raise typer.Exit(HELD_BACK)
+
+
+def _take_lease(home: "Home", dataset: str, force: bool) -> "Lease":
+    """A run that was just killed still holds it for some seconds. One that is alive soon shows that."""
+    first_seen = None
+    while not (lease := home.renewals.take_now(dataset, force)):
+        seen = home.renewals.last_sign_of_life(dataset)
+        if first_seen and seen and seen != first_seen:
+            raise UserError(f"another nightly run of {dataset} has not ended yet")
+        first_seen = seen
+        time.sleep(0.5)
+    return lease

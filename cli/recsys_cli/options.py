@@ -21,6 +21,7 @@ NEEDS = {
 # By command: pairs of which one leaves the other nothing to do.
 CLASHES = {
     "demo": [("--port", "--no-serve")],
+    "etl table": [("--renew", "--dry-run")],
 }
 
 

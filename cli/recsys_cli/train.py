@@ -45,6 +45,8 @@ def train(
     name = name or f"{dataset}-{method}"
     home = open_home()
     data = home.datasets.load(dataset)
+    if not data.manifest.ratings:
+        raise UserError(f"{dataset} is still empty: take its events in with `recsys-meta nightly {dataset}`")
     load_method(method).Config.of(settings)  # first, or `--set refit=1` would clash with an argument
     check_name(name, "model")
 

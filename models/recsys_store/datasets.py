@@ -15,12 +15,12 @@ from sqlalchemy.orm import Session
 from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.removal import without_users
 from recsys_meta.data.user_index import UserIndex, read_user_ids
-from recsys_meta.errors import NotFoundError
-from recsys_meta.schema import USER_ID
+from recsys_meta.errors import ConflictError, NotFoundError
+from recsys_meta.schema import STORED_ID, USER_ID
 from recsys_store.database import Database
 from recsys_store.folders import Folders, discard, discard_unrecorded
 from recsys_store.items import ItemChanges
-from recsys_store.tables import ModelVersion, StoredDataset
+from recsys_store.tables import ModelVersion, StoredDataset, StoredRenewal, StoredSchedule
 from recsys_store.users import erased_users
 
 INDEX_PATIENCE = 600  # seconds to wait for another process that writes a user index
@@ -32,19 +32,20 @@ class Datasets:
     folders: Folders
     indexes: Path  # a local folder, for the user index of each current dataset
 
-    def publish(self, dataset: Dataset, name: str) -> Dataset:
+    def publish(self, dataset: Dataset, name: str, is_new: bool = False) -> Dataset:
         """Replace the dataset of this name. The old one stays for as long as a model trained on it does.
 
         Returns what was published, which lacks any user who was erased while it was made or written.
+        With `is_new`, a name that is taken is refused.
         """
         dataset = replace(dataset, manifest=dataset.manifest.model_copy(update={"name": name}))
-        while erased := self._publish(dataset):
+        while erased := self._publish(dataset, is_new):
             dataset = without_users(dataset, erased)
         self.sweep_indexes()
         ItemChanges(self.database).fold(name, dataset.provenance.overlaid if dataset.provenance else {})
         return dataset
 
-    def _publish(self, dataset: Dataset) -> list[str]:
+    def _publish(self, dataset: Dataset, is_new: bool) -> list[str]:
         """Or else return the erased users that it holds."""
         manifest, name = dataset.manifest, dataset.manifest.name
         named = StoredDataset.name == name
@@ -52,6 +53,8 @@ class Datasets:
             self.folders.adding("dataset", name, dataset.save) as key,
             self.database.revising() as (session, _),
         ):
+            if is_new and session.scalar(select(exists().where(named))):
+                raise ConflictError(f"there is a dataset {name} already: choose another name", "name")
             erased = pa.array(session.scalars(erased_users(name)), pa.string())
             if len(erased) and (held := dataset.users.filter(pc.field(USER_ID).isin(erased))):
                 return held[USER_ID].to_pylist()
@@ -60,6 +63,8 @@ class Datasets:
             session.execute(update(StoredDataset).where(named).values(current=False))
             stored = StoredDataset(key=key, name=name, hash=manifest.hash, current=True)
             stored.manifest = manifest.model_dump(mode="json")
+            if STORED_ID in dataset.ratings.column_names:
+                stored.last_event = pc.max(dataset.ratings[STORED_ID]).as_py() or 0
             session.add(stored)
             drop_unused(session)
         return []
@@ -102,7 +107,11 @@ class Datasets:
     def get(self, name: str) -> StoredDataset:
         datasets = {stored.name: stored for stored in self.all()}
         if name not in datasets:
-            fix = f"choose from {', '.join(datasets)}" if datasets else "make one with `recsys-meta etl`"
+            fix = (
+                f"choose from {', '.join(datasets)}"
+                if datasets
+                else "make one with `recsys-meta init` or `etl`"
+            )
             raise NotFoundError(f"there is no dataset {name!r}: {fix}", "dataset")
         return datasets[name]
 
@@ -142,10 +151,12 @@ class Datasets:
         return self.folders.store.load(key, Dataset.load) if key else None
 
     def delete(self, name: str) -> None:
-        """With its earlier copies. Models, stored events and the record of erased users stay."""
+        """With its earlier copies and renewals. Models, stored events and the record of erased users stay."""
         self.get(name)
         with self.database.revising() as (session, _):
             _drop(session, StoredDataset.name == name)
+            for table in StoredRenewal, StoredSchedule:
+                session.execute(delete(table).filter_by(dataset=name))
             discard_unrecorded(session, "dataset", name)
         self.folders.sweep()
         self.sweep_indexes()

@@ -21,7 +21,9 @@ from recsys_store.folders import Folders
 from recsys_store.items import ItemChanges
 from recsys_store.merges import Merges
 from recsys_store.placements import Placements
+from recsys_store.renewals import Renewals
 from recsys_store.reports import Reports
+from recsys_store.schedules import Schedules
 from recsys_store.served_lists import ServedLists
 from recsys_store.showings import StoredShowings
 from recsys_store.store import open_store
@@ -65,6 +67,8 @@ class Home:
         self.earnings = Earnings(self.database)
         self.items = ItemChanges(self.database)
         self.workers = Workers(self.database)
+        self.renewals = Renewals(self.database, self.users)
+        self.schedules = Schedules(self.database, self.datasets, self.renewals)
 
     def checkpoints(self) -> Path:
         """The folder for unfinished trainings, cleared of those that nobody went on with."""

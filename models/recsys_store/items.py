@@ -113,6 +113,12 @@ class ItemChanges:
         with self.database.session() as session:
             return session.get(CatalogueState, dataset) or _blank_state(dataset)
 
+    def count_offered(self, dataset: str) -> int:
+        """Of the items that were put, and not withdrawn."""
+        with self.database.session() as session:
+            put = session.query(ItemChange).filter(ItemChange.listed_at.is_not(None))
+            return put.filter_by(dataset=dataset, withdrawn=False).count()
+
     def revisions(self) -> dict[str, int]:
         """The revision of each dataset's latest change."""
         with self.database.session() as session:

@@ -86,6 +86,7 @@ class StoredDataset(Base):
     hash: Mapped[str]
     current: Mapped[bool]
     manifest: Mapped[dict[str, Any]]
+    last_event: Mapped[int] = mapped_column(BigInteger, server_default="0")  # the highest stored id in it
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 
@@ -439,4 +440,37 @@ class Worker(Base):
     __tablename__ = "workers"
     id: Mapped[str] = mapped_column(primary_key=True)
     revision: Mapped[int]
+    seen_at: Mapped[datetime]
+
+
+class StoredRenewal(Base):
+    """One run of the nightly job, from its request to its outcome. See `renewals`."""
+
+    __tablename__ = "renewals"
+    __table_args__ = ({"sqlite_autoincrement": True},)
+    id: Mapped[int] = mapped_column(primary_key=True)
+    dataset: Mapped[str] = mapped_column(index=True)
+    trigger: Mapped[str]
+    force: Mapped[bool] = mapped_column(default=False)
+    attempt: Mapped[int] = mapped_column(default=0)  # how often it was started; the latest holds the lease
+    stored_events: Mapped[int] = mapped_column(BigInteger, default=0)  # of the dataset, when it started
+    last_event: Mapped[int] = mapped_column(BigInteger, default=0)  # the log's highest id then
+    outcome: Mapped[dict[str, Any] | None]
+    requested_at: Mapped[datetime] = mapped_column(default=now)
+    started_at: Mapped[datetime | None]
+    seen_at: Mapped[datetime | None]  # the last sign of life, by the database's clock
+    ended_at: Mapped[datetime | None]
+
+
+class StoredSchedule(Base):
+    __tablename__ = "schedules"
+    dataset: Mapped[str] = mapped_column(primary_key=True)
+    settings: Mapped[dict[str, Any]]  # a `schedules.Schedule`
+
+
+class StoredTrainer(Base):
+    """A process that takes up renewals."""
+
+    __tablename__ = "trainers"
+    id: Mapped[str] = mapped_column(primary_key=True)
     seen_at: Mapped[datetime]

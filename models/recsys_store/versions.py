@@ -204,7 +204,8 @@ class Models:
 
 
 def no_such_model(name: str | None, names: list[str]) -> NotFoundError:
-    fix = f"choose from {', '.join(sorted(names))}" if names else "make one with `recsys-meta train`"
+    first = "start empty with POST /v1/datasets or `recsys-meta init`, or make one with `recsys-meta train`"
+    fix = f"choose from {', '.join(sorted(names))}" if names else first
     return NotFoundError(f"there is no model {'yet' if name is None else repr(name)}: {fix}", "model")
 
 

@@ -40,9 +40,10 @@ def _open(spill: str) -> duckdb.DuckDBPyConnection:
     database = duckdb.connect(
         config={"memory_limit": MEMORY_LIMIT, "temp_directory": spill, "autoinstall_known_extensions": False}
     )
+    # Arrow's count follows OMP_NUM_THREADS, which DuckDB's own does not.
     [(threads,)] = database.sql("SELECT current_setting('threads')").fetchall()
     database.execute(f"""
-        SET threads = {min(threads, MOST_THREADS)}; SET GLOBAL TimeZone = 'UTC';
+        SET threads = {min(threads, pa.cpu_count(), MOST_THREADS)}; SET GLOBAL TimeZone = 'UTC';
         SET enable_progress_bar = false
     """)
     return database

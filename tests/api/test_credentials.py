@@ -44,6 +44,9 @@ ROUTES = {
         /v1/alias POST
         /v1/batch POST
         /v1/catalogue/public GET
+        /v1/datasets GET
+        /v1/datasets/{name} GET
+        /v1/datasets/{name}/renewals GET
         /v1/evaluations GET
         /v1/evaluations/{evaluation_id} GET
         /v1/evaluations/{evaluation_id}/report.html GET
@@ -72,6 +75,9 @@ ROUTES = {
         /v1/catalogue/attributes/{attribute} DELETE
         /v1/catalogue/filter PUT
         /v1/catalogue/public PUT
+        /v1/datasets POST
+        /v1/datasets/{name} PATCH
+        /v1/datasets/{name}/renew POST
         /v1/evaluations POST
         /v1/experiments POST
         /v1/experiments/{experiment} DELETE

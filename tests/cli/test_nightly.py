@@ -11,7 +11,6 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
-from filelock import FileLock
 from typer.testing import CliRunner
 
 from recsys_cli.main import app
@@ -164,7 +163,8 @@ def test_unchanged_data_is_a_fault_only_after_some_days(shop, monkeypatch):
     assert shop.night()["status"] == "unchanged"
     monkeypatch.setattr("recsys_cli.renewal.STALE_AFTER", timedelta(0))
     assert "may have stopped" in shop.night()["reasons"][0]
-    with FileLock(shop.home.folder / "nightly-shop.lock"), pytest.raises(UserError, match="has not ended"):
+    other_run = shop.home.renewals.take_now("shop", force=False)
+    with other_run.kept(), pytest.raises(UserError, match="has not ended"):
         shop.night()
 
 

@@ -1,5 +1,7 @@
 """For load balancers and monitoring."""
 
+from contextlib import suppress
+
 from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -8,6 +10,8 @@ from recsys_api.http.access import Level, Policy
 from recsys_api.serving.metrics import State
 from recsys_api.serving.service import TheService
 from recsys_meta.errors import NotFoundError
+from recsys_store.database import DatabaseError
+from recsys_store.dataset_summaries import summarize_renewal
 
 router = APIRouter(tags=["health"])
 
@@ -33,5 +37,9 @@ async def ready(service: TheService) -> dict[str, str]:
 @Policy(Level.API)
 def metrics(service: TheService) -> Response:
     """For Prometheus, summed over this server's workers."""
-    state = State(service.models.versions, service.database_up, service.models.placements.faults)
+    home, renewals = service.home, {}
+    if service.database_up:
+        with suppress(DatabaseError):  # the other figures matter most then
+            renewals = {stored.name: summarize_renewal(home, stored) for stored in home.datasets.all()}
+    state = State(service.models.versions, service.database_up, service.models.placements.faults, renewals)
     return Response(service.metrics.scrape(state), media_type=CONTENT_TYPE_LATEST)

@@ -264,6 +264,8 @@ class Catalogue:
         changed.listed[list(listed)] = list(listed.values())
         changed._settle()
         described = [differing[name] for name in (ITEM_ID, TITLE, *changed.described) if name in differing]
+        for name in set(changes.removed).intersection(self.described):
+            described.append(np.flatnonzero(self.columns[name].whole().is_valid()))
         return changed, np.unique(np.concatenate([np.empty(0, int), *described]))
 
 

@@ -22,6 +22,7 @@ from recsys_meta.schema import (
     SESSION,
     STORED_ID,
     TIMESTAMP,
+    UNKNOWN_ITEM,
     USER_ID,
     Scale,
     kind_name,
@@ -66,7 +67,7 @@ def with_stored(
     database.execute(f"""UPDATE stored SET problem = CASE
         WHEN regexp_matches(user_id, '{ROUNDED}') OR regexp_matches(item_id, '{ROUNDED}') THEN 'rounded id'
         WHEN item_id NOT IN (FROM (SELECT item_id FROM filed UNION FROM listed) WHERE item_id NOTNULL)
-            THEN 'unknown item'
+            THEN '{UNKNOWN_ITEM}'
         WHEN {timed} AND timestamp IS NULL THEN '{cleaning.NO_TIME}'
         END WHERE problem IS NULL""")
     if scale:
