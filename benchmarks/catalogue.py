@@ -3,77 +3,168 @@
 One worker serves the default model, grown to a large catalogue, while a client keeps asking for lists.
 """
 
+import os
 import statistics
+import subprocess
+import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx
 import numpy as np
 import psutil
 from pydantic_core import to_json
 
-from benchmarks.grown import grown_model
+from benchmarks import workloads
 from benchmarks.harness import print_table
-from benchmarks.servers import PRODUCT, serving
+from benchmarks.servers import serving
+from recsys_meta.inference.catalogue.catalogue import Catalogue
+from recsys_meta.inference.catalogue.changes import Cells
+from recsys_meta.inference.recommender import Recommender
+
+SINGLES = 15
+PAUSE = 0.01  # seconds between lists
+# Each release runs this in its own source folder, so it serves a model of its own.
+PUBLISH = """
+import sys
+from benchmarks.grown import grown_model
 from recsys_store.home import Home
 
-BATCH, SINGLES = 10_000, 15
-PAUSE = 0.01  # seconds between lists
+home, items, model = sys.argv[1:]
+Home(home).models.publish(grown_model(model or None, int(items)), "grown")
+"""
 
 
-def main(model: Path | None = None, items: int = 1_000_000, changes: int = 100_000) -> None:
-    """MODEL, by default that of ml-1m, is grown to ITEMS. Of the CHANGES in bulk, half add an item."""
-    grown, random = grown_model(model, items), np.random.default_rng(0)
-    catalogue, picked = grown.catalogue, random.permutation(items)[: changes + 2 * SINGLES + 1]
-    ids, others = catalogue.ids.take(picked).tolist(), picked[::-1].copy()
-    feed = [  # each takes the title and fields of another item
-        {"item_id": item_id if at % 2 else f"new {at}", **cells}
-        for at, (item_id, cells) in enumerate(zip(ids, catalogue.cells(others, catalogue.kinds), strict=True))
-    ]
-    stock = [{"item_id": item_id, "in_stock": at % 2 > 0} for at, item_id in enumerate(ids)]
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float  # of the server
+    slowest_list: float | None = None  # seconds, meanwhile
+
+
+class Step(NamedTuple):
+    """Requests that are timed together."""
+
+    name: str
+    method: str
+    bodies: list[bytes]
+    summary: Callable[[list[float]], float] = sum
+
+
+def main(
+    model: Path | None = None,
+    items: int = 1_000_000,
+    changes: int = 100_000,
+    batch: int = 10_000,
+    other: Path | None = None,
+) -> None:
+    """MODEL, by default that of ml-1m, is grown to ITEMS. Of the CHANGES, BATCH to a request, half or more
+    add an item. OTHER is the source folder of another release, with its `.venv`: it is run beside this one.
+    """
+    catalogue = Recommender.load(model or workloads.model("ml-1m")).catalogue
+    steps = _steps(catalogue, max(items, len(catalogue)), changes, batch)
     ratings = to_json({"ratings": [{"item_id": item_id, "event": "view"} for item_id in catalogue.ids[:10]]})
-    with tempfile.TemporaryDirectory() as folder:
-        Home(folder).models.publish(grown, "grown")
-        del grown, catalogue
+    with _home(Path(sys.executable), Path.cwd(), workloads.CACHE, items, model) as home:
+        ours = _costs(Path(sys.executable), home, steps, ratings)
+    header = ["Change", "ms", "Server's CPU ms", "Slowest list meanwhile, ms"]
+    rows: list[list[Any]] = [
+        [name, *("" if figure is None else 1e3 * figure for figure in cost)] for name, cost in ours.items()
+    ]
+    if other:
+        python = other.absolute() / ".venv" / "bin" / "python"
+        with _home(python, other, workloads.CACHE / "other", items, None) as home:
+            theirs = _costs(python, home, steps, ratings)
+        header += ["The other's ms", "Its CPU ms", "Ratio", "Ratio of CPU"]
+        for row, own, its in zip(rows, ours.values(), theirs.values(), strict=True):
+            row += [1e3 * its.seconds, 1e3 * its.cpu_seconds, its.seconds / own.seconds]
+            row.append(its.cpu_seconds / own.cpu_seconds if own.cpu_seconds else "")
+    print_table(f"{items:,} items; {batch:,} in a request; single changes are medians", header, rows)
+
+
+def feed_of(catalogue: Catalogue, items: int, count: int) -> list[Cells]:
+    """For the catalogue grown to `items`. Each entry has the title and fields of a random copy of an item.
+
+    Every second one replaces an item, for as long as there are any left. The others are new.
+    """
+    random, originals = np.random.default_rng(0), len(catalogue)
+
+    def marked(text: str, row: int) -> str:
+        return f"{text} #{row // originals}" if row >= originals else text
+
+    held = [marked(catalogue.ids[row % originals], row) for row in random.permutation(items)[: count // 2]]
+    item_ids = [held.pop() if at % 2 and held else f"new {at}" for at in range(count)]
+    rows = random.permutation(max(items, count))[:count]
+    return [
+        cells | {"item_id": item_id, "title": marked(cells["title"], row)}
+        for item_id, row, cells in zip(
+            item_ids, rows, catalogue.cells(rows % originals, catalogue.kinds), strict=True
+        )
+    ]
+
+
+def _steps(catalogue: Catalogue, items: int, changes: int, batch: int) -> list[Step]:
+    feed = feed_of(catalogue, items, 1 + 2 * SINGLES + changes)
+    stock = [{"item_id": item["item_id"], "in_stock": at % 2 > 0} for at, item in enumerate(feed)]
+    early, late, bulk = slice(1, 1 + SINGLES), slice(1 + SINGLES, -changes), slice(-changes, None)
+
+    def bodies(entries: list[Cells], size: int) -> list[bytes]:
+        return [to_json({"items": entries[at : at + size]}) for at in range(0, len(entries), size)]
+
+    return [
+        Step("The very first change", "PUT", bodies(feed[:1], 1)),
+        Step("One item, at first", "PUT", bodies(feed[early], 1), statistics.median),
+        Step("One stock level, at first", "PATCH", bodies(stock[early], 1), statistics.median),
+        Step(f"{changes:,} items", "PUT", bodies(feed[bulk], batch)),
+        Step(f"{changes:,} stock levels", "PATCH", bodies(stock[bulk], batch)),
+        Step("The first change after those", "PUT", bodies([feed[0] | {"title": "Again"}], 1)),
+        Step("One item, after those", "PUT", bodies(feed[late], 1), statistics.median),
+        Step("One stock level, after those", "PATCH", bodies(stock[late], 1), statistics.median),
+    ]
+
+
+@contextmanager
+def _home(python: Path, source: Path, cache: Path, items: int, model: Path | None) -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as home:
+        command = [python, "-c", PUBLISH, home, str(items), model.absolute() if model else ""]
+        subprocess.run(command, cwd=source, env=os.environ | {"RECSYS_BENCH_CACHE": str(cache)}, check=True)
+        yield home
+
+
+def _costs(python: Path, home: str, steps: list[Step], ratings: bytes) -> dict[str, Cost]:
+    costs = {}
+    for start, steps_after in ("A start, at first", steps), ("A restart, after all those", []):
+        started = time.perf_counter()
         with (
-            serving(PRODUCT, RECSYS_HOME=folder) as url,
-            httpx.Client(base_url=url, timeout=120, trust_env=False) as client,
+            serving([str(python.with_name("recsys-meta")), "serve"], RECSYS_HOME=home) as url,
+            httpx.Client(base_url=url, timeout=600, trust_env=False) as client,
         ):
-            [server], rows = psutil.Process().children(), []
-
-            def measure(
-                work: str, method: str, parts: list[list[Any]], summed: Callable[[Any], float]
-            ) -> None:
-                bodies, seconds, cpu = [to_json({"items": part}) for part in parts], [], []
+            client.post("/v1/recommendations", content=ratings).raise_for_status()
+            [server] = psutil.Process().children()
+            costs[start] = Cost(time.perf_counter() - started, _cpu_seconds(server))
+            for step in steps_after:
                 with _asking(url, ratings) as waits:
-                    for body in bodies:
-                        start, used = time.perf_counter(), sum(server.cpu_times()[:2])
-                        client.request(method, "/v1/items", content=body).raise_for_status()
-                        seconds.append(time.perf_counter() - start)
-                        cpu.append(sum(server.cpu_times()[:2]) - used)
-                figures = summed(seconds), summed(cpu), float(np.quantile(waits, 0.99)), max(waits)
-                rows.append([work, *(1e3 * figure for figure in figures)])
+                    seconds, cpu_seconds = _timed(client, server, step)
+                costs[step.name] = Cost(seconds, cpu_seconds, max(waits))
+    return costs
 
-            def singles(when: str, part: slice) -> None:
-                measure(f"One item, {when}", "PUT", [[item] for item in feed[part]], statistics.median)
-                measure(
-                    f"One stock level, {when}", "PATCH", [[item] for item in stock[part]], statistics.median
-                )
 
-            measure("The very first change", "PUT", [feed[-1:]], sum)
-            singles("at first", slice(changes, changes + SINGLES))
-            for noun, method, entries in ("items", "PUT", feed), ("stock levels", "PATCH", stock):
-                parts = [entries[at : min(at + BATCH, changes)] for at in range(0, changes, BATCH)]
-                measure(f"{changes:,} {noun}", method, parts, sum)
-            measure("The first change after those", "PUT", [[feed[-1] | {"title": "Again"}]], sum)
-            singles("after those", slice(changes + SINGLES, -1))
-    header = ["Change", "ms", "Server's CPU ms", "Lists meanwhile, 99th percentile ms", "Slowest list, ms"]
-    print_table(f"{items:,} items; {BATCH:,} in a request; single changes are medians", header, rows)
+def _timed(client: httpx.Client, server: psutil.Process, step: Step) -> tuple[float, float]:
+    seconds, cpu_seconds = [], []
+    for body in step.bodies:
+        start, used = time.perf_counter(), _cpu_seconds(server)
+        client.request(step.method, "/v1/items", content=body).raise_for_status()
+        seconds.append(time.perf_counter() - start)
+        cpu_seconds.append(_cpu_seconds(server) - used)
+    return step.summary(seconds), step.summary(cpu_seconds)
+
+
+def _cpu_seconds(process: psutil.Process) -> float:
+    times = process.cpu_times()
+    return times.user + times.system
 
 
 @contextmanager
