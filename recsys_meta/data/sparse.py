@@ -1,7 +1,5 @@
 """Sparse arithmetic that methods and serving share."""
 
-from itertools import pairwise
-
 import numpy as np
 from scipy import sparse
 
@@ -9,7 +7,17 @@ from recsys_meta.compiled import compiled
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.patched import Patched
 
-ROWS_AT_ONCE = 1_024
+Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # of a sparse matrix: values, columns and rows' offsets
+
+
+def arrays_of(matrix: sparse.sparray) -> Arrays:
+    """By row, and always of the same types, so that a kernel is compiled once."""
+    matrix = matrix.tocsr()
+    return (
+        np.asarray(matrix.data, np.float32),
+        np.asarray(matrix.indices, np.int64),
+        np.asarray(matrix.indptr, np.int64),
+    )
 
 
 def strongest(
@@ -20,21 +28,65 @@ def strongest(
     `skipped` [rows] is a column to leave out, by default the diagonal. Short rows end in BLANK and 0.
     """
     size = left.shape[0]
-    skipped = np.arange(size) if skipped is None else skipped
-    values, columns = np.zeros((size, count), np.float32), np.zeros((size, count), np.int32)
-    for first in range(0, size * (count > 0), ROWS_AT_ONCE):
-        block = left[first : first + ROWS_AT_ONCE] @ right
-        own = skipped[first : first + ROWS_AT_ONCE].repeat(np.diff(block.indptr))
-        negated = np.where(block.indices == own, 0, -block.data)
-        for row, (start, stop) in enumerate(pairwise(block.indptr.tolist()), first):
-            kept = slice(start, stop)
-            if stop - start > count:
-                kept = start + negated[kept].argpartition(count)[:count]
-            length = min(count, stop - start)
-            values[row, :length], columns[row, :length] = -negated[kept], block.indices[kept]
-    order = np.argsort(-values, kind="stable")
-    values, columns = (np.take_along_axis(table, order, 1) for table in (values, columns))
-    return np.where(values > 0, columns, np.int32(BLANK)), values.clip(min=0)
+    columns, values = np.full((size, count), BLANK, np.int32), np.zeros((size, count), np.float32)
+    keep_strongest(columns, values, left, right, np.arange(size) if skipped is None else skipped)
+    return columns, values
+
+
+def keep_strongest(
+    columns: np.ndarray,
+    values: np.ndarray,
+    left: sparse.csr_array,
+    right: sparse.csr_array,
+    skipped: np.ndarray,
+    labels: np.ndarray | None = None,
+) -> None:
+    """`strongest` in place, among the entries that the rows have already and those of the product.
+
+    `labels` stand for the columns of `right`, here and in `skipped`. Of equal entries the earlier stays.
+    """
+    if values.size:
+        labels = np.arange(right.shape[1]) if labels is None else labels
+        whole = (np.asarray(numbers, np.int64) for numbers in (skipped, labels))
+        _keep_strongest(columns, values, arrays_of(left), arrays_of(right), *whole)
+
+
+@compiled
+def _keep_strongest(
+    columns: np.ndarray,
+    values: np.ndarray,
+    left: Arrays,
+    right: Arrays,
+    skipped: np.ndarray,
+    labels: np.ndarray,
+) -> None:
+    left_values, left_columns, left_offsets = left
+    right_values, right_columns, right_offsets = right
+    sums = np.zeros(len(labels), np.float32)  # one row of the product
+    last = values.shape[1] - 1
+
+    def insert(row: int, place: int, column: int, value: float) -> None:
+        """At this place or before it, so that the row descends up to there."""
+        while place and values[row, place - 1] < value:
+            columns[row, place], values[row, place] = columns[row, place - 1], values[row, place - 1]
+            place -= 1
+        columns[row, place], values[row, place] = column, value
+
+    for row in range(len(values)):
+        for place in range(1, last + 1):  # entries may have been taken out of it
+            insert(row, place, columns[row, place], values[row, place])
+        for entry in range(left_offsets[row], left_offsets[row + 1]):
+            inner, factor = left_columns[entry], left_values[entry]
+            for other in range(right_offsets[inner], right_offsets[inner + 1]):
+                sums[right_columns[other]] += factor * right_values[other]
+        # The same way again, to read each sum once and clear it.
+        weakest = values[row, last]
+        for inner in left_columns[left_offsets[row] : left_offsets[row + 1]]:
+            for column in right_columns[right_offsets[inner] : right_offsets[inner + 1]]:
+                if sums[column] > weakest and labels[column] != skipped[row]:
+                    insert(row, last, labels[column], sums[column])
+                    weakest = values[row, last]
+                sums[column] = 0
 
 
 def as_matrix(columns: np.ndarray, values: np.ndarray, width: int) -> sparse.csr_array:

@@ -159,3 +159,20 @@ def test_figures_of_one_number_come_from_its_residuals():
         np.array(reader.figures(output))[:, 0].T, [[3.2, 3, 2, 4, 0.35], [5, 5, 4, 5, 1]], atol=2e-3
     )
     assert np.allclose(reader.chances(output)[0, 0], [0, 0.15, 0.5, 0.35, 0], atol=2e-3)
+
+
+def test_a_feed_lists_only_its_own_items_anew_and_each_is_found_where_it_now_is(large):
+    random, scorer = np.random.default_rng(1), large
+    for request in range(1, 7):  # each adds items, and moves half of those that the last one added
+        rows = np.arange(scorer.item_count - 700, scorer.item_count + 1_400)
+        keys = -large.items.keys[random.integers(ITEMS, size=len(rows))]
+        scorer = indexing.with_index(scorer.with_items(rows, keys, rows[-1] + 1))
+        parts = scorer.index.parts
+        assert (parts[0].lists is large.index.parts[0].lists) == (request < 5) and len(parts) <= 2
+        members = [np.flatnonzero(np.unpackbits(part.is_member, bitorder="little")) for part in parts]
+        assert np.array_equal(np.sort(np.concatenate(members)), np.arange(scorer.item_count))
+        queries = np.vstack([keys[:20], large.items.keys[:20]])
+        found, exact = (
+            search(each, Taste(queries, queries), 10) for each in (scorer, replace(scorer, index=None))
+        )
+        assert found.scores == pytest.approx(exact.scores, rel=0.02)

@@ -27,8 +27,13 @@ def with_index(scorer: Scorer) -> Scorer:
     cells = index.cell_numbers(scorer.item_count) if index else np.full(scorer.item_count, NO_CELL, np.int32)
     rows = np.flatnonzero(cells == NO_CELL)
     points = np.hstack([keys.take(rows, 0), scorer.features[rows]])
-    cells[rows] = cells.max() + 1 + find_cells(points, scorer.counts[rows], _typical_queries(scorer))
-    return replace(scorer, index=IvfIndex.of(cells, keys, scorer.features))
+    queries = _typical_queries(scorer) if index is None or index.queries is None else index.queries
+    first_cell = index.cells.max() + 1 if index else 0
+    cells[rows] = first_cell + find_cells(points, scorer.counts[rows], queries)
+    index = (
+        index.with_cells(cells, keys, scorer.features) if index else IvfIndex.of(cells, keys, scorer.features)
+    )
+    return replace(scorer, index=replace(index, queries=queries))
 
 
 def _typical_queries(scorer: Scorer) -> np.ndarray:

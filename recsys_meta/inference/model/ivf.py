@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from importlib.util import find_spec
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -22,6 +22,7 @@ SAMPLE_PER_CELL, ROUNDS = 32, 8  # of k-means
 SCANNED = 12_000  # items, in the cells whose centres score highest
 DRIFT = 0.2  # by which an item's trend features may move, in sum, before it is indexed again
 MOST_HOT = 300
+PART_RATIO = 8  # each part of an index has at least so many times the items of the next
 ROWS_AT_ONCE = 65_536
 NO_CELL = -1
 
@@ -43,6 +44,9 @@ class InvertedLists:
         # A process that trains may never search. In a server, no request should wait for this.
         if can_scan() and "torch" not in sys.modules:
             _ = self._index
+
+    def __len__(self) -> int:
+        return len(self._rows)
 
     @cached_property
     def _index(self) -> Any:
@@ -80,23 +84,48 @@ class InvertedLists:
         return rows[:count]
 
 
+class Part(NamedTuple):
+    """The items of some cells."""
+
+    first_cell: int  # its cells go up to the next part's first
+    lists: InvertedLists
+    is_member: np.ndarray  # a bit for each item. One that has gone to a later part is still in the `lists`
+
+
 @dataclass(frozen=True)
 class IvfIndex:
-    """Only picks the items to score. Copies share `settled`, and keep what has changed since beside it."""
+    """Only picks the items to score. Copies share the `parts`, and keep what has changed beside them."""
 
     cells: np.ndarray  # int32 [items]: NO_CELL for an item that was added or changed before it was stored
     unindexed: np.ndarray  # rows of such items. They are always candidates, as are the `hot` rows
-    settled: InvertedLists
-    features: np.ndarray  # [items, features], as `settled` has them
+    parts: tuple[Part, ...]  # each far smaller than the one before
+    features: np.ndarray  # [items, features], as the `parts` have them
     is_settled: np.ndarray  # a bit for each item
     drifted: InvertedLists | None = None  # of the items whose trend features have moved
     hot: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # rows whose trends have risen most
+    queries: np.ndarray | None = None  # of typical users, once they have been needed to find cells
 
     @classmethod
     def of(cls, cells: np.ndarray, keys: Table, features: np.ndarray) -> Self:
-        rows = np.flatnonzero(cells != NO_CELL)
-        lists, bits = InvertedLists(rows, cells[rows], keys, features), _bits(cells != NO_CELL)
-        return cls(cells, np.flatnonzero(cells == NO_CELL), lists, features[: len(cells)], bits)
+        parts = (_part(0, cells, keys, features),)
+        return cls(cells, np.flatnonzero(cells == NO_CELL), parts, features[: len(cells)], parts[0].is_member)
+
+    def with_cells(self, cells: np.ndarray, keys: Table, features: np.ndarray) -> Self:
+        """For the `cell_numbers`, in which the unindexed items now have cells that follow all others.
+
+        Those make a new part. It takes in the parts that are not far larger, so no item is listed often.
+        """
+        first_cell, older = int(cells[self.unindexed].min()), list(self.parts)
+        while older and len(older[-1].lists) < PART_RATIO * np.count_nonzero(cells >= first_cell):
+            first_cell = older.pop().first_cell
+        is_older = cells < first_cell
+        members = _bits(is_older)
+        parts = [part._replace(is_member=part.is_member & members[: len(part.is_member)]) for part in older]
+        parts.append(_part(first_cell, cells, keys, features))
+        listed = features[: len(cells)].copy(order="K")
+        np.copyto(listed[: len(self.cells)], self.features, where=is_older[: len(self.cells), None])
+        index = replace(self, cells=cells, unindexed=np.empty(0, int), parts=tuple(parts), features=listed)
+        return index.following(keys, features)
 
     def with_unindexed(self, rows: np.ndarray) -> Self:
         return replace(self, unindexed=np.union1d(self.unindexed, rows))
@@ -121,9 +150,19 @@ class IvfIndex:
         """Groups of rows that should hold the best `count` for a query [1, width]. Some may be BLANK."""
         size, share = len(self.is_settled), 1 if allowed is None else np.count_nonzero(allowed) / len(allowed)
         bits = np.full(size, 255, np.uint8) if allowed is None else _bits(allowed)[:size]
-        found = [self.settled.best(query, count, bits & self.is_settled, share)]
+        settled = bits & self.is_settled
+        found = [
+            lists.best(query, count, settled[: len(is_member)] & is_member, share)
+            for _, lists, is_member in self.parts
+        ]
         found += [self.drifted.best(query, count, bits, share)] if self.drifted else []
         return [*found, self.unindexed, self.hot]
+
+
+def _part(first_cell: int, cells: np.ndarray, keys: Table, features: np.ndarray) -> Part:
+    is_member = cells >= first_cell
+    rows = np.flatnonzero(is_member)
+    return Part(first_cell, InvertedLists(rows, cells[rows], keys, features), _bits(is_member))
 
 
 def find_cells(points: np.ndarray, counts: np.ndarray, queries: np.ndarray) -> np.ndarray:

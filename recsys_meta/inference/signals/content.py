@@ -9,9 +9,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
+from recsys_meta.compiled import compiled
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.patched import LARGE, Patched, grown, patch
-from recsys_meta.data.sparse import strongest
+from recsys_meta.data.postings import holders, only_terms, postings_of
+from recsys_meta.data.sparse import keep_strongest
 from recsys_meta.inference.signals.base import ItemChange, Signal
 from recsys_meta.inference.signals.links import ALIKE, NEW_ALIKE, Links
 from recsys_meta.inference.signals.terms import Terms
@@ -25,7 +27,6 @@ TO_NEW = slice(LINKS_TO_ANY, None)
 COSINE_POWER = 2  # a link's strength is the cosine to this power
 MOST_SHARED = 1_000  # items: a term that more of the targets have links none of them
 MOST_SOURCES = 131_072  # items with links: those with the most events
-NEIGHBOURS = 200  # of a changed item in a large catalogue: no others' links are looked at
 
 
 class LinkLists(NamedTuple):
@@ -35,19 +36,32 @@ class LinkLists(NamedTuple):
     strengths: np.ndarray
 
     def admit(
-        self, matrix: sparse.csr_array, sources: np.ndarray, targets: np.ndarray, columns: slice
+        self,
+        columns: slice,
+        described: sparse.csr_array,
+        postings: sparse.csr_array,
+        skipped: np.ndarray,
+        targets: np.ndarray | None = None,
     ) -> None:
-        """Let the ascending targets into these columns, where they are closer than those there."""
-        if not len(targets):
-            return
-        count = self.targets[:, columns].shape[1]
-        places = targets[:-1].searchsorted(sources)
-        itself = np.where(targets[places] == sources, places, BLANK)  # no item links to itself
-        found, cosines = strongest(matrix[sources], _postings(matrix[targets]), count, itself)
-        linked = np.c_[self.targets[:, columns], np.where(found == BLANK, BLANK, targets[found])]
-        strengths = np.c_[self.strengths[:, columns], cosines**COSINE_POWER]
-        best = np.arange(len(sources))[:, None], np.argsort(-strengths, kind="stable")[:, :count]
-        self.targets[:, columns], self.strengths[:, columns] = linked[best], strengths[best]
+        """Let targets into these columns, where they are closer than those there.
+
+        Args:
+            described: [items, terms], of the items whose lists these are.
+            postings: [terms, targets].
+            skipped: [items]: their own catalogue rows if they are among the targets, as none links to itself.
+            targets: The catalogue rows of the postings' columns, unless that is what those are.
+        """
+        linked, cosines = self.targets[:, columns].copy(), self.strengths[:, columns] ** (1 / COSINE_POWER)
+        keep_strongest(linked, cosines, described, postings, skipped, targets)
+        self.targets[:, columns], self.strengths[:, columns] = linked, cosines**COSINE_POWER
+
+
+class Offer(NamedTuple):
+    """Changed items, as targets for some columns of the other items' lists."""
+
+    columns: slice
+    postings: sparse.csr_array  # [terms, targets]
+    targets: np.ndarray  # catalogue rows
 
 
 @dataclass(frozen=True)
@@ -99,33 +113,36 @@ class Content(Signal):
 
     def with_items(self, change: ItemChange) -> Self:
         """The changed items get new terms and links, and so do the others that should now link to them."""
-        changed, counts, item_count = change.rows, change.counts, change.item_count
-        encoded, before = self.terms.encode(change.cells), Patched.of(self.matrix)
-        matrix = patch(before, changed, encoded, item_count + 1, item_count)
-        near = _neighbours(before, changed, encoded) if item_count > LARGE else np.arange(item_count)
-        near = np.union1d(changed, near)
+        changed, item_count = change.rows, change.item_count
+        encoded = self.terms.encode(change.cells)
+        matrix = patch(self.matrix, changed, encoded, item_count + 1, item_count)
+        searched = Patched.of(matrix)
         places = grown(self.links.rows, item_count + 1, item_count)  # of each item's links in the tables
-        others = np.setdiff1d(near[places[near] != BLANK], changed)
+        is_source = np.asarray(places) != BLANK
+        is_source[changed] = True
+        is_new = change.counts < FEW_EVENTS
+        is_used = np.bincount(encoded.indices, minlength=encoded.shape[1]) > 0  # [terms]
 
-        own = self._lists_at(np.full(len(changed), BLANK))
-        own.admit(matrix, changed, np.union1d(others, changed), TO_ANY)
-        own.admit(matrix, changed, near[counts[near] < FEW_EVENTS], TO_NEW)
-
-        old = self._lists_at(places[others])
-        outdated = np.isin(old.targets, changed)
-        theirs = LinkLists(np.where(outdated, BLANK, old.targets), np.where(outdated, 0, old.strengths))
-        is_new = counts[changed] < FEW_EVENTS
-        theirs.admit(matrix, others, np.sort(changed[~is_new]), TO_ANY)
-        theirs.admit(matrix, others, np.sort(changed[is_new]), TO_NEW)
-        differ = ((theirs.targets != old.targets) | outdated).any(1)
+        own, offers = self._lists_at(np.full(len(changed), BLANK)), []
+        for columns, is_target, is_offered in (
+            (TO_ANY, is_source, ~is_new[changed]),
+            (TO_NEW, is_new, is_new[changed]),
+        ):
+            of_targets = _without_common(holders(searched, is_used, is_target, MOST_SHARED + 1))
+            own.admit(columns, encoded, of_targets, changed)
+            of_offered = _without_common(postings_of(encoded[is_offered]))
+            if item_count > LARGE:  # a term that is common in the catalogue would lead to most of it
+                of_offered = only_terms(of_offered, np.diff(of_targets.indptr) > 0)
+            offers.append(Offer(columns, of_offered, changed[is_offered]))
+        their_places, theirs = self._revised_lists(searched, np.asarray(places), changed, offers)
 
         own_places = places[changed]
         lack_place = own_places == BLANK
         own_places[lack_place] = len(self.links.targets) - 1 + np.arange(np.count_nonzero(lack_place))
         size = len(self.links.targets) + int(np.count_nonzero(lack_place))
-        rewritten = np.r_[own_places, places[others[differ]]]
-        targets = np.vstack([own.targets, theirs.targets[differ]])
-        strengths = np.vstack([own.strengths, theirs.strengths[differ]])
+        rewritten = np.r_[own_places, their_places]
+        targets = np.vstack([own.targets, theirs.targets])
+        strengths = np.vstack([own.strengths, theirs.strengths])
         links = Links(
             rows=patch(places, changed, own_places, item_count + 1, item_count),
             targets=patch(self.links.targets, rewritten, targets, size, item_count),
@@ -134,13 +151,38 @@ class Content(Signal):
         )
         return replace(self, matrix=matrix, links=links)
 
+    def _revised_lists(
+        self, matrix: Patched, places: np.ndarray, changed: np.ndarray, offers: list[Offer]
+    ) -> tuple[np.ndarray, LinkLists]:
+        """The places and lists of the other items that gain or lose a link to a changed one."""
+        is_changed = np.zeros(len(places), bool)
+        is_changed[changed] = True
+        is_offered = sum(np.diff(offer.postings.indptr) for offer in offers) > 0  # [terms]
+        sharing = holders(matrix, is_offered, (places != BLANK) & ~is_changed, len(places))
+        shape = sharing.shape[0], len(self.links.targets)
+        by_place = sparse.csr_array((sharing.data, places[sharing.indices], sharing.indptr), shape).T.tocsr()
+
+        is_affected = np.diff(by_place.indptr) > 0
+        is_affected |= Patched.of(self.links.targets).map(lambda part: _holds_any(part, is_changed))
+        is_affected[places[changed]] = False
+        affected = np.flatnonzero(is_affected)
+
+        old = self._lists_at(affected)
+        outdated = is_changed[old.targets]
+        new = LinkLists(np.where(outdated, BLANK, old.targets), np.where(outdated, 0, old.strengths))
+        described, none = by_place[affected], np.full(len(affected), BLANK)
+        for offer in offers:
+            new.admit(offer.columns, described, offer.postings, none, offer.targets)
+        differ = ((new.targets != old.targets) | outdated).any(1)
+        return affected[differ], LinkLists(new.targets[differ], new.strengths[differ])
+
     def _lists_at(self, places: np.ndarray) -> LinkLists:
         return LinkLists(self.links.targets[places], self.links.strengths[places])
 
     def _link(self, sources: np.ndarray, targets: np.ndarray, columns: slice) -> None:
         links, places = self.links, self.links.rows[sources]
-        lists = self._lists_at(places)
-        lists.admit(self.matrix, sources, targets, columns)
+        lists, postings = self._lists_at(places), _without_common(postings_of(self.matrix[targets]))
+        lists.admit(columns, self.matrix[sources], postings, sources, targets)
         links.targets[places], links.strengths[places] = lists
 
     def tables(self) -> dict[str, np.ndarray]:
@@ -158,21 +200,18 @@ class Content(Signal):
         )
 
 
-def _postings(matrix: sparse.csr_array) -> sparse.csr_array:
-    """[terms, items], without the terms that too many share."""
-    postings = matrix.T.tocsr()
-    lengths = np.diff(postings.indptr)
-    postings.data[(lengths > MOST_SHARED).repeat(lengths)] = 0
-    postings.eliminate_zeros()
-    return postings
+def _without_common(postings: sparse.csr_array) -> sparse.csr_array:
+    return only_terms(postings, np.diff(postings.indptr) <= MOST_SHARED)
 
 
-def _neighbours(matrix: Patched, rows: np.ndarray, encoded: sparse.csr_array) -> np.ndarray:
-    """The items closest to how these rows were described, and to how they are now."""
-    described = sparse.vstack([matrix[rows[rows < len(matrix)]], encoded], "csr")
-    none = np.full(described.shape[0], BLANK)
-    first, since = (strongest(described, part, NEIGHBOURS, none)[0] for part in matrix.prepared(_postings))
-    return np.r_[first[first != BLANK], matrix.rows[since[since != BLANK]]]
+@compiled
+def _holds_any(targets: np.ndarray, is_sought: np.ndarray) -> np.ndarray:
+    """bool [lists]"""
+    found = np.zeros(len(targets), np.bool_)
+    for place in range(len(targets)):
+        for target in targets[place]:
+            found[place] |= is_sought[target]
+    return found
 
 
 def _empty_links(sources: np.ndarray, size: int) -> Links:
