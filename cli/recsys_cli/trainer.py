@@ -42,7 +42,10 @@ class Limits(BaseSettings):
 
 
 def missing_package() -> str | None:
-    return next((name for name in NEEDED if not find_spec(name)), None)
+    try:
+        return next((name for name in NEEDED if not find_spec(name)), None)
+    except ImportError as error:  # an import hook forbids it
+        return error.name or "a package for training"
 
 
 class Trainer:

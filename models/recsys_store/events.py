@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from recsys_meta.errors import UserError
 from recsys_meta.ids import read_id
-from recsys_meta.inference.history.events import Kinds
+from recsys_meta.inference.history.events import UNFAMILIAR, Kinds
 from recsys_meta.inference.history.posted import EventReader, PostedEvent
 from recsys_meta.schema import AMOUNT, EVENT, TIMESTAMP, USER_ID, Manifest, kind_name
 from recsys_store.aliases import as_customers
@@ -93,6 +93,7 @@ class Checker:
         self.dataset = dataset.name
         self._scale = dataset.scale
         self._has_purchases = dataset.has_purchases
+        self._is_posted = dataset.is_posted
         self._reader = EventReader(dataset)
 
     def check(
@@ -106,6 +107,8 @@ class Checker:
             read, unseen = self._reader.read(entries)
         except UserError as error:
             raise UserError(str(error), field) from None
+        if self._is_posted:  # it began without any kind, so a usual one is no sign of a slip
+            unseen = [kind for kind in unseen if self._reader.kinds.look_up(kind).role & UNFAMILIAR]
         arrival = Arrival(request_key)
         rows = [self._row(entry, values, field, arrival) for entry, values in zip(entries, read, strict=True)]
         return rows, unseen

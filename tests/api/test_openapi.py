@@ -10,6 +10,11 @@ TESTED_ELSEWHERE = (
     "items_together",
     "delete_experiment",
     "remove_attribute",
+    "create_dataset",
+    "read_dataset",
+    "change_schedule",
+    "renew_dataset",
+    "list_renewals",
 )
 
 
