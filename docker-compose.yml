@@ -1,4 +1,4 @@
-# PostgreSQL, the server, and one-off jobs. docs/operations.md shows how to write .env and run them.
+# PostgreSQL, the server, its trainer, and one-off jobs. docs/operations.md shows how to write .env.
 name: recsys-meta
 
 x-environment: &environment
@@ -17,10 +17,9 @@ x-depends-on: &database-is-ready
   database:
     condition: service_healthy
 
-x-job: &job
+x-training: &training
   image: recsys-meta-train
   build: { context: ., target: train }
-  profiles: [jobs]
   init: true
   environment: *environment
   env_file: [{ path: sources.env, required: false }] # the variables that `env:NAME` reads
@@ -28,6 +27,10 @@ x-job: &job
   volumes:
     - home:/data
     - ${RECSYS_INPUT:-./input}:/input:ro
+
+x-job: &job
+  <<: *training
+  profiles: [jobs]
 
 services:
   database:
@@ -62,6 +65,16 @@ services:
       FORWARDED_ALLOW_IPS:
     depends_on: *database-is-ready
     volumes: [home:/data]
+
+  trainer: # renews the models, which the server's image cannot
+    <<: *training
+    command: [trainer]
+    restart: unless-stopped
+    environment:
+      <<: *environment
+      RECSYS_RENEWAL_THREADS: ${RECSYS_RENEWAL_THREADS:-}
+      RECSYS_RENEWAL_HOURS: ${RECSYS_RENEWAL_HOURS:-}
+    cpu_shares: 128 # an eighth of the server's, when both want the same cores
 
   etl:
     <<: *job

@@ -77,7 +77,8 @@ def read_items(
     """The file's id, title, fields and attributes, read as `etl` reads them; and notes.
 
     A new column is taken only if it is named, is a link or a picture, or is true or false: an export has many
-    that nobody needs. `address_columns` says of a column that it is the "url" or the "image".
+    that nobody needs. But an empty catalogue takes all that `etl` would.
+    `address_columns` says of a column that it is the "url" or the "image".
     """
     notes: list[str] = []
     asked = tuple(map(field_name, attributes))
@@ -91,7 +92,7 @@ def read_items(
     known = _known_kinds(catalogue, table, addresses)
     new = [name for name in table.column_names if name not in (ITEM_ID, TITLE, *known)]
     flags = [name for name in new if is_flag(known_text(table[name]))]
-    if others := [name for name in new if name not in (*flags, *named)]:
+    if others := [name for name in new if name not in (*flags, *named) and len(catalogue)]:
         notes.append(f"Not read: {', '.join(others)}. To filter by one, name it with --attribute.")
     kinds = known | dict.fromkeys(flags, "single")
     described = describe_own(table.drop_columns(others), ITEM_ID, kinds, table_mark(table))
@@ -139,7 +140,7 @@ def difference(
     """Columns that the table lacks stay as they are. With `partial` no item is added or withdrawn."""
     given = _by_id(catalogue, items)
     new = {item_id: item for item_id, item in given.items() if item_id not in catalogue.rows}
-    if len(new) == len(given) and not force:
+    if len(new) == len(given) and len(catalogue) and not force:
         raise UserError("no id in the file is in the catalogue: name the ids with --id-col, or give --force")
     differing = _differing(catalogue, given, [name for name in items.column_names if name in catalogue.kinds])
     if not partial:

@@ -31,7 +31,7 @@ class FieldSummary(BaseModel):
     count: int = Field(0, description="How many values there are.")
     min: float | None = Field(None, description="Of an item's numeric field.")
     max: float | None = None
-    attribute: bool = Field(False, description="The model does not read it, but `where` does.")
+    attribute: bool = Field(False, description="It came through the API, and changes only when named.")
 
 
 class Offer(BaseModel):
