@@ -11,6 +11,7 @@ NO_BREAK = "[\u00a0\u202f]"  # a plain space inside an id
 GUARDED = r"""^="([^"]*)"$|^'([0-9][-0-9.]*)$"""
 DECIMAL = r"^(-?[0-9]+)\.0$"  # as pandas writes whole numbers in a column with a gap
 ROUNDED = r"^-?[0-9](\.[0-9]+)?[eE]\+[0-9]+$"
+PLAIN = re.compile(r"\w([-\w #/:]*\w)?", re.ASCII)  # as most ids are: none of these patterns can match one
 # What databases, spreadsheets, programs and analytics tools write where there is no id.
 PLACEHOLDERS = (
     *("", "NULL", "null", "Null", "\\N", "#N/A", "N/A", "n/a", "NaN", "nan", "<NA>", "None", "undefined"),
@@ -20,11 +21,11 @@ PLACEHOLDERS = (
 
 def read_id(value: object, field: str | None = None) -> str:
     """An id as every dataset holds it: `7`, `" 7"` and `"7.0"` are `"7"`, and `"007"` stays as it is."""
-    if isinstance(value, bool) or not isinstance(value, str | Real):
+    if isinstance(value, bool) or not isinstance(value, (str, Real)):
         raise UserError(f"an id is text or a whole number, not {value!r}", field)
-    lost_digits = not isinstance(value, str | Integral) and abs(float(value)) >= 2**53
+    lost_digits = not isinstance(value, (str, Integral)) and abs(float(value)) >= 2**53
     text = f"{value:e}" if lost_digits else str(value)
-    if text.isascii() and text.isalnum() and text not in PLACEHOLDERS:
+    if (text.isalnum() or PLAIN.fullmatch(text)) and text not in PLACEHOLDERS:
         return text
     text = re.sub(GUARDED, r"\1\2", text.strip(SPACES)).strip(SPACES)
     text = re.sub(DECIMAL, r"\1", re.sub(NO_BREAK, " ", text))

@@ -4,14 +4,16 @@ Each cell of an edit has its time. A dataset has settled the edits up to its `it
 take only the later ones from here.
 """
 
+import json
 import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any
 
-from sqlalchemy import delete, insert, select, tuple_
+from pydantic_core import to_json
+from sqlalchemy import Text, cast, delete, select, tuple_
 from sqlalchemy.orm import Session
 
 from recsys_meta.data.provenance import Overlaid
@@ -21,15 +23,23 @@ from recsys_meta.inference.catalogue.changes import Cells, Changes, check_attrib
 from recsys_meta.inference.catalogue.filters import read_where
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.schema import ITEM_ID, Manifest, by_field
-from recsys_store.database import Database
+from recsys_store.database import Database, insert_rows
 from recsys_store.edit import Edit
 from recsys_store.tables import CatalogueState, ItemChange, Model, ModelVersion, State, StoredDataset
 
 log = logging.getLogger(__name__)
 
 BATCH = 10_000  # items that are read or written at once
+APPLIED_AT_ONCE = 10  # batches: a model takes one large change more cheaply than many small ones
 LAST_REVISION = 2**31 - 1
-COLUMNS = [getattr(ItemChange, name) for name in Edit._fields]
+# As `Edit` has them. The JSON is read as text, since it is far quicker to parse many rows' at once.
+COLUMNS = (
+    ItemChange.item_id,
+    *(cast(column, Text) for column in (ItemChange.content, ItemChange.times, ItemChange.synced)),
+    ItemChange.withdrawn,
+    ItemChange.listed_at,
+    ItemChange.revision,
+)
 
 
 @dataclass(frozen=True)
@@ -64,7 +74,7 @@ class ItemChanges:
                 }
                 items = [earlier.get(item_id) or Edit(item_id, {}, {}, {}) for item_id in some]
                 changed = [_changed(item, changes, synced, now, state.revision) for item in items]
-                _replace(session, dataset, list(earlier), changed)
+                _replace(self.database, session, dataset, list(earlier), changed)
 
     def remove_attribute(self, dataset: str, catalogue: Catalogue, name: str) -> str:
         """With its values and its kind, so that the name is free again. Returns the name as it was stored."""
@@ -83,7 +93,7 @@ class ItemChanges:
                 ]
                 for item in cleared:
                     item.synced.pop(name, None)
-                _replace(session, dataset, [item.item_id for item in cleared], cleared)
+                _replace(self.database, session, dataset, [item.item_id for item in cleared], cleared)
                 last_id = items[-1].item_id
         return name
 
@@ -153,9 +163,10 @@ class ItemChanges:
         had = {name: kind for name, kind in catalogue.attributes.items() if name not in catalogue.tabled}
         if removed := [name for name, kind in had.items() if state.attributes.get(name) != kind]:
             model = model.with_changes(Changes(removed=removed))
-        for items in self._batches(manifest.name, since, state.revision):
-            changes = _as_changes(items, state, model.catalogue, manifest)
-            model = model.with_changes(changes)
+        batches = self._batches(manifest.name, since, state.revision)
+        for first in batches:
+            items = chain(first, chain.from_iterable(islice(batches, APPLIED_AT_ONCE - 1)))
+            model = model.with_changes(_as_changes(items, state, model.catalogue, manifest))
         if fault := model.catalogue.filter_fault:
             log.error(
                 "a model of %s offers nothing, since it cannot apply the filter: %s", manifest.name, fault
@@ -193,7 +204,9 @@ class ItemChanges:
             if outdated := [item.item_id for item in items if remainder(item) != item]:
                 with self.database.locked() as session:
                     latest = map(remainder, _select(session, dataset, ItemChange.item_id.in_(outdated)))
-                    _replace(session, dataset, outdated, [item for item in latest if item.values])
+                    _replace(
+                        self.database, session, dataset, outdated, [item for item in latest if item.values]
+                    )
 
 
 def _check_live_versions(session: Session, state: CatalogueState, where: Mapping[str, Any]) -> None:
@@ -211,7 +224,7 @@ def _check_live_versions(session: Session, state: CatalogueState, where: Mapping
 
 
 def _as_changes(
-    items: list[Edit], state: CatalogueState, catalogue: Catalogue, manifest: Manifest
+    items: Iterable[Edit], state: CatalogueState, catalogue: Catalogue, manifest: Manifest
 ) -> Changes:
     """For one model: less what its dataset has settled or set aside, and fields that it does not read so."""
     attributes = {name: kind for name, kind in state.attributes.items() if name not in catalogue.tabled}
@@ -222,8 +235,10 @@ def _as_changes(
             continue
         item, cells = stored.after(manifest.items_as_of, attributes), {}
         for name in item.content.keys() & kinds.keys():
-            with suppress(UserError):
+            try:
                 cells[name] = read_cell(catalogue, name, kinds[name], item.content[name])
+            except UserError:
+                continue
         if item.listed_at:
             changes.listed[item.item_id] = not item.withdrawn
         if cells or not item.withdrawn:
@@ -236,13 +251,15 @@ def _changed(item: Edit, changes: Changes, synced: Mapping[str, Cells], now: flo
     read = item.synced
     if listed is False:  # by hand, unless `synced` says otherwise
         read = {name: cell for name, cell in read.items() if name != ITEM_ID}
-    item = item._replace(
+    return Edit(
+        item_id=item.item_id,
         content=item.content | cells,
         times=item.times | dict.fromkeys(cells, now),
         synced=read | synced.get(item.item_id, {}),
+        withdrawn=item.withdrawn if listed is None else not listed,
+        listed_at=item.listed_at if listed is None else now,
         revision=revision,
     )
-    return item if listed is None else item._replace(withdrawn=not listed, listed_at=now)
 
 
 def _blank_state(dataset: str) -> CatalogueState:
@@ -258,24 +275,37 @@ def _revised(session: Session, dataset: str, state: State) -> CatalogueState:
 
 def _select(session: Session, dataset: str, condition: Any, order: Any = ()) -> list[Edit]:
     query = select(*COLUMNS).where(ItemChange.dataset == dataset, condition).order_by(*order).limit(BATCH)
-    return [
-        Edit(
-            item_id,
-            content or {},
-            dict.fromkeys(content or {}, listed_at) | (times or {}),
-            synced or {},
-            withdrawn,
-            listed_at,
-            revision,
-        )
-        for item_id, content, times, synced, withdrawn, listed_at, revision in session.execute(query)
+    rows = session.connection().execute(query).all()
+    if not rows:
+        return []
+    item_ids, contents, times, synced, withdrawn, listed_at, revisions = zip(*rows, strict=True)
+    cells = _parsed(contents)
+    all_times = [
+        dict.fromkeys(content, at) | own
+        for content, at, own in zip(cells, listed_at, _parsed(times), strict=True)
     ]
+    return list(map(Edit, item_ids, cells, all_times, _parsed(synced), withdrawn, listed_at, revisions))
 
 
-def _replace(session: Session, dataset: str, item_ids: list[str], items: list[Edit]) -> None:
-    connection = session.connection()
-    connection.execute(
+def _parsed(texts: Iterable[str | None]) -> list[dict[str, Any]]:
+    return [each or {} for each in json.loads(f"[{','.join(text or 'null' for text in texts)}]")]
+
+
+def _replace(
+    database: Database, session: Session, dataset: str, item_ids: list[str], items: list[Edit]
+) -> None:
+    session.connection().execute(
         delete(ItemChange).where(ItemChange.dataset == dataset, ItemChange.item_id.in_(item_ids))
     )
-    if items:
-        connection.execute(insert(ItemChange), [item._asdict() | {"dataset": dataset} for item in items])
+    rows = [_row(dataset, item) for item in items]
+    insert_rows(database.executor(session), "item_changes", ("dataset", *Edit._fields), rows)
+
+
+def _row(dataset: str, item: Edit) -> tuple[Any, ...]:
+    times = {name: at for name, at in item.times.items() if at != item.listed_at}
+    texts = (_json(item.content), _json(times), _json(item.synced))
+    return dataset, item.item_id, *texts, item.withdrawn, item.listed_at, item.revision
+
+
+def _json(cells: Mapping[str, Any]) -> str | None:
+    return to_json(cells, inf_nan_mode="null").decode() if cells else None

@@ -4,7 +4,7 @@ import math
 import unicodedata
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, islice
 from typing import Any, Self
@@ -63,6 +63,11 @@ class FieldCodes(Record):
         known = (self._codes[value] for value in _values(self.field, cell) if value in self._codes)
         return list(islice(known, self.slots))
 
+    def table_rows(self, cell: Any, first: int) -> list[int]:
+        """For each slot, in a table where this field's codes begin at the row `first`."""
+        known = [first + code for code in self.encode(cell)]
+        return known + [MISSING] * (self.slots - len(known))
+
 
 class Vocabulary(Record):
     """All fields side by side in `slots` columns, with codes that index one table of `size` rows."""
@@ -96,16 +101,30 @@ class Vocabulary(Record):
         """`slots` table rows for one user or item. Absent and unseen values are `MISSING`."""
         encoded: list[int] = []
         for codes, first in zip(self.fields, self._first_rows, strict=False):
-            known = [first + code for code in codes.encode(row.get(codes.field.name))]
-            encoded += known + [MISSING] * (codes.slots - len(known))
+            encoded += codes.table_rows(row.get(codes.field.name), first)
         return encoded or [MISSING]
+
+    def encode_all(self, rows: Sequence[Mapping[str, Any]]) -> np.ndarray:
+        """[rows, slots]: `encode` for each."""
+        return self._encode_columns(len(rows), lambda name: [row.get(name) for row in rows])
 
     def encode_table(self, table: pa.Table) -> np.ndarray:
         """[rows, slots]"""
-        if not self.fields or not len(table):
-            return np.full((len(table), self.slots), MISSING, np.int64)
-        batches = table.select([codes.field.name for codes in self.fields]).to_batches(65_536)
-        return np.vstack([[self.encode(row) for row in batch.to_pylist()] for batch in batches if len(batch)])
+        return self._encode_columns(len(table), lambda name: table[name].to_pylist())
+
+    def _encode_columns(self, count: int, column_of: Callable[[str], list[Any]]) -> np.ndarray:
+        """Most cells of a column are repeats, and each different one is encoded once."""
+        if not self.fields or not count:
+            return np.full((count, self.slots), MISSING, np.int64)
+        blocks = []
+        for codes, first in zip(self.fields, self._first_rows, strict=False):
+            cells = column_of(codes.field.name)
+            spelt = list(map(repr, cells))
+            different = dict(zip(spelt, cells, strict=True))
+            table = np.array([codes.table_rows(cell, first) for cell in different.values()], np.int64)
+            places = {spelling: place for place, spelling in enumerate(different)}
+            blocks.append(table[[places[spelling] for spelling in spelt]])
+        return np.hstack(blocks)
 
 
 def folded(value: Any) -> str:

@@ -80,12 +80,13 @@ class Patched:
 
     def with_rows(self, rows: np.ndarray, values: Table, size: int) -> "Patched":
         """The rows must differ from each other."""
-        joined, first = np.unique(np.r_[rows, self.rows], return_index=True)
-        patched = Patched(self.base, size, joined, _take(_stacked(values, self.values), first), self._of_base)
+        joined, places = np.unique(np.r_[self.rows, rows], return_inverse=True)
+        merged = _scattered(len(joined), np.split(places, [len(self.rows)]), [self.values, values])
+        patched = Patched(self.base, size, joined, merged, self._of_base)
         if len(joined) == size:  # nothing is left of the base, which may have been empty
             return Patched.of(patched.values)
-        # A change copies the patch, so a large change can afford a large one.
-        is_small = len(joined) <= max(MOST_PATCHED, min(10 * len(rows), size // 8))
+        # Each change copies the patch, and a fold the table. For such changes, this limit copies least.
+        is_small = len(joined) <= max(MOST_PATCHED, min((2 * size * len(rows)) ** 0.5, size // 8))
         return patched if is_small else Patched.of(patched.whole())
 
     @cached_property
@@ -117,9 +118,21 @@ def _take(table: Table, rows: np.ndarray) -> Table:
 
 
 def _stacked(*tables: Table) -> Table:
-    if isinstance(tables[0], pa.Array):
-        return pa.concat_arrays(tables)
-    return np.concatenate(tables) if isinstance(tables[0], np.ndarray) else sparse.vstack(tables, "csr")
+    return pa.concat_arrays(tables) if isinstance(tables[0], pa.Array) else sparse.vstack(tables, "csr")
+
+
+def _scattered(size: int, places: list[np.ndarray], parts: list[Table]) -> Table:
+    """A table with each part's rows at its places. They fill it, and a later part wins."""
+    if isinstance(parts[0], np.ndarray):
+        table = np.empty((size, *parts[0].shape[1:]), np.result_type(*parts))
+        for own_places, part in zip(places, parts, strict=True):
+            table[own_places] = part
+        return table
+    order, first = np.empty(size, int), 0
+    for own_places in places:
+        order[own_places] = first + np.arange(len(own_places))
+        first += len(own_places)
+    return _take(_stacked(*parts), order)
 
 
 def _overlaid(base: Table, size: int, rows: np.ndarray, values: Table) -> Table:

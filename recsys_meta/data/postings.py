@@ -43,7 +43,7 @@ def _first_entries(
     room = 0
     for row in range(len(is_row_wanted)):
         if is_row_wanted[row]:
-            room += min(offsets[row + 1] - offsets[row], most)
+            room += min(len(columns[offsets[row] : offsets[row + 1]]), most)
     kept_values, kept_columns = np.empty(room, np.float32), np.empty(room, np.int64)
     kept_offsets = np.zeros(len(offsets), np.int64)
     count = 0

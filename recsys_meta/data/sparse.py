@@ -11,13 +11,12 @@ Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # of a sparse matrix: values
 
 
 def arrays_of(matrix: sparse.sparray) -> Arrays:
-    """By row, and always of the same types, so that a kernel is compiled once."""
+    """By row. Always of the same types, so a kernel is compiled once; unsigned, which indexes quicker."""
     matrix = matrix.tocsr()
-    return (
-        np.asarray(matrix.data, np.float32),
-        np.asarray(matrix.indices, np.int64),
-        np.asarray(matrix.indptr, np.int64),
+    columns, offsets = (
+        np.asarray(each, np.int64).view(np.uint64) for each in (matrix.indices, matrix.indptr)
     )
+    return np.asarray(matrix.data, np.float32), columns, offsets
 
 
 def strongest(
@@ -64,29 +63,33 @@ def _keep_strongest(
     right_values, right_columns, right_offsets = right
     sums = np.zeros(len(labels), np.float32)  # one row of the product
     last = values.shape[1] - 1
-
-    def insert(row: int, place: int, column: int, value: float) -> None:
-        """At this place or before it, so that the row descends up to there."""
-        while place and values[row, place - 1] < value:
-            columns[row, place], values[row, place] = columns[row, place - 1], values[row, place - 1]
-            place -= 1
-        columns[row, place], values[row, place] = column, value
-
     for row in range(len(values)):
-        for place in range(1, last + 1):  # entries may have been taken out of it
-            insert(row, place, columns[row, place], values[row, place])
+        own_columns, own_values = columns[row], values[row]
+        for place in range(1, last + 1):
+            if own_values[place] > own_values[place - 1]:  # an entry was taken out
+                _insert(own_columns, own_values, place, own_columns[place], own_values[place])
         for entry in range(left_offsets[row], left_offsets[row + 1]):
             inner, factor = left_columns[entry], left_values[entry]
             for other in range(right_offsets[inner], right_offsets[inner + 1]):
                 sums[right_columns[other]] += factor * right_values[other]
         # The same way again, to read each sum once and clear it.
-        weakest = values[row, last]
+        weakest = own_values[last]
         for inner in left_columns[left_offsets[row] : left_offsets[row + 1]]:
-            for column in right_columns[right_offsets[inner] : right_offsets[inner + 1]]:
-                if sums[column] > weakest and labels[column] != skipped[row]:
-                    insert(row, last, labels[column], sums[column])
-                    weakest = values[row, last]
-                sums[column] = 0
+            for other in range(right_offsets[inner], right_offsets[inner + 1]):
+                column = right_columns[other]
+                total, sums[column] = sums[column], 0
+                if total > weakest and labels[column] != skipped[row]:
+                    _insert(own_columns, own_values, last, labels[column], total)
+                    weakest = own_values[last]
+
+
+@compiled
+def _insert(columns: np.ndarray, values: np.ndarray, place: int, column: int, value: float) -> None:
+    """At this place or before it, so that the values descend up to there."""
+    while place > 0 and values[place - 1] < value:
+        columns[place], values[place] = columns[place - 1], values[place - 1]
+        place -= 1
+    columns[place], values[place] = column, value
 
 
 def as_matrix(columns: np.ndarray, values: np.ndarray, width: int) -> sparse.csr_array:

@@ -341,7 +341,7 @@ class Recommender:
         if not len(rows):
             return self._with(catalogue, self.scorer)
         items = catalogue.cells(rows, [ITEM_ID, TITLE, *catalogue.described])
-        fields = np.array([self.scorer.codebook.item_vocabulary.encode(item) for item in items])
+        fields = self.scorer.codebook.item_vocabulary.encode_all(items)
         scorer = with_index(self.scorer.with_items(rows, fields, len(catalogue), items))
         return type(self)(self.card, catalogue, scorer, self._held_out)
 

@@ -4,7 +4,6 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, fields
 from datetime import datetime
 from numbers import Integral, Real
@@ -129,7 +128,10 @@ def read_text(value: Any, field: str) -> str:
 
 
 def read_number(value: Any, field: str) -> float:
-    with suppress(TypeError, ValueError, OverflowError):
-        if math.isfinite(number := float(value)):
-            return number
-    raise UserError(f"expected a number, not {value!r}", field)
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise UserError(f"expected a number, not {value!r}", field)
+    return number

@@ -233,22 +233,24 @@ class Catalogue:
         columns = {name: column for name, column in self.columns.items() if name not in changes.removed}
         for name in changes.attributes.keys() - columns.keys():
             columns[name] = Patched.of(pa.nulls(len(self), TYPES[changes.attributes[name]]))
+        rows_by_id = {item_id: self.rows.get(item_id) for item_id in {**changes.cells, **changes.listed}}
         added = [
-            item_id for item_id in changes.cells if item_id in changes.listed and item_id not in self.rows
+            item_id for item_id in changes.cells if rows_by_id[item_id] is None and item_id in changes.listed
         ]
         size = len(self) + len(added)
+        new_rows = dict(zip(added, range(len(self), size), strict=True))
         if added:
-            changed.rows = _with_rows(self.rows, dict(zip(added, range(len(self), size), strict=True)))
-        given = {
-            changed.rows[item_id]: cells
-            for item_id, cells in changes.cells.items()
-            if item_id in changed.rows
+            changed.rows = _with_rows(self.rows, new_rows)
+        held = {
+            row: cells for item_id, cells in changes.cells.items() if (row := rows_by_id[item_id]) is not None
         }
-        for row, item_id in enumerate(added, len(self)):
-            given[row] = dict.fromkeys(columns) | given[row] | {ITEM_ID: item_id}
+        new_items = [changes.cells[item_id] for item_id in added]
         differing = {}  # rows, by column
         for name, column in columns.items():
-            rows, cells = _differing(column, {row: own[name] for row, own in given.items() if name in own})
+            rows, cells = _differing(column, {row: own[name] for row, own in held.items() if name in own})
+            new_cells = added if name == ITEM_ID else [own.get(name) for own in new_items]
+            rows = np.r_[rows, len(self) : size]
+            cells = pa.concat_arrays([cells, pa.array(new_cells, cells.type)])
             if not len(rows):
                 continue
             columns[name] = column.with_rows(rows, cells, size)
@@ -257,8 +259,9 @@ class Catalogue:
             elif name == TITLE:
                 changed.titles = patch(self.titles, rows, cells.to_numpy(zero_copy_only=False), size, size)
             differing[name] = rows
+        rows_by_id |= new_rows
         listed = {
-            changed.rows[item_id]: flag for item_id, flag in changes.listed.items() if item_id in changed.rows
+            row: flag for item_id, flag in changes.listed.items() if (row := rows_by_id[item_id]) is not None
         }
         changed.columns, changed.listed = columns, np.pad(self.listed, (0, len(added)))
         changed.listed[list(listed)] = list(listed.values())
@@ -272,9 +275,8 @@ class Catalogue:
 def _differing(column: Patched, given: Mapping[int, Any]) -> tuple[np.ndarray, pa.Array]:
     """The rows and cells, of those given, that the column does not hold yet."""
     rows, cells = np.array(list(given), int), pa.array(given.values(), column.base.type)
-    differ, is_old = np.ones(len(rows), bool), rows < len(column)
-    pairs = zip(column.take(rows[is_old]).to_pylist(), cells.filter(is_old).to_pylist(), strict=True)
-    differ[is_old] = [old != new for old, new in pairs]
+    pairs = zip(column.take(rows).to_pylist(), cells.to_pylist(), strict=True)
+    differ = np.array([old != new for old, new in pairs], bool)
     return rows[differ], cells.filter(differ)
 
 
@@ -289,6 +291,10 @@ class _Rows(Mapping[str, int]):
 
     def __contains__(self, item_id: object) -> bool:
         return item_id in self.first or item_id in self.added
+
+    def get(self, item_id: str, default: Any = None) -> Any:
+        row = self.first.get(item_id)
+        return self.added.get(item_id, default) if row is None else row
 
     def __iter__(self) -> Iterator[str]:
         yield from self.first

@@ -44,7 +44,7 @@ def read_changes(
 ) -> Changes:
     """See `Recommender.with_items`. Of an item that is given twice, the later entry is applied last."""
     changes, given = Changes(), list(items)
-    if not all(isinstance(cells, Mapping) for _, cells in given):
+    if not all(issubclass(kind, Mapping) for kind in {type(cells) for _, cells in given}):
         raise UserError("an item needs an id, and a dict of its title and fields", "fields")
     names = _names(catalogue, dict.fromkeys(name for _, cells in given for name in cells if name != ITEM_ID))
     for written, name in names.items():
@@ -54,7 +54,8 @@ def read_changes(
     kinds, described = catalogue.kinds | changes.attributes, dict.fromkeys([TITLE, *catalogue.learned])
     for written_id, written_cells in given:
         item_id = catalogue.own_id(written_id, ITEM_ID)
-        item_id = item_id if item_id in catalogue.rows else read_id(item_id, ITEM_ID)
+        is_known = item_id in catalogue.rows
+        item_id = item_id if is_known else read_id(item_id, ITEM_ID)
         try:
             cells = {
                 names[written]: read_cell(catalogue, names[written], kinds[names[written]], cell)
@@ -63,12 +64,12 @@ def read_changes(
             }
         except UserError as error:
             raise UserError(f"item {item_id!r}: {error}", "fields") from None
-        if partial and item_id not in catalogue.rows:
+        if partial and not is_known:
             changes.unknown.append(item_id)
             continue
         if not partial:
             changes.listed[item_id] = True
-            only_attributes = bool(written_cells.keys() - {ITEM_ID}) and described.keys().isdisjoint(cells)
+            only_attributes = described.keys().isdisjoint(cells) and written_cells.keys() - {ITEM_ID}
             cells = cells if only_attributes else described | cells
         changes.cells[item_id] = changes.cells.get(item_id, {}) | cells
     for item_id in catalogue.own_ids(withdrawn, "withdrawn"):
@@ -135,6 +136,8 @@ def read_flag(value: Any, field: str = "fields") -> bool:
 
 
 def as_text(value: Any, field: str = "fields") -> str:
+    if type(value) is str and value.isascii():
+        return value
     return str(value).lower() if isinstance(value, bool | np.bool_) else read_text(value, field)
 
 

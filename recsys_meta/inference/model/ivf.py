@@ -40,13 +40,10 @@ class InvertedLists:
     """Faiss's inverted lists over some rows' points: their keys, followed by their trend features."""
 
     def __init__(self, rows: np.ndarray, cells: np.ndarray, keys: Table, features: np.ndarray) -> None:
-        self._rows, self._cells, self._keys, self._features = rows, cells, keys, features
+        self.rows, self._cells, self._keys, self._features = rows, cells, keys, features
         # A process that trains may never search. In a server, no request should wait for this.
         if can_scan() and "torch" not in sys.modules:
             _ = self._index
-
-    def __len__(self) -> int:
-        return len(self._rows)
 
     @cached_property
     def _index(self) -> Any:
@@ -59,7 +56,7 @@ class InvertedLists:
         index.is_trained = True
         sums = np.zeros((len(sizes), width))
         for at in range(0, len(cells), ROWS_AT_ONCE):
-            rows, own_cells = self._rows[at : at + ROWS_AT_ONCE], cells[at : at + ROWS_AT_ONCE]
+            rows, own_cells = self.rows[at : at + ROWS_AT_ONCE], cells[at : at + ROWS_AT_ONCE]
             points = np.hstack([self._keys.take(rows, 0), self._features[rows]], dtype=np.float32)
             add_preassigned(index, points, own_cells, rows)
             sums += sparse.eye_array(len(sizes), format="csr")[own_cells].T @ points
@@ -116,16 +113,23 @@ class IvfIndex:
         Those make a new part. It takes in the parts that are not far larger, so no item is listed often.
         """
         first_cell, older = int(cells[self.unindexed].min()), list(self.parts)
-        while older and len(older[-1].lists) < PART_RATIO * np.count_nonzero(cells >= first_cell):
+        while older and len(older[-1].lists.rows) < PART_RATIO * np.count_nonzero(cells >= first_cell):
             first_cell = older.pop().first_cell
-        is_older = cells < first_cell
-        members = _bits(is_older)
-        parts = [part._replace(is_member=part.is_member & members[: len(part.is_member)]) for part in older]
-        parts.append(_part(first_cell, cells, keys, features))
-        listed = features[: len(cells)].copy(order="K")
-        np.copyto(listed[: len(self.cells)], self.features, where=is_older[: len(self.cells), None])
-        index = replace(self, cells=cells, unindexed=np.empty(0, int), parts=tuple(parts), features=listed)
-        return index.following(keys, features)
+        newest, size = _part(first_cell, cells, keys, features), len(self.is_settled)
+        parts = [
+            part._replace(is_member=part.is_member & ~newest.is_member[: len(part.is_member)])
+            for part in older
+        ]
+        listed = np.pad(self.features, [(0, len(cells) - len(self.cells)), (0, 0)])
+        listed[newest.lists.rows] = features[newest.lists.rows]
+        return replace(
+            self,
+            cells=cells,
+            unindexed=np.empty(0, int),
+            parts=(*parts, newest),
+            features=listed,
+            is_settled=np.pad(self.is_settled, (0, len(newest.is_member) - size)) | newest.is_member,
+        )
 
     def with_unindexed(self, rows: np.ndarray) -> Self:
         return replace(self, unindexed=np.union1d(self.unindexed, rows))

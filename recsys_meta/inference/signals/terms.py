@@ -97,7 +97,7 @@ class Terms:
         is_known = columns >= 0
         entries = counts[is_known], (rows[is_known], columns[is_known])
         vectors = [_near(items, name, table) for name, table in self.anchors.items()]
-        codes = np.array([self.values.encode(item) for item in items])
+        codes = self.values.encode_all(items)
         values = as_matrix(codes, (codes != MISSING).astype(np.float32), self.values.size)
         return sparse.hstack(
             [sparse.csr_array(entries, (len(said), len(self.words))), values, *vectors], "csr"

@@ -93,7 +93,8 @@ class Trends(Signal):
         missing = change.item_count + 1 - len(self.settled)
         if missing <= 0:
             return self
-        spare = MOST_PATCHED if change.item_count >= LARGE else 0
+        room = max(MOST_PATCHED, min(10 * len(change.rows), change.item_count // 8))
+        spare = room if change.item_count >= LARGE else 0
         return replace(self, settled=np.pad(self.settled, [(0, missing + spare), (0, 0)]))
 
     def prepare(self, support: History) -> History:
