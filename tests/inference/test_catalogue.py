@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from recsys_meta import Dataset, Recommender, UserError, train
-from recsys_meta.data.features import FieldCodes
+from recsys_meta.data.features import FieldCodes, Vocabulary
 from recsys_meta.errors import NotFoundError
 from recsys_meta.schema import Field
 
@@ -159,6 +159,14 @@ def test_filters_and_the_model_fold_values_alike(trained, written, wanted):
     assert model.catalogue.values("genres")[written] == 1
     codes = FieldCodes.fit(Field(name="sport", kind="single"), [written, wanted, written])
     assert codes.values == (written,) and codes.encode(wanted) == [0]
+
+
+def test_many_items_are_encoded_as_each_alone_is(frames):
+    fields = [Field(name="genres", kind="multi"), Field(name="year", kind="numeric")]
+    vocabulary, items = Vocabulary.fit(fields, frames.items), frames.items.to_pylist()
+    assert vocabulary.encode_table(frames.items).tolist() == list(map(vocabulary.encode, items))
+    items += [{}, {"genres": "comedy|Drama", "year": "1990"}, {"genres": ["Unheard of"], "year": True}]
+    assert vocabulary.encode_all(items).tolist() == list(map(vocabulary.encode, items))
 
 
 def test_ids_follow_the_one_rule_unless_the_catalogue_holds_them_as_they_are(trained):
