@@ -64,6 +64,28 @@ def test_top_k_is_a_stable_sort(scores, k):
     assert np.array_equal(places, np.where(found > -np.inf, expected, BLANK))
 
 
+@pytest.mark.parametrize("k", [1, 20, 3_000])
+@pytest.mark.parametrize("decay", [0, 1], ids=["no main directions", "a few"])
+def test_bounds_give_the_exact_list(k, decay):
+    random = np.random.default_rng(k)
+    keys = (random.normal(size=(2_001, 80)) / np.arange(1, 81) ** decay).astype(np.float32)
+    codebook = Codebook(scale=None, item_vocabulary=Vocabulary(), user_vocabulary=Vocabulary())
+    scorer = Scorer(Topics(), codebook, Items(keys, keys), np.ones(len(keys), int))
+    query = random.normal(size=(9, 80)).astype(np.float32)
+    linked, boosts = random.integers(2_000, size=(9, 1)), np.full((9, 1), 50, np.float32)
+    allowed, hidden = random.random(2_000) < 0.7, random.integers(2_000, size=(9, 300))
+    exact = query.astype(float) @ keys[:BLANK].T + np.log(51) * (np.arange(2_000) == linked)
+    taste = Taste(query, query, linked, boosts)
+    assert (scorer.bounds(taste).scores > exact + 0.01).mean() > 0.9
+    exact[:, ~allowed] = -np.inf
+    np.put_along_axis(exact, hidden, -np.inf, 1)
+    found = search(scorer, taste, k, allowed, hidden)
+    assert np.allclose(found.scores, -np.sort(-exact)[:, :k], atol=1e-4)
+    assert np.allclose(
+        np.take_along_axis(np.c_[exact, np.full(9, -np.inf)], found.rows, 1), found.scores, atol=1e-4
+    )
+
+
 def test_boosts_are_summed_then_damped(large):
     linked = np.array([[5, 5, BLANK, 0], [BLANK, ITEMS - 1, 7, 7]])
     boosts = np.float32([[1, 2, 9, 4], [9, 1, 1, -3]])

@@ -1,5 +1,6 @@
 """The one form of a user's events, wherever they came from."""
 
+import struct
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -27,6 +28,8 @@ EVENT = np.dtype(
     ],
     align=True,
 )
+# The bytes of one record, from its fields in order. NumPy takes five times as long to read a tuple.
+pack_event = struct.Struct("".join(EVENT[name].char for name in EVENT.names or ()) + "0d").pack
 UNFAMILIAR = 16  # beside a role: the kind is neither in the dataset nor usual, so it moves no trend
 NO_EVENTS = np.empty(0, EVENT)
 LONG_AGO, JUST_NOW = -np.inf, np.inf  # the times of an undated event in a dataset, and in a request

@@ -10,7 +10,7 @@ import numpy as np
 
 from recsys_meta.errors import UserError
 from recsys_meta.inference.history.events import EVENT as RECORD
-from recsys_meta.inference.history.events import JUST_NOW, Kind, Kinds
+from recsys_meta.inference.history.events import JUST_NOW, Kind, Kinds, pack_event
 from recsys_meta.inference.history.reading import NEGATIVE
 from recsys_meta.inference.request import NUMBERS, read_number, read_text
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, PLAIN, RATING, TIMESTAMP, Manifest
@@ -82,10 +82,12 @@ def as_array(events: Iterable[PostedEvent], rows: Iterable[int]) -> np.ndarray:
     """`events.EVENT` [events], given each item's catalogue row."""
     # In the order of the record's fields. `time == time` is a quick test that it is not NaN.
     records = [
-        (row, rating, time if time == time else JUST_NOW, amount, *kind, has_stars, time == time, False)
+        pack_event(
+            row, rating, time if time == time else JUST_NOW, amount, *kind, has_stars, time == time, False
+        )
         for row, (_, rating, time, amount, kind, has_stars) in zip(rows, events, strict=True)
     ]
-    return np.array(records, RECORD)
+    return np.frombuffer(bytearray().join(records), RECORD)
 
 
 def read_time(value: Any, field: str) -> float:

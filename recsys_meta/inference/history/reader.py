@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from itertools import compress, pairwise
+from itertools import accumulate, compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.features import MISSING, Vocabulary
 from recsys_meta.data.history import NEW_USER, History
+from recsys_meta.data.ragged import Ragged
 from recsys_meta.errors import UserError
 from recsys_meta.inference.catalogue.catalogue import Catalogue
 from recsys_meta.inference.history.events import EVENT, JUST_NOW, Hiding, UserHistory, concatenated
@@ -37,11 +38,20 @@ class User(NamedTuple):
         return ~events["is_timed"] | (events["time"] <= self.until)
 
 
+class Circumstances(NamedTuple):
+    """What a `User` has beside their events, for each of several."""
+
+    profile: np.ndarray
+    now: np.ndarray
+    until: np.ndarray
+    hide: np.ndarray  # the sum of the roles
+
+
 class Histories(NamedTuple):
     """Several users, as they were read."""
 
     support: History[np.ndarray]  # what the model adapts to
-    hidden: list[np.ndarray]  # for each user, the catalogue rows that their list must not hold
+    hidden: Ragged  # for each user, the catalogue rows that their list must not hold
     personalized: list[bool]  # for each user, whether any event counted
 
 
@@ -85,24 +95,35 @@ class HistoryReader:
     def read(self, users: Sequence[User]) -> Histories:
         tables = [user.history.events for user in users]
         events = tables[0] if len(tables) == 1 else concatenated(tables)
-        offsets = np.array([0, *map(len, tables)]).cumsum()
-        now = np.array([user.now for user in users])
-        until = np.array([user.until for user in users])
-        hide = np.array([user.hiding.roles for user in users])
-        selection = self.reading.select(events, offsets[:-1], offsets[1:], until, hide)
-        columns = self.reading.columns(events, selection.places, now)
-        support = History(
-            **columns._asdict(),
+        offsets = np.array([0, *accumulate(map(len, tables))])
+        circumstances = Circumstances(
             profile=np.array([user.profile for user in users]),
-            user=np.array([NEW_USER] * len(users)),
-            now=now,
-            repeats=np.array([not user.hiding.roles & TAKEN for user in users], np.float32),
+            now=np.array([user.now for user in users]),
+            until=np.array([user.until for user in users]),
+            hide=np.array([user.hiding.roles for user in users]),
         )
-        hidden = [selection.hidden[start:stop] for start, stop in pairwise(selection.offsets.tolist())]
-        for place, user in enumerate(users):
-            if user.hiding.labels:
-                hidden[place] = np.concatenate([hidden[place], _items_of_kinds(user)])
-        return Histories(support, hidden, [item != BLANK for item in columns.items[:, 0].tolist()])
+        histories = self._read(events, offsets[:-1], offsets[1:], circumstances)
+        if any(user.hiding.labels for user in users):
+            return histories._replace(hidden=histories.hidden.extended(list(map(_items_of_kinds, users))))
+        return histories
+
+    def read_alike(self, events: np.ndarray, starts: np.ndarray, stops: np.ndarray, like: User) -> Histories:
+        """Of users who differ from this one only in their events[start:stop]. They may hide only roles."""
+        alike = (np.array([each]) for each in (like.profile, like.now, like.until, like.hiding.roles))
+        return self._read(
+            events, starts, stops, Circumstances(*(each.repeat(len(starts), 0) for each in alike))
+        )
+
+    def _read(
+        self, events: np.ndarray, starts: np.ndarray, stops: np.ndarray, circumstances: Circumstances
+    ) -> Histories:
+        profile, now, until, hide = circumstances
+        selection = self.reading.select(events, starts, stops, until, hide)
+        columns = self.reading.columns(events, selection.places, now)
+        repeats = (hide & TAKEN == 0).astype(np.float32)
+        support = History(*columns, profile, np.full(len(now), NEW_USER), now, repeats)
+        personalized = (columns.items[:, 0] != BLANK).tolist()
+        return Histories(support, Ragged(selection.hidden, selection.offsets), personalized)
 
     def records(self, entries: Any, field: str) -> np.ndarray:
         """EVENT [entries] of any users. An item that the catalogue lacks is BLANK."""

@@ -10,6 +10,7 @@ from recsys_meta.inference.lists.batch import Batch
 from recsys_meta.inference.lists.cut import Lists
 from recsys_meta.inference.lists.explain import explain
 from recsys_meta.inference.lists.reasons import UNKNOWN, Reason, with_promotions
+from recsys_meta.inference.model.predictions import Predictions
 from recsys_meta.schema import ITEM_ID
 
 
@@ -17,8 +18,8 @@ def as_answers(batch: Batch, lists: Lists) -> list[Answer]:
     ranked = lists.ranked
     tables = batch.catalogue.names(ranked.rows) | {"score": ranked.scores}  # which the answers share
     if batch.scorer.codebook.scale and batch.queries[0].request.predict:
-        figures = ranked.figures or batch.scorer.predict(batch.taste, ranked.rows)
-        tables |= figures._asdict()
+        figures = batch.scorer.figures(batch.taste, ranked.rows) if ranked.figures is None else ranked.figures
+        tables |= dict(zip(Predictions._fields, figures, strict=True))
     answers = []
     is_full = (ranked.rows != BLANK).all(1).tolist()
     for user, query in enumerate(batch.queries):

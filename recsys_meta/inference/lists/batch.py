@@ -10,9 +10,10 @@ from recsys_meta.data.arrays import Taste
 from recsys_meta.inference.catalogue.catalogue import Catalogue
 from recsys_meta.inference.history.reader import Histories, User
 from recsys_meta.inference.history.recorded import is_impression
-from recsys_meta.inference.lists.candidates import Eligible
+from recsys_meta.inference.lists.candidates import Eligibility
 from recsys_meta.inference.lists.deeds import Deeds
 from recsys_meta.inference.lists.similarity import Similarity
+from recsys_meta.inference.model.bounds import Bounds
 from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.inference.request import Request
 from recsys_meta.schema import Manifest
@@ -56,20 +57,26 @@ class AdaptedUsers:
     rehearsed: bool
     is_shared: bool = False  # by the rows of a page: then scores are kept, and each row gets a copy
     deeds: dict[int, Deeds] = field(default_factory=dict)  # by user, of those whose reasons needed them
-    _scores: dict[bool, np.ndarray] = field(default_factory=dict)  # by `by_rating`
 
     @cached_property
     def taste(self) -> Taste:
         return self.scorer.adapt(self.histories.support, self.rehearsed)
 
-    def scores(self, by_rating: bool = False) -> np.ndarray:
-        """[users, items]: the model's score of every item, in an array that the caller may change."""
-        score = self.scorer.rate if by_rating else self.scorer.rank
-        if not self.is_shared:
-            return score(self.taste)
-        if by_rating not in self._scores:
-            self._scores[by_rating] = score(self.taste)
-        return self._scores[by_rating].copy()
+    def bounds(self) -> Bounds:
+        """Of the model's score of every item, in an array that the caller may change."""
+        return self._bounds.copy() if self.is_shared else self.scorer.bounds(self.taste)
+
+    def ratings(self) -> np.ndarray:
+        """[users, items]: likewise, the predicted ratings."""
+        return self._ratings.copy() if self.is_shared else self.scorer.rate(self.taste)
+
+    @cached_property
+    def _bounds(self) -> Bounds:
+        return self.scorer.bounds(self.taste)
+
+    @cached_property
+    def _ratings(self) -> np.ndarray:
+        return self.scorer.rate(self.taste)
 
 
 @dataclass
@@ -99,8 +106,6 @@ class Batch:
         return self.queries[0].by_rating
 
     @cached_property
-    def eligible(self) -> list[Eligible]:
-        return [
-            Eligible(np.concatenate([hidden, query.excluded]) if query.excluded else hidden, query.allowed)
-            for query, hidden in zip(self.queries, self.histories.hidden, strict=True)
-        ]
+    def eligible(self) -> Eligibility:
+        hidden = self.histories.hidden.extended([query.excluded for query in self.queries])
+        return Eligibility(hidden, [query.allowed for query in self.queries])

@@ -1,12 +1,15 @@
 """Which items are worth scoring with the model: all of a small catalogue, and few of a large one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from recsys_meta.compiled import compiled
 from recsys_meta.data.arrays import BLANK, Taste
 from recsys_meta.data.patched import LARGE
+from recsys_meta.data.ragged import Ragged
 from recsys_meta.inference.model.ivf import can_scan
 from recsys_meta.inference.model.scorer import Scorer
 
@@ -39,8 +42,30 @@ class Eligible(NamedTuple):
         return np.flatnonzero(mask)
 
 
+@dataclass(slots=True)
+class Eligibility:
+    """What each user of a batch may be given."""
+
+    hidden: Ragged
+    allowed: Sequence[np.ndarray | None]
+
+    @classmethod
+    def of(cls, users: Sequence[Eligible]) -> "Eligibility":
+        return cls(Ragged.of([own.hidden for own in users]), [own.allowed for own in users])
+
+    def __iter__(self) -> Iterator[Eligible]:
+        return map(Eligible, self.hidden, self.allowed)
+
+    def rule_out(self, scores: np.ndarray) -> None:
+        """Gives every other item -inf, in scores [users, items]."""
+        _drop_hidden(scores, self.hidden.values, self.hidden.offsets)
+        for user, allowed in enumerate(self.allowed):
+            if allowed is not None:
+                _keep_allowed(scores[user], allowed)
+
+
 def model_candidates(
-    scorer: Scorer, taste: Taste, eligible: Sequence[Eligible], depth: int, by_rating: bool
+    scorer: Scorer, taste: Taste, eligible: Eligibility, depth: int, by_rating: bool
 ) -> Candidates:
     """Ascending rows that should hold each user's `depth` best items. Only an index may miss one."""
     if scorer.index and not by_rating and can_scan():
@@ -49,8 +74,8 @@ def model_candidates(
             for user, own in enumerate(eligible)
         ]
     # A filter saves much where each item must be rated, or where it passes few of many.
-    filters = [own.allowed for own in eligible if own.allowed is not None]
-    if len(filters) < len(eligible):
+    filters = [allowed for allowed in eligible.allowed if allowed is not None]
+    if len(filters) < len(eligible.allowed):
         return None
     if by_rating or (scorer.item_count >= LARGE and all(mask.mean() < NARROW_FILTER for mask in filters)):
         return [own.all_rows(scorer.item_count) for own in eligible]
@@ -71,3 +96,17 @@ def _from_index(scorer: Scorer, taste: Taste, eligible: Eligible, depth: int) ->
     # As `np.unique`, but quicker. The first row is the BLANK put in above, so every BLANK is dropped too.
     differs_from_previous = rows[1:] > rows[:-1]
     return eligible.keep(rows[1:][differs_from_previous])
+
+
+@compiled
+def _drop_hidden(scores: np.ndarray, rows: np.ndarray, offsets: np.ndarray) -> None:
+    for user in range(len(scores)):
+        for row in rows[offsets[user] : offsets[user + 1]]:
+            if row != BLANK:
+                scores[user, row] = -np.inf
+
+
+@compiled
+def _keep_allowed(scores: np.ndarray, allowed: np.ndarray) -> None:
+    for row in range(len(scores)):
+        scores[row] = scores[row] if allowed[row] else -np.inf

@@ -6,12 +6,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from recsys_meta.compiled import compiled
 from recsys_meta.data.arrays import BLANK, Taste
-from recsys_meta.data.top_k import top_k
-from recsys_meta.inference.lists.candidates import Candidates, Eligible, model_candidates
-from recsys_meta.inference.lists.dislike import dislike_penalty
-from recsys_meta.inference.model.predictions import Predictions
+from recsys_meta.data.top_k import NO_SLACK, Slack, top_k
+from recsys_meta.inference.lists.candidates import Candidates, Eligibility, Eligible, model_candidates
+from recsys_meta.inference.lists.dislike import best_after_penalty
+from recsys_meta.inference.model.bounds import Bounds
 from recsys_meta.inference.model.scorer import Scorer
 
 # The penalty for dislike needs the rating head, which costs far more than a score. So at first only twice k
@@ -20,7 +19,8 @@ SPARE_RATED = 2  # those few more
 DEPTH_GROWTH = 5  # those several times
 MOST_DEPTH = 2_048  # no item further down is rated, unless k is larger
 
-Scores = np.ndarray | list[np.ndarray]  # [users, items], or for each user those of their candidates
+# [users, items], bounds of those, or for each user the scores of their candidates.
+Scores = np.ndarray | Bounds | list[np.ndarray]
 
 
 class Ranked(NamedTuple):
@@ -28,7 +28,7 @@ class Ranked(NamedTuple):
 
     rows: np.ndarray
     scores: np.ndarray
-    figures: Predictions | None = None  # if the cut had to rate the items
+    figures: np.ndarray | None = None  # [`Predictions`, users, k], if the cut had to rate the items
 
     @classmethod
     def of_nothing(cls, users: int) -> Self:
@@ -47,17 +47,17 @@ class Ranking:
     scores: np.ndarray  # [users, columns]; -inf where an item is not to be listed
     rows: np.ndarray | None  # [users, columns]: each score's catalogue row. None if the columns are the rows
     rater: Rater | None = None
+    slack: Slack = NO_SLACK  # if the scores are only upper bounds
 
     @classmethod
-    def of(cls, candidates: Candidates, scores: Scores, eligible: Sequence[Eligible]) -> Self:
+    def of(cls, candidates: Candidates, scores: Scores, eligible: Eligibility) -> Self:
         """It may change `scores`. Without candidates, it drops the items that are not eligible."""
         if candidates is None:
-            assert isinstance(scores, np.ndarray)
-            for own, (hidden, allowed) in zip(scores, eligible, strict=True):
-                _drop_rows(own, hidden)
-                if allowed is not None:
-                    _keep_allowed(own, allowed)
-            return cls(scores, None)
+            assert not isinstance(scores, list)
+            table, slack = scores if isinstance(scores, Bounds) else Bounds(scores)
+            eligible.rule_out(table)
+            return cls(table, None, slack=slack)
+        assert not isinstance(scores, Bounds)
         shape = len(candidates), max(1, *map(len, candidates))
         padded_scores = np.full(shape, -np.inf, np.result_type(*scores))
         padded_rows = np.full(shape, BLANK)
@@ -68,7 +68,8 @@ class Ranking:
 
     def select(self, users: np.ndarray | slice) -> "Ranking":
         rater = self.rater and Rater(self.rater.scorer, self.rater.taste.select(users))
-        return Ranking(self.scores[users], None if self.rows is None else self.rows[users], rater)
+        slack = self.slack if self.slack is NO_SLACK else self.slack.select(users)
+        return Ranking(self.scores[users], None if self.rows is None else self.rows[users], rater, slack)
 
     def among(self, mask: np.ndarray) -> "Ranking":
         """With only the items of a mask [items]."""
@@ -84,14 +85,14 @@ class Ranking:
         while len(unsure) and depth < min(MOST_DEPTH, self.scores.shape[1]):
             depth = min(DEPTH_GROWTH * depth, MOST_DEPTH)
             deeper, still_unsure = self.select(unsure)._best_of_highest(k, depth)
-            for table, better in zip(_tables(ranked), _tables(deeper), strict=True):
-                table[unsure] = better
+            for table, better in zip(ranked, deeper, strict=True):
+                table[..., unsure, :] = better  # type: ignore[index]
             unsure = unsure[still_unsure]
         return ranked
 
     def _highest(self, k: int) -> Ranked:
         """Before any penalty."""
-        places, scores = top_k(self.scores, k)
+        places, scores = top_k(self.scores, k, self.slack)
         if self.rows is None:
             return Ranked(places, scores)
         return Ranked(np.where(places == BLANK, BLANK, np.take_along_axis(self.rows, places, 1)), scores)
@@ -101,14 +102,10 @@ class Ranking:
         assert self.rater
         scorer, taste = self.rater
         highest = self._highest(depth)
-        figures = scorer.predict(taste, highest.rows)
-        scores = highest.scores - dislike_penalty(figures.p_like, scorer.codebook.dislike_below)
-        places = (-scores).argsort(kind="stable")[:, :k]
-        places += np.arange(0, scores.size, scores.shape[1])[:, None]  # `take` reads tables as flat
-        picked = Predictions(*(figure.take(places) for figure in figures))
-        ranked = Ranked(highest.rows.take(places), scores.take(places), picked)
+        figures, dislike_below = scorer.figures(taste, highest.rows), scorer.codebook.dislike_below
+        ranked = Ranked(*best_after_penalty(highest.rows, highest.scores, figures, dislike_below, k))
         # An item further down scores at most what the last of the highest did before its penalty.
-        return ranked, np.flatnonzero(ranked.scores[:, -1] < highest.scores[:, -1])
+        return ranked, (ranked.scores[:, -1] < highest.scores[:, -1]).nonzero()[0]
 
 
 def depth_for(scorer: Scorer, k: int) -> int:
@@ -121,37 +118,20 @@ def _first_depth(k: int) -> int:
 
 
 def model_scores(scorer: Scorer, taste: Taste, candidates: Candidates, by_rating: bool) -> Scores:
-    score = scorer.rate if by_rating else scorer.rank
     if candidates is None:
-        return score(taste)
+        return scorer.rate(taste) if by_rating else scorer.bounds(taste)
+    score = scorer.rate if by_rating else scorer.rank
     return [
         score(taste.select(slice(user, user + 1)), rows)[0] if len(rows) else np.empty(0, np.float32)
         for user, rows in enumerate(candidates)
     ]
 
 
-def rank_by_model(scorer: Scorer, taste: Taste, eligible: Sequence[Eligible], k: int) -> Ranking:
+def rank_by_model(scorer: Scorer, taste: Taste, users: Sequence[Eligible], k: int) -> Ranking:
     """The first stages of a plain list, for code that has adapted its users itself."""
-    by_rating = scorer.items.keys is None
+    by_rating, eligible = scorer.items.keys is None, Eligibility.of(users)
     candidates = model_candidates(scorer, taste, eligible, depth_for(scorer, k), by_rating)
     ranking = Ranking.of(candidates, model_scores(scorer, taste, candidates, by_rating), eligible)
     if scorer.codebook.dislike_below and not by_rating:
         ranking.rater = Rater(scorer, taste)
     return ranking
-
-
-def _tables(ranked: Ranked) -> list[np.ndarray]:
-    return [ranked.rows, ranked.scores, *(ranked.figures or ())]
-
-
-@compiled
-def _drop_rows(scores: np.ndarray, rows: np.ndarray) -> None:
-    for row in rows:
-        if row != BLANK:
-            scores[row] = -np.inf
-
-
-@compiled
-def _keep_allowed(scores: np.ndarray, allowed: np.ndarray) -> None:
-    for row in range(len(scores)):
-        scores[row] = scores[row] if allowed[row] else -np.inf

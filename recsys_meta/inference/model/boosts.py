@@ -13,7 +13,7 @@ from recsys_meta.data.arrays import BLANK, Taste
 from recsys_meta.inference.signals.links import ITSELF, Links
 
 EVERY_ROW = np.empty(0, np.int64)  # in place of a choice of catalogue rows
-LOW_BITS = 2**10 - 1  # a mask of a row's ten lowest bits: see `_add_linked`
+LOW_BITS = 2**10 - 1  # a mask of a row's ten lowest bits: see `_add`
 
 
 class Boosts(NamedTuple):
@@ -25,25 +25,26 @@ class Boosts(NamedTuple):
     channels: np.ndarray  # int64 [links]: which of the event's weights scales each link
 
 
+NO_LINKS = Boosts(
+    np.empty((0, 0), np.int32),
+    np.empty((0, 0), np.int32),
+    np.empty((0, 0), np.float32),
+    np.empty(0, np.int64),
+)
+
+
 def add_boosts(scores: np.ndarray, taste: Taste, tables: Sequence[Links], rows: np.ndarray | None) -> None:
     """To scores [users, rows] of these ascending catalogue rows, by default all."""
     if taste.linked is None or not scores.size:  # an empty choice of rows would pass for EVERY_ROW
         return
     chosen = EVERY_ROW if rows is None else rows.astype(np.int64, copy=False)
-    if taste.boosts is not None:  # the method has followed its links itself, and a sum may be negative
-        sums = np.zeros(scores.shape, np.float32)
-        _add_own(
-            sums, np.ascontiguousarray(taste.linked), np.ascontiguousarray(taste.boosts, np.float32), chosen
-        )
-        scores += np.copysign(np.log1p(abs(sums)), sums)
-        return
-    assert taste.event_weights is not None
-    totals = np.empty(scores.shape, np.float32)
-    totals.fill(1)  # the 1 of log(1 + boosts)
-    _add_own(totals, taste.linked, taste.event_weights[..., ITSELF].copy(), chosen)
-    for boosts in _followed(taste.linked, tables):
-        _add_linked(totals, *boosts, taste.event_weights, chosen)
-    scores += np.log(totals, out=totals)
+    if taste.event_weights is None:  # the method has followed its links itself
+        assert taste.boosts is not None
+        weights = np.ascontiguousarray(taste.boosts[..., None], np.float32)
+        _add(scores, np.ascontiguousarray(taste.linked), weights, 0, (NO_LINKS,), chosen)
+    else:
+        followed = tuple(_followed(taste.linked, tables)) or (NO_LINKS,)
+        _add(scores, taste.linked, taste.event_weights, ITSELF, followed, chosen)
 
 
 def boosted_rows(taste: Taste, tables: Sequence[Links]) -> list[np.ndarray]:
@@ -86,39 +87,60 @@ def _column(row: int, chosen: np.ndarray) -> int:
 
 
 @compiled
-def _add_own(totals: np.ndarray, rows: np.ndarray, boosts: np.ndarray, chosen: np.ndarray) -> None:
-    """rows and boosts are [users, any number]."""
-    for user in range(len(rows)):
-        for at in range(rows.shape[1]):
-            column = _column(rows[user, at], chosen)
-            if column != BLANK:
-                totals[user, column] += boosts[user, at]
-
-
-@compiled
-def _add_linked(
-    totals: np.ndarray,
-    sources: np.ndarray,
-    targets: np.ndarray,
-    strengths: np.ndarray,
-    channels: np.ndarray,
+def _add(
+    scores: np.ndarray,
+    items: np.ndarray,
     weights: np.ndarray,
+    own_channel: int,
+    tables: tuple[Boosts, ...],
     chosen: np.ndarray,
 ) -> None:
+    """Each of the items [users, events] boosts itself and its links, by weights [users, events, channels]."""
+    # One user's at a time. The last entry takes what goes to BLANK.
+    sums, is_boosted = np.zeros(scores.shape[1] + 1, np.float32), np.zeros(scores.shape[1] + 1, np.bool_)
+    boosted = np.empty(len(sums) + 1, np.int32)  # the columns that have a sum: `count` of them
     # Most links lead to none of a few chosen rows, and a row's lowest bits tell that without a search.
     may_be_chosen = np.zeros(LOW_BITS + 1, np.bool_)
     for row in chosen:
         may_be_chosen[row & LOW_BITS] = True
-    for user in range(len(sources)):
-        for event in range(sources.shape[1]):
-            source = sources[user, event]
-            if source == BLANK:
-                continue
-            for link in range(len(channels)):
-                if len(chosen) and not may_be_chosen[targets[source, link] & LOW_BITS]:
+
+    for user in range(len(scores)):
+        count = 0
+        for event in range(items.shape[1]):
+            boost = weights[user, event, own_channel]
+            if boost != 0:
+                column = _column(items[user, event], chosen)
+                boosted[count] = column
+                count += not is_boosted[column]
+                is_boosted[column] = True
+                sums[column] += boost
+        for sources, targets, strengths, channels in tables:
+            used_channels = 0  # a bit for each
+            for channel in channels:
+                used_channels |= 1 << channel
+            for event in range(sources.shape[1]):
+                source, weighted_channels = sources[user, event], 0
+                for channel in range(weights.shape[2]):
+                    weighted_channels |= (weights[user, event, channel] != 0) << channel
+                if source == BLANK or not weighted_channels & used_channels:
                     continue
-                weight = weights[user, event, channels[link]]
-                if weight != 0:
-                    column = _column(targets[source, link], chosen)
-                    if column != BLANK:
-                        totals[user, column] += weight * strengths[source, link]
+                own_targets, own_strengths, own_weights = (
+                    targets[source],
+                    strengths[source],
+                    weights[user, event],
+                )
+                for link in range(len(channels)):
+                    column = own_targets[link]
+                    if len(chosen):
+                        if not may_be_chosen[column & LOW_BITS]:
+                            continue
+                        column = _column(column, chosen)
+                    boosted[count] = column
+                    count += not is_boosted[column]
+                    is_boosted[column] = True
+                    sums[column] += own_weights[channels[link]] * own_strengths[link]
+        for column in boosted[:count]:
+            if column != BLANK:  # only a classic method's sum can be negative
+                scores[user, column] += np.copysign(np.log(np.float32(1) + abs(sums[column])), sums[column])
+            sums[column] = 0
+            is_boosted[column] = False

@@ -12,11 +12,12 @@ from recsys_meta.data.arrays import BLANK, Items, Taste
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.features import Vocabulary
 from recsys_meta.data.history import History
-from recsys_meta.data.patched import Patched, patch
+from recsys_meta.data.patched import LARGE, Patched, patch
 from recsys_meta.data.stream import Stream
 from recsys_meta.discovery import by_name
 from recsys_meta.inference.history.reading import Reading
 from recsys_meta.inference.model.boosts import add_boosts, boosted_rows
+from recsys_meta.inference.model.bounds import DIRECTIONS, Bounds, KeyOutline
 from recsys_meta.inference.model.ivf import IvfIndex
 from recsys_meta.inference.model.looks import with_fixed_looks
 from recsys_meta.inference.model.predictions import Predictions, RatingDistribution
@@ -148,8 +149,12 @@ class Scorer:
 
     def predict(self, taste: Taste, items: np.ndarray) -> Predictions:
         """items [users, any number] of catalogue rows. Needs a scale."""
+        return Predictions(*self.figures(taste, items))
+
+    def figures(self, taste: Taste, items: np.ndarray) -> np.ndarray:
+        """What `predict` gives, in one array."""
         parts = [self.distribution.figures(output) for output in self._outputs(taste, items)]
-        return parts[0] if len(parts) == 1 else Predictions(*map(np.hstack, zip(*parts, strict=True)))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, 2)
 
     def chances(self, taste: Taste, items: np.ndarray) -> np.ndarray:
         """[users, items, levels]: the chance of each rating."""
@@ -179,6 +184,27 @@ class Scorer:
             scores += feature_weights @ self.features[slice(self.item_count) if rows is None else rows].T
         self._add_from_events(scores, taste, rows)
         return scores
+
+    def bounds(self, taste: Taste) -> Bounds:
+        """Of what `rank` gives for all items, at a fraction of its cost."""
+        if taste.query is None or self._outline is None:
+            return Bounds(self.rank(taste))
+        bounds = self._outline.bounds(taste.query, self._outline_table)
+        self._add_from_events(bounds.scores, taste, None)
+        return bounds
+
+    @cached_property
+    def _outline(self) -> KeyOutline | None:
+        """Narrow keys gain nothing from one, and a large catalogue has its index."""
+        keys = self.items.keys
+        if keys is None or keys.shape[1] < 2 * DIRECTIONS or self.item_count >= LARGE:
+            return None
+        return KeyOutline(keys[:BLANK])
+
+    @cached_property
+    def _outline_table(self) -> np.ndarray:
+        assert self._outline
+        return self._outline.table_with(self.features[: self.item_count])
 
     def _add_from_events(self, scores: np.ndarray, taste: Taste, rows: np.ndarray | None) -> None:
         add_boosts(scores, taste, self._link_tables, rows)
@@ -228,8 +254,11 @@ class Scorer:
         no_change = ItemChange(np.empty(0, int), [], self.counts)
         new = {signal.name: signal.with_items(no_change) for signal in signals}
         scorer = replace(self, signals=tuple(new.get(signal.name, signal) for signal in self.signals))
-        features = scorer.features  # worked out here, and not in the next request
-        return replace(scorer, index=self.index and self.index.following(self.items.keys, features))
+        if self.index:
+            scorer = replace(scorer, index=self.index.following(self.items.keys, scorer.features))
+        vars(scorer)["_outline"] = self._outline  # the keys are the same
+        _ = scorer._outline_table if scorer._outline else scorer.features  # now, and not in the next request
+        return scorer
 
     def _trained_rows(self, rows: np.ndarray) -> np.ndarray:
         """With BLANK for each item that was added after training."""

@@ -7,6 +7,7 @@ from recsys_meta.inference.lists.batch import Batch, Query
 from recsys_meta.inference.lists.candidates import Candidates
 from recsys_meta.inference.lists.ranking import Scores
 from recsys_meta.inference.lists.sources.for_you import ForYou
+from recsys_meta.inference.model.bounds import Bounds
 from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.schema import Manifest
 
@@ -28,10 +29,11 @@ class Again(ForYou):
     def scores(self, batch: Batch, candidates: Candidates) -> Scores:
         scores = super().scores(batch, candidates)
         if not batch.by_rating:
+            table = scores.scores if isinstance(scores, Bounds) else scores
             for user, query in enumerate(batch.queries):
                 times = np.bincount(_takings(query, batch.scorer), minlength=batch.scorer.item_count)
                 times = times if candidates is None else times[candidates[user]]
-                scores[user] += HABIT_POWER * np.log(times.clip(min=1), dtype=np.float32)
+                table[user] += HABIT_POWER * np.log(times.clip(min=1), dtype=np.float32)
         return scores
 
 

@@ -16,5 +16,5 @@ class ForYou(Source):
 
     def scores(self, batch: Batch, candidates: Candidates) -> Scores:
         if candidates is None:
-            return batch.users.scores(batch.by_rating)
+            return batch.users.ratings() if batch.by_rating else batch.users.bounds()
         return model_scores(batch.scorer, batch.taste, candidates, batch.by_rating)

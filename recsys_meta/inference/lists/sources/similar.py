@@ -7,6 +7,7 @@ from recsys_meta.inference.lists.candidates import Candidates
 from recsys_meta.inference.lists.ranking import Scores
 from recsys_meta.inference.lists.reasons import Reason, about_item
 from recsys_meta.inference.lists.sources.base import Source
+from recsys_meta.inference.model.bounds import Bounds
 from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.schema import Manifest
 
@@ -26,13 +27,14 @@ class Similar(Source):
         return None if query.items else np.empty(0, np.int64)
 
     def scores(self, batch: Batch, candidates: Candidates) -> Scores:
-        scores = np.array([batch.similarity.to_all(query.items) for query in batch.queries], np.float32)
+        likeness = np.array([batch.similarity.to_all(query.items) for query in batch.queries], np.float32)
+        weights = TASTE_WEIGHT * np.array([query.has_history for query in batch.queries], np.float32)
         if not batch.similarity.is_learned:
-            scores += TIE_BREAK * batch.users.scores()
-        has_history = [query.has_history for query in batch.queries]
-        if any(has_history):
-            scores += TASTE_WEIGHT * np.array(has_history, np.float32)[:, None] * batch.users.scores()
-        return scores
+            weights += TIE_BREAK
+        if not weights.any():
+            return likeness
+        scores, slack = batch.users.bounds().times(weights)
+        return Bounds(likeness + scores, slack)
 
     def reasons(self, batch: Batch, user: int, rows: np.ndarray) -> list[Reason]:
         items = batch.queries[user].items

@@ -21,16 +21,16 @@ class GoesWith(Source):
     needs_items = True
 
     def scores(self, batch: Batch, candidates: Candidates) -> Scores:
-        scores = batch.users.scores()
+        bounds = batch.users.bounds()
         if baskets := batch.scorer.signal(Together):
-            for own, query in zip(scores, batch.queries, strict=True):
+            for own, query in zip(bounds.scores, batch.queries, strict=True):
                 sums = baskets.cosines(query.items, len(own))
                 [companions] = (sums > 0).nonzero()
                 cosines = sums[companions] / max(len(query.items), 1)
                 own[companions] += BASKET_WEIGHT * np.log1p(cosines / FAINT_COSINE)
                 if not len(companions):  # or a long history would drown the items out
                     own += LIKENESS_WEIGHT * batch.similarity.to_all(query.items)
-        return scores
+        return bounds
 
     def reasons(self, batch: Batch, user: int, rows: np.ndarray) -> list[Reason]:
         partners = _partners(batch.scorer.signal(Together), batch.queries[user].items, rows)
