@@ -18,7 +18,7 @@ from recsys_meta.ingest.items import non_products
 from recsys_meta.ingest.items.address_columns import find_addresses
 from recsys_meta.ingest.items.drafts import without_drafts
 from recsys_meta.ingest.items.field_values import known_text
-from recsys_meta.ingest.items.fields import describe_own, is_flag
+from recsys_meta.ingest.items.fields import describe_own, is_flag, is_prose
 from recsys_meta.ingest.items.side_tables import Side
 from recsys_meta.schema import ITEM_ID, TITLE, Manifest, field_name
 from recsys_store.edit import Edit
@@ -97,6 +97,9 @@ def read_items(
     kinds = known | dict.fromkeys(flags, "single")
     described = describe_own(table.drop_columns(others), ITEM_ID, kinds, table_mark(table))
     items = described.table.filter(described.table[ITEM_ID].is_valid())
+    if vectors := [each.name for each in described.fields if each.kind == "vector" and each.name in new]:
+        items = items.drop_columns(vectors)
+        notes.append(f"Not read, since only `etl` adds a field of vectors: {', '.join(vectors)}.")
     for name in (known.keys() & catalogue.kinds.keys()) - set(items.column_names):  # all its cells are empty
         items = items.append_column(name, pa.nulls(len(items)))
     for name in [name for name in items.column_names if name in flags or catalogue.kinds.get(name) == "flag"]:
@@ -114,6 +117,8 @@ def _known_kinds(catalogue: Catalogue, table: pa.Table, addresses: dict[str, str
         for name, kind in kinds.items()
         if name in table.column_names and kind not in addresses.values()
     }
+    if catalogue.is_posted:  # whose prose is of the kind "single", and still loses its markup
+        known |= {name: "text" for name in known if known[name] == "single" and is_prose(name, table[name])}
     return known | find_addresses(table, known | addresses)
 
 

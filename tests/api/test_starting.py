@@ -3,6 +3,7 @@
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import psutil
 import pytest
@@ -12,6 +13,7 @@ from typer.testing import CliRunner
 from recsys_cli.main import app
 from recsys_cli.trainer import Trainer
 from recsys_meta import train
+from recsys_meta.data.generated_shop import generate_shop
 from recsys_store.home import Home
 from recsys_store.known_users import StoredUsers
 from recsys_store.stream import live_model
@@ -217,6 +219,40 @@ def test_a_trained_model_of_posted_items_reads_their_fields_and_survives_a_chang
     assert any(reason in each for each in call(client, "GET", "datasets/shop")["renewal"]["attention"])
 
 
+def test_a_trained_model_takes_over_only_with_enough_data_and_a_lead(home, client, monkeypatch):
+    events, items = (table.to_pylist() for table in generate_shop(users=100, days=60))
+    call(client, "POST", "datasets", {"name": "shop"})
+    call(client, "PUT", "items", {"items": items})
+    monkeypatch.setattr("recsys_cli.renewal.DEFAULT_METHOD", "popular")
+
+    def renewed(part):
+        rows = [
+            {name: cell for name, cell in event.items() if name != "session"} for event in events[part::3]
+        ]
+        call(client, "POST", "events", {"events": rows})
+        outcome = night(home)
+        assert call(client, "POST", "recommendations", {})["version"] == outcome["versions"]["shop"]
+        return outcome["status"], home.models.get().method, " ".join(outcome["reasons"])
+
+    assert renewed(0)[:2] == ("too little data", "starter")
+    monkeypatch.setattr("recsys_cli.renewal.too_little_data", lambda _: None)
+    status, method, reason = renewed(1)
+    assert (status, method, "popular does not take over" in reason) == ("too little data", "starter", True)
+    monkeypatch.setattr("recsys_cli.renewal.behind_starter", lambda _: None)
+    assert renewed(2) == ("live", "popular", "")
+
+
+def test_an_empty_catalogue_takes_a_whole_file(home):
+    text = "Made by hand for <b>long</b> winter evenings at home"
+    rows = [f'p{number},Lamp {number},{number}.5,{text},"[0.5,0.{number}]"' for number in (1, 2, 3)]
+    (file := home.folder / "items.csv").write_text("\n".join(["item_id,title,price,about,vector", *rows]))
+    run(home, "init", "shop")
+    first, second = (json.loads(run(home, "items", "sync", file, "--json").stdout) for _ in range(2))
+    assert (first["added"], second["added"], second["changed"]) == (3, 0, 0)
+    about = "Made by hand for long winter evenings at home"
+    assert live_model(home).item("p2")["fields"] == {"about": about, "price": 2.5}
+
+
 def test_a_dataset_from_files_is_renewed_on_request_and_by_itself_only_if_asked(home, client, frames):
     ratings = frames.ratings.to_pandas()
     ratings.to_csv(file := home.folder / "ratings.csv", index=False)
@@ -245,8 +281,9 @@ def test_a_run_that_is_killed_or_takes_too_long_fails_and_harms_nothing(home, cl
         return eventually(lambda: call(client, "GET", "datasets/shop/renewals")["renewals"][0]["reasons"])
 
     open_shop(client)
+    post(client, *((user, "cups", "view") for user in range(100)))  # which make a run due
+    monkeypatch.setattr("recsys_store.schedules.SHORTEST_REST", timedelta(0))
     with Trainer(home, share_of_cores=0).in_background():
-        assert client.post("/v1/datasets/shop/renew").status_code == 202
         [process] = eventually(runs)
         eventually(lambda: process.nice() >= 10)
         assert process.environ()["OMP_NUM_THREADS"] == "1"
@@ -254,6 +291,6 @@ def test_a_run_that_is_killed_or_takes_too_long_fails_and_harms_nothing(home, cl
         assert "memory" in last_reasons()[0]
     monkeypatch.setenv("RECSYS_RENEWAL_HOURS", "1e-9")
     with Trainer(home, share_of_cores=0).in_background():
-        call(client, "POST", "datasets/shop/renew")
+        assert client.post("/v1/datasets/shop/renew").status_code == 202
         assert "RECSYS_RENEWAL_HOURS" in last_reasons()[0]
     assert runs() == [] and len(call(client, "POST", "recommendations", {})["items"]) == len(ITEMS)

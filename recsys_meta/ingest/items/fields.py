@@ -204,6 +204,11 @@ def is_flag(cells: pa.Array) -> bool:
     return {cell.lower() for cell in cells.unique().drop_null().to_pylist()} <= {"true", "false", "yes", "no"}
 
 
+def is_prose(name: str, column: pa.ChunkedArray) -> bool:
+    cells = field_values.known_text(column)
+    return cells.null_count < len(cells) and _guess(name, cells) == "text"
+
+
 def _distinct(cells: pa.Array, owners: np.ndarray, count: int) -> pa.ListArray:
     """For each of `count` ascending owners, the different values in its cells; null if there is none."""
     if pa.types.is_list(cells.type):
