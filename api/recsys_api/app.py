@@ -57,17 +57,24 @@ RESOURCES = (  # in the order in which /docs shows them
     health,
 )
 STATIC = Path(__file__).parent / "static"
-# The pages load nothing from other hosts, and no other may frame them. A report brings its own styles.
+# The pages run only their own scripts, and take from other hosts only the pictures that a catalogue names.
+# A report brings its own styles.
 PAGE_POLICY = (
-    "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
+    "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: http: https:; "
+    "object-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
-ALWAYS_CHECKED = {"Cache-Control": "no-cache"}  # or after an upgrade a browser would mix old files with new
+PAGE_HEADERS = {
+    "Content-Security-Policy": PAGE_POLICY,
+    "Cross-Origin-Opener-Policy": "same-origin",  # a site that opens the page cannot go on steering it
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",  # or after an upgrade a browser would mix old files with new
+}
 
 
 class PageFiles(StaticFiles):
     def file_response(self, *arguments: Any, **options: Any) -> Response:
         response = super().file_response(*arguments, **options)
-        response.headers.update(ALWAYS_CHECKED)
+        response.headers.update(PAGE_HEADERS)
         return response
 
 
@@ -122,11 +129,9 @@ async def _refuse(_: Request, error: Exception) -> Response:
 
 @Policy(Level.OPEN)
 async def _page() -> Response:
-    return FileResponse(
-        STATIC / "index.html", headers={"Content-Security-Policy": PAGE_POLICY} | ALWAYS_CHECKED
-    )
+    return FileResponse(STATIC / "index.html", headers=PAGE_HEADERS)
 
 
 @Policy(Level.OPEN)
 async def _docs() -> Response:
-    return FileResponse(STATIC / "docs.html", headers={"Content-Security-Policy": PAGE_POLICY})
+    return FileResponse(STATIC / "docs.html", headers=PAGE_HEADERS)

@@ -21,11 +21,6 @@ MOST_COUNTED = 1_000_000  # the latest events of all datasets, for arrivals
 MOST_COMPARED = 100_000  # the latest events of one dataset, for trends
 
 
-class Arrivals(NamedTuple):
-    counts: list[int | None]  # for each step; None where the events are too far back to be counted
-    latest: float | None  # when the last of them came
-
-
 class Rising(NamedTuple):
     item_id: str
     users: int  # with a counted event of it in the later period
@@ -38,8 +33,11 @@ class Trending(NamedTuple):
     counted: list[str]  # the names of the events that count
 
 
-def arrivals(database: Database, dataset: Manifest, start: float, step: int, steps: int) -> Arrivals:
-    """How many of the stored events the server received in each `step` seconds from `start`."""
+def arrivals(database: Database, dataset: Manifest, start: float, step: int, steps: int) -> list[int | None]:
+    """How many of the stored events the server received in each `step` seconds from `start`.
+
+    A step whose events are too far back to be counted has None.
+    """
     with database.session() as session:
         last = session.scalar(select(func.max(StoredEvent.id))) or 0
         # Ids rise with the time of arrival, so bisection saves an index that every write would pay for.
@@ -50,21 +48,34 @@ def arrivals(database: Database, dataset: Manifest, start: float, step: int, ste
         place = cast(elapsed if database.is_sqlite else func.floor(elapsed), Integer).label("place")
         is_unrated = StoredEvent.scale_low.is_(None).label("is_unrated")
         query = (
-            select(place, StoredEvent.event, is_unrated, func.count(), func.max(StoredEvent.received_at))
-            # Joining the name to nothing keeps the planner from the indexes that begin with it.
-            .where(StoredEvent.id >= first, StoredEvent.dataset + "" == dataset.name)
+            select(place, StoredEvent.event, is_unrated, func.count())
+            .where(StoredEvent.id >= first, _in_order_of_id(dataset))
             .group_by("place", StoredEvent.event, "is_unrated")
         )
         rows = session.execute(query).all()
     shown = shown_among((row.event for row in rows), kinds_of(dataset))
     rows = [row for row in rows if not (row.is_unrated and row.event in shown)]
     counts = Counter[int]()
-    for at, _, _, count, _ in rows:
+    for at, _, _, count in rows:
         counts[at] += count
-    return Arrivals(
-        [counts[at] if start + at * step >= counted_from else None for at in range(steps)],
-        max((latest for *_, latest in rows), default=None),
-    )
+    return [counts[at] if start + at * step >= counted_from else None for at in range(steps)]
+
+
+def latest(database: Database, dataset: Manifest, k: int) -> list[StoredEvent]:
+    """The last to arrive, however long ago, newest first. Beyond `MOST_COUNTED`, their own times decide."""
+    with database.session() as session:
+        last = session.scalar(select(func.max(StoredEvent.id))) or 0
+        is_near = StoredEvent.id > last - MOST_COUNTED
+        near = select(StoredEvent).where(is_near, _in_order_of_id(dataset)).order_by(StoredEvent.id.desc())
+        far = select(StoredEvent).filter_by(dataset=dataset.name).order_by(StoredEvent.timestamp.desc())
+        found = session.scalars(near.limit(k)).all() or session.scalars(far.limit(k)).all()
+    shown = shown_among((event.event for event in found), kinds_of(dataset))
+    return [event for event in found if event.scale_low is not None or event.event not in shown]
+
+
+def _in_order_of_id(dataset: Manifest) -> ColumnElement[bool]:
+    """Joining the name to nothing keeps the planner from the indexes that begin with it."""
+    return StoredEvent.dataset + "" == dataset.name
 
 
 def rising(database: Database, dataset: Manifest, now: float, seconds: float, k: int) -> Trending:

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from typing import Any
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, func, literal_column, select
+from sqlalchemy import ColumnElement, Float, func, literal, literal_column, select
 from sqlalchemy.orm import Session
 
 from recsys_meta.errors import UserError
@@ -42,14 +42,18 @@ class PositionFigures(Figures):
     position: int = Field(description="From 1.")
 
 
-class PlacementReport(Figures):
-    dataset: str
+class PlacementTotals(Figures):
     placement: str
-    days: int = Field(description="Today and those before it.")
     lists: int = Field(description="How many were served.")
+
+
+class PlacementReport(PlacementTotals):
+    dataset: str
+    days: int = Field(description="Today and those before it.")
     new_items: Figures = Field(description="The part of items that were new to the model when served.")
     by_day: list[DayFigures] = Field(description="Oldest first, with the days on which nothing happened.")
     by_item: list[ItemFigures] = Field(description="By revenue; those without any by clicks, or impressions.")
+    worst_items: list[ItemFigures] = Field(description="By the clicks that they lack for the row's rate.")
     by_position: list[PositionFigures]
 
 
@@ -57,23 +61,24 @@ class PlacementReport(Figures):
 class Earnings:
     database: Database
 
-    def report(self, dataset: str, placement: str, days: int = 30, items: int = 100) -> PlacementReport:
+    def report(
+        self, dataset: str, placement: str, days: int = 30, items: int = 100, worst: int = 0
+    ) -> PlacementReport:
         """What a placement has earned. One that has served nothing has zeros.
 
         Args:
             dataset, placement: Their names.
             days: How many, up to and with today.
             items: How many `by_item` holds at most.
+            worst: And `worst_items`. To find any, every item's counters are read.
 
         Example:
             home.earnings.report("shop", "home", days=7).revenue
         """
-        if not 1 <= days <= REPORT_DAYS:
-            raise UserError(f"days must be from 1 to {REPORT_DAYS}, for which the figures are kept", "days")
-        if not 0 <= items <= MOST_ITEMS:
-            raise UserError(f"items must be from 0 to {MOST_ITEMS:,}", "items")
-        today = day_of(time.time())
-        span = range(today - days + 1, today + 1)
+        span = _last(days)
+        for name, count in ("items", items), ("worst", worst):
+            if not 0 <= count <= MOST_ITEMS:
+                raise UserError(f"{name} must be from 0 to {MOST_ITEMS:,}", name)
         # Naming each day lets an index lead straight to its rows.
         own = Tally.day.in_(span) & (Tally.dataset == dataset) & (Tally.placement == placement)
         with self.database.session() as session:
@@ -81,21 +86,42 @@ class Earnings:
             new = _sums(session, own, "new", Tally.day)
             by_position = _sums(session, own, "position", Tally.value)
             best = _best_items(session, own, items)
-            by_item = _sums(session, own & Tally.value.in_(best), "item", Tally.value)
+            whole = _figures(by_day.values())
+            weakest = _worst_items(session, own, worst, whole["click_rate"])
+            by_item = _sums(session, own & Tally.value.in_([*best, *weakest]), "item", Tally.value)
+        named = {item_id: ItemFigures(item_id=item_id, **_figures([row])) for item_id, row in by_item.items()}
         return PlacementReport(
             dataset=dataset,
             placement=placement,
             days=days,
             lists=sum(row.lists for row in by_day.values()),
-            **_figures(by_day.values()),
+            **whole,
             new_items=Figures(**_figures(new.values())),
             by_day=[_day(day, [by_day[day]] if day in by_day else []) for day in span],
-            by_item=[ItemFigures(item_id=item_id, **_figures([by_item[item_id]])) for item_id in best],
+            by_item=[named[item_id] for item_id in best],
+            worst_items=[named[item_id] for item_id in weakest],
             by_position=[
                 PositionFigures(position=position, **_figures([by_position[position]]))
                 for position in sorted(by_position, key=int)
             ],
         )
+
+    def totals(self, dataset: str, placements: Collection[str], days: int = 30) -> list[PlacementTotals]:
+        """Of those placements that have any figures, by revenue and then by clicks."""
+        own = Tally.day.in_(_last(days)) & (Tally.dataset == dataset) & Tally.placement.in_(placements)
+        with self.database.session() as session:
+            sums = _sums(session, own, "all", Tally.placement)
+        found = [
+            PlacementTotals(placement=name, lists=row.lists, **_figures([row])) for name, row in sums.items()
+        ]
+        return sorted(found, key=lambda each: (-each.revenue, -each.clicks, -each.lists, each.placement))
+
+
+def _last(days: int) -> range:
+    if not 1 <= days <= REPORT_DAYS:
+        raise UserError(f"days must be from 1 to {REPORT_DAYS}, for which the figures are kept", "days")
+    today = day_of(time.time())
+    return range(today - days + 1, today + 1)
 
 
 def _sums(session: Session, own: ColumnElement[bool], facet: Facet, by: Any) -> dict[Any, Any]:
@@ -113,6 +139,15 @@ def _best_items(session: Session, own: ColumnElement[bool], count: int) -> list[
             leaders = session.scalars(query.order_by(func.sum(figure).desc(), Tally.value).limit(count))
             best = list(dict.fromkeys([*best, *leaders]))
     return best[:count]
+
+
+def _worst_items(session: Session, own: ColumnElement[bool], count: int, rate: float | None) -> list[str]:
+    """Those that are at least one click short of what the row's rate would give their impressions."""
+    if not count or not rate:
+        return []
+    lacking = func.sum(Tally.impressions) * literal(rate, Float) - func.sum(Tally.clicks)
+    query = select(Tally.value).where(own, Tally.facet == "item").group_by(Tally.value).having(lacking >= 1)
+    return list(session.scalars(query.order_by(lacking.desc(), Tally.value).limit(count)))
 
 
 def _day(day: int, rows: Collection[Any]) -> DayFigures:

@@ -76,6 +76,12 @@ class Placements:
         names = [*(name for name in sorted(latest) if latest[name].stored), *UNCONFIGURED]
         return {name: latest.get(name, Revision(dataset, name)) for name in names}
 
+    def names(self, dataset: str) -> list[str]:
+        """Of all that may have served lists: also the deleted ones."""
+        with self.database.session() as session:
+            changed = session.scalars(select(PlacementChange.name).filter_by(dataset=dataset, is_latest=True))
+            return sorted({*changed, *UNCONFIGURED})
+
     def get(self, dataset: str, name: str) -> Placement:
         """The stored placement of this name, or else the unconfigured source.
 

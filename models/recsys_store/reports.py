@@ -1,9 +1,10 @@
-"""Evaluations, comparisons and tuning reports, and the state of the jobs that make them."""
+"""Evaluations, comparisons, tuning reports and tests of drafts, and the state of the jobs that make them."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import func, select, update
+from sqlalchemy import delete, func, select, update
 
 from recsys_meta.errors import NotFoundError, UserError
 from recsys_store.database import Database
@@ -12,6 +13,8 @@ from recsys_store.workers import alive
 
 ABANDONED = "the server stopped before this evaluation ended: start it again"
 UNFINISHED = StoredReport.status.in_(["queued", "running"])
+IS_DRAFT = StoredReport.kind == "draft"
+DRAFTS_KEPT = timedelta(days=30)
 
 
 class QueueFullError(UserError):
@@ -37,23 +40,26 @@ class Reports:
         return stored
 
     def get(self, report_id: int) -> StoredReport:
-        if not (found := self.find(id=report_id)):
-            raise NotFoundError(f"there is no report {report_id}", "id")
-        return found[0]
+        with self.database.session() as session:
+            if not (found := session.get(StoredReport, report_id)):
+                raise NotFoundError(f"there is no report {report_id}", "id")
+        return found
 
     def find(self, limit: int | None = None, offset: int = 0, **filters: Any) -> list[StoredReport]:
         """Newest first. Filters are columns, such as `dataset`, `model`, `kind` and `status`."""
-        query = select(StoredReport).filter_by(**filters).order_by(StoredReport.id.desc())
+        query = select(StoredReport).where(*_passing(filters)).order_by(StoredReport.id.desc())
         with self.database.session() as session:
             return list(session.scalars(query.limit(limit).offset(offset)))
 
     def count(self, **filters: Any) -> int:
         with self.database.session() as session:
-            return session.scalars(select(func.count(StoredReport.id)).filter_by(**filters)).one()
+            return session.scalars(select(func.count(StoredReport.id)).where(*_passing(filters))).one()
 
-    def queue(self, version: ModelVersion, dataset: str, worker: str, most: int) -> StoredReport:
+    def queue(
+        self, version: ModelVersion, dataset: str, worker: str, most: int, kind: ReportKind = "evaluation"
+    ) -> StoredReport:
         job = StoredReport(
-            kind="evaluation",
+            kind=kind,
             status="queued",
             dataset=dataset,
             model=version.name,
@@ -63,6 +69,9 @@ class Reports:
         with self.database.locked() as session:
             if session.scalars(select(func.count()).where(UNFINISHED)).one() >= most:
                 raise QueueFullError(f"{most} evaluations are waiting or running: try again when one ends")
+            session.execute(
+                delete(StoredReport).where(IS_DRAFT, StoredReport.created_at < now() - DRAFTS_KEPT)
+            )
             session.add(job)
         return job
 
@@ -82,3 +91,9 @@ class Reports:
     def _update(self, chosen: Any, **columns: Any) -> None:
         with self.database.session() as session:
             session.execute(update(StoredReport).where(UNFINISHED, chosen).values(**columns))
+
+
+def _passing(filters: dict[str, Any]) -> list[Any]:
+    """Tests of drafts are many and soon outdated, so they are listed only when their `kind` is asked for."""
+    conditions = [getattr(StoredReport, column) == value for column, value in filters.items()]
+    return conditions if "kind" in filters else [*conditions, ~IS_DRAFT]

@@ -19,7 +19,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
-ReportKind = Literal["evaluation", "comparison", "tuning"]
+ReportKind = Literal["evaluation", "comparison", "tuning", "draft"]
 ReportStatus = Literal["queued", "running", "done", "failed"]
 SERIAL = BigInteger().with_variant(Integer, "sqlite")  # which numbers only an INTEGER, of 64 bits
 

@@ -8,6 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from recsys_meta.evaluation import plots, tables
 from recsys_meta.evaluation.comparison import Comparison
+from recsys_meta.evaluation.draft_tables import draft_tables
+from recsys_meta.evaluation.drafts import DraftReport
 from recsys_meta.evaluation.trials import Tuning
 from recsys_meta.inference.model.card import ModelCard, TrainingLog
 from recsys_meta.metrics.backtest import GROUPS
@@ -47,11 +49,14 @@ class Plot(NamedTuple):
 
 
 def page(kind: str, title: str, stored: Mapping[str, Any], card: ModelCard | None = None) -> str:
-    """Of a stored "evaluation", "comparison" or "tuning". An evaluation takes its model's card."""
+    """Of a stored "evaluation", "comparison", "tuning" or "draft". An evaluation takes its model's card."""
     if kind == "comparison":
         return comparison_page(title, Comparison.model_validate(stored))
     if kind == "tuning":
         return render(title, "", [tables.tuning_table(Tuning.model_validate(stored))])
+    if kind == "draft":
+        result = DraftReport.model_validate(stored["result"])
+        return render(title, "", draft_tables(stored["name"], result), result.notes)
     return model_page(title, Report.model_validate(stored), card)
 
 

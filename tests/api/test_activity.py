@@ -32,13 +32,22 @@ def log(tmp_path, database_url, films):
 
 
 def test_arrivals_are_counted_by_step_and_never_understated(log, films, monkeypatch):
-    assert activity.arrivals(log.database, films.manifest, 1_000, 10, 2) == ([0, 0], None)
+    assert activity.arrivals(log.database, films.manifest, 1_000, 10, 2) == [0, 0]
     for moment, count in [(990, 5), (1_000, 1), (1_009.9, 2), (1_025, 4), (1_031, 3)]:
         log(moment, *[(1, "5", 5)] * count)
     log(1_032, (1, "5", 5), dataset="other")
-    assert activity.arrivals(log.database, films.manifest, 1_000, 10, 4) == ([3, 0, 4, 3], 1_031)
+    assert activity.arrivals(log.database, films.manifest, 1_000, 10, 4) == [3, 0, 4, 3]
     monkeypatch.setattr(activity, "MOST_COUNTED", 6)
-    assert activity.arrivals(log.database, films.manifest, 1_000, 10, 4).counts == [None, None, None, 3]
+    assert activity.arrivals(log.database, films.manifest, 1_000, 10, 4) == [None, None, None, 3]
+
+
+def test_the_latest_events_are_found_however_long_ago_they_came(log, films, monkeypatch):
+    log(1_000, (1, "5", 5), (2, "6", 5))
+    log(1_010, (3, "7", 5))
+    log(1_020, *[(1, "5", 5)] * 4, dataset="other")
+    assert [event.item_id for event in activity.latest(log.database, films.manifest, 2)] == ["7", "6"]
+    monkeypatch.setattr(activity, "MOST_COUNTED", 3)
+    assert [event.item_id for event in activity.latest(log.database, films.manifest, 1)] == ["7"]
 
 
 def test_trending_counts_users_who_like_and_ranks_by_their_rise(log, films, monkeypatch):
@@ -60,6 +69,43 @@ def test_the_activity_of_a_model(client, personal):
     trending = [(item["title"], item["users"]) for item in found["trending"]["items"]]
     assert trending == [(personal.item("5")["title"], 3), (None, 1)]
     assert found["model"]["backtest"]["ndcg"] == personal.card.report["backtest"]["ndcg"]
+    assert [(event["user_id"], event["rating"]) for event in found["latest_events"][:2]] == [
+        ("u0", 5),
+        ("u2", 5),
+    ]
+    client.put("/v1/items/new", json={"title": "New"})
+    assert client.get("/v1/activity?k=1").json()["latest_items"] == [{"item_id": "new", "title": "New"}]
+
+
+def test_activity_goes_on_while_no_version_loads(home, start):
+    for version in home.models.all():
+        (home.folder / version.key / "items.parquet").write_bytes(b"cut")
+    client = start()
+    client.post("/v1/events?dataset=films", json={"events": [{"user_id": "7", "item_id": "5", "rating": 5}]})
+    for query in "", "?dataset=films", "?model=main":
+        found = client.get(f"/v1/activity{query}").json()
+        assert (found["model"], sum(found["arrivals"]["counts"])) == (None, 1)
+    assert client.get("/v1/activity?dataset=books").status_code == 404
+
+
+def test_a_sample_of_users_lacks_the_erased(client, frames):
+    client.delete("/v1/users/7")
+    everyone = set(frames.ratings["user_id"].to_pylist()) - {"7"}
+    assert set(client.get("/v1/users?k=1000").json()["user_ids"]) == everyone
+    assert len(client.get("/v1/users?k=3").json()["user_ids"]) == 3
+
+
+def test_items_are_read_by_id_and_withdrawn_ones_are_not_public(start, personal):
+    client = start(public_key="public", admin_key="admin")
+    client.delete("/v1/items/9", headers={"Authorization": "Bearer admin"}).raise_for_status()
+
+    def read(key, query=""):
+        address = f"/v1/items?only=9&only=absent&only=2{query}"
+        return client.get(address, headers={"Authorization": f"Bearer {key}"}).json()
+
+    assert read("admin")["items"] == [personal.item("9"), personal.item("2")]
+    assert read("public")["items"] == [personal.item("2") | {"fields": {}}]
+    assert read("admin", "&q=the")["field"] == "only"
 
 
 def test_a_history_has_the_datasets_events_and_the_stored_ones(client, frames):
@@ -71,6 +117,8 @@ def test_a_history_has_the_datasets_events_and_the_stored_ones(client, frames):
     assert {(e["item_id"], e["rating"], e["timestamp"]) for e in filed} == set(
         zip(rows.item_id, rows.rating, rows.timestamp, strict=True)
     )
+    part = client.get("/v1/users/7/history?offset=3&limit=4").json()
+    assert (part["events"], part["total"]) == (filed[2:6], len(rows) + 1)
     assert client.get("/v1/users/nobody/history").json()["events"] == []
     client.delete("/v1/users/7")
     assert client.get("/v1/users/7/history").json()["events"] == []

@@ -47,6 +47,7 @@ ROUTES = {
         /v1/datasets GET
         /v1/datasets/{name} GET
         /v1/datasets/{name}/renewals GET
+        /v1/earnings GET
         /v1/evaluations GET
         /v1/evaluations/{evaluation_id} GET
         /v1/evaluations/{evaluation_id}/report.html GET
@@ -63,6 +64,7 @@ ROUTES = {
         /v1/placements/{name}/report GET
         /v1/screen POST
         /v1/track POST
+        /v1/users GET
         /v1/users/{user_id} DELETE
         /v1/users/{user_id}/events GET
         /v1/users/{user_id}/events/{id} DELETE
@@ -87,6 +89,7 @@ ROUTES = {
         /v1/models/{name}/promote POST
         /v1/models/{name}/rollback POST
         /v1/placements/{name} PUT DELETE
+        /v1/placements/{name}/test POST
         /v1/placements/{name}/undo POST""",
 }
 GROUPS = {

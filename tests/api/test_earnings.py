@@ -43,6 +43,24 @@ def earned(client, placement="for_you"):
     return figures(report(client, placement))[2:]
 
 
+def test_the_worst_items_and_all_placements_side_by_side(client, serve):
+    client.put("/v1/placements/gone", json={}).raise_for_status()
+    for user in range(9):  # p0 gets 6 clicks, p1 none and p2 three, which is the row's rate
+        list_id = serve(user=f"u{user}")
+        seen = [event("impression", item, f"u{user}", list_id=list_id) for item in ITEMS[:3]]
+        post(client, *seen, event("click", "p0" if user < 6 else "p2", f"u{user}", list_id=list_id))
+    post(client, event("purchase", list_id=serve("gone"), revenue=5))
+    client.delete("/v1/placements/gone").raise_for_status()
+    assert report(client)["worst_items"] == []
+    [worst] = report(client, query="?worst=5&items=0")["worst_items"]
+    assert (worst["item_id"], *figures(worst)) == ("p1", 9, 0, 0, 0)
+    totals = client.get("/v1/earnings?days=7").json()["placements"]
+    assert [(each["placement"], each["lists"], *figures(each)) for each in totals] == [
+        ("gone", 1, 0, 0, 1, 5),
+        ("for_you", 9, 27, 9, 0, 0),
+    ]
+
+
 def test_a_report_has_each_figure_by_day_item_and_position(client, serve):
     anns, bobs = serve(), serve(user="bob")
     seen = [event("impression", item, list_id=anns) for item in ITEMS[:3]]

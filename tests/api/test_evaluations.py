@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from recsys_meta.inference.placement import Placement
+from recsys_store.drafts import backtest_drafts
 from tests.servers import eventually
 
 SUPPORT = {"1": 5, "2": 1}
@@ -22,6 +24,19 @@ def outcome(client, **body):
     url = started.headers["location"]
     eventually(lambda: client.get(url).json()["finished_at"])
     return client.get(url).json()
+
+
+def test_a_draft_is_tested_beside_the_live_placement(client, home):
+    draft = {"k": 5, "rules": [{"type": "pin", "item_id": "9", "position": 1}]}
+    client.put("/v1/placements/home", json={"k": 5, "diversity": 0.5}).raise_for_status()
+    assert client.post("/v1/placements/home/test", json={"where": {"colour": "red"}}).status_code == 422
+    url = client.post("/v1/placements/home/test", json=draft).headers["location"]
+    eventually(lambda: client.get(url).json()["finished_at"])
+    [(_, expected)] = backtest_drafts(home, "films", {"home": Placement.of(draft)})
+    assert client.get(url).json()["report"]["result"] == expected.model_dump(mode="json")
+    assert "rules.0 (pin)" in client.get(f"{url}/report.html").text
+    assert client.get("/v1/placements/home").json()["revision"] == 1
+    assert [client.get(f"/v1/evaluations{query}").json()["total"] for query in ("", "?kind=draft")] == [2, 1]
 
 
 def test_reports_are_listed_filtered_and_paged(client, home, personal):

@@ -102,6 +102,7 @@ def _examples(service: Service) -> tuple[dict[str, Any], dict[str, Any]]:
         "ask": {"ratings": ratings, "k": 5},
         "make_lists": {"placements": ["similar", "for_you"], "ratings": ratings, "item_ids": ids[-1:]},
         "put_placement": {"source": "for_you", "k": 5, "rules": rules},
+        "backtest_placement": {"source": "for_you", "k": 5, "rules": rules},
         "put_item": {"title": items[-1]["title"], "fields": items[-1]["fields"]},
         "put_items": {"items": items[-1:]},
         "patch_items": {"items": [{"item_id": ids[-1], "title": items[-1]["title"]}]},

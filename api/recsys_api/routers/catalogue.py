@@ -13,6 +13,7 @@ from recsys_api.routers.dependencies import ChosenModel, PathId
 from recsys_api.schemas import Count, Where
 from recsys_api.serving import costs
 from recsys_api.serving.service import TheService
+from recsys_meta.addresses import IMAGE
 from recsys_meta.data.features import FieldCodes
 from recsys_meta.inference.catalogue.catalogue import Catalogue as Items
 from recsys_meta.inference.catalogue.search import holding
@@ -47,6 +48,7 @@ class Catalogue(Offer):
     model: str
     version: int
     scale: Scale | None = Field(description="Null for purchases or clicks.")
+    has_images: bool
     item_fields: list[FieldSummary]
     user_fields: list[FieldSummary]
 
@@ -88,6 +90,7 @@ async def describe_catalogue(served: ChosenModel) -> Catalogue:
             filter=catalogue.where,
             filter_fault=catalogue.filter_fault,
             scale=served.dataset.scale,
+            has_images=IMAGE in catalogue.addresses,
             item_fields=[_item_field(catalogue, field.name, field.kind) for field in fields],
             user_fields=[_user_field(codes) for codes in user_fields],
         )

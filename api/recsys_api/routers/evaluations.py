@@ -53,7 +53,7 @@ class Search(Body):
     dataset: Name | None = None
     model: Name | None = None
     version: Serial | None = None
-    kind: ReportKind | None = None
+    kind: ReportKind | None = Field(None, description="By default, all but `draft`.")
     status: ReportStatus | None = None
     limit: int = Field(50, ge=1, le=200)
     offset: int = Field(0, ge=0, lt=2**31)

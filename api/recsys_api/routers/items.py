@@ -6,14 +6,15 @@ import numpy as np
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from recsys_api.http.access import Level, Policy
+from recsys_api.http.access import Level, Policy, sees_all
 from recsys_api.http.visibility import visible
 from recsys_api.routers.dependencies import ChosenModel, PathId
 from recsys_api.schemas import Body, Count, Id, ItemIds, Named
 from recsys_api.serving import costs
 from recsys_api.serving.served_model import ServedModel
 from recsys_api.serving.service import Service, TheService
-from recsys_meta.errors import NotFoundError
+from recsys_meta.errors import NotFoundError, UserError
+from recsys_meta.inference.answer import Answer
 from recsys_meta.inference.catalogue.changes import Cells, read_changes
 from recsys_meta.schema import ITEM_ID, TITLE
 
@@ -24,6 +25,7 @@ MOST_ITEMS = 10_000  # in one request
 FEED = Policy(Level.ADMIN, most_bytes=8 * 2**20, most_keys=None)
 
 Excluded = Annotated[ItemIds | None, Query(description="Items that must not be listed.")]
+Only = Annotated[ItemIds | None, Query(description="These items, in this order, in place of a search.")]
 
 
 class Item(Named):
@@ -74,11 +76,22 @@ class Changed(BaseModel):
 @router.get("/items", response_model=Items)
 @Policy(Level.PUBLIC)
 async def search_items(
-    served: ChosenModel, q: Annotated[str, Query(max_length=500)] = "", k: Count = 20
+    served: ChosenModel, q: Annotated[str, Query(max_length=500)] = "", k: Count = 20, only: Only = None
 ) -> Any:
     """Items by title, id or description: the closest matches first, and of those the most rated."""
     model = visible(served.recommender)
-    return {"items": await served.run(costs.of_lookup(k), lambda: model.search(q, k).items)}
+    if only is None:
+        return {"items": await served.run(costs.of_lookup(k), lambda: model.search(q, k).items)}
+    if q:
+        raise UserError("give `q` or `only`, not both", "only")
+    catalogue = model.catalogue
+    rows = np.array(catalogue.rows_of(only, "only"), int)
+    rows = (rows if sees_all.get() else rows[catalogue.listed[rows]])[:k]
+
+    def describe() -> list[dict[str, Any]]:
+        return Answer(catalogue.names(rows) | {"fields": catalogue.field_values(rows)}).items
+
+    return {"items": await served.run(costs.of_lookup(len(rows)), describe)}
 
 
 @router.get(ITEM, response_model=Item)

@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Query, Response
@@ -9,16 +10,18 @@ from pydantic import BaseModel, Field
 
 from recsys_api.http.access import Level, Policy
 from recsys_api.routers.dependencies import DatasetQuery
+from recsys_api.routers.evaluations import Evaluation
 from recsys_api.schemas import Body, Name
+from recsys_api.serving.jobs import Draft
 from recsys_api.serving.service import Service, TheService
 from recsys_meta.errors import UserError
 from recsys_meta.inference.placement import Placement
-from recsys_store.earnings import MOST_ITEMS, PlacementReport
+from recsys_store.earnings import MOST_ITEMS, PlacementReport, PlacementTotals
 from recsys_store.expiry import REPORT_DAYS
 from recsys_store.placement_views import Change, NamedPlacement, as_change, as_named
-from recsys_store.placements import Placements, Revision
+from recsys_store.placements import Placements, Revision, check
 
-router = APIRouter(prefix="/v1/placements", tags=["placements"])
+router = APIRouter(prefix="/v1", tags=["placements"])
 
 ETAG = re.compile(r'(?:W/)?"?(\d{1,9})"?')  # a proxy that compresses a reply marks its ETag as weak
 READ_ONLY: dict[str, Any] = {"description": "As a GET gives it.", "json_schema_extra": {"readOnly": True}}
@@ -39,6 +42,10 @@ class PlacementBody(Placement):
 
 class PlacementList(BaseModel):
     placements: list[NamedPlacement]
+
+
+class Earnings(BaseModel):
+    placements: list[PlacementTotals]
 
 
 class History(BaseModel):
@@ -67,16 +74,17 @@ async def _expected_revision(
 
 DatasetName = Annotated[str, Depends(_dataset)]
 ExpectedRevision = Annotated[int | None, Depends(_expected_revision)]
+Days = Annotated[int, Query(ge=1, le=REPORT_DAYS, description="Up to and with today, in UTC.")]
 
 
-@router.get("", response_model_exclude_none=True)
+@router.get("/placements", response_model_exclude_none=True)
 @Policy(Level.API)
 def list_placements(dataset: DatasetName, service: TheService) -> PlacementList:
     """The stored ones, and then each source that is not configured."""
     return PlacementList(placements=[_named(service, each) for each in _store(service).all(dataset).values()])
 
 
-@router.put("/{name}", response_model_exclude_none=True)
+@router.put("/placements/{name}", response_model_exclude_none=True)
 @Policy(Level.ADMIN)
 def put_placement(
     name: Name,
@@ -98,7 +106,7 @@ def put_placement(
     return _named(service, stored)
 
 
-@router.get("/{name}", response_model_exclude_none=True)
+@router.get("/placements/{name}", response_model_exclude_none=True)
 @Policy(Level.API)
 def read_placement(
     name: Name, dataset: DatasetName, service: TheService, response: Response
@@ -109,29 +117,52 @@ def read_placement(
     return _named(service, latest)
 
 
-@router.get("/{name}/history", response_model_exclude_none=True)
+@router.get("/placements/{name}/history", response_model_exclude_none=True)
 @Policy(Level.API)
 def read_placement_history(name: Name, dataset: DatasetName, service: TheService) -> History:
     """Newest first, also of one that is deleted."""
     return History(changes=[as_change(each) for each in _store(service).history(dataset, name)])
 
 
-@router.get("/{name}/report")
+@router.get("/placements/{name}/report")
 @Policy(Level.API)
 def read_placement_report(
     name: Name,
     dataset: DatasetName,
     service: TheService,
-    days: Annotated[int, Query(ge=1, le=REPORT_DAYS, description="Up to and with today, in UTC.")] = 30,
+    days: Days = 30,
     items: Annotated[int, Query(ge=0, le=MOST_ITEMS, description="At most so many in `by_item`.")] = 100,
+    worst: Annotated[int, Query(ge=0, le=MOST_ITEMS, description="And in `worst_items`.")] = 0,
 ) -> PlacementReport:
     """What its lists have earned, also if it is deleted."""
     _store(service).history(dataset, name)  # which refuses an unknown name
     service.flush_exposures()
-    return service.home.earnings.report(dataset, name, days, items)
+    return service.home.earnings.report(dataset, name, days, items, worst)
 
 
-@router.post("/{name}/undo", response_model_exclude_none=True)
+@router.get("/earnings")
+@Policy(Level.API)
+def read_earnings(dataset: DatasetName, service: TheService, days: Days = 30) -> Earnings:
+    """The totals of each placement that was served or seen in those days. The one that earned most leads."""
+    service.flush_exposures()
+    return Earnings(placements=service.home.earnings.totals(dataset, _store(service).names(dataset), days))
+
+
+@router.post("/placements/{name}/test", status_code=202)
+@Policy(Level.ADMIN)
+def backtest_placement(
+    name: Name, body: Placement, dataset: DatasetName, service: TheService, response: Response
+) -> Evaluation:
+    """Set a draft beside the live placement, in the backtest. Poll `url` until `status` is done or failed."""
+    check(name, body, partial(_store(service).find_model, dataset))
+    version = service.home.models.of_dataset(dataset, body.model)
+    job = service.jobs.start(version, dataset, [], Draft(name=name, placement=body))
+    started = Evaluation.model_validate(job)
+    response.headers["Location"] = started.url
+    return started
+
+
+@router.post("/placements/{name}/undo", response_model_exclude_none=True)
 @Policy(Level.ADMIN)
 def undo_placement_change(
     name: Name,
@@ -146,7 +177,7 @@ def undo_placement_change(
     return as_change(restored)
 
 
-@router.delete("/{name}", status_code=204)
+@router.delete("/placements/{name}", status_code=204)
 @Policy(Level.ADMIN)
 def delete_placement(
     name: Name, dataset: DatasetName, revision: ExpectedRevision, service: TheService

@@ -1,4 +1,4 @@
-"""Evaluations run one after another, each in a process of its own: `recsys_api.serving.evaluator`."""
+"""Evaluations and tests of drafts run one after another, each in a process of its own: `evaluator`."""
 
 import subprocess
 import sys
@@ -8,13 +8,19 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from recsys_api.settings import MOST_JOBS
+from recsys_meta.inference.placement import Placement
 from recsys_meta.storage import Record
 from recsys_store.database import DatabaseError
 from recsys_store.home import Home
 from recsys_store.reports import ABANDONED
-from recsys_store.tables import ModelVersion, StoredReport
+from recsys_store.tables import ModelVersion, ReportKind, StoredReport
 
 LONGEST = 3_600  # seconds for one evaluation
+
+
+class Draft(Record):
+    name: str
+    placement: Placement
 
 
 class EvaluationJob(Record):
@@ -23,6 +29,7 @@ class EvaluationJob(Record):
     home: tuple[str, str | None, str | None]
     report_id: int
     episodes: list[str]  # each a `PostedEpisode` as JSON; none to score the report's dataset
+    draft: Draft | None  # to test in place of a model
 
 
 class Jobs:
@@ -30,9 +37,12 @@ class Jobs:
         self._home, self._worker = home, worker
         self._thread, self._stopping = ThreadPoolExecutor(1, "jobs"), threading.Event()
 
-    def start(self, version: ModelVersion, dataset: str, episodes: list[str]) -> StoredReport:
-        queued = self._home.reports.queue(version, dataset, self._worker, MOST_JOBS)
-        job = EvaluationJob(home=self._home.arguments, report_id=queued.id, episodes=episodes)
+    def start(
+        self, version: ModelVersion, dataset: str, episodes: list[str], draft: Draft | None = None
+    ) -> StoredReport:
+        kind: ReportKind = "draft" if draft else "evaluation"
+        queued = self._home.reports.queue(version, dataset, self._worker, MOST_JOBS, kind)
+        job = EvaluationJob(home=self._home.arguments, report_id=queued.id, episodes=episodes, draft=draft)
         self._thread.submit(self._run, queued.id, job.model_dump_json().encode())
         return queued
 
