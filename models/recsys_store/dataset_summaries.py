@@ -75,12 +75,14 @@ def summarize_renewal(home: Home, stored: StoredDataset) -> RenewalSummary:
         can_train=can_train,
         attention=[],
     )
-    summary.attention = list(_troubles(Manifest.model_validate(stored.manifest), summary, is_on))
+    summary.attention = list(_troubles(stored, summary, is_on))
     return summary
 
 
-def _troubles(manifest: Manifest, renewal: RenewalSummary, is_on: bool) -> Iterator[str]:
-    last, running = renewal.last, renewal.running
+def _troubles(stored: StoredDataset, renewal: RenewalSummary, is_on: bool) -> Iterator[str]:
+    manifest, last, running = Manifest.model_validate(stored.manifest), renewal.last, renewal.running
+    if last and last.ended_at and last.ended_at < stored.created_at:  # somebody has run `etl` since
+        last = None
     if not renewal.can_train and (is_on or (running and running.status == "waiting")):
         yield f"It is not renewed, since {NO_TRAINER}."
     if last and last.status == "held back":

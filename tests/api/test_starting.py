@@ -271,6 +271,9 @@ def test_a_dataset_from_files_is_renewed_on_request_and_by_itself_only_if_asked(
     assert "events, and had" in reply.json()["reasons"][0]
     [(labels, _)] = gauges(client, "recsys_renewal_last_timestamp_seconds")
     assert labels["status"] == "held back" and gauges(client, "recsys_renewal_next_timestamp_seconds")
+    assert gauges(client, "recsys_renewal_attention") == [({"dataset": "shop"}, 1)]
+    run(home, "etl", "again", "shop", "--force")
+    assert "held back" not in str(call(client, "GET", "datasets/shop")["renewal"]["attention"])
 
 
 def test_a_run_that_is_killed_or_takes_too_long_fails_and_harms_nothing(home, client, monkeypatch):
