@@ -114,10 +114,10 @@ class Night:
         return Outcome(status="held back", events=data.manifest.ratings, reasons=[stale])
 
     def _why_no_events(self, plan: Plan) -> str:
-        if not (count := self.home.users.count(self.dataset)):
+        if not self.home.users.count(self.dataset):
             return "no event has been posted yet"
         needed = "a rating" if plan.settings.scale else "a like"
-        return f"none of the {count:,} events so far is {needed} of an item in the catalogue"
+        return f"no event so far is {needed} of an item in the catalogue"
 
     def _renew(self, data: Dataset, live: Live, reasons: list[str]) -> Outcome:
         """`reasons` speak against the data."""

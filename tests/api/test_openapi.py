@@ -10,11 +10,7 @@ TESTED_ELSEWHERE = (
     "items_together",
     "delete_experiment",
     "remove_attribute",
-    "create_dataset",
-    "read_dataset",
-    "change_schedule",
     "renew_dataset",
-    "list_renewals",
 )
 
 

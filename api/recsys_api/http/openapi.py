@@ -26,9 +26,11 @@ def completed(document: dict[str, Any], routes: Sequence[BaseRoute], service: Se
         "customer": {"type": "apiKey", "in": "header", "name": CUSTOMER_HEADER},
     }
     parameters, bodies = _examples(service)
+    bodies |= {"create_dataset": {"name": "example"}, "change_schedule": {"renew": True}}  # need no model
     policies = {route.name: Policy.of(route.endpoint) for route in iter_route_contexts(routes)}
     for path, operations in document["paths"].items():
-        examples = parameters | {"name": "example"} if path.startswith("/v1/placements") else parameters
+        is_own_example = path.startswith(("/v1/placements", "/v1/datasets"))
+        examples = parameters | {"name": "example"} if is_own_example else parameters
         for operation in operations.values():
             if (policy := policies[operation["operationId"]]).level > Level.OPEN:
                 operation["security"] = _security(policy) if any(service.settings.keys) else []
