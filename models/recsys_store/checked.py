@@ -1,6 +1,7 @@
 """A posted event once it is checked, and what it means for the list that it came from."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -50,6 +51,11 @@ class Event(NamedTuple):
 
 
 STORED_FIELDS = Event._fields[: Event._fields.index("by_content")]
+
+
+def impressions_and_others(events: Sequence[Event]) -> tuple[list[Event], list[Event]]:
+    shown = [each for each in events if each.action == "impression"]
+    return shown, [each for each in events if each.action != "impression"]
 
 
 @lru_cache(1_024)

@@ -50,7 +50,7 @@ class Database:
         # Without the password, which may also stand in the query.
         self.name = self.engine.url.database if self.is_sqlite else self.engine.url.set(query={})
         self.lock = "BEGIN IMMEDIATE" if self.is_sqlite else f"SELECT pg_advisory_xact_lock({LOCK_ID})"
-        # For impressions, served lists and what they earn. A writer that needs both takes `lock` first.
+        # For impressions, records of lists, and what they earn. A writer that needs both takes `lock` first.
         # SQLite has only one lock, which any write takes.
         self.tally_lock = (
             "DELETE FROM state WHERE false"

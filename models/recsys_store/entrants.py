@@ -30,14 +30,14 @@ class Entry(NamedTuple):
 
 
 def enter(execute: Execute, entries: Iterable[Entry]) -> None:
-    """Under the database's `lock`."""
+    """Under the database's `tally_lock`."""
     latest_first = sorted(entries, key=lambda entry: entry.entered_at, reverse=True)
     earliest = {(entry.experiment_id, entry.user_id): entry for entry in latest_first}
     insert_rows(execute, "entrants", Entry._fields, list(earliest.values()), KEEP_EARLIEST)
 
 
 def hand_over_arms(execute: Execute, dataset: str, merges: Sequence[Link]) -> None:
-    """Each customer takes their visitor's arm, unless they entered first. Under the database's `lock`."""
+    """Each customer takes their visitor's arm, unless they entered first. Under both locks."""
     query = """SELECT id, name, CAST(arms AS TEXT) FROM experiments
         WHERE dataset = ? AND final_result IS NULL"""
     for experiment_id, name, arms in execute(query, [dataset]).fetchall():

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import get_args
 
 from pydantic import BaseModel, Field
-from sqlalchemy import select
+from sqlalchemy import select, text
 from sqlalchemy.orm import Session
 
 from recsys_meta.errors import NotFoundError, UserError
@@ -160,6 +160,7 @@ class Experiments:
             raise UserError(f"the experiment {name} is running: stop it first", "name")
         self._delete_records(stored.id)
         with self.database.locked() as session:
+            session.execute(text(self.database.tally_lock))  # under which workers write their records
             for table in RECORDS:
                 session.query(table).filter_by(experiment_id=stored.id).delete()
             session.query(StoredExperiment).filter_by(id=stored.id).delete()

@@ -45,9 +45,9 @@ class Recorder:
             self._flushing.release()
 
     def _write(self, rows: list[Row]) -> None:
-        """Under the lock that erasure takes, so that no row of an erased user can follow it."""
+        """Under a lock that erasure takes too, so that no row of an erased user can follow it."""
         with self._database.raw() as (connection, execute):
-            execute(self._database.lock, ())
+            execute(self._database.tally_lock, ())
             datasets = dict(execute("SELECT id, dataset FROM experiments WHERE final_result IS NULL", ()))
             rows = [row for row in rows if row[0] in datasets]
             users = [(datasets[experiment_id], user_id) for experiment_id, user_id, *_ in rows]

@@ -9,7 +9,6 @@ from recsys_api.app import create_app
 from recsys_api.settings import Settings
 from recsys_store import activity, impressions
 from recsys_store.events import Checker
-from recsys_store.home import Home
 from recsys_store.kinds import kinds_of
 from tests.api.shops import DAY, ITEMS, NOON, event, post, shown_to, sql, trained
 from tests.api.test_event_log import Shop
@@ -141,19 +140,6 @@ def test_impressions_reach_no_trend_no_archive_and_no_dataset_but_orders_do(tmp_
     ]
     first, second, third = shop.in_dataset(columns=["session"])
     assert 0 <= first == second < third
-
-
-def test_impressions_do_not_wait_for_the_lock_of_the_log(client, home):
-    if home.database.is_sqlite:
-        pytest.skip("SQLite has one lock")
-    home.database.patience.lock = 0.5
-    with Home(*home.arguments).database.locked():
-        home.lists.record("shop", "home", "ann", ["p0"], [False])
-        home.lists.flush()
-        assert post(client, event("impression")) == 1
-        mixed = {"events": [event("impression", "p1"), event("view")]}
-        assert client.post("/v1/events", json=mixed).status_code == 503
-    assert shown_to(home, "ann") == ["p0"]  # all or none
 
 
 def test_activity_and_experiments_name_what_they_count(client):

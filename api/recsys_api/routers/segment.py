@@ -14,6 +14,8 @@ from recsys_api.routers.segment_messages import Messages
 from recsys_api.serving.service import Service, TheService
 from recsys_api.settings import MOST_EVENT_BYTES, MOST_EVENTS
 from recsys_meta.segment import TYPES
+from recsys_store.checked import Event, impressions_and_others
+from recsys_store.events import Checker
 
 router = APIRouter(prefix="/v1", tags=["segment"])
 
@@ -56,10 +58,24 @@ def _endpoint(usual_type: str | None) -> Callable[..., Awaitable[Response]]:
         body: Delivery, query: Annotated[EventsQuery, Query()], service: TheService
     ) -> Response:
         """E-commerce events are stored, `identify` and `alias` merge, and any other is only counted."""
-        messages, receipt = await run_in_threadpool(_read_and_merge, service, body, query, usual_type)
-        for start in range(0, len(messages.events), MOST_EVENTS):
-            receipt.stored += await service.store(messages.events[start : start + MOST_EVENTS])
-        receipt.duplicates = len(messages.events) - receipt.stored
+        checker, messages = await run_in_threadpool(_read, service, body, query, usual_type)
+        shown, others = impressions_and_others(messages.events)
+        # A merge renames impressions too, so they need not wait for it.
+        stored = await _store(service, shown)
+        # Other events come after, so that a visitor's click earns a purchase in the same batch.
+        links = list(dict.fromkeys(messages.links))
+        merges = await run_in_threadpool(service.home.merges.add, checker.dataset, links) if links else []
+        stored += await _store(service, others)
+        receipt = Receipt(
+            dataset=checker.dataset,
+            stored=stored,
+            duplicates=len(messages.events) - stored,
+            merged=sum(each.merged for each in merges),
+            kept_apart=sum(each.refusal is not None for each in merges),
+            ignored=messages.outcomes["ignored"],
+            invalid=messages.outcomes["invalid"],
+            problems=messages.problems,
+        )
         for outcome, count in messages.outcomes.items():
             service.metrics.segment_messages.labels(outcome).inc(count)
         if query.wait:
@@ -69,27 +85,21 @@ def _endpoint(usual_type: str | None) -> Callable[..., Awaitable[Response]]:
     return receive
 
 
-def _read_and_merge(
+def _read(
     service: Service, body: Delivery, query: EventsQuery, usual_type: str | None
-) -> tuple[Messages, Receipt]:
-    """Merges come before events, so that a visitor's click earns a purchase in the same batch."""
+) -> tuple[Checker, Messages]:
     checker = service.models.checker(query.dataset, query.model) or checker_without_model(
         service, query.dataset
     )
     messages = Messages(checker, body.sentAt)
     for message in body.messages:
         messages.read(message, usual_type)
-    merges = service.home.merges.add(checker.dataset, list(dict.fromkeys(messages.links)))
-    return messages, Receipt(
-        dataset=checker.dataset,
-        stored=0,
-        duplicates=0,
-        merged=sum(each.merged for each in merges),
-        kept_apart=sum(each.refusal is not None for each in merges),
-        ignored=messages.outcomes["ignored"],
-        invalid=messages.outcomes["invalid"],
-        problems=messages.problems,
-    )
+    return checker, messages
+
+
+async def _store(service: Service, events: list[Event]) -> int:
+    parts = (events[start : start + MOST_EVENTS] for start in range(0, len(events), MOST_EVENTS))
+    return sum([await service.store(part) for part in parts])
 
 
 for path in "batch", *TYPES:

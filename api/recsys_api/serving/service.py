@@ -44,7 +44,6 @@ class Service:
         self.models = ModelRegistry(home, self.metrics)
         self.jobs = Jobs(home, self.worker)
         self.writer = EventWriter(home.events)
-        self.impression_writer = EventWriter(home.events)  # which does not queue for the lock of the log
         self.recorder = Recorder(home.database)
         self.experiments: dict[Subject, RunningExperiment] = {}
         self._failing: set[Callable[[], None]] = set()  # the chores whose last try the database failed
@@ -94,8 +93,7 @@ class Service:
         """How many were new, once they are on disk."""
         if recent := {each.list_id for each in events if each.list_id and is_recent(each.list_id)}:
             await self.home.lists.wait_for(recent)  # or they would be credited to none
-        has_only_impressions = all(each.action == "impression" for each in events)
-        return await (self.impression_writer if has_only_impressions else self.writer).write(events)
+        return await self.writer.write(events)
 
     def spread_changes(self) -> None:
         """Return when every worker serves the changes made so far."""
