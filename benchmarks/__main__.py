@@ -18,6 +18,7 @@ NAMES = [
     "placements",
     "experiments",
     "earnings",
+    "database",
     "catalogue",
     "index",
     "questions",

@@ -16,6 +16,7 @@ from alembic.util import CommandError
 from pydantic_core import to_json
 from sqlalchemy import URL, ColumnElement, Engine, delete, exc, make_url, select, text, tuple_
 from sqlalchemy.orm import Session
+from sqlalchemy.pool import PoolProxiedConnection
 
 from recsys_meta.errors import UserError
 from recsys_store.patience import IN_COMMAND, IN_MIGRATION, Patience
@@ -73,18 +74,22 @@ class Database:
     @contextmanager
     def raw(self) -> Iterator[tuple[Any, Execute]]:
         """The driver's own connection, with ? for values. What is not committed is rolled back."""
-        place = "?" if self.is_sqlite else "%s"
         try:
             with closing(self.engine.raw_connection()) as connection:
-                cursor = connection.cursor()
-                yield connection, lambda sql, values: cursor.execute(sql.replace("?", place), values)
+                yield connection, self._executor(connection)
         except self._errors as error:
             raise self._failure(error) from None
 
     def executor(self, session: Session) -> Execute:
         """Runs plain SQL, as `raw` does, in a session's transaction."""
-        place, run = "?" if self.is_sqlite else "%s", session.connection().exec_driver_sql
-        return lambda sql, values: run(sql.replace("?", place), tuple(values))
+        return self._executor(session.connection().connection)
+
+    def _executor(self, connection: PoolProxiedConnection) -> Execute:
+        if self.is_sqlite:
+            return connection.cursor().execute
+        from recsys_store.postgresql import executor
+
+        return executor(connection.driver_connection)
 
     @contextmanager
     def locked(self) -> Iterator[Session]:

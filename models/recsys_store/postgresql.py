@@ -1,5 +1,7 @@
 """Connections to PostgreSQL on which no wait is endless, also behind PgBouncer in transaction mode."""
 
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import psycopg
@@ -23,6 +25,18 @@ class Connection(psycopg.Connection[Any]):
             if self.pgconn.transaction_status == psycopg.pq.TransactionStatus.ACTIVE:
                 self.pgconn.finish()  # or the late answer would be taken for the next statement's
             raise
+
+
+def executor(connection: Any) -> Callable[[str, Sequence[Any]], Any]:
+    """Runs SQL with ? for values. An ordinary cursor would parse each long statement anew, in Python."""
+    cursor = psycopg.RawCursor(connection)
+    return lambda sql, values: cursor.execute(_numbered(sql), values)
+
+
+@lru_cache(512)
+def _numbered(sql: str) -> bytes:
+    first, *rest = sql.split("?")
+    return "".join([first, *(f"${number}{part}" for number, part in enumerate(rest, 1))]).encode()
 
 
 def postgresql_engine(url: URL, patience: Patience, **options: Any) -> Engine:
