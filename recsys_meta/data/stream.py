@@ -27,6 +27,10 @@ class Stream(NamedTuple):
     def select(self, events: slice | np.ndarray) -> "Stream":
         return Stream(*(column[events] for column in self))
 
+    def joined(self, others: "Stream") -> "Stream":
+        both = Stream(*map(np.concatenate, zip(self, others, strict=True)))
+        return both.select(np.argsort(both.times, kind="stable"))
+
     def weights(self) -> np.ndarray:
         """Users count, not events: an item counts once for each, and less in a long visit.
 
@@ -45,6 +49,14 @@ class Stream(NamedTuple):
         others_in_visit = np.bincount(visit, shares[counted])[visit] - shares[counted]
         shares[counted] /= 1 + others_in_visit / LONG_VISIT
         return shares
+
+
+def renamed(users: np.ndarray, visitors: np.ndarray, customers: np.ndarray) -> np.ndarray:
+    """The users, with each of these visitors replaced by the customer in the same place."""
+    merged = np.isin(users, visitors)
+    order, users = np.argsort(visitors), users.copy()
+    users[merged] = customers[order[np.searchsorted(visitors, users[merged], sorter=order)]]
+    return users
 
 
 def worth(looked: np.ndarray) -> np.ndarray:

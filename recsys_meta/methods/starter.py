@@ -14,7 +14,8 @@ from recsys_meta.inference.model.classic import ClassicSteps
 from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.inference.model.starter import StarterSteps
 from recsys_meta.inference.recommender import Recommender
-from recsys_meta.inference.signals.trends import Trends
+from recsys_meta.inference.signals.forecast import Forecast
+from recsys_meta.inference.signals.live_links import LiveLinks
 from recsys_meta.inference.signals.words import Words
 from recsys_meta.methods import STARTER
 from recsys_meta.methods.base import Abilities, Classic
@@ -22,9 +23,6 @@ from recsys_meta.methods.bias import Bias, BiasConfig
 from recsys_meta.metrics.report import Report
 from recsys_meta.schema import Period
 
-TREND_SPANS = 20, 100, 700, 4_000, 30_000
-TREND_WEIGHTS = 0.05, 0.15, 0.15, 0.15, 0.15, 1  # of each span's count, and of a surge
-WORD_WEIGHT = 1.0
 # Until ratings tell: the mean lies this far up the scale, and they spread by this share of it around that.
 USUAL_MEAN, USUAL_SPREAD = 0.65, 0.25
 
@@ -36,13 +34,15 @@ class Starter(Classic):
     @classmethod
     def fit(cls, config: BiasConfig, data: TrainingData) -> StarterSteps:
         described = [name for name in data.catalogue.column_names if name not in ADDRESSES]
+        stream = Stream.of(data.log)
+        forecast = Forecast.of(stream, data.item_count)
         signals = [
-            Trends.count(Stream.of(data.log), data.item_count, np.array(TREND_SPANS, float)),
-            Words.of(data.catalogue.select(described).to_pylist(), WORD_WEIGHT),
+            forecast,
+            LiveLinks.count(stream, forecast.as_of),
+            Words.of(data.catalogue.select(described).to_pylist()),
         ]
         return StarterSteps(
             ratings=Bias.fit(config, data) if len(data.ratings) else _usual_ratings(config, data),
-            trend_weights=np.array(TREND_WEIGHTS, np.float32),
             liked_from=np.array([data.scale.liked_from if data.scale else 1], np.float32),
             counted=signals,
         )

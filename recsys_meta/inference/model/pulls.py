@@ -2,22 +2,46 @@
 
 import numpy as np
 
+from recsys_meta.compiled import compiled
 from recsys_meta.data.history import History
+from recsys_meta.data.stream import VISIT_GAP
 from recsys_meta.schema import Scale
 
-MEMORY = 0.85  # each event counts this much of the next one
-FORGOTTEN_AFTER = 30  # later events
+MEMORY = 0.97  # each event counts this much of the next one
+VISIT_MEMORY = 0.4  # and each visit
+MOST_PULLING = 50  # the latest events, of a history with times
+CROWDING = 0.35  # pulls are divided by their sum to this power
 
 
 def pulls_of(history: History, scale: Scale | None) -> np.ndarray:
-    """float32 [users, events]. A user's sizes sum to 1, and a low rating or a negative event pushes away."""
-    later = history.mask.sum(1, keepdims=True) - history.mask.cumsum(1)
-    recency = history.mask * np.where(np.isnan(history.times), 1, MEMORY**later * (later < FORGOTTEN_AFTER))
-    shares = recency / (recency.sum(1, keepdims=True) + 1e-9)
-    return (shares * liking(history.ratings, scale)).astype(np.float32)
+    """float32 [users, events]. A like pulls fully, and the lowest rating or a negative event pushes away."""
+    lowest, liked_from = (scale.low, scale.liked_from) if scale else (0.0, 1.0)
+    return _pulls(history.ratings, history.mask, history.times, history.now, float(lowest), float(liked_from))
 
 
-def liking(ratings: np.ndarray, scale: Scale | None) -> np.ndarray:
-    """From 1 for a like down to -1 for the lowest rating."""
-    lowest, liked = (scale.low, scale.liked_from) if scale else (0, 1)
-    return np.interp(ratings, [lowest, liked], [-1, 1])
+@compiled
+def _pulls(
+    ratings: np.ndarray,
+    mask: np.ndarray,
+    times: np.ndarray,
+    now: np.ndarray,
+    lowest: float,
+    liked_from: float,
+) -> np.ndarray:
+    pulls = np.zeros(mask.shape, np.float32)
+    for user in range(len(mask)):
+        recency, later, count, total = 1.0, now[user], 0, 0.0
+        for event in range(mask.shape[1] - 1, -1, -1):
+            if not mask[user, event] or count == MOST_PULLING:
+                continue
+            if later - times[user, event] > VISIT_GAP:
+                recency *= VISIT_MEMORY
+            rating = ratings[user, event]
+            shortfall = (liked_from - rating) / (liked_from - lowest) if rating < liked_from else 0.0
+            pulls[user, event] = recency * (1 - 2 * shortfall**1.3)
+            total += recency
+            if not np.isnan(times[user, event]):
+                recency, later, count = recency * MEMORY, times[user, event], count + 1
+        for event in range(mask.shape[1] if total else 0):
+            pulls[user, event] /= total**CROWDING
+    return pulls

@@ -19,13 +19,16 @@ from recsys_meta.inference.history.reading import Reading
 from recsys_meta.inference.model.boosts import add_boosts, boosted_rows
 from recsys_meta.inference.model.bounds import DIRECTIONS, Bounds, KeyOutline
 from recsys_meta.inference.model.ivf import IvfIndex
+from recsys_meta.inference.model.lifts import Lifts
 from recsys_meta.inference.model.looks import with_fixed_looks
 from recsys_meta.inference.model.predictions import Predictions, RatingDistribution
 from recsys_meta.inference.model.pulls import pulls_of
 from recsys_meta.inference.model.runtime import Steps
 from recsys_meta.inference.signals.base import ItemChange, Signal
 from recsys_meta.inference.signals.links import Links
+from recsys_meta.inference.signals.live_links import LiveLinks
 from recsys_meta.inference.signals.trends import Trends
+from recsys_meta.inference.signals.words import Words
 from recsys_meta.schema import Scale
 
 PAIRS_AT_ONCE = 32_768  # user-item pairs, or items, given to a step in one call
@@ -121,8 +124,9 @@ class Scorer:
         return [signal.link_table for signal in self.signals if signal.link_table]
 
     @cached_property
-    def _lifting(self) -> list[Signal]:
-        return [signal for signal in self.signals if signal.lifts]
+    def _lifts(self) -> Lifts | None:
+        links, trends = self.signal(LiveLinks), self.signal(Trends)
+        return Lifts.of(links, trends, self.signal(Words), self.counts) if links and trends else None
 
     @cached_property
     def reading(self) -> Reading:
@@ -144,7 +148,7 @@ class Scorer:
         if taste.event_weights is None:
             return taste
         event_weights = with_fixed_looks(taste.event_weights, support, self.codebook.weighs_looks)
-        pulls = pulls_of(support, self.codebook.scale) if self._lifting else None
+        pulls = pulls_of(support, self.codebook.scale) if self._lifts else None
         return taste._replace(linked=items, event_weights=event_weights, pulls=pulls)
 
     def predict(self, taste: Taste, items: np.ndarray) -> Predictions:
@@ -182,7 +186,7 @@ class Scorer:
             scores = key_weights @ keys[:BLANK].T
         if feature_weights.size:
             scores += feature_weights @ self.features[slice(self.item_count) if rows is None else rows].T
-        self._add_from_events(scores, taste, rows)
+        self._complete(scores, taste, rows)
         return scores
 
     def bounds(self, taste: Taste) -> Bounds:
@@ -190,7 +194,7 @@ class Scorer:
         if taste.query is None or self._outline is None:
             return Bounds(self.rank(taste))
         bounds = self._outline.bounds(taste.query, self._outline_table)
-        self._add_from_events(bounds.scores, taste, None)
+        self._complete(bounds.scores, taste, None)
         return bounds
 
     @cached_property
@@ -206,15 +210,20 @@ class Scorer:
         assert self._outline
         return self._outline.table_with(self.features[: self.item_count])
 
+    def _complete(self, scores: np.ndarray, taste: Taste, rows: np.ndarray | None) -> None:
+        """Adds all that is not the query's part of a score."""
+        self._add_from_events(scores, taste, rows)
+        if self._lifts:
+            self._lifts.add_for_all(scores, rows)
+
     def _add_from_events(self, scores: np.ndarray, taste: Taste, rows: np.ndarray | None) -> None:
         add_boosts(scores, taste, self._link_tables, rows)
-        if taste.pulls is not None and scores.size:
-            for signal in self._lifting:
-                signal.lift(scores, taste, rows)
+        if self._lifts:
+            self._lifts.add(scores, taste, rows)
 
     def boosted(self, taste: Taste) -> list[np.ndarray]:
         """The catalogue rows that these users' events boost. They may repeat, or be BLANK."""
-        return boosted_rows(taste, self._link_tables)
+        return boosted_rows(taste, self._link_tables) + (self._lifts.lifted(taste) if self._lifts else [])
 
     def boosts_by_event(self, taste: Taste, user: int, events: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """[events, rows]: what each of these events of one user adds to the scores, by links and lifts."""
@@ -258,6 +267,7 @@ class Scorer:
             scorer = replace(scorer, index=self.index.following(self.items.keys, scorer.features))
         vars(scorer)["_outline"] = self._outline  # the keys are the same
         _ = scorer._outline_table if scorer._outline else scorer.features  # now, and not in the next request
+        _ = scorer._lifts
         return scorer
 
     def _trained_rows(self, rows: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from recsys_meta.inference.model import classic, starter
 from recsys_meta.inference.model.ivf import IvfIndex
 from recsys_meta.inference.model.runtime import OnnxSteps, Steps
 from recsys_meta.inference.model.scorer import Codebook, Scorer
-from recsys_meta.inference.model.upgrades import upgrade
+from recsys_meta.inference.model.upgrades import upgrade, with_live_links
 from recsys_meta.inference.signals.base import Signal
 
 CODEBOOK = "codebook.json"
@@ -49,12 +49,13 @@ def load_scorer(folder: Path) -> Scorer:
     else:
         names = upgrade(codebook, files)
     kinds, items = by_name(Signal), files["items"]
+    signals = tuple(kinds[name].of_tables(**files[name]) for name in names)
     scorer = Scorer(
         steps=_load_steps(folder / "steps"),
         codebook=Codebook.model_validate(codebook),
         items=Items(items["vectors"], items.get("keys")),
         counts=items["counts"],
-        signals=tuple(kinds[name].of_tables(**files[name]) for name in names),
+        signals=with_live_links(signals),
     )
     if "cells" not in files:
         return scorer

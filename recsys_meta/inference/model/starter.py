@@ -19,10 +19,9 @@ HABIT_BOOST = 10.0  # of an event to its own item
 
 @dataclass(frozen=True)
 class StarterSteps:
-    """Ranks by the trends, which the other signals lift, and rates as `bias` does."""
+    """Ranks by the forecast, which the other signals lift, and rates as `bias` does."""
 
     ratings: ClassicSteps
-    trend_weights: np.ndarray  # float32 [trend features]
     liked_from: np.ndarray  # [1]
     counted: Sequence[Signal] = ()  # until a scorer is built, which then holds them
 
@@ -40,12 +39,11 @@ class StarterSteps:
             HABIT_BOOST * recency * support.mask * (support.ratings >= self.liked_from)
         )
         state = self.ratings.adapt(support, vectors, rehearsed).state
-        return Taste(state, np.tile(self.trend_weights, (len(state), 1)), event_weights=event_weights)
+        return Taste(state, np.ones((len(state), 1), np.float32), event_weights=event_weights)
 
     def score(self, state: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         return self.ratings.score(state, vectors)
 
     @property
     def files(self) -> dict[str, bytes]:
-        own = {"trend_weights": self.trend_weights, "liked_from": self.liked_from}
-        return self.ratings.files | {FILE: safetensors.numpy.save(own)}
+        return self.ratings.files | {FILE: safetensors.numpy.save({"liked_from": self.liked_from})}

@@ -8,6 +8,9 @@ import pyarrow.compute as pc
 
 from recsys_meta.ids import DECIMAL
 from recsys_meta.inference.model.ivf import NO_CELL
+from recsys_meta.inference.signals.base import Signal
+from recsys_meta.inference.signals.live_links import LiveLinks
+from recsys_meta.inference.signals.trends import Trends
 
 Tables = dict[str, np.ndarray]
 
@@ -22,6 +25,15 @@ def upgrade(codebook: dict[str, Any], files: dict[str, Tables]) -> list[str]:
     if "members" in files.get("cells", ()):
         files["cells"] = {"cells": _cell_numbers(files["cells"], len(files["items"]["counts"]) - 1)}
     return [name for name in SIGNALS if name in files]
+
+
+def with_live_links(signals: tuple[Signal, ...]) -> tuple[Signal, ...]:
+    """They need no training, so any model that follows trends can have them."""
+    by_kind = {signal.name: signal for signal in signals}
+    trends = by_kind.get(Trends.name)
+    if isinstance(trends, Trends) and LiveLinks.name not in by_kind:
+        return *signals, LiveLinks(trends.as_of)
+    return signals
 
 
 def id_aliases(item_ids: pa.ChunkedArray) -> dict[str, str]:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from recsys_meta.data.arrays import Taste
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.history import History
 from recsys_meta.data.stream import Stream
@@ -58,14 +57,6 @@ class Signal:
     def link_table(self) -> "Links | None":
         """Links through which each event of a history boosts other items."""
         return None
-
-    @property
-    def lifts(self) -> bool:
-        """Whether `lift` has anything to add."""
-        return False
-
-    def lift(self, scores: np.ndarray, taste: Taste, rows: np.ndarray | None) -> None:
-        """Add a term of its own to the scores [users, rows] of these ascending rows, by default all."""
 
     def with_items(self, change: ItemChange) -> Self:
         return self

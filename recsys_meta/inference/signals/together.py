@@ -49,14 +49,6 @@ class Together(Signal):
         part = slice(*self.offsets[row : row + 2]) if row < len(self.offsets) - 1 else slice(0)
         return self.rows[part], self.scores[part]
 
-    def cosines(self, rows: list[int], item_count: int) -> np.ndarray:
-        """float32 [items]: the sum of each one's scores with these."""
-        sums = np.zeros(item_count, np.float32)
-        for row in rows:
-            companions, scores = self.of(row)
-            sums[companions] += scores
-        return sums
-
 
 def _baskets(log: EventLog) -> tuple[np.ndarray, np.ndarray]:
     """The basket and the item of each liked event. Where an event has no session, its visit stands in."""

@@ -13,7 +13,7 @@ import numpy as np
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.history import History
 from recsys_meta.data.patched import LARGE, MOST_PATCHED
-from recsys_meta.data.stream import Stream
+from recsys_meta.data.stream import Stream, renamed
 from recsys_meta.inference.signals.base import ItemChange, Signal
 
 SPANS = 5  # each is the number of events after which its counts have fallen to 1/e
@@ -51,7 +51,7 @@ class Trends(Signal):
         if spans is None:
             longest = max(weights.sum() * LONGEST_SHARE, 8 * SURGE_SPAN)
             spans = np.r_[SHORTEST_SPAN, np.geomspace(SURGE_SPAN, longest, SPANS - 1)]
-        counts = _advanced(np.zeros((item_count + 1, SPANS), np.float32), spans, stream.items, weights)
+        counts = advanced(np.zeros((item_count + 1, SPANS), np.float32), spans, stream.items, weights)
         # A time in the future would keep every posted event out until then.
         past = stream.times[stream.times <= time.time()]
         newest = past[-1:] if len(past) else np.zeros(1)
@@ -61,9 +61,7 @@ class Trends(Signal):
 
     def with_events(self, events: Stream) -> Self:
         """Events in any order. Those from before the settled counts, or from the future, change nothing."""
-        timely = events.select((events.times > self.settled_at) & (events.times < time.time() + CLOCK_SKEW))
-        posted = Stream(*map(np.concatenate, zip(self.posted, timely, strict=True)))
-        posted = posted.select(np.argsort(posted.times, kind="stable"))
+        posted = self.posted.joined(timely(events, self.settled_at[0]))
         if len(posted.times) <= REMEMBERED:
             return replace(self, posted=posted)
 
@@ -75,17 +73,15 @@ class Trends(Signal):
             return replace(self, posted=posted)
         return replace(
             self,
-            settled=_advanced(self.settled, self.spans, posted.items[:older], weights[:older]),
+            settled=advanced(self.settled, self.spans, posted.items[:older], weights[:older]),
             settled_at=posted.times[older - 1 : older],
             posted=posted.select(slice(older, None)),
         )
 
     def with_merges(self, visitors: np.ndarray, customers: np.ndarray) -> Self:
-        merged = np.isin(self.posted.users, visitors)
-        if not merged.any():
+        users = renamed(self.posted.users, visitors, customers)
+        if np.array_equal(users, self.posted.users):
             return self
-        order, users = np.argsort(visitors), self.posted.users.copy()
-        users[merged] = customers[order[np.searchsorted(visitors, users[merged], sorter=order)]]
         return replace(self, posted=self.posted._replace(users=users))
 
     def with_items(self, change: ItemChange) -> Self:
@@ -116,7 +112,7 @@ class Trends(Signal):
     @cached_property
     def counts(self) -> np.ndarray:
         """[items + 1, SPANS]"""
-        return _advanced(self.settled, self.spans, self.posted.items, self._weights)
+        return advanced(self.settled, self.spans, self.posted.items, self._weights)
 
     @cached_property
     def as_of(self) -> float:
@@ -144,6 +140,11 @@ class Trends(Signal):
         return np.log(self.recent_counts + usual / 10 + 1e-6) + np.log(rise) / 2
 
 
+def timely(events: Stream, since: float) -> Stream:
+    """Those after this time, and not from the future."""
+    return events.select((events.times > since) & (events.times < time.time() + CLOCK_SKEW))
+
+
 def trend_features(counts: np.ndarray, settled: np.ndarray, spans: np.ndarray) -> np.ndarray:
     """counts [..., items, SPANS] -> [..., items, FEATURES]: their logarithms, and the lift of any surge.
 
@@ -159,7 +160,7 @@ def trend_features(counts: np.ndarray, settled: np.ndarray, spans: np.ndarray) -
     return np.concatenate([np.log1p(counts / FAINT_COUNT), surge], -1)
 
 
-def _advanced(counts: np.ndarray, spans: np.ndarray, items: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def advanced(counts: np.ndarray, spans: np.ndarray, items: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The counts after these events."""
     ages = weights.sum() - weights.cumsum()  # in events that came later
     faded = counts * np.exp(-weights.sum() / spans).astype(np.float32)

@@ -3,13 +3,12 @@
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from recsys_meta.data.arrays import BLANK, Taste
+from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.features import folded
 from recsys_meta.data.patched import LARGE, Patched, patch
 from recsys_meta.data.sparse import products, products_with_sum
@@ -19,51 +18,43 @@ from recsys_meta.schema import ITEM_ID, TITLE
 
 COLUMNS = 2**20  # a term's column is its hash
 LONGEST_VALUE = 40  # characters. A field's value up to this length is also a term as a whole
-FAINT_COSINE = 0.02  # with a user's items. One well below this is as good as none
 
 
 @dataclass(frozen=True)
 class Words(Signal):
-    """TF-IDF of titles, and of the fields and attributes that hold text. It lifts what is like a history."""
+    """TF-IDF of titles, and of the fields and attributes that hold text."""
 
     counts: sparse.csr_array  # [items + 1, COLUMNS]: how much each item says of each term
     idf: np.ndarray  # float32 [COLUMNS]
     matrix: Patched  # the counts times the idf, each row of length 1
-    weight: float  # of the lift in a score
 
     name = "words"
 
     @classmethod
-    def of(cls, items: Sequence[Mapping[str, Any]], weight: float) -> Self:
-        return cls._of_counts(_count([*items, {}]), weight)
+    def of(cls, items: Sequence[Mapping[str, Any]]) -> Self:
+        return cls._of_counts(_count([*items, {}]))
 
     @classmethod
-    def _of_counts(cls, counts: sparse.csr_array, weight: float) -> Self:
+    def _of_counts(cls, counts: sparse.csr_array) -> Self:
         holders = np.bincount(counts.indices, minlength=COLUMNS).astype(np.float32)
         idf = 1 + np.log((counts.shape[0] + 1) / (holders + 1))
-        return cls(counts, idf, Patched.of(_weighed(counts, idf)), weight)
+        return cls(counts, idf, Patched.of(_weighed(counts, idf)))
 
     def with_items(self, change: ItemChange) -> Self:
         """A small catalogue is weighed anew. A large one has shown how rare each term is."""
         size, said = change.item_count + 1, _count(change.cells)
         counts = patch(self.counts, change.rows, said, size, change.item_count)
         if len(self.matrix) <= LARGE:
-            return self._of_counts(Patched.of(counts).whole(), self.weight)
+            return self._of_counts(Patched.of(counts).whole())
         matrix = self.matrix.with_rows(change.rows, _weighed(said, self.idf), size)
         return replace(self, counts=counts, matrix=matrix)
 
-    @cached_property
-    def lifts(self) -> bool:
-        return bool(self.weight and (self.matrix.base.nnz or self.matrix.values.nnz))
-
-    def lift(self, scores: np.ndarray, taste: Taste, rows: np.ndarray | None) -> None:
-        assert taste.linked is not None and taste.pulls is not None
+    def likeness(self, items: np.ndarray, pulls: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
+        """[users, rows, by default all]: the sum of the cosines with a user's items, each times its pull."""
         if rows is None:
-            cosines = np.array(list(map(self._cosines_with_all, taste.linked, taste.pulls)))
-        else:
-            items, places = np.unique(taste.linked, return_inverse=True)
-            cosines = (taste.pulls[:, None] @ self.cosines(items, rows)[places])[:, 0]
-        scores += self.weight * np.copysign(np.log1p(abs(cosines) / FAINT_COSINE), cosines)
+            return np.array(list(map(self._cosines_with_all, items, pulls)))
+        distinct, places = np.unique(items, return_inverse=True)
+        return (pulls[:, None] @ self.cosines(distinct, rows)[places])[:, 0]
 
     def cosines(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         """[rows, others]"""
@@ -74,14 +65,13 @@ class Words(Signal):
 
     def tables(self) -> dict[str, np.ndarray]:
         counts = Patched.of(self.counts).whole()
-        entries = {"values": counts.data, "columns": counts.indices, "offsets": counts.indptr}
-        return entries | {"weight": np.array([self.weight])}
+        return {"values": counts.data, "columns": counts.indices, "offsets": counts.indptr}
 
     @classmethod
     def of_tables(cls, **tables: np.ndarray) -> Self:
         entries = tables["values"], tables["columns"], tables["offsets"]
         counts = sparse.csr_array(entries, (len(tables["offsets"]) - 1, COLUMNS))
-        return cls._of_counts(counts, tables["weight"].item())
+        return cls._of_counts(counts)
 
 
 def _terms(item: Mapping[str, Any]) -> dict[str, float]:

@@ -15,6 +15,7 @@ from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.data.history import History
 from recsys_meta.inference.signals.base import Signal
 from recsys_meta.inference.signals.links import CHANNELS, ITSELF, Links
+from recsys_meta.inference.signals.live_links import LiveLinks
 from recsys_meta.inference.signals.statistics import ItemStatistics
 from recsys_meta.inference.signals.trends import SPANS
 from recsys_meta.meta.clusters import SharpClusters, vagueness
@@ -262,6 +263,7 @@ class CtmlPlus(Network):
             Links(links.rows, links.targets, strengths.numpy(force=True), links.channels),
             *([served.content] if served.content else []),
             served.trends,
+            LiveLinks(served.trends.as_of),
         ]
 
 

@@ -9,6 +9,9 @@ from recsys_meta.inference.lists.reasons import Reason, about_item
 from recsys_meta.inference.lists.sources.base import Source
 from recsys_meta.inference.model.bounds import Bounds
 from recsys_meta.inference.model.scorer import Scorer
+from recsys_meta.inference.signals.content import FEW_EVENTS
+from recsys_meta.inference.signals.live_links import LiveLinks
+from recsys_meta.inference.signals.pairs import USERS
 from recsys_meta.schema import Manifest
 
 # What the model's score adds to a likeness of at most 1. It reorders close alternatives, and lifts no
@@ -27,7 +30,7 @@ class Similar(Source):
         return None if query.items else np.empty(0, np.int64)
 
     def scores(self, batch: Batch, candidates: Candidates) -> Scores:
-        likeness = np.array([batch.similarity.to_all(query.items) for query in batch.queries], np.float32)
+        likeness = np.array([_likeness(batch, query.items) for query in batch.queries], np.float32)
         weights = TASTE_WEIGHT * np.array([query.has_history for query in batch.queries], np.float32)
         if not batch.similarity.is_learned:
             weights += TIE_BREAK
@@ -42,3 +45,15 @@ class Similar(Source):
             return [about_item("similar", "Similar to {}", batch.catalogue, items[0])] * len(rows)
         closest = batch.similarity.between(np.array(items), rows).argmax(0)
         return [about_item("similar", "Similar to {}", batch.catalogue, items[place]) for place in closest]
+
+
+def _likeness(batch: Batch, items: list[int]) -> np.ndarray:
+    """[all items]. Where the model has not learned the audience of one of two items, live links tell it."""
+    likeness, counts = batch.similarity.to_all(items), batch.scorer.counts
+    if links := batch.scorer.signal(LiveLinks):
+        for item in items:
+            rows, cosines = links.companions(item, USERS)
+            if batch.similarity.is_learned and counts[item] >= FEW_EVENTS:
+                cosines = cosines * (counts[rows] < FEW_EVENTS)
+            likeness[rows] += (1 - likeness[rows]) * cosines / len(items)
+    return likeness

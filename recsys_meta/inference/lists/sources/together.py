@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from recsys_meta.inference.lists.baskets import Baskets
 from recsys_meta.inference.lists.batch import Batch
 from recsys_meta.inference.lists.candidates import Candidates
 from recsys_meta.inference.lists.ranking import Scores
 from recsys_meta.inference.lists.reasons import Reason, about_item, reasons_from_history
 from recsys_meta.inference.lists.sources.base import Source
-from recsys_meta.inference.signals.together import Together
 
 FAINT_COSINE = 0.02  # items that go together less than this are as good as strangers
 BASKET_WEIGHT = 1.0  # of the logarithm of the items' cosines, beside the model's score
@@ -22,7 +22,7 @@ class GoesWith(Source):
 
     def scores(self, batch: Batch, candidates: Candidates) -> Scores:
         bounds = batch.users.bounds()
-        if baskets := batch.scorer.signal(Together):
+        if baskets := Baskets.of(batch.scorer):
             for own, query in zip(bounds.scores, batch.queries, strict=True):
                 sums = baskets.cosines(query.items, len(own))
                 [companions] = (sums > 0).nonzero()
@@ -33,7 +33,7 @@ class GoesWith(Source):
         return bounds
 
     def reasons(self, batch: Batch, user: int, rows: np.ndarray) -> list[Reason]:
-        partners = _partners(batch.scorer.signal(Together), batch.queries[user].items, rows)
+        partners = _partners(Baskets.of(batch.scorer), batch.queries[user].items, rows)
         text = "Often bought with {}" if batch.dataset.has_purchases else "Often goes with {}"
         by_partner = {
             item: about_item("together", text, batch.catalogue, item) for item in {*partners.values()}
@@ -43,14 +43,14 @@ class GoesWith(Source):
         return [by_partner[partners[row]] if row in partners else next(others) for row in rows.tolist()]
 
 
-def _partners(baskets: Together | None, items: list[int], rows: np.ndarray) -> dict[int, int]:
+def _partners(baskets: Baskets | None, items: list[int], rows: np.ndarray) -> dict[int, int]:
     """For each of the rows that goes with any of these items, the one that it goes with most."""
     if baskets is None:
         return {}
     listed = set(rows.tolist())
     strongest: dict[int, tuple[float, int]] = {}  # by row: its cosine, and with which item
     for item in items:
-        companions, cosines = baskets.of(item)
+        companions, cosines = baskets.companions(item)
         for place, row in enumerate(companions.tolist()):
             if row in listed:
                 strongest[row] = max(strongest.get(row, (0, item)), (cosines.item(place), item))
