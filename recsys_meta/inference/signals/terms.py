@@ -1,4 +1,7 @@
-"""An item as TF-IDF terms: the words of its title and texts, its fields' values, and its vectors."""
+"""An item as TF-IDF terms: the words of its title and texts, its fields' values, and its vectors.
+
+With a sentence encoder, what its texts mean is one more vector.
+"""
 
 import json
 import math
@@ -6,7 +9,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, pairwise
 from typing import Any, Self
@@ -17,6 +20,8 @@ from scipy import sparse
 from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.features import MISSING, Vocabulary
 from recsys_meta.data.sparse import as_matrix
+from recsys_meta.errors import UserError
+from recsys_meta.inference.signals.encoder import SentenceEncoder
 from recsys_meta.schema import ITEM_ID, TITLE
 
 MOST_WORDS = 100_000
@@ -37,6 +42,7 @@ NEAREST = 24
 FEWEST_ANCHORS = 512
 ITEMS_PER_ANCHOR = 256  # where that gives more
 ROWS_AT_ONCE = 8_192
+MEANING = ""  # names the encoder's vector among the vector fields, as no field can
 
 
 def words_of(text: str) -> list[str]:
@@ -60,26 +66,40 @@ class Terms:
     values: Vocabulary  # of the whole catalogue
     anchors: dict[str, np.ndarray]  # by vector field: its mean, and then the anchors' directions from there
     idf: np.ndarray  # [terms]
+    encoder: SentenceEncoder | None = None  # the anchors of its vectors are the last columns
 
     @classmethod
-    def of(cls, data: TrainingData) -> tuple[Self, sparse.csr_array]:
+    def of(cls, data: TrainingData, encoder: SentenceEncoder | None = None) -> tuple[Self, sparse.csr_array]:
         """Also returns what `encode` makes of the catalogue and its BLANK row."""
-        items: list[dict[str, Any]] = [*data.catalogue.to_pylist(), {}]
+        items: list[Mapping[str, Any]] = [*data.catalogue.to_pylist(), {}]
         fields = data.fields
         values = Vocabulary.fit(fields, data.catalogue)
         texts = [TITLE, *(field.name for field in fields if field.kind == "text")]
         anchors = {field.name: _anchors(items, field.name) for field in fields if field.kind == "vector"}
+        if encoder:
+            items = _with_meanings(items, texts, encoder)
+            if all(item[MEANING] is None for item in items):
+                raise UserError("no item has a title or a text for the encoder to read", "encoder")
+            anchors[MEANING] = _anchors(items, MEANING)
         said = [word_weights(item, texts) for item in items]
         words = _vocabulary(said)
         width = len(words) + values.size + sum(len(table) - 1 for table in anchors.values())
         counts = cls(texts, words, values, anchors, np.ones(width, np.float32))._count(items, said)
         idf = np.log((len(items) + 1) / (np.bincount(counts.indices, minlength=width) + 1), dtype=np.float32)
-        terms = cls(texts, words, values, anchors, idf + 1)
+        terms = cls(texts, words, values, anchors, idf + 1, encoder)
         return terms, terms._weighed(counts)
 
     def encode(self, items: Sequence[Mapping[str, Any]]) -> sparse.csr_array:
         """[items, terms], each row of length 1, or 0 where nothing is known."""
+        if self.encoder:
+            items = _with_meanings(items, self.texts, self.encoder)
         return self._weighed(self._count(items, [word_weights(item, self.texts) for item in items]))
+
+    def with_encoder_weight(self, matrix: sparse.csr_array, weight: float) -> tuple[Self, sparse.csr_array]:
+        """These terms and their encoded items, with the encoder's terms counting `weight` times as much."""
+        scales = np.ones_like(self.idf)
+        scales[1 - len(self.anchors[MEANING]) :] = weight
+        return replace(self, idf=self.idf * scales), _unit_rows((matrix * scales).tocsr())
 
     @cached_property
     def is_phrase(self) -> np.ndarray:
@@ -105,31 +125,46 @@ class Terms:
 
     def _weighed(self, counts: sparse.csr_array) -> sparse.csr_array:
         counts.data *= self.idf[counts.indices]
-        lengths = np.sqrt(counts.power(2).sum(1))
-        counts.data /= lengths.repeat(np.diff(counts.indptr))
-        return counts
+        return _unit_rows(counts)
 
     def tables(self) -> dict[str, np.ndarray]:
         names = json.dumps([self.texts, self.words, self.values.model_dump(), list(self.anchors)]).encode()
         anchors = {f"anchors{at}": table for at, table in enumerate(self.anchors.values())}
-        return {"names": np.frombuffer(names, np.uint8), "idf": self.idf, **anchors}
+        encoder = {"graph": self.encoder.graph, "tokenizer": self.encoder.tokenizer} if self.encoder else {}
+        return {"names": np.frombuffer(names, np.uint8), "idf": self.idf, **anchors, **encoder}
 
     @classmethod
-    def of_tables(cls, names: np.ndarray, idf: np.ndarray, **anchors: np.ndarray) -> Self:
+    def of_tables(cls, names: np.ndarray, idf: np.ndarray, **tables: np.ndarray) -> Self:
         texts, words, values, vectors = json.loads(names.tobytes())
         return cls(
             texts,
             words,
             Vocabulary(**values),
-            {name: anchors[f"anchors{at}"] for at, name in enumerate(vectors)},
+            {name: tables[f"anchors{at}"] for at, name in enumerate(vectors)},
             idf,
+            SentenceEncoder(tables["graph"], tables["tokenizer"]) if MEANING in vectors else None,
         )
 
 
+def _texts_of(item: Mapping[str, Any], names: list[str]) -> list[str]:
+    """An item without a title shows its id, which says nothing."""
+    return [text for name in names if (text := item.get(name)) and text != item.get(ITEM_ID)]
+
+
+def _with_meanings(
+    items: Sequence[Mapping[str, Any]], texts: list[str], encoder: SentenceEncoder
+) -> list[Mapping[str, Any]]:
+    """Each item that has a text also gets the encoder's vector of it."""
+    joined = [". ".join(_texts_of(item, texts))[:LONGEST_TEXT] for item in items]
+    distinct = list(dict.fromkeys(filter(None, joined)))
+    vectors = dict(zip(distinct, _directions(encoder.embed(distinct)), strict=True)) if distinct else {}
+    return [{**item, MEANING: vectors.get(text)} for item, text in zip(items, joined, strict=True)]
+
+
 def word_weights(item: Mapping[str, Any], texts: list[str]) -> dict[str, float]:
-    """How much each word and phrase counts. An item without a title shows its id, which says nothing."""
+    """How much each word and phrase counts."""
     said: dict[str, float] = {}
-    for words in (words_of(text) for name in texts if (text := item.get(name)) and text != item.get(ITEM_ID)):
+    for words in map(words_of, _texts_of(item, texts)):
         phrases = map(" ".join, pairwise(words)) if len(words) <= SHORT_TEXT else ()
         share = (1 + len(words) / USUAL_TEXT) ** -0.5
         for term, count in Counter(chain(words, phrases)).items():
@@ -166,6 +201,13 @@ def _near(items: Sequence[Mapping[str, Any]], name: str, table: np.ndarray) -> s
         leads = NEAREST**0.5 * _directions(np.sqrt(cosines[:, :-1] - cosines[:, -1:]))
         parts.append(as_matrix(nearest[:, :-1], leads.astype(np.float32), len(anchors)))
     return sparse.vstack(parts, "csr")
+
+
+def _unit_rows(matrix: sparse.csr_array) -> sparse.csr_array:
+    """In place."""
+    lengths = np.sqrt(matrix.power(2).sum(1))
+    matrix.data /= lengths.repeat(np.diff(matrix.indptr))
+    return matrix
 
 
 def _directions(vectors: np.ndarray) -> np.ndarray:
