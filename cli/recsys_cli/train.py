@@ -21,6 +21,10 @@ def train(
     refit: Annotated[
         bool, typer.Option(help="After scoring, learn again from all ratings and serve that.")
     ] = True,
+    encoder: Annotated[
+        str | None,
+        typer.Option(help="A sentence encoder for items' texts: a Hugging Face repository, or a folder."),
+    ] = None,
     seed: Annotated[int | None, typer.Option(show_default="0")] = None,
     device: DeviceOption = "auto",
     config: Annotated[Path | None, typer.Option(help="A TOML file of settings, as `tune` writes.")] = None,
@@ -42,6 +46,10 @@ def train(
         raise UserError(f"{config} holds settings for {configured}, not {method}: leave --method out")
     method = method or str(configured or DEFAULT_METHOD)
     settings |= read_settings(changes or [], seed)
+    if encoder is not None:
+        if "encoder" in read_settings(changes or []):
+            raise UserError("the setting encoder is given twice")
+        settings["encoder"] = str(Path(encoder).resolve()) if Path(encoder).is_dir() else encoder
     name = name or f"{dataset}-{method}"
     home = open_home()
     data = home.datasets.load(dataset)

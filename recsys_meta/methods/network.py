@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from recsys_meta.data.arrays import Items, Taste
+from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.data.history import History
 from recsys_meta.inference.signals.base import Signal
@@ -81,7 +82,7 @@ class Network(Method, nn.Module):
         """What early stopping and `tune` minimise, from the validation users' mean metrics."""
         return metrics["rmse"] / self.star
 
-    def choose_settings(self, data: TrainingData, validation: Episodes) -> None:
+    def choose_settings(self, dataset: Dataset, data: TrainingData, validation: Episodes) -> None:
         """After training, fill in `self.config` where it depends on the data. `validation` may be empty."""
 
     def signals(self) -> list[Signal]:

@@ -64,7 +64,7 @@ def fit(
         validates = len(validation) >= network.fewest_validation_users
         validate = (lambda: _validation_figure(network, data, validation)) if validates else None
         loop.run(validate, label=f"Training {method}")
-        network.choose_settings(data, validation)
+        network.choose_settings(dataset, data, validation)
         config = network.config
         scorer = Scorer.build(TorchSteps(network), data)
         diagnostics = _diagnostics(scorer, validation)

@@ -135,7 +135,9 @@ def test_training_and_serving_agree(fitted, dataset, step, monkeypatch):
     cut = by_time[0][0]
     cut = cut._replace(left_out=cut.left_out._replace(items=[]), counts=whole.counts)  # it hides no item
     network.folds = Folds(cut if step else by_users[0], by_users, [[cut]])  # serve the tables of the batch
-    network.config = network.config.model_copy(update={"temperature": 1.0, "epoch_size": 128})
+    network.config = network.config.model_copy(
+        update={"temperature": 1.0, "guess_weight": 1.0, "epoch_size": 128}
+    )
     batch = network.batches(data, torch.device("cpu")).draw(step, np.random.default_rng(0))
 
     scorer, support = Scorer.build(TorchSteps(network), data), batch.support

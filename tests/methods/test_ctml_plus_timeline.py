@@ -82,7 +82,8 @@ def test_fifty_users_make_a_trend_and_nothing_else_does(model):
 
     def listed(events):
         followed = model.with_events([{"item_id": unseen, **event} for event in events])
-        return [unseen in followed.recommend(events).item_ids for events in others]
+        lengths = 10, 10, 50  # the third user starts with the item in the last of 400 places
+        return [unseen in followed.recommend(*each).item_ids for each in zip(others, lengths, strict=True)]
 
     crowd = [{"user_id": user} for user in range(50)]
     assert all(listed(crowd))

@@ -15,6 +15,7 @@ from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.history import History
 from recsys_meta.inference.signals import links
 from recsys_meta.methods.ctml_plus.columns import Columns
+from recsys_meta.methods.ctml_plus.repeats import HABITS, Habits, habits_of
 from recsys_meta.methods.ctml_plus.users import SUPPORT_DAMPING, UserSummary, log_amounts, usual_log_amount
 from recsys_meta.methods.layers import embedding, quiet_linear
 
@@ -55,6 +56,8 @@ class Attended(NamedTuple):
     event_features: Tensor  # [users, events, features]: what the weights were read from
     weights: Tensor  # [users, events, CHANNELS]: a user's weights in one channel add up to less than 1
     is_timed: Tensor  # [users, 1]: 1 or 0
+    hidden: Tensor  # [users, events, HIDDEN_WIDTH]: of each event and its item
+    habits: Habits | None  # if the model learns repeats
 
 
 class TrendFreshness(nn.Module):
@@ -132,8 +135,9 @@ class EventAttention(nn.Module):
         }
         if self.usual_log_amount is not None:
             features["amount"] = log_amounts(support, self.usual_log_amount) / LOG_AMOUNT_UNIT
-        if self.learns_repeats:
-            features["repetition"] = _repetition(support, ages.dtype)
+        habits = habits_of(support, ages) if self.learns_repeats else None
+        if habits:
+            features["repetition"] = torch.cat([habits.features[..., HABITS["events"]], habits.is_latest], -1)
         event_features = self.feature_columns.join(**features)
         context = CONTEXT.join(
             is_timed=is_timed,
@@ -147,22 +151,17 @@ class EventAttention(nn.Module):
             summed = summed + KIND_GAIN * self.from_kind(support.kinds)
         layer = self.layer_columns.split(summed)
         later_events = later_events[..., None]
-        logits = layer.logits + self.output((layer.hidden + item_hidden).relu())
+        hidden = layer.hidden + item_hidden
+        logits = layer.logits + self.output(hidden.relu())
         logits = logits - later_events * self.log_fading.exp()
         weights = logits.clamp_max(LARGEST_LOGIT).exp() * (later_events < self.reach) * summary.interest
         # A softmax with one more entry, of weight 1, which takes what no event deserves.
-        return Attended(context, event_features, weights / (weights.sum(1, keepdim=True) + 1), is_timed)
+        return Attended(
+            context, event_features, weights / (weights.sum(1, keepdim=True) + 1), is_timed, hidden, habits
+        )
 
 
 def within_reach(support: History[np.ndarray]) -> np.ndarray:
     """bool [users, events]: those that `EventAttention` lets boost their companions and successors."""
     later_events = support.mask.sum(1, keepdims=True) - support.mask.cumsum(1)
     return np.isnan(support.times) | (later_events < LINKING_EVENTS)
-
-
-def _repetition(support: History[Tensor], dtype: torch.dtype) -> Tensor:
-    """[users, events, 2]: the log of how often each event's item occurs, and whether it does again later."""
-    same_item = (support.items[..., None] == support.items[:, None]).to(dtype) * support.mask[:, None]
-    log_count = same_item.sum(-1).clamp_min(1).log()
-    taken_again = same_item.triu(1).amax(-1)
-    return torch.stack([log_count, taken_again], -1)

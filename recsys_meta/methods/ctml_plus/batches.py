@@ -57,6 +57,7 @@ class Candidates(NamedTuple):
     log_chances: Any  # of being a candidate
     is_new: Any  # it has no event in the fold
     is_hidden: Any  # it is new only because the fold hides it
+    sequence_keys: Any  # of no width where the fold has no sequence model
     trends: Any  # [snapshots, features, candidates]; a batch of lasting taste has no snapshots
 
 
@@ -76,6 +77,7 @@ class FoldBatch(NamedTuple):
     candidates: Candidates
     links: list[BatchLinks]  # by co-occurrence, and then any by words
     support: History[Any]
+    sequence_queries: Any  # [users, the width of `sequence_keys`]
     style: Any  # [users]: how the support was picked
     snapshot: Any  # [users]: which of the candidates' trends the user reads
     may_list: Any  # bool [users, candidates]
@@ -176,6 +178,10 @@ class CrossFittedBatches:
         rows, log_chances = self.catalogue.sample(np.c_[shown, asked, new], random)
         candidates = self._candidates(fold, rows, log_chances, episodes, counts, random)
 
+        sequence_queries = np.empty((len(shown), 0), np.float32)
+        if fold.sequence:
+            sequence_queries = fold.sequence.queries(support, is_known=fold.counts[shown] > 0)
+
         # A hidden item stands for a new one, so it has no links by co-occurrence, nor do any lead to it.
         sources = np.where((fold.counts[shown] > 0) & within_reach(support), shown, BLANK)
         links = [self._links(fold.links, sources, np.where(candidates.is_hidden, BLANK, rows))]
@@ -197,6 +203,7 @@ class CrossFittedBatches:
             candidates=candidates,
             links=links,
             support=support._replace(items=shown.clip(min=0), profile=profiles),
+            sequence_queries=sequence_queries,
             style=episodes.style,
             snapshot=episodes.snapshot,
             may_list=may_list[:, :BLANK],
@@ -224,8 +231,8 @@ class CrossFittedBatches:
         has_no_statistics = is_hidden | (random.random(len(rows)) < (0 if counts else BLANK_STATISTICS))
         has_no_fields = random.random(len(rows)) < BLANK_FIELDS
         trends = np.empty((0, FEATURES, len(rows)), np.float32)
+        counted = np.where(is_hidden, BLANK, rows)
         if counts:
-            counted = np.where(is_hidden, BLANK, rows)
             snapshots = counts.at(episodes.snapshot_sizes, counted)
             features = trend_features(snapshots, fold.trends.settled[counted], fold.trends.spans)
             trends = np.ascontiguousarray(features.mT)
@@ -235,6 +242,9 @@ class CrossFittedBatches:
             log_chances=log_chances,
             is_new=fold.counts[rows] == 0,
             is_hidden=is_hidden,
+            sequence_keys=fold.sequence.keys(counted)
+            if fold.sequence
+            else np.empty((len(rows), 0), np.float32),
             trends=trends,
         )
 

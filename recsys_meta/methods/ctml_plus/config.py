@@ -1,8 +1,8 @@
 """The settings of `ctml-plus`."""
 
-from typing import ClassVar
+from typing import ClassVar, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from recsys_meta.methods.config import LoopConfig
 
@@ -20,6 +20,8 @@ class CtmlPlusConfig(LoopConfig):
     averaging: float = Field(0.995, ge=0, lt=1)
     dropout: float = Field(0.2, ge=0, lt=1)
     patience: PositiveInt | None = None
+    # Multiplies the steps of the sequence model, which is where more compute buys accuracy. 0 leaves it out.
+    budget: NonNegativeFloat = 1.0
 
     # What is counted of each item
     taste_rank: PositiveInt = 20  # factors of how it is rated
@@ -28,6 +30,8 @@ class CtmlPlusConfig(LoopConfig):
     links: NonNegativeInt = 64  # companions: items that the same users take
     successors: NonNegativeInt = 48  # items that often follow it
     words: bool = True  # also place items by their titles, texts and vectors
+    encoder: str | None = Field(None, min_length=1)  # of sentences: a Hugging Face repository, or a folder
+    encoder_weight: PositiveFloat | None = None  # of its terms beside the words; by default the data chooses
 
     # The network
     key_width: int = Field(64, ge=2)
@@ -40,6 +44,9 @@ class CtmlPlusConfig(LoopConfig):
     # Divides the query vector of lasting taste after training, so above 1 a list follows links more and
     # embeddings less. By default validation users choose it.
     temperature: PositiveFloat | None = None
+    # After training, how much of its key a new item takes from its fields and guessed statistics. The less,
+    # the more plain word matches decide among new items. By default the validation period chooses it.
+    guess_weight: PositiveFloat | None = None
 
     # The weights of the losses, beside that of the ratings
     ranking_weight: NonNegativeFloat = 1.0
@@ -47,3 +54,11 @@ class CtmlPlusConfig(LoopConfig):
     # learning paths fall into one cluster; far above, into clusters that the shortcut cannot predict.
     cluster_weight: NonNegativeFloat = 0.026
     shortcut_weight: NonNegativeFloat = 0.1
+
+    @model_validator(mode="after")
+    def _encoder_is_read(self) -> Self:
+        if self.encoder and not self.words:
+            raise ValueError("an encoder reads words, so it needs words=true")
+        if self.encoder_weight and not self.encoder:
+            raise ValueError("encoder_weight needs an encoder")
+        return self

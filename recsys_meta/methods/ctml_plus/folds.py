@@ -7,6 +7,7 @@ that follows a cut, as tables in service do, and hides some items, which then st
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +17,14 @@ from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.stream import Stream
 from recsys_meta.errors import UserError
 from recsys_meta.inference.signals.content import Content
-from recsys_meta.inference.signals.terms import Terms
 from recsys_meta.inference.signals.trends import Trends
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
+from recsys_meta.methods.ctml_plus.descriptions import describe_items
 from recsys_meta.methods.ctml_plus.guesses import fit_ridge
 from recsys_meta.methods.ctml_plus.interactions import Interactions
 from recsys_meta.methods.ctml_plus.links import MeasuredLinks, find_links
+from recsys_meta.methods.ctml_plus.sequence import SequenceModel
+from recsys_meta.methods.ctml_plus.sequence_fitting import fit_sequence, is_worth_fitting
 from recsys_meta.methods.ctml_plus.statistics import Statistics, aligned, count_statistics
 
 USER_FOLDS = 5
@@ -48,12 +51,17 @@ class Fold(NamedTuple):
     links: MeasuredLinks
     trends: Trends
     content: Content | None
+    sequence: SequenceModel | None = None
 
 
 class Folds(NamedTuple):
     whole: Fold  # the tables to serve, which leave nothing out
     by_users: list[Fold]
     by_time: list[list[Fold]]  # for each cut, one fold for each part of the catalogue that it hides
+
+    def without_sequence_models(self) -> "Folds":
+        by_time = [[fold._replace(sequence=None) for fold in cut] for cut in self.by_time]
+        return Folds(self.whole._replace(sequence=None), self.by_users, by_time)
 
 
 def episode_worth(events: Interactions) -> np.ndarray:
@@ -98,7 +106,25 @@ def cross_fit(
             earlier.by_users if earlier and earlier.by_time else threads.map(without_users, user_groups)
         )
         by_time = threads.map(before_cut, range(len(cuts)))
-        return Folds(whole, list(by_users), list(by_time))
+        folds = Folds(whole, list(by_users), list(by_time))
+    has_sequence = earlier.whole.sequence if earlier else cuts and is_worth_fitting(events, config)
+    return _with_sequence_models(folds, events, config, earlier) if has_sequence else folds
+
+
+def _with_sequence_models(
+    folds: Folds, events: Interactions, config: CtmlPlusConfig, earlier: Folds | None
+) -> Folds:
+    """From the earliest cut on, each stage goes on from the latest model that knows nothing after its cut."""
+    trained = [earlier.whole, *(cut[0] for cut in earlier.by_time)] if earlier else []
+    models = [fold.sequence for fold in trained if fold.sequence]
+    stages = []
+    for alike in [*reversed(folds.by_time), [folds.whole]]:
+        cut = alike[0].left_out.after
+        start = max((model for model in models if model.until <= cut), key=attrgetter("until"), default=None)
+        models.append(fit_sequence(events.where(events.times <= cut), alike[0].statistics, config, start))
+        stages.append([fold._replace(sequence=models[-1]) for fold in alike])
+    [whole], *by_time = reversed(stages)
+    return Folds(whole, folds.by_users, by_time)
 
 
 def count_tables(
@@ -116,7 +142,7 @@ def count_tables(
         statistics = aligned(statistics, reference.statistics)
         content = _recounted(reference.content, statistics, counts)
     elif config.words:
-        terms, matrix = Terms.of(data)
+        terms, matrix = describe_items(data, events, config)
         if matrix.nnz:
             content = Content.build(terms, matrix, fit_ridge(terms, matrix, statistics, counts), counts)
     trends = Trends.count(Stream.of(events), data.item_count, reference.trends.spans if reference else None)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.features import MISSING, Vocabulary
 from recsys_meta.methods.ctml_plus.columns import Columns
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
@@ -37,6 +38,9 @@ class EncodedItems(NamedTuple):
 class ItemEncoder(nn.Module):
     """Adapting and rating read an item's vector. Ranking reads its key."""
 
+    blank_known: Tensor  # [1, `known_columns`] and
+    blank_fields: Tensor  # [1, slots]: of an item of which nothing is known
+
     def __init__(
         self, config: CtmlPlusConfig, statistics: Statistics, vocabulary: Vocabulary, has_guesses: bool
     ) -> None:
@@ -53,6 +57,10 @@ class ItemEncoder(nn.Module):
         self.known_columns = Columns(**{name: table.shape[1] for name, table in statistics._asdict().items()})
         if has_guesses:
             self.known_columns += Columns(guesses=self.guess_columns.width)
+        blank = torch.cat([torch.from_numpy(table[BLANK]).float() for table in statistics])
+        blank = functional.pad(blank, (0, self.known_columns.width - len(blank)))
+        self.register_buffer("blank_known", blank[None], persistent=False)
+        self.register_buffer("blank_fields", torch.full((1, vocabulary.slots), MISSING), persistent=False)
         self.feature_width = statistics.summary.shape[1] + config.taste_rank + len(PRIORS)
 
         # What goes out. A user's weight for `constant` is their own bias, and that for `offset` says how far
@@ -121,6 +129,15 @@ class ItemEncoder(nn.Module):
         )
         keys = self.key_columns.join(embedding=embedded, log_popularity=corrected.log_likes)
         return EncodedItems(vectors, keys, features, embedded, counted.context, novelty)
+
+    def doubted(self, items: EncodedItems, weight: float) -> EncodedItems:
+        """A new item keeps this share of how its key differs from that of a blank item."""
+        if weight == 1:
+            return items
+        unknown = self(self.blank_known, self.blank_fields).keys
+        return items._replace(
+            keys=items.keys.where(items.novelty < 1, unknown + weight * (items.keys - unknown))
+        )
 
 
 def dropout(values: Tensor, rate: float) -> Tensor:

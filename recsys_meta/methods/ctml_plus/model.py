@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from recsys_meta.data.arrays import Items, Taste
+from recsys_meta.data.dataset import Dataset
 from recsys_meta.data.episodes import Episodes, TrainingData
 from recsys_meta.data.history import History
 from recsys_meta.inference.signals.base import Signal
@@ -21,8 +22,10 @@ from recsys_meta.inference.signals.trends import SPANS
 from recsys_meta.meta.clusters import SharpClusters, vagueness
 from recsys_meta.meta.modulation import Modulation, ModulationConfig, Modulator
 from recsys_meta.methods.base import Abilities
+from recsys_meta.methods.ctml_plus import sequence
 from recsys_meta.methods.ctml_plus.attention import FRESHNESS, TrendFreshness
 from recsys_meta.methods.ctml_plus.batches import CrossFittedBatches, FoldBatch
+from recsys_meta.methods.ctml_plus.columns import Columns
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
 from recsys_meta.methods.ctml_plus.folds import cross_fit
 from recsys_meta.methods.ctml_plus.inner_learner import NEUTRAL_GATE, InnerLearner
@@ -38,14 +41,18 @@ from recsys_meta.methods.ctml_plus.ranking import (
 )
 from recsys_meta.methods.ctml_plus.rating import RatingHead
 from recsys_meta.methods.ctml_plus.sampling import FIRST_EVENTS
-from recsys_meta.methods.ctml_plus.timeline import TimelineHead
+from recsys_meta.methods.ctml_plus.timeline import START_LOG_TRUST, TimelineHead
 from recsys_meta.methods.ctml_plus.users import UserEncoder, UserSummary
 from recsys_meta.methods.network import Network
 from recsys_meta.methods.selection import FEWEST_USERS, ValidatedSetting
 from recsys_meta.methods.torch_steps import TorchSteps
+from recsys_meta.metrics.backtest import Backtest
+from recsys_meta.schema import Period
 
 MODULATION = ModulationConfig(task_width=32, feature_clusters=8, path_clusters=8, path_learner="linear")
 TEMPERATURE = ValidatedSetting("temperature", (1.0, 0.7, 1.5, 2.2), "top_ndcg")
+# Training trusts guesses too much, since lasting taste has learned from the very items that a fold hides.
+GUESS_WEIGHT = ValidatedSetting("guess_weight", (0.6, 0.2, 1.0), "new_items")
 # Feature clusters get this share of `cluster_weight`, so that they follow the paths and do not set at once.
 FEATURE_CLUSTER_SHARE = 0.2
 # Biases, gains and the modulators have far to go in a short run, so they learn this many times as fast.
@@ -58,6 +65,9 @@ REFIT_RATE_SHARE = 0.5
 # A model without a timeline cannot learn what trends and repeats are worth, so it has these fixed weights.
 FIXED_TREND_WEIGHT = 0.1
 FIXED_REPEAT_WEIGHT = 50.0
+# The sequence model is dropped, which makes serving quicker, if the timeline's trust in it ends below this.
+LEAST_TRUST = 0.15
+TRUST_MEMORY = 20  # batches, over which that is averaged
 DISLIKED_BELOW = 0.5  # the `p_like` under which a list takes an item as disliked, unless likes are rarer
 
 
@@ -71,6 +81,7 @@ class CtmlPlus(Network):
     Config: ClassVar[Any] = CtmlPlusConfig
     abilities = Abilities(ranks=True, rehearses=True)
     fewest_validation_users = FEWEST_USERS
+    usual_trust: Tensor  # the timeline's mean weight for the sequence model, in the latest batches
     search_space: ClassVar[dict[str, list[Any]]] = {
         "learning_rate": [2.5e-3, 5e-3, 1e-2],
         "epochs": [4, 6, 12],
@@ -89,7 +100,6 @@ class CtmlPlus(Network):
 
         served = self.folds.whole
         self.items = ItemEncoder(config, served.statistics, data.item_vocabulary, bool(served.content))
-        self.known_width = self.items.known_columns.width
         self.users = UserEncoder(config, self.events, self.items.embedding_width, data)
 
         # CTML's task embedding reads the pooled events alone. Given the user's features, its clusters form
@@ -104,7 +114,6 @@ class CtmlPlus(Network):
         self.companion_powers = nn.Parameter(torch.tensor(START_COMPANION_POWERS))
         self.successor_powers = nn.Parameter(torch.tensor(START_SUCCESSOR_POWERS))
         self.freshness = TrendFreshness(data)
-        self.vector_columns = self.items.vector_columns
         self.timeline: TimelineHead | None = None
         if self.folds.by_time:
             grades = len(self.events.grades)
@@ -114,16 +123,35 @@ class CtmlPlus(Network):
             self.timeline = TimelineHead(
                 config, data, self.items, user_width, grades, learns_repeats, self.weighs_looks
             )
+        self.register_buffer("usual_trust", torch.tensor(math.exp(START_LOG_TRUST)))
+        self._read_sequence_model()
+
+    def _read_sequence_model(self) -> None:
+        """Lays out the tables with the served fold's sequence model, or without, if it has none."""
+        served = self.folds.whole.sequence
+        self.sequence = deepcopy(served.reader).to(self.item_fields.device) if served else None
+        counted = Columns(counted=self.items.known_columns.width)
+        self.known_columns = sequence.TABLE + counted if served else counted
+        self.known_width = self.known_columns.width
+        self.vector_columns = self.items.vector_columns
+        if self.timeline:
             self.vector_columns += self.timeline.items.vector_columns
+        if served:
+            self.vector_columns += Columns(sequence_embedding=sequence.WIDTH)
 
     # The three steps, which are exported.
 
     def encode_items(self, rows: Tensor, fields: Tensor, known: Tensor | None = None) -> Items[Tensor]:
-        items = self.items(known, fields)
+        assert known is not None
+        given = self.known_columns.split(known)
+        items = self.items.doubted(self.items(given.counted, fields), self.config.guess_weight or 1)
         if not self.timeline:
             return Items(items.vectors, items.keys)
         additions, keys = self.timeline.items(items)
-        return Items(torch.cat([items.vectors, additions], 1), keys)
+        vectors = torch.cat([items.vectors, additions], 1)
+        if self.sequence:
+            return Items(torch.cat([vectors, given.embedding], 1), torch.cat([given.key, keys], 1))
+        return Items(vectors, keys)
 
     def adapt(self, support: History[Tensor], vectors: Tensor, rehearsed: bool) -> Taste[Tensor]:
         items = self.vector_columns.split(vectors)
@@ -135,6 +163,9 @@ class CtmlPlus(Network):
         if self.timeline:
             timeline = self.timeline(support, items, summary, user.vector, lasting.query, freshness)
             weights = timeline.blended_with(tempered)
+            if self.sequence:
+                sequence_query = timeline.trust * self.sequence(support, items.sequence_embedding)
+                weights = weights._replace(query=torch.cat([sequence_query, weights.query], 1))
         else:
             weights = _with_fixed_trends_and_repeats(tempered, support, summary, freshness)
         query, event_weights = _with_surge(weights, freshness)
@@ -184,7 +215,12 @@ class CtmlPlus(Network):
         shown = self.timeline.items.vector_columns.split(functional.embedding(batch.support.items, additions))
         timeline = self.timeline(batch.support, shown, summary, user.vector, lasting.query, freshness)
         weights = _with_surge(timeline.blended_with(lasting), freshness)
-        return candidate_logits(batch, weights, keys, self._link_powers()), timeline.cluster_loss
+        logits = candidate_logits(batch, weights, keys, self._link_powers())
+        if self.sequence:
+            logits = logits.addmm(timeline.trust * batch.sequence_queries, batch.candidates.sequence_keys.T)
+            if self.training:
+                self.usual_trust.lerp_(timeline.trust.detach().mean(), 1 / TRUST_MEMORY)
+        return logits, timeline.cluster_loss
 
     def _summarise(self, batch: FoldBatch, vectors: Tensor) -> UserSummary:
         """vectors [candidates, width]"""
@@ -228,19 +264,26 @@ class CtmlPlus(Network):
         """Lower is better."""
         return metrics.get("rmse", 0) / self.events.unit - NDCG_WEIGHT * (metrics["top_ndcg"] or 0)
 
-    def choose_settings(self, data: TrainingData, validation: Episodes) -> None:
+    def choose_settings(self, dataset: Dataset, data: TrainingData, validation: Episodes) -> None:
         def steps_with(config: CtmlPlusConfig, _: TrainingData) -> TorchSteps:
             self.config = config
             return TorchSteps(self)
 
+        if self.sequence and self.usual_trust < LEAST_TRUST:
+            self.config = self.config.model_copy(update={"budget": 0.0})
+            self.folds = self.folds.without_sequence_models()
+            self._read_sequence_model()
         if self.config.links:
             self.config = TEMPERATURE.settle(self.config, steps_with, data, validation)
+        if self.folds.whole.content and (backtest := Backtest.of(dataset, Period.VALIDATION)):
+            self.config = GUESS_WEIGHT.settle(self.config, steps_with, data, backtest)
 
     def continued(self, data: TrainingData) -> "CtmlPlus":
         uncopied = {id(tables): tables for tables in (self.events, self.folds)}  # large, and replaced below
         network = deepcopy(self, memo=uncopied)
         network.events = Interactions.of(data)
         network.folds = cross_fit(data, network.events, self.config, earlier=self.folds)
+        network._read_sequence_model()
         schedule = {
             "epochs": math.ceil(self.config.epochs * REFIT_EPOCH_SHARE),
             "learning_rate": self.config.learning_rate * REFIT_RATE_SHARE,
@@ -258,8 +301,9 @@ class CtmlPlus(Network):
         links = served.links
         powers = self._link_powers()[:, : len(links.channels)]  # without a timeline there are no successors
         strengths = link_strengths(torch.from_numpy(links.log_measures).to(powers.device), powers)
+        learned = [served.sequence.table[served.sequence.rows]] if served.sequence else []
         return [
-            ItemStatistics(np.hstack(served.statistics)),
+            ItemStatistics(np.hstack([*learned, *served.statistics])),
             Links(links.rows, links.targets, strengths.numpy(force=True), links.channels),
             *([served.content] if served.content else []),
             served.trends,

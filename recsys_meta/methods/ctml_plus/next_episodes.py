@@ -21,7 +21,7 @@ HORIZON = 0.3  # the anchors are the events right after the cut, up to this shar
 SNAPSHOTS = 10  # in a batch. The first is taken at the cut, as for a model that is posted no events.
 STALE_SHARE = 0.44  # of the episodes read that first snapshot
 SHORTEST_WINDOW = 0.0007  # the least share of the anchors that a snapshot serves
-UNTIMED_SHARE = 0.12  # of the episodes have their times hidden, unless they allow repeats
+UNTIMED_SHARE = 0.12  # of the episodes have their times hidden
 REPEATS_SHARE = 0.3  # of the episodes allow repeats, if the model learns those
 
 # An anchor's chance of being drawn:
@@ -87,7 +87,7 @@ class NextEpisodes:
         anchors = self._draw_anchors(
             cumulative, repeats, snapshots.first[snapshot], snapshots.last[snapshot], random
         )
-        is_timed = (random.random(size) >= UNTIMED_SHARE) | (repeats > 0)
+        is_timed = random.random(size) >= UNTIMED_SHARE
 
         # Without times nothing is "next", so such a query is spread over all that the user did later.
         unrepeated = self._following(anchors, self.unrepeated, QUERY_SIZE, spread=~is_timed[:, None])

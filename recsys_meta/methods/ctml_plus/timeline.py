@@ -4,6 +4,7 @@ It starts from what the head for lasting taste gives, but its loss never reaches
 was trained on both kinds of episode was less accurate on lasting taste.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -17,19 +18,29 @@ from recsys_meta.inference.signals.trends import SPANS
 from recsys_meta.meta.clusters import SharpClusters, vagueness
 from recsys_meta.meta.modulation import ModulationConfig, Modulator
 from recsys_meta.methods.ctml_plus import attention
-from recsys_meta.methods.ctml_plus.attention import CHANNELS, CONTEXT, FRESHNESS, MEMORIES, EventAttention
+from recsys_meta.methods.ctml_plus.attention import (
+    CHANNELS,
+    CONTEXT,
+    FRESHNESS,
+    MEMORIES,
+    Attended,
+    EventAttention,
+)
 from recsys_meta.methods.ctml_plus.columns import Columns, Parts
 from recsys_meta.methods.ctml_plus.config import CtmlPlusConfig
 from recsys_meta.methods.ctml_plus.inner_learner import NEUTRAL_GATE
 from recsys_meta.methods.ctml_plus.items import HIDDEN_WIDTH, START_GAIN, EncodedItems, ItemEncoder, dropout
 from recsys_meta.methods.ctml_plus.ranking import START_NOISE, RankingWeights
+from recsys_meta.methods.ctml_plus.repeats import RepeatHead
 from recsys_meta.methods.ctml_plus.users import UserSummary
 from recsys_meta.methods.layers import quiet_linear
 
 MODULATION = ModulationConfig(sources="features", task_width=32, feature_clusters=8)
-GAINS = Columns(query=1) + CHANNELS  # one factor for the whole query, and one for each channel of attention
+# One factor for the whole query, one for the sequence model's, and one for each channel of attention.
+GAINS = Columns(query=1, sequence=1) + CHANNELS
 LARGEST_LOG_GAIN = 12.0  # keeps exp() from overflowing
-REPEAT_GAIN_SCALE = 2  # the log gain for repeats is this many times its parameter
+# Where the data has too few repeats to learn from, allowing them raises an event's boost to its own item so.
+FIXED_LOG_REPEAT_GAIN = 5.0
 
 # Before training:
 START_QUERY = {
@@ -44,9 +55,8 @@ START_LOG_GAINS = {
     links.NEW_ALIKE: 3.5,
     links.ITSELF: 0.0,
 }
-START_REPEAT_GAIN = 2.5
-# Where looks come back, this much of the log gain for repeats holds without them too. A small shop's few
-# steps would not get that far.
+START_LOG_TRUST = -1.2  # in the sequence model
+# The log gain of an event's own item where looks come back. A small shop's few steps would not get that far.
 START_LOOK_GAIN = 3.0
 START_MEMORY_AFFINITY = 0.6  # how much of each memory goes into the query
 START_LASTING_AFFINITY = {"embedding": 0.5, "log_popularity": 1}  # and how much of the lasting query
@@ -55,6 +65,7 @@ START_LASTING_AFFINITY = {"embedding": 0.5, "log_popularity": 1}  # and how much
 class TimelineOutput(NamedTuple):
     weights: RankingWeights  # the query has no weight for a surge yet, since that one is not learned
     share: Tensor  # [users, 1]: from 0, where lasting taste decides, to 1, where these weights do
+    trust: Tensor  # [users, 1]: the weight of the sequence model's query
     cluster_loss: Tensor
 
     def blended_with(self, lasting: RankingWeights) -> RankingWeights:
@@ -73,7 +84,8 @@ class TimelineItems(nn.Module):
         super().__init__()
         self.dropout = config.dropout
         self.key_columns = Columns(next_embedding=config.context_rank, next_popularity=1)
-        self.vector_columns = self.key_columns + Columns(attention_hidden=attention.HIDDEN_WIDTH)
+        others = Columns(attention_hidden=attention.HIDDEN_WIDTH, log_popularity=1)
+        self.vector_columns = self.key_columns + others
         self.output_columns = Columns(key=self.key_columns.width, attention_hidden=attention.HIDDEN_WIDTH)
         inputs = items.feature_width + items.embedding_width + config.context_rank
         self.hidden = nn.Sequential(nn.Linear(inputs, HIDDEN_WIDTH), nn.ReLU())
@@ -87,7 +99,8 @@ class TimelineItems(nn.Module):
         key = learned.key + functional.pad(context, (0, 1))  # `next_embedding` starts as the context factors
         # A new item gets none of this key, or the few new items that were hits would be learned by heart.
         key = key * (1 - items.novelty)
-        additions = self.output_columns.join(key=key, attention_hidden=learned.attention_hidden)
+        log_popularity = items.keys[:, -1:]  # so that a vector holds every part of the key
+        additions = torch.cat([key, learned.attention_hidden, log_popularity], 1)
         return additions, torch.cat([items.keys, key], 1)
 
 
@@ -99,6 +112,7 @@ class TimelineHead(nn.Module):
     """
 
     destinations: Tensor  # [memories' and lasting query's columns, `query_columns`], one-hot
+    own_channel: Tensor  # [link channels], one-hot
 
     def __init__(
         self,
@@ -132,6 +146,7 @@ class TimelineHead(nn.Module):
             start.query[self.query_columns[name]] = value
         for channel, value in START_LOG_GAINS.items():
             start.log_gains[GAINS["links"]][channel] = value
+        start.log_gains[GAINS["sequence"]] = START_LOG_TRUST
         look_gain = START_LOOK_GAIN if weighs_looks else 0
         start.log_gains[GAINS["links"]][links.ITSELF] += look_gain
 
@@ -148,7 +163,9 @@ class TimelineHead(nn.Module):
         identity = torch.eye(self.query_columns.width)
         destinations = torch.cat([identity[self.query_columns[name]] for name in names])
         self.register_buffer("destinations", destinations, persistent=False)
-        self.repeat_gain = nn.Parameter(torch.tensor([START_REPEAT_GAIN - look_gain / REPEAT_GAIN_SCALE]))
+        self.repeats = RepeatHead(attention.HIDDEN_WIDTH) if learns_repeats else None
+        self.register_buffer("own_channel", torch.eye(links.CHANNELS)[links.ITSELF], persistent=False)
+        self.fixed_repeat_gain = math.exp(FIXED_LOG_REPEAT_GAIN - look_gain)
 
     def forward(
         self,
@@ -166,23 +183,42 @@ class TimelineHead(nn.Module):
         situation = torch.cat([attended.context, (pooling @ attended.event_features).flatten(1)], 1)
         hidden = self.hidden(torch.cat([situation, user, memories.flatten(1)], 1))
         output = self.output_columns.split(self.output(torch.cat([hidden, situation], 1)))
-        gains, cluster_loss = self._gains(output.log_gains, situation, support.repeats)
+        gains, cluster_loss = self._gains(output.log_gains, situation)
 
         mixed = torch.cat([(memories * gains.memories[..., None]).flatten(1), lasting_query], 1)
         matrix = self.from_mixed + self.affinity[:, None] * self.destinations
         query = torch.addmm(output.query, mixed, matrix) * gains.query
         event_weights = attended.weights[..., CHANNELS["links"]] * gains.links[:, None]
+        event_weights = self._with_repeats(event_weights, support, attended, items, summary, query)
 
         # With times or repeats this head decides alone. Else it gives way to lasting taste as trends age.
         reasons = [attended.is_timed, support.repeats[:, None], freshness[:, FRESHNESS["long"]]]
         share = torch.cat(reasons, 1).amax(1, keepdim=True)
-        return TimelineOutput(RankingWeights(query, event_weights), share, cluster_loss)
+        trust = gains.sequence * attended.is_timed
+        return TimelineOutput(RankingWeights(query, event_weights), share, trust, cluster_loss)
 
-    def _gains(self, log_gains: Tensor, situation: Tensor, repeats: Tensor) -> tuple[Parts, Tensor]:
+    def _with_repeats(
+        self,
+        event_weights: Tensor,
+        support: History[Tensor],
+        attended: Attended,
+        items: Parts,
+        summary: UserSummary,
+        query: Tensor,
+    ) -> Tensor:
+        """Where repeats are allowed, an event has another weight in the channel of its own item."""
+        if self.repeats and attended.habits:
+            parts = summary.embeddings, items.log_popularity, items.next_embedding, items.next_popularity
+            scores = torch.cat(parts, -1) @ query[:, :-SPANS, None]
+            boosts = self.repeats(attended.habits, attended.hidden, scores)
+        else:
+            boosts = self.fixed_repeat_gain * event_weights
+        is_replaced = support.repeats[:, None, None] * self.own_channel > 0
+        return torch.where(is_replaced, boosts, event_weights)
+
+    def _gains(self, log_gains: Tensor, situation: Tensor) -> tuple[Parts, Tensor]:
         """The parts of [users, GAINS], and the loss of the clusters that gated them."""
-        # Where repeats are allowed, each event boosts its own item more. `ITSELF` is the last channel.
-        for_repeats = functional.pad(REPEAT_GAIN_SCALE * self.repeat_gain, (GAINS.width - 1, 0))
-        gains = (log_gains + repeats[:, None] * for_repeats).clamp_max(LARGEST_LOG_GAIN).exp()
+        gains = log_gains.clamp_max(LARGEST_LOG_GAIN).exp()
         cluster_loss = gains.new_zeros(())
         if self.has_gate:
             modulation = self.modulator(self.task_embedding(situation), None)
