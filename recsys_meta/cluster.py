@@ -1,12 +1,33 @@
-"""Runs independent jobs one after another here, or side by side on a Ray cluster."""
+"""Runs independent jobs: one after another, on every core, or on a Ray cluster."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from recsys_meta.errors import UserError
 
 Result = TypeVar("Result")
+
+
+def on_every_core(function: Callable[[Any], Result], inputs: Iterable[Any]) -> Iterator[Result]:
+    """`function(each)` in threads, in order. Only a few results wait to be taken, which bounds the memory.
+
+    OMP_NUM_THREADS sets the number of threads, as it does for Arrow.
+    """
+    import pyarrow as pa
+    from threadpoolctl import threadpool_limits
+
+    threads = pa.cpu_count()
+    running: deque[Future[Result]] = deque()
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
+        for each in inputs:
+            running.append(pool.submit(function, each))
+            if len(running) > threads:
+                yield running.popleft().result()
+        for job in running:
+            yield job.result()
 
 
 def spread(

@@ -87,7 +87,6 @@ def recommend(
         answer = recommender.recommend(history, **options)
     if sources or all_users:
         from recsys_cli import recommend_file
-        from recsys_meta.ingest.columns.picking import ColumnNames
 
         if destination:
             recommend_file.check_destination(destination, sources or [])
@@ -95,14 +94,19 @@ def recommend(
             for fault in recipe.described_faults(recommender.catalogue, recommender.card.dataset):
                 console.print(f"Warning: the placement {placement} needs mending: {fault}.", soft_wrap=True)
         if sources:
+            from recsys_meta.ingest.columns.picking import ColumnNames
+
             names = ColumnNames(user_col, item_col, rating_col, time_col, event_col, amount_col)
-            users = recommend_file.in_files(sources, recommender, names, encoding, day_first)
-        else:
-            users = recommend_file.in_home(home, recommender, Request(**options))
+            histories = recommend_file.read_files(sources, recommender, names, encoding, day_first)
         if not destination:
-            answer = recommender.recommend(recommend_file.one_person(users), **options)
+            answer = recommender.recommend(recommend_file.one_person(histories), **options)
     if destination:
-        result = recommend_file.write_lists(home, stored, recommender, options, users, destination, ray)
+        request = Request(**options)
+        if all_users:
+            users = recommend_file.in_home(home, recommender, request)
+        else:
+            users = recommend_file.in_files(histories, recommender, request)
+        result = recommend_file.write_lists(home, stored, recommender, request, users, destination, ray)
         text = f"Wrote {result['rows']:,} rows for {result['users']:,} users to {destination}"
     else:
         notes = ["unknown_items", "unknown_events", "personalized", "items"]

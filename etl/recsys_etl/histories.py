@@ -1,16 +1,13 @@
 """Reads a file of users' events, to recommend to each of them."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import chain, compress, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from duckdb import DuckDBPyRelation
 
 from recsys_etl.shards import raw_rows, read_shards
@@ -27,45 +24,18 @@ AS_WRITTEN = "{}::VARCHAR::DOUBLE"  # 0.1, and not what float32 makes of it
 ENTRY = {
     ITEM_ID: ITEM_ID,
     RATING: AS_WRITTEN.format(RATING),
-    TIMESTAMP: "epoch(timestamp)",
+    TIMESTAMP: TIMESTAMP,
     EVENT: "nullif(trim(event), '')",
     AMOUNT: AS_WRITTEN.format(AMOUNT),
 }
-EVENTS_AT_ONCE = 16_384
 MOST_REPEATS = 0.2  # of the rows of what is taken for one person
 
 
-@dataclass(frozen=True)
-class Histories:
-    """Iterates over each user's id and events, oldest first, in the order in which users first appear.
-
-    An event is a dict of item_id and, where the file has them, rating, timestamp, event and amount.
-    """
-
-    events: pa.Table  # by user
-    user_ids: list[str]
-    stops: np.ndarray  # where each user's events end
+class Histories(NamedTuple):
+    # Oldest first, for each user in the order in which they first appear: user_id, item_id and, where the
+    # file has them, rating, timestamp, event and amount.
+    events: pa.Table
     dropped: dict[str, Dropped]
-
-    def __len__(self) -> int:
-        return len(self.user_ids)
-
-    def __iter__(self) -> Iterator[tuple[str, list[dict[str, Any]]]]:
-        events = chain.from_iterable(map(_as_dicts, self.events.to_batches(EVENTS_AT_ONCE)))
-        for user_id, count in zip(self.user_ids, np.diff(self.stops, prepend=0).tolist(), strict=True):
-            yield user_id, list(islice(events, count))
-
-
-def _as_dicts(events: pa.RecordBatch) -> list[dict[str, Any]]:
-    """A column at a time, which is several times as quick as Arrow's own way."""
-    dicts: list[dict[str, Any]] = [{} for _ in range(len(events))]
-    for name, column in zip(events.column_names, events.columns, strict=True):
-        given = compress(dicts, column.is_valid().to_numpy(zero_copy_only=False).tolist())
-        for event, cell in zip(
-            given, column.drop_null().to_numpy(zero_copy_only=False).tolist(), strict=True
-        ):
-            event[name] = cell
-    return dicts
 
 
 def read_histories(
@@ -95,11 +65,7 @@ def read_histories(
         entry = ", ".join(f"{sql} AS {name}" for name, sql in ENTRY.items() if name in rows.columns)
         first = "min(position) OVER (PARTITION BY user_id) AS first"
         ordered = usable.select(f"*, {first}").order("first, timestamp, position")
-        table = ordered.select(f"user_id, {entry}").to_arrow_table()
-    users = pc.run_end_encode(table[USER_ID].combine_chunks())
-    return Histories(
-        table.drop_columns(USER_ID), users.values.to_pylist(), users.run_ends.to_numpy(), dropped
-    )
+        return Histories(ordered.select(f"user_id, {entry}").to_arrow_table(), dropped)
 
 
 def _columns(names: ColumnNames, header: Sequence[str]) -> Layout:

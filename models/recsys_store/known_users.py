@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -14,11 +14,13 @@ import numpy as np
 from recsys_meta.data.arrays import BLANK
 from recsys_meta.data.user_index import normal_id
 from recsys_meta.inference.answer import Answer
+from recsys_meta.inference.history.crowd import Crowd
 from recsys_meta.inference.history.events import NO_EVENTS, UserHistory
 from recsys_meta.inference.history.reader import last_moment
 from recsys_meta.inference.history.reading import DAY, MOST_EVENTS
 from recsys_meta.inference.history.recorded import StoredColumns, joined, shortened
 from recsys_meta.inference.known_users import KnownUsers
+from recsys_meta.inference.lists.crowds import users_a_part
 from recsys_meta.inference.lists.showings import Showings
 from recsys_meta.inference.page import answer_rows
 from recsys_meta.inference.placement import Placement
@@ -30,8 +32,8 @@ from recsys_store.events import NO_STARS, Position
 from recsys_store.home import Home
 from recsys_store.stream import live_model
 
-CACHE_BYTES = 40_000_000
-ENTRY_BYTES = 1_200  # of the objects that hold a user's history
+CACHE_BYTES = 100_000_000
+ENTRY_BYTES = 3_000  # of the objects that hold a user's history and taste
 NO_LIMIT = 2**62
 
 
@@ -67,7 +69,8 @@ class HistoryCache:
     def put(self, user_id: str, cached: Cached) -> None:
         history = cached.history
         names = [user_id, *history.unknown_items, *history.unknown_events]
-        size = ENTRY_BYTES + history.events.nbytes + sys.getsizeof(names) + sum(map(sys.getsizeof, names))
+        arrays = 2 * history.events.nbytes  # their taste takes no more for an event than they do
+        size = ENTRY_BYTES + arrays + sys.getsizeof(names) + sum(map(sys.getsizeof, names))
         with self._lock:
             _, replaced = self._entries.pop(user_id, (None, 0))
             self._entries[user_id] = cached, size
@@ -114,6 +117,21 @@ class StoredUsers(KnownUsers):
             customer = customers.get(normal, normal)
             listed.setdefault(customer, user_id if customer == normal else customer)
         return list(listed.values())
+
+    def crowds(self, user_ids: list[str], request: Request) -> Iterator[Crowd]:
+        """Those of whom the database knows nothing come first, straight from the dataset's columns."""
+        if self.impression_days(request) or not self.dataset_key:
+            filed, others = [], user_ids
+        else:
+            stored = self._home.users.with_changes(self._dataset)
+            filed = [each for each in user_ids if normal_id(each) not in stored] if stored else user_ids
+            others = [each for each in user_ids if normal_id(each) in stored] if stored else []
+        yield from super().crowds(filed, request)
+        size = users_a_part(request)
+        for start in range(0, len(others), size):
+            yield Crowd.of_histories(
+                {each: self.history_for(each, request) for each in others[start : start + size]}
+            )
 
     def history_until(self, user_id: str, until: float) -> UserHistory:
         history = self.history_within(user_id, until, NO_LIMIT)
@@ -252,6 +270,7 @@ class StoredUsers(KnownUsers):
         """Shorten and remember a history, unless an earlier moment of it is asked about."""
         if not _goes_beyond(read.history, until):
             read.history.events = shortened(read.history.events, self.model.scorer.reading)
+            read.history.is_kept = True
             self._cache.put(user_id, read)
         return read.history
 

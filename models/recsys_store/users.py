@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-from sqlalchemy import ColumnElement, Select, delete, exists, func, select, text
+from sqlalchemy import ColumnElement, Select, delete, exists, func, select, text, union
 from sqlalchemy.orm import Session
 
 from recsys_meta.errors import ConflictError, NotFoundError
@@ -139,6 +139,13 @@ class Users:
         query = select(StoredEvent.user_id).filter_by(dataset=dataset).distinct()
         with self.database.session() as session:
             return list(session.scalars(query.order_by(StoredEvent.user_id)))
+
+    def with_changes(self, dataset: str) -> set[str]:
+        """The ids of all whose history is not just the dataset's: by an event, a deletion or a merge."""
+        columns = StoredEvent.user_id, Deletion.user_id, Alias.user_id, Alias.alias
+        query = union(*(select(column).filter_by(dataset=dataset) for column in columns))
+        with self.database.session() as session:
+            return set(session.scalars(query))
 
     def delete_event(self, dataset: str, user_id: str, event_id: int) -> None:
         """Wherever it is. A dataset that has taken it in, or holds a copy from the files, hides it."""

@@ -1,6 +1,7 @@
 """Finds one user's events in a dataset, at a cost that does not grow with the dataset."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -82,6 +83,19 @@ class UserIndex:
         if self.digests[place : place + 1].tobytes() != digest:
             return self.records[:0]
         return self.records[slice(*self.spans[place].tolist())]
+
+    def events_of_each(self, user_ids: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """As `events`, one user's after another's; and how many each has."""
+        digests = np.fromiter(map(_digest, user_ids), "S16", len(user_ids))
+        is_known = np.zeros(len(user_ids), bool)
+        places = self.digests.searchsorted(digests)
+        is_inside = places < len(self.digests)
+        is_known[is_inside] = self.digests[places[is_inside]] == digests[is_inside]
+        starts, stops = self.spans[places[is_known]].T
+        counts = np.zeros(len(user_ids), np.int64)
+        counts[is_known] = lengths = stops - starts
+        shifts = starts - (lengths.cumsum() - lengths)  # from a place in the result to that in `records`
+        return self.records.take(np.arange(lengths.sum()) + shifts.repeat(lengths)), counts
 
 
 def read_user_ids(dataset: Path) -> pa.ChunkedArray:

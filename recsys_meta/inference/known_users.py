@@ -1,6 +1,6 @@
 """Lists by user id, from the user's events in a dataset and any that came since."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,14 @@ from recsys_meta.errors import UserError
 from recsys_meta.inference.ageing import Ageing
 from recsys_meta.inference.answer import Answer
 from recsys_meta.inference.audience import Audience
+from recsys_meta.inference.history.crowd import Crowd
 from recsys_meta.inference.history.events import NO_EVENTS, Kinds, UserHistory
 from recsys_meta.inference.history.reader import last_moment
 from recsys_meta.inference.history.recorded import MOST_NAMED, StoredColumns, filed_events, stored_events
+from recsys_meta.inference.lists.crowds import users_a_part, whole_table
 from recsys_meta.inference.placement import Placement
 from recsys_meta.inference.recommender import Recommender
-from recsys_meta.inference.request import ItemId, ItemIds, Names, Time
+from recsys_meta.inference.request import ItemId, ItemIds, Names, Request, Time
 from recsys_meta.roles import Role
 from recsys_meta.schema import AMOUNT, EVENT, ITEM_ID, PLAIN, RATING, TIMESTAMP, USER_ID
 
@@ -73,6 +75,25 @@ class KnownUsers:
             goes_with, again = users.lists("14911", ["together", "again"], item_ids=["22423"])
         """
         return self.model.lists(placements, self.history(user_id, options.get("now")), **options)
+
+    def recommend_all(self, k: int = 10, **options: Any) -> pa.Table:
+        """Every user's list, as `Recommender.recommend_table` gives them.
+
+        Example:
+            users.recommend_all(k=5, repeats=True).to_pandas()
+        """
+        request = Request(k=k, **options)
+        request.check()
+        return whole_table(self.model.pipeline, request, self.crowds(self.user_ids(), request))
+
+    def crowds(self, user_ids: list[str], request: Request) -> Iterator[Crowd]:
+        """These users' histories for one request, a part at a time."""
+        size = users_a_part(request)
+        for start in range(0, len(user_ids), size):
+            assert self._index
+            some = user_ids[start : start + size]
+            records, counts = self._index.events_of_each(list(map(normal_id, some)))
+            yield Crowd.of_events(some, self._as_events(records), counts, [])
 
     def audience(
         self,

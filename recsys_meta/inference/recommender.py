@@ -18,7 +18,9 @@ from recsys_meta.inference.answer import Answer, Item
 from recsys_meta.inference.catalogue.catalogue import Catalogue
 from recsys_meta.inference.catalogue.changes import Changes, read_changes, read_removal
 from recsys_meta.inference.catalogue.search import search
+from recsys_meta.inference.history.crowd import read_crowd
 from recsys_meta.inference.history.posted import as_records
+from recsys_meta.inference.lists.crowds import users_a_part, whole_table
 from recsys_meta.inference.lists.pipeline import Pipeline
 from recsys_meta.inference.lists.questions import Interviewer, Strategy
 from recsys_meta.inference.lists.reasons import is_new
@@ -140,6 +142,24 @@ class Recommender:
             first, second = model.recommend_many([Request({"1": 5}), Request(["2"], k=3)])
         """
         return self.pipeline.answer_many(requests)
+
+    def recommend_table(self, events: Any, k: int = 10, **options: Any) -> pa.Table:
+        """Lists for all users in a table of events, on every core. It is the quickest way for many.
+
+        Args:
+            events: A pandas or Arrow table with `user_id`, `item_id`, and any other columns of an event.
+            k, options: As for `recommend`, for every user.
+
+        Returns:
+            A row for each user and listed item: `user_id`, `rank`, an answer's columns, and `personalized`.
+
+        Example:
+            model.recommend_table(ratings, k=5).to_pandas()
+        """
+        request = Request(k=k, **options)
+        request.check()
+        crowd = read_crowd(events, self.pipeline.reader.events, self.catalogue)
+        return whole_table(self.pipeline, request, crowd.in_parts(users_a_part(request)))
 
     def lists(
         self, placements: Sequence[Placement | dict[str, Any] | str], ratings: Ratings = (), **options: Any

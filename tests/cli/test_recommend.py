@@ -6,9 +6,9 @@ import pytest
 from pytest import approx
 from typer.testing import CliRunner
 
-from recsys_cli import recommend_file
 from recsys_cli.main import app
 from recsys_meta import Dataset, UserError, train
+from recsys_meta.inference.lists import crowds
 from recsys_store.home import Home
 
 USERS = {"007": {"1": 5, "7": 4}, "7": {"3": 5, "1": 1, "nothing": 2}, "-a_b": {"nothing": 3}}
@@ -55,7 +55,7 @@ def test_one_user_gets_the_librarys_answer(home, model):
 
 @pytest.mark.parametrize("name", ["lists.csv", "lists.parquet"])
 def test_a_file_of_users_gets_the_librarys_answers(home, model, name, monkeypatch):
-    monkeypatch.setattr(recommend_file, "ROWS_A_CHUNK", 3)
+    monkeypatch.setattr(crowds, "ROWS_A_PART", 3)
     result = run(f"--input users.csv --output {name} -k 3 --explain --json")
     summary = json.loads(result.stdout)
     assert [summary[key] for key in ("users", "rows", "unknown_ratings", "unknown_users")] == [3, 9, 2, 1]
@@ -155,8 +155,8 @@ def test_a_mistake_is_named_and_nothing_is_written(home, tmp_path, line, message
 
 def test_a_failed_job_leaves_the_earlier_file(home, tmp_path, monkeypatch):
     (tmp_path / "lists.csv").write_text("earlier")
-    monkeypatch.setattr(recommend_file, "ROWS_A_CHUNK", 1)
-    monkeypatch.setattr("recsys_meta.inference.history.reader.MOST_EVENTS", 2)
+    monkeypatch.setattr(crowds, "ROWS_A_PART", 1)
+    monkeypatch.setattr("recsys_meta.inference.history.crowd.MOST_EVENTS", 2)
     with pytest.raises(UserError, match="7: 3 ratings are too many"):
         run("--input users.csv --output lists.csv")
     assert (tmp_path / "lists.csv").read_text() == "earlier" and not list(tmp_path.glob(".*"))

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,6 +42,8 @@ class UserHistory:
     events: np.ndarray  # EVENT [events]
     unknown_items: list[str] = field(default_factory=list)  # ids that the catalogue lacks: not among `events`
     unknown_events: list[str] = field(default_factory=list)  # kinds that the model has not seen
+    is_kept: bool = False  # for the user's next request, and never changed. It then keeps their `taste` too
+    taste: Any = field(default=None, repr=False, compare=False)  # see `lists.kept_tastes`
 
 
 class Kind(NamedTuple):

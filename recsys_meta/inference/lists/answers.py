@@ -14,12 +14,19 @@ from recsys_meta.inference.model.predictions import Predictions
 from recsys_meta.schema import ITEM_ID
 
 
+def figures_of(batch: Batch, lists: Lists) -> dict[str, np.ndarray]:
+    """[users, k] each: the score, and any predicted ratings."""
+    rows, scores, figures = lists.ranked
+    if not batch.scorer.codebook.scale or not batch.queries[0].request.predict:
+        return {"score": scores}
+    if figures is None:
+        figures = batch.scorer.figures(batch.taste, rows)
+    return {"score": scores, **dict(zip(Predictions._fields, figures, strict=True))}
+
+
 def as_answers(batch: Batch, lists: Lists) -> list[Answer]:
     ranked = lists.ranked
-    tables = batch.catalogue.names(ranked.rows) | {"score": ranked.scores}  # which the answers share
-    if batch.scorer.codebook.scale and batch.queries[0].request.predict:
-        figures = batch.scorer.figures(batch.taste, ranked.rows) if ranked.figures is None else ranked.figures
-        tables |= dict(zip(Predictions._fields, figures, strict=True))
+    tables = batch.catalogue.names(ranked.rows) | figures_of(batch, lists)  # which the answers share
     answers = []
     is_full = (ranked.rows != BLANK).all(1).tolist()
     for user, query in enumerate(batch.queries):

@@ -1,7 +1,7 @@
 """What the stages work on: checked requests, in batches that share a pass through the model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,10 +12,12 @@ from recsys_meta.inference.history.reader import Histories, User
 from recsys_meta.inference.history.recorded import is_impression
 from recsys_meta.inference.lists.candidates import Eligibility
 from recsys_meta.inference.lists.deeds import Deeds
+from recsys_meta.inference.lists.kept_tastes import tastes_of
 from recsys_meta.inference.lists.similarity import Similarity
 from recsys_meta.inference.model.bounds import Bounds
 from recsys_meta.inference.model.scorer import Scorer
 from recsys_meta.inference.request import Request
+from recsys_meta.once import once
 from recsys_meta.schema import Manifest
 
 if TYPE_CHECKING:
@@ -54,13 +56,14 @@ class AdaptedUsers:
 
     scorer: Scorer
     histories: Histories
+    users: Sequence[User]  # whose histories they are; none for those of a crowd
     rehearsed: bool
     is_shared: bool = False  # by the rows of a page: then scores are kept, and each row gets a copy
     deeds: dict[int, Deeds] = field(default_factory=dict)  # by user, of those whose reasons needed them
 
-    @cached_property
+    @once
     def taste(self) -> Taste:
-        return self.scorer.adapt(self.histories.support, self.rehearsed)
+        return tastes_of(self.scorer, self.users, self.histories.support, self.rehearsed)
 
     def bounds(self) -> Bounds:
         """Of the model's score of every item, in an array that the caller may change."""
@@ -70,11 +73,11 @@ class AdaptedUsers:
         """[users, items]: likewise, the predicted ratings."""
         return self._ratings.copy() if self.is_shared else self.scorer.rate(self.taste)
 
-    @cached_property
+    @once
     def _bounds(self) -> Bounds:
         return self.scorer.bounds(self.taste)
 
-    @cached_property
+    @once
     def _ratings(self) -> np.ndarray:
         return self.scorer.rate(self.taste)
 
@@ -105,7 +108,7 @@ class Batch:
     def by_rating(self) -> bool:
         return self.queries[0].by_rating
 
-    @cached_property
+    @once
     def eligible(self) -> Eligibility:
         hidden = self.histories.hidden.extended([query.excluded for query in self.queries])
         return Eligibility(hidden, [query.allowed for query in self.queries])

@@ -41,14 +41,24 @@ class Pipeline:
         pipeline._checker = replace(self._checker, scorer=scorer, catalogue=catalogue)
         return pipeline
 
-    def _run(self, queries: list[Query], users: AdaptedUsers | None = None) -> list[Answer]:
-        """The stages after the check, for queries that share a group key."""
-        first = queries[0]
+    @property
+    def most_users(self) -> int:
+        """In one batch."""
+        return min(USERS_AT_ONCE, SCORES_AT_ONCE // (len(self.catalogue) or 1)) or 1
+
+    def check(self, request: Request) -> Query:
+        return self._checker.query(request)
+
+    def batch(self, queries: list[Query], users: AdaptedUsers) -> Batch:
+        """Of queries that share a group key."""
+        return Batch(queries, users, self.catalogue, self.dataset, self.similarity)
+
+    def lists(self, batch: Batch) -> Lists:
+        """The stages from the candidates to the cut."""
+        first = batch.queries[0]
         source = first.source
-        users = users or self._read_histories(queries)
-        batch = Batch(queries, users, self.catalogue, self.dataset, self.similarity)
         if not len(self.catalogue):  # that of a new dataset
-            return as_answers(batch, Lists(Ranked.of_nothing(len(queries))))
+            return Lists(Ranked.of_nothing(len(batch.queries)))
         # A rule can bring in any item, so then every item is scored.
         candidates = None if first.rules else source.candidates(batch, pool_size(first))
         ranking = Ranking.of(candidates, source.scores(batch, candidates), batch.eligible)
@@ -56,7 +66,12 @@ class Pipeline:
             ranking.rater = Rater(self.scorer, batch.taste)
         if first.rules:
             apply_boost_rules(batch, ranking)
-        return as_answers(batch, cut(batch, ranking))
+        return cut(batch, ranking)
+
+    def _run(self, queries: list[Query], users: AdaptedUsers | None = None) -> list[Answer]:
+        """All stages after the check."""
+        batch = self.batch(queries, users or self._read_histories(queries))
+        return as_answers(batch, self.lists(batch))
 
     def answer(self, request: Request) -> Answer:
         return self._run([self._checker.query(request)])[0]
@@ -97,7 +112,7 @@ class Pipeline:
             for place, answer in zip(group, self._run(list(group.values())), strict=True):
                 answers[place] = answer
 
-        most_users = min(USERS_AT_ONCE, SCORES_AT_ONCE // (len(self.catalogue) or 1))
+        most_users = self.most_users
         for place, request in enumerate(requests):
             try:
                 query = self._checker.query(request)
@@ -115,8 +130,8 @@ class Pipeline:
         return answers
 
     def _read_histories(self, queries: list[Query]) -> AdaptedUsers:
-        histories = self.reader.read([query.user for query in queries])
-        return AdaptedUsers(self.scorer, histories, queries[0].request.rehearsed)
+        users = [query.user for query in queries]
+        return AdaptedUsers(self.scorer, self.reader.read(users), users, queries[0].request.rehearsed)
 
     def _events_read(self, query: Query) -> int:
         """About how many of the user's events the model will read."""

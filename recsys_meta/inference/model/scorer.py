@@ -120,6 +120,11 @@ class Scorer:
         return (counts > 0) & (counts >= np.quantile(counts if len(counts) else 0, 1 - POPULAR_SHARE))
 
     @cached_property
+    def trends_as_of(self) -> float:
+        trends = self.signal(Trends)
+        return trends.as_of if trends else 0
+
+    @cached_property
     def _link_tables(self) -> list[Links]:
         return [signal.link_table for signal in self.signals if signal.link_table]
 
