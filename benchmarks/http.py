@@ -152,9 +152,10 @@ def _bodies(size: str) -> dict[str, list[dict[str, Any]]]:
     }
 
 
-def load_with_wrk(url: str, requests: Path, connections: int, seconds: int) -> Load:
-    """Each line of `requests` is a method, a path and any body."""
-    (script := requests.with_suffix(".lua")).write_text(SCRIPT)
+def load_with_wrk(url: str, requests: Path, connections: int, seconds: int, pause_ms: int = 0) -> Load:
+    """Each line of `requests` is a method, a path and any body. Each connection pauses after a reply."""
+    script = requests.with_suffix(".lua")
+    script.write_text(SCRIPT + (f"function delay() return {pause_ms} end" if pause_ms else ""))
     options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s", "-s", script.name]
     printed = subprocess.check_output(
         ["wrk", *options, url, "--", requests.name], cwd=requests.parent, text=True

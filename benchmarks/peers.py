@@ -27,12 +27,16 @@ class Implicit:
     def trained_on(cls, name: str, threads: int = 1) -> Self:
         """On `workloads.dataset(name)`."""
         threadpool_limits(1, "blas")  # as implicit asks
-        data, path = workloads.dataset(name), workloads.CACHE / "models" / f"{name}-implicit.npz"
+        data, path = workloads.dataset(name), cls.path(name)
         if not path.exists():
             _fit(data, path)
         als = AlternatingLeastSquares.load(path)
         als.num_threads = threads
         return cls(als, data.items[ITEM_ID].to_numpy(zero_copy_only=False))
+
+    @staticmethod
+    def path(name: str) -> Path:
+        return workloads.CACHE / "models" / f"{name}-implicit.npz"
 
     def matrix(self, users: Sequence[Mapping[str, float]]) -> csr_matrix:
         """The form in which implicit takes ratings."""

@@ -17,11 +17,12 @@ from recsys_store.home import Home
 
 CACHE = Path(os.environ.get("RECSYS_BENCH_CACHE", "build/benchmarks")).resolve()
 HOME = CACHE / "home"
+LOGS = {"retail": "retail/online-retail.csv.xz", "globo": "events/globo.csv.xz"}
 TOPICS, GENRES, USERS = 400, 20, 30_000
 
 
 def dataset(name: str) -> Dataset:
-    """A number of items to generate, `retail` in RECSYS_TEST_DATA, or `ml-1m` there or downloaded."""
+    """A number of items to generate, one of `LOGS` in RECSYS_TEST_DATA, or `ml-1m` there or downloaded."""
     folder = CACHE / "datasets" / name
     if not folder.exists():
         (_generated(int(name)) if name.isdigit() else _public(name)).save(folder)
@@ -72,8 +73,8 @@ def command(arguments: list[str]) -> None:
 
 def _public(name: str) -> Dataset:
     folder = os.environ.get("RECSYS_TEST_DATA")
-    if name == "retail":
-        source = ["table", f"{folder}/retail/online-retail.csv.xz"]
+    if name in LOGS:
+        source = ["table", f"{folder}/{LOGS[name]}"]
     else:
         source = ["movielens", f"{folder}/{name}.zip" if folder else name]
     command(["etl", *source, "--name", name])
