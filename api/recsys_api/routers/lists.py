@@ -1,5 +1,6 @@
 """The rows of a page, from placements."""
 
+from operator import attrgetter
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -30,7 +31,8 @@ from recsys_meta.data.user_index import normal_id
 from recsys_meta.inference.answer import Answer
 from recsys_meta.inference.page import answer_rows
 from recsys_meta.inference.placement import Placement
-from recsys_meta.inference.request import OPTIONS, Ratings
+from recsys_meta.inference.recommender import Recommender
+from recsys_meta.inference.request import OPTIONS, Ratings, Request
 from recsys_store.known_users import StoredUsers
 
 router = APIRouter(prefix="/v1", tags=["placements"])
@@ -138,8 +140,7 @@ async def make_lists(body: PageBody, service: TheService) -> Response:
     for row, (model, request) in zip(own_rows, asked, strict=True):
         await add_showings(service, model, request, row.users, user_id)
 
-    slowest = next((row.served for row in rows if not row.served.quick), rows[0].served)
-    answers = iter(await slowest.run(costs.of_page(asked), lambda: answer_rows(asked)))
+    answers = iter(await _answers([row.served for row in own_rows], asked))
     lists = []
     for row in rows:
         answer = NOTHING if row.is_external else next(answers)
@@ -147,6 +148,16 @@ async def make_lists(body: PageBody, service: TheService) -> Response:
         list_id = None if is_preview else _record(row, answer, user_id, service)
         lists.append(_content(row, answer, list_id))
     return Response(msgspec.json.encode({"lists": lists}), media_type="application/json")
+
+
+async def _answers(models: list[ServedModel], asked: list[tuple[Recommender, Request]]) -> list[Answer]:
+    if not asked:
+        return []
+    cost = costs.of_page(asked)
+    if len(set(models)) == 1:
+        return await models[0].answer_page([request for _, request in asked], cost)
+    slowest = min(models, key=attrgetter("quick"))
+    return await slowest.run(cost, lambda: answer_rows(asked))
 
 
 def _given_options(body: PageBody) -> dict[str, Any]:

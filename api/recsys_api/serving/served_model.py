@@ -1,6 +1,5 @@
 """A loaded model version, and how its work is kept from blocking the event loop."""
 
-import asyncio
 import time
 import timeit
 from collections.abc import Awaitable, Callable, Sequence
@@ -11,13 +10,13 @@ import msgspec
 from fastapi import Response
 
 from recsys_api.serving import costs
+from recsys_api.serving.batcher import Batcher
 from recsys_api.serving.lanes import Lanes, Result
 from recsys_meta.inference.answer import Answer
 from recsys_meta.inference.recommender import Recommender
 from recsys_meta.inference.request import Request
 
 QUICK = 0.001  # seconds for a plain list, up to which a model works on the event loop itself
-BATCH = 32
 
 
 class AnswerResponse(Response):
@@ -44,8 +43,8 @@ class ServedModel:
         self.quick = (
             min(timeit.repeat(recommender.recommend, timer=time.thread_time, repeat=3, number=1)) < QUICK
         )
-        self._waiting: list[tuple[Request, asyncio.Future[AnswerResponse]]] = []
-        self._draining: asyncio.Task[None] | None = None
+        self._lists: Batcher[Request, AnswerResponse] = Batcher()
+        self._pages: Batcher[list[Request], list[Answer]] = Batcher()
 
     def reply(self, answer: Answer, name: str = "items") -> AnswerResponse:
         reply = AnswerResponse(msgspec.json.encode(self.content(answer, name)))
@@ -72,11 +71,13 @@ class ServedModel:
         """Cheap requests that arrive together are answered in one pass."""
         if (cost := costs.of_list(request, len(self.recommender.catalogue))) > costs.BATCHED:
             return self._lanes.run(cost, lambda: self._reply(request))
-        loop = asyncio.get_running_loop()
-        future = loop.create_future()
-        self._waiting.append((request, future))
-        self._draining = self._draining or loop.create_task(self._drain())
-        return future
+        return self._lists.add(request, self._replies, self.quick)
+
+    def answer_page(self, requests: list[Request], cost: float) -> Awaitable[list[Answer]]:
+        """Likewise, the rows of a page."""
+        if cost > costs.BATCHED:
+            return self._lanes.run(cost, lambda: self.recommender.pipeline.answer_page(requests))
+        return self._pages.add(requests, self._answer_pages, self.quick)
 
     def _reply(self, request: Request) -> AnswerResponse:
         [reply] = self._replies([request])
@@ -85,32 +86,8 @@ class ServedModel:
         return reply
 
     def _replies(self, requests: Sequence[Request]) -> list[AnswerResponse | Exception]:
-        try:
-            answers = self.recommender.recommend_many(requests)
-            return [answer if isinstance(answer, Exception) else self.reply(answer) for answer in answers]
-        except Exception as error:
-            return [error] * len(requests)
+        answers = self.recommender.recommend_many(requests)
+        return [answer if isinstance(answer, Exception) else self.reply(answer) for answer in answers]
 
-    async def _drain(self) -> None:
-        while self._waiting:
-            await self._gather()
-            requests, futures = zip(*self._waiting[:BATCH], strict=True)
-            del self._waiting[:BATCH]
-            replies = (
-                self._replies(requests) if self.quick else await asyncio.to_thread(self._replies, requests)
-            )
-            for future, reply in zip(futures, replies, strict=True):
-                if future.cancelled():
-                    continue
-                if isinstance(reply, Exception):
-                    future.set_exception(reply)
-                else:
-                    future.set_result(reply)
-        self._draining = None
-
-    async def _gather(self) -> None:
-        """Wait for a turn of the loop that brings no request: a turn costs far less than another pass."""
-        before = 0
-        while before < len(self._waiting) < BATCH:
-            before = len(self._waiting)
-            await asyncio.sleep(0)
+    def _answer_pages(self, pages: Sequence[list[Request]]) -> Sequence[list[Answer] | Exception]:
+        return self.recommender.pipeline.answer_pages(pages)

@@ -10,6 +10,7 @@
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +50,17 @@ class Verdicts(NamedTuple):
     kept: np.ndarray  # how much of its item the user has taken and not returned
 
 
+class Telling(NamedTuple):
+    """For each item that a user has any standing with, the event that says most. Each is [items].
+
+    A negative one says more than a taking, that more than a look, stars more than none, and a later one more.
+    """
+
+    items: np.ndarray
+    places: np.ndarray  # among the events
+    standings: np.ndarray
+
+
 class Columns(NamedTuple):
     """The selected events as a `History` holds them. Each is [users, width]."""
 
@@ -68,7 +80,7 @@ class Reading:
     scale: Scale | None
     reads_events: bool  # whether it reads times, kinds, amounts and repeats, or only one rating of each item
 
-    @property
+    @cached_property
     def liked_from(self) -> np.float32:
         return np.float32(self.scale.liked_from if self.scale else 1)
 
@@ -91,6 +103,9 @@ class Reading:
     def judge(self, events: np.ndarray, until: float = np.inf) -> Verdicts:
         order, _ = _in_order(events, until, self.liked_from)
         return Verdicts(*_judge(events, order, self.liked_from))
+
+    def telling(self, events: np.ndarray, until: float) -> Telling:
+        return Telling(*_telling(events, until, self.liked_from))
 
     def is_liked(self, events: np.ndarray) -> np.ndarray:
         """bool [events], of any users: whether each by itself speaks for its item."""
@@ -242,6 +257,33 @@ def _judge(events: np.ndarray, order: np.ndarray, liked_from: np.float32) -> tup
         else:
             speaks[place] = place == (rejection[item] if is_rejected else last_positive[item])
     return standings, speaks, kept
+
+
+@compiled
+def _telling(events: np.ndarray, until: float, liked_from: np.float32) -> tuple[np.ndarray, ...]:
+    """The parts of `Telling`."""
+    order, _ = _in_order(events, until, liked_from)
+    standings, _, _ = _judge(events, order, liked_from)
+    firsts = _first_of_item(events, order)
+    items, places = np.empty(len(order), np.int64), np.empty(len(order), np.int64)
+    kept_standings, ranks = np.empty(len(order), np.uint8), np.empty(len(order), np.int64)
+    slots = np.empty(len(events), np.int64)  # of each item in those, at the place of its first event
+    slots[:] = NONE
+    count = 0
+    for place in order:
+        standing = standings[place]
+        if standing == CANCELLED:
+            continue
+        rank = 4 * (standing & NEGATIVE > 0) + 2 * (standing & TAKEN > 0) + events[place]["has_stars"]
+        slot = slots[firsts[place]]
+        if slot == NONE:
+            slot = slots[firsts[place]] = count
+            count += 1
+        elif (rank, events[place]["time"], place) < (ranks[slot], events[places[slot]]["time"], places[slot]):
+            continue
+        items[slot], places[slot] = events[place]["item"], place
+        kept_standings[slot], ranks[slot] = standing, rank
+    return items[:count], places[:count], kept_standings[:count]
 
 
 @compiled

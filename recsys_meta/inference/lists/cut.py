@@ -1,7 +1,6 @@
 """The last stages: rules and diversity, and the cut to k items."""
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from recsys_meta.data.arrays import BLANK
 from recsys_meta.inference.lists.batch import Batch, Query
 from recsys_meta.inference.lists.diversity import POOL, diverse_places
 from recsys_meta.inference.lists.ranking import Ranked, Ranking
-from recsys_meta.inference.lists.row import Row, Slot
+from recsys_meta.inference.lists.row import LOOK_AHEAD, Best, Row, Slot
 
 EMPTY = Slot(BLANK, -np.inf, None)
 
@@ -40,8 +39,11 @@ def cut(batch: Batch, ranking: Ranking) -> Lists:
     first = batch.queries[0]
     if not first.rules and not first.request.diversity:
         return Lists(ranking.best(first.k))
+    # The best items of all users are found at once. Most rows need no others.
+    depth = max(first.k * LOOK_AHEAD, pool_size(first))
+    leading = ranking.best(depth)
     filled = [
-        _fill_row(batch, query, ranking.select(slice(user, user + 1)))
+        _fill_row(batch, query, _OwnRanking(batch, query, ranking, user, leading, depth))
         for user, query in enumerate(batch.queries)
     ]
     width = max(1, *map(len, filled))
@@ -55,8 +57,8 @@ def cut(batch: Batch, ranking: Ranking) -> Lists:
     )
 
 
-def _fill_row(batch: Batch, query: Query, ranking: Ranking) -> list[Slot]:
-    row = Row(query.k, query.rules, partial(_best, batch, query, ranking), batch.catalogue)
+def _fill_row(batch: Batch, query: Query, best: Best) -> list[Slot]:
+    row = Row(query.k, query.rules, best, batch.catalogue)
     last_slots = {
         number: last for number, rule in query.rules.items() if (last := rule.last_slots(query, batch.scorer))
     }
@@ -65,31 +67,46 @@ def _fill_row(batch: Batch, query: Query, ranking: Ranking) -> list[Slot]:
     return slots
 
 
-def _best(
-    batch: Batch,
-    query: Query,
-    ranking: Ranking,
-    count: int,
-    among: np.ndarray | None,
-    bonus: np.ndarray | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """One user's best items, in the order that their `diversity` asks for."""
-    if among is not None:
-        ranking = ranking.among(among)
-    if bonus is not None:
-        ranked = replace(ranking, scores=ranking.scores + query.source.unit * bonus).best(count)
-        rows = ranked.rows[ranked.rows != BLANK]
-        return rows, ranked.scores[0, : len(rows)] - query.source.unit * bonus[rows]
-    diversity = query.request.diversity
-    ranked = ranking.best(max(count, POOL) if diversity else count)
-    is_item = ranked.rows != BLANK
-    rows, scores = ranked.rows[is_item], ranked.scores[is_item]
-    if not diversity:
+@dataclass(slots=True)
+class _OwnRanking:
+    """Gives one user's best items, in the order that their `diversity` asks for."""
+
+    batch: Batch
+    query: Query
+    ranking: Ranking  # the whole batch's
+    user: int
+    leading: Ranked  # its best
+    depth: int  # how many of those were asked for
+
+    def __call__(
+        self, count: int, among: np.ndarray | None, bonus: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        request = self.query.request
+        if bonus is not None:
+            bonus = self.query.source.unit * bonus
+            rows, scores = self._best(count, among, bonus)
+            return rows, scores - bonus[rows]
+        if not request.diversity:
+            return self._best(count, among)
+        rows, scores = self._best(max(count, POOL), among)
+        chosen = diverse_places(rows, scores, self.batch.similarity, request.diversity, count)
+        if request.sort == "rating":
+            chosen = np.sort(chosen)
+        return rows[chosen], scores[chosen]
+
+    def _best(
+        self, count: int, among: np.ndarray | None, bonus: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if among is None and bonus is None and count <= self.depth:
+            rows, scores = self.leading.rows[self.user, :count], self.leading.scores[self.user, :count]
+        else:
+            own = self.ranking.select(slice(self.user, self.user + 1))
+            own = own if among is None else own.among(among)
+            own = own if bonus is None else replace(own, scores=own.scores + bonus)
+            [rows], [scores], _ = own.best(count)
+        if rows[-1] == BLANK:
+            return rows[rows != BLANK], scores[rows != BLANK]
         return rows, scores
-    chosen = diverse_places(rows, scores, batch.similarity, diversity, count)
-    if query.request.sort == "rating":
-        chosen = np.sort(chosen)
-    return rows[chosen], scores[chosen]
 
 
 def _causes(batch: Batch, query: Query, slots: list[Slot]) -> list[int | None]:

@@ -1,13 +1,13 @@
 """Says what a user did with an item, in words that a shop could print."""
 
 import re
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from recsys_meta.inference.history.events import UserHistory, label_of
-from recsys_meta.inference.history.reading import CANCELLED, INTEREST, NEGATIVE, TAKEN, Reading
+from recsys_meta.inference.history.reading import INTEREST, NEGATIVE, TAKEN, Reading
 from recsys_meta.roles import is_purchase
 from recsys_meta.schema import PLAIN, Manifest, kind_name
 
@@ -40,23 +40,10 @@ class Deeds:
 
     def __init__(self, history: UserHistory, until: float, reading: Reading, dataset: Manifest) -> None:
         self._history, self._dataset = history, dataset
-        self._standings = reading.judge(history.events, until).standings
-        events = history.events
-        is_negative = self._standings & NEGATIVE > 0
-        is_taken = self._standings & TAKEN > 0
-        order = np.lexsort((events["time"], events["has_stars"], is_taken, is_negative))  # the last key leads
-        order = order[self._standings[order] != CANCELLED]
-        self._places = dict(zip(events["item"][order].tolist(), order.tolist(), strict=True))  # the last wins
+        items, self._places, self._standings = reading.telling(history.events, until)
+        self._items = items.tolist()
+        self.liked = set(items[self._standings & NEGATIVE == 0].tolist())
         self._deeds: dict[int, Deed] = {}  # those that were asked for
-
-    def __contains__(self, item: int) -> bool:
-        return item in self._places
-
-    @cached_property
-    def liked(self) -> set[int]:
-        if not (is_negative := self._standings & NEGATIVE).any():
-            return set(self._places)
-        return {item for item, place in self._places.items() if not is_negative[place]}
 
     def of(self, item: int) -> Deed:
         if item not in self._deeds:
@@ -64,11 +51,11 @@ class Deeds:
         return self._deeds[item]
 
     def _deed(self, item: int) -> Deed:
-        event, standing = self._history.events[self._places[item]], int(self._standings[self._places[item]])
+        at = self._items.index(item)
+        event, standing = self._history.events[self._places.item(at)], self._standings.item(at)
         kind = self._kind(event)
-        return Deed(
-            self._wording(event, standing, kind or ""), kind, not standing & NEGATIVE, bool(standing & TAKEN)
-        )
+        wording = self._wording(event, standing, kind or "")
+        return Deed(wording, kind, not standing & NEGATIVE, bool(standing & TAKEN))
 
     def _kind(self, event: np.void) -> str | None:
         if event["kind"] != PLAIN:
@@ -81,7 +68,7 @@ class Deeds:
     def _wording(self, event: np.void, standing: int, kind: str) -> str:
         scale = self._dataset.scale
         if scale and event["has_stars"] and standing & TAKEN:
-            return f"rated {{}} {event['rating']:g} out of {scale.high:g}"
+            return f"rated {{}} {float(event['rating']):g} out of {scale.high:g}"
         if standing & NEGATIVE:
             return _by_name(kind, is_negative=True) or (
                 "returned {}" if event["amount"] < 0 else "turned {} down"

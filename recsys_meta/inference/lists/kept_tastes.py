@@ -1,6 +1,7 @@
 """A known user's taste changes only when they act, and slowly with time. So it is kept with their history."""
 
 import weakref
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from recsys_meta.inference.history.reading import TAKEN
 from recsys_meta.inference.model.scorer import Scorer
 
 KEPT_FOR = 30  # seconds by which the ages of the user's events, and of the trends, may be behind
+SHORT_HISTORY = 32  # events
 # The parts of a `Taste` that have an entry for each event, and what pads them.
 BY_EVENT = {"linked": BLANK, "event_weights": 0, "pulls": 0}
 
@@ -25,19 +27,27 @@ class Kept(NamedTuple):
     trends_as_of: float
 
 
+def length_class(events: int) -> int:
+    """Histories of like length need little padding. Short ones are all alike, and others by powers of two."""
+    return (events // SHORT_HISTORY).bit_length()
+
+
 def tastes_of(scorer: Scorer, users: Sequence[User], support: History, rehearsed: bool) -> Taste:
     """As `scorer.adapt(support)`, which runs only for the users who have no taste that still holds."""
     if not scorer.codebook.reads_events or not any(user.history.is_kept for user in users):
         return scorer.adapt(support, rehearsed)
     tastes = [_still_holding(scorer, user, rehearsed) for user in users]
-    if lacking := [place for place, taste in enumerate(tastes) if taste is None]:
-        own_support = support if len(lacking) == len(users) else _of_users(support, lacking)
-        adapted = scorer.adapt(own_support, rehearsed)
-        lengths = np.count_nonzero(own_support.mask, 1).tolist()
-        for at, place in enumerate(lacking):
-            tastes[place] = _keep(scorer, users[place], rehearsed, _alone(adapted, at, lengths[at] or 1))
-        if len(lacking) == len(users):
-            return adapted
+    lengths = np.count_nonzero(support.mask, 1).tolist() if not all(tastes) else []
+    lacking = defaultdict(list)  # the places of those users, by their `length_class`
+    for place, taste in enumerate(tastes):
+        if taste is None:
+            lacking[length_class(lengths[place])].append(place)
+    for places in lacking.values():
+        adapted = scorer.adapt(
+            support if len(places) == len(users) else _of_users(support, places), rehearsed
+        )
+        for at, place in enumerate(places):
+            tastes[place] = _keep(scorer, users[place], rehearsed, _alone(adapted, at, lengths[place] or 1))
     return _joined([taste for taste in tastes if taste], support.items.shape[1])
 
 

@@ -34,8 +34,8 @@ def about_item(type: str, text: str, catalogue: Catalogue, row: int) -> Reason:
 
 
 def is_new(scorer: Scorer, row: int) -> bool:
-    """Whether it was added since training, or had no event then."""
-    return row >= scorer.item_count - scorer.codebook.added_items or not scorer.counts[row]
+    """Whether it had no event in training, as one that was added since."""
+    return not scorer.counts.item(row)
 
 
 def impersonal_reason(scorer: Scorer, row: int) -> Reason:
