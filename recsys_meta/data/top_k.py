@@ -55,9 +55,13 @@ def _top_k(
         best[:] = -np.inf
         _fold(own, lane_maxima)
         # The likely winners come first. They leave a high bar, which few of the others even reach.
-        likely = _about_kth_highest(lane_maxima, k)
-        for floor, ceiling in (likely, np.inf), (-np.inf, likely):
-            found = _places_between(own, lane_maxima, max(floor, best[0]), ceiling)
+        ceiling = np.inf
+        for guess in _falling_guesses(lane_maxima, k):
+            floor = max(guess, best[0])
+            if floor >= ceiling:
+                continue
+            found = _places_between(own, lane_maxima, floor, ceiling)
+            ceiling = floor
             true_scores = np.empty(len(found), scores.dtype)
             for at in range(len(found)):
                 true_scores[at] = own[found[at]]
@@ -84,16 +88,17 @@ def _fold(values: np.ndarray, maxima: np.ndarray) -> None:
 
 
 @compiled
-def _about_kth_highest(values: np.ndarray, k: int) -> float:
-    """A guess, on which only speed depends: the mean of the maxima of 2k lanes."""
-    maxima = np.empty(2 * k, values.dtype)
+def _falling_guesses(values: np.ndarray, k: int) -> tuple[float, float, float]:
+    """At the k-th highest, from the maxima of 2k + 1 lanes: their mean, their least, and then -inf."""
+    maxima = np.empty(2 * k + 1, values.dtype)
     _fold(values, maxima)
-    total, count = 0.0, 0
+    total, count, least = 0.0, 0, np.inf
     for maximum in maxima:
         if maximum > -np.inf:
             total += maximum
             count += 1
-    return total / count if count >= k else -np.inf
+            least = min(least, maximum)
+    return total / max(count, 1), least, -np.inf
 
 
 @compiled
