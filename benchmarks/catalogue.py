@@ -4,6 +4,7 @@ One worker serves the default model, grown to a large catalogue, while a client 
 """
 
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -18,17 +19,20 @@ from typing import Any, NamedTuple
 import httpx
 import numpy as np
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 from pydantic_core import to_json
 
 from benchmarks import workloads
 from benchmarks.harness import print_table
-from benchmarks.servers import serving
+from benchmarks.servers import PRODUCT, serving
 from recsys_meta.inference.catalogue.catalogue import Catalogue
 from recsys_meta.inference.catalogue.changes import Cells
 from recsys_meta.inference.recommender import Recommender
+from recsys_store.home import Home
 
 SINGLES = 15
-PAUSE = 0.01  # seconds between lists
+PAUSE = 0.1  # seconds between lists, so that they add little to the server's processor time
 # Each release runs this in its own source folder, so it serves a model of its own.
 PUBLISH = """
 import sys
@@ -66,10 +70,12 @@ def main(
     add an item. OTHER is the source folder of another release, with its `.venv`: it is run beside this one.
     """
     catalogue = Recommender.load(model or workloads.model("ml-1m")).catalogue
-    steps = _steps(catalogue, max(items, len(catalogue)), changes, batch)
+    feed = feed_of(catalogue, max(items, len(catalogue)), 1 + 2 * SINGLES + changes)
+    steps = _steps(feed, changes, batch)
     ratings = to_json({"ratings": [{"item_id": item_id, "event": "view"} for item_id in catalogue.ids[:10]]})
     with _home(Path(sys.executable), Path.cwd(), workloads.CACHE, items, model) as home:
         ours = _costs(Path(sys.executable), home, steps, ratings)
+        other_ways = _other_ways(home, feed[-changes:])
     header = ["Change", "ms", "Server's CPU ms", "Slowest list meanwhile, ms"]
     rows: list[list[Any]] = [
         [name, *("" if figure is None else 1e3 * figure for figure in cost)] for name, cost in ours.items()
@@ -83,6 +89,7 @@ def main(
             row += [1e3 * its.seconds, 1e3 * its.cpu_seconds, its.seconds / own.seconds]
             row.append(its.cpu_seconds / own.cpu_seconds if own.cpu_seconds else "")
     print_table(f"{items:,} items; {batch:,} in a request; single changes are medians", header, rows)
+    print_table(f"The same {changes:,} items, with no server", ["Way", "CPU seconds"], other_ways.items())
 
 
 def feed_of(catalogue: Catalogue, items: int, count: int) -> list[Cells]:
@@ -106,8 +113,7 @@ def feed_of(catalogue: Catalogue, items: int, count: int) -> list[Cells]:
     ]
 
 
-def _steps(catalogue: Catalogue, items: int, changes: int, batch: int) -> list[Step]:
-    feed = feed_of(catalogue, items, 1 + 2 * SINGLES + changes)
+def _steps(feed: list[Cells], changes: int, batch: int) -> list[Step]:
     stock = [{"item_id": item["item_id"], "in_stock": at % 2 > 0} for at, item in enumerate(feed)]
     early, late, bulk = slice(1, 1 + SINGLES), slice(1 + SINGLES, -changes), slice(-changes, None)
 
@@ -150,6 +156,24 @@ def _costs(python: Path, home: str, steps: list[Step], ratings: bytes) -> dict[s
                     seconds, cpu_seconds = _timed(client, server, step)
                 costs[step.name] = Cost(seconds, cpu_seconds, max(waits))
     return costs
+
+
+def _other_ways(home: str, feed: list[Cells]) -> dict[str, float]:
+    """The home holds the feed by now, so the file gives each item another title."""
+    models = Home(home).models
+    model, started = models.load(models.get()), time.process_time()
+    model.with_items({item["item_id"]: item for item in feed})
+    seconds = {"with_items, in one call": time.process_time() - started}
+
+    file = Path(home, "titles.parquet")
+    titles = [{"item_id": item["item_id"], "title": f"{item['title']} II"} for item in feed]
+    pq.write_table(pa.Table.from_pylist(titles), file)
+    variables = {"PATH": os.environ["PATH"], "RECSYS_HOME": home, "OMP_NUM_THREADS": "1"}
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    subprocess.run([PRODUCT[0], "items", "sync", file, "--partial"], env=variables, check=True)
+    return seconds | {
+        "items sync, with its start": sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    }
 
 
 def _timed(client: httpx.Client, server: psutil.Process, step: Step) -> tuple[float, float]:

@@ -38,13 +38,15 @@ def sync(
     from recsys_etl.sync import HandEdits, difference, only_products, read_items
 
     home = open_home()
-    name, model = _live_model(home, dataset)
+    trained = home.models.load(home.models.of_dataset(dataset))
+    manifest = trained.card.dataset
+    name, catalogue = manifest.name, home.items.catalogue(manifest, trained.catalogue)  # no item is encoded
     addresses = {column: address for column, address in [(url_col, URL), (image_col, IMAGE)] if column}
     items, notes = read_items(
-        model.catalogue, file, attribute or (), id_col, title_col, encoding, addresses, partial
+        catalogue, file, attribute or (), id_col, title_col, encoding, addresses, partial
     )
-    items, set_aside = only_products(items, model.catalogue, model.card.dataset)
-    found = difference(model.catalogue, items, HandEdits.of(home, name), partial, force, overwrite)
+    items, set_aside = only_products(items, catalogue, manifest)
+    found = difference(catalogue, items, HandEdits.of(home, name), partial, force, overwrite)
     if not dry_run:
         home.items.store(name, found.changes, found.synced)
         home.workers.wait()

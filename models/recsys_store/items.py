@@ -159,9 +159,7 @@ class ItemChanges:
         manifest = model.card.dataset
         if (state := self.state(manifest.name)).revision == since:
             return model, since
-        catalogue = model.catalogue
-        had = {name: kind for name, kind in catalogue.attributes.items() if name not in catalogue.tabled}
-        if removed := [name for name, kind in had.items() if state.attributes.get(name) != kind]:
+        if removed := _removed_attributes(model.catalogue, state):
             model = model.with_changes(Changes(removed=removed))
         batches = self._batches(manifest.name, since, state.revision)
         for first in batches:
@@ -175,7 +173,10 @@ class ItemChanges:
 
     def catalogue(self, manifest: Manifest, trained: Catalogue) -> Catalogue:
         """What `apply` would make of a model's catalogue, without the model."""
-        state, catalogue = self.state(manifest.name), trained
+        state = self.state(manifest.name)
+        if not state.revision:
+            return trained
+        catalogue = trained.changed(Changes(removed=_removed_attributes(trained, state)))[0]
         for items in self._batches(manifest.name, 0, state.revision):
             catalogue = catalogue.changed(_as_changes(items, state, catalogue, manifest))[0]
         return catalogue
@@ -221,6 +222,12 @@ def _check_live_versions(session: Session, state: CatalogueState, where: Mapping
         except UserError as error:
             message = f"the model {name} cannot apply this filter ({error}): train it again, or delete it"
             raise UserError(message, "where") from None
+
+
+def _removed_attributes(catalogue: Catalogue, state: CatalogueState) -> list[str]:
+    """Also those that have come back with another kind."""
+    had = {name: kind for name, kind in catalogue.attributes.items() if name not in catalogue.tabled}
+    return [name for name, kind in had.items() if state.attributes.get(name) != kind]
 
 
 def _as_changes(
