@@ -1,7 +1,9 @@
 """One Chromium, and one server with a model for each kind of feedback."""
 
 import shutil
-from contextlib import ExitStack
+import threading
+from http.server import ThreadingHTTPServer
+from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -9,14 +11,15 @@ from playwright.sync_api import expect, sync_playwright
 from recsys_meta import Dataset, train
 from recsys_meta.data.generated_shop import generate_shop
 from recsys_store.home import Home
+from tests.page.looking import Site
 from tests.servers import needs, serving
 
 SIZES = {"desktop": {"width": 1280, "height": 800}, "phone": {"width": 320, "height": 640}}
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=8_000)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def trained(frames):
     """Datasets and their models, by kind of feedback."""
     ratings, items = frames.ratings.to_pandas(), frames.items.to_pandas()
@@ -34,12 +37,12 @@ def trained(frames):
     }
     datasets["purchases"] = Dataset.from_frames(*generate_shop(200), name="purchases")
     return {
-        kind: (data, train(data, "mf" if kind in scales else "ease", refit=False))
+        kind: (data, train(data, "ease" if kind in ("purchases", "numbers") else "mf", refit=False))
         for kind, data in datasets.items()
     }
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def home(tmp_path_factory, trained):
     home = Home(tmp_path_factory.mktemp("home"))
     for kind, (data, model) in trained.items():
@@ -48,37 +51,62 @@ def home(tmp_path_factory, trained):
     return home
 
 
-@pytest.fixture(scope="package")
-def server(home):
-    with serving(home) as server:
+@pytest.fixture(scope="session")
+def site():
+    """The origin of a shop, whose pages a test gives in `Site.page`."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Site) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        yield f"http://localhost:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def server(home, site, trained):
+    """Without keys. A refusal raises. The shop's items have pictures on its site."""
+    with serving(home, RECSYS_ALLOWED_ORIGINS=site) as server:
+        server.event_hooks["response"] = [lambda reply: reply.raise_for_status()]
+        ids = trained["purchases"][0].items["item_id"].to_pylist()
+        pictures = [{"item_id": each, "image": f"/{each}.svg"} for each in ids]
+        server.patch("/v1/items?dataset=purchases", json={"items": pictures})
         yield server
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
-    """Playwright holds the thread's event loop, which other modules' tests need."""
+    """Playwright holds the thread's event loop, which other packages' tests need."""
     chromium = needs(shutil.which("chromium"), "Chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
 
 
+@pytest.fixture(scope="package")
+def profile(browser):
+    """A new one for each test would cost as much as the test."""
+    return browser.new_context(reduced_motion="reduce")
+
+
 @pytest.fixture
-def visit(browser, server):
-    """Opens a page in a new profile. It must raise no script error, and ask no other host."""
+def visit(profile, server, site):
+    """Opens a view in a new tab. It must raise no script error, and ask other hosts only for pictures."""
     requests, faults, allowed = [], [], []
-    with ExitStack() as stack:
 
-        def open_page(model=None, size="desktop", path="", address=None, **options):
-            allowed.append(address or str(server.base_url))
-            context = stack.enter_context(browser.new_context(viewport=SIZES[size], **options))
-            context.on("request", lambda request: requests.append(request.url))
-            context.on("weberror", lambda fault: faults.append(fault.error))
-            page = context.new_page()
-            page.goto(f"{allowed[-1]}/{path}")
-            if model:
-                page.get_by_label("Model", exact=True).select_option(model)
-                expect(page.locator("[aria-busy]")).to_have_count(0)
-            return page
+    def open_page(view="recommend", screen="desktop", address=None, script=None, **parameters):
+        allowed.append(address or str(server.base_url))
+        page = profile.new_page()
+        page.set_viewport_size(SIZES[screen.removeprefix("dark ")])
+        page.emulate_media(color_scheme="dark" if "dark" in screen else "light")
+        page.on("request", lambda request: requests.append((request.url, request.resource_type)))
+        page.on("pageerror", lambda fault: faults.append(fault))
+        if script:
+            page.add_init_script(script)
+        page.goto(f"{allowed[-1]}/#{view}?{urlencode(parameters)}")
+        return page
 
-        yield open_page
-    assert not faults and all(url.startswith(tuple(allowed)) for url in requests)
+    yield open_page
+    for page in profile.pages:
+        page.evaluate("() => { try { localStorage.clear() } catch {} }")
+        page.close()
+    assert not faults
+    assert all(
+        url.startswith((*allowed, site) if kind == "image" else tuple(allowed)) for url, kind in requests
+    )

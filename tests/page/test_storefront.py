@@ -1,8 +1,6 @@
 """A shop's pages on another origin, its back end, and one real server with keys."""
 
-import threading
 from contextlib import ExitStack
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx2
 import pytest
@@ -11,6 +9,7 @@ from playwright.sync_api import expect
 
 from recsys_store.home import Home
 from tests.api.shops import ITEMS, shop_data  # noqa: F401
+from tests.page.looking import Site
 from tests.servers import eventually, free_port, serving
 
 KEYS = {"RECSYS_PUBLIC_KEY": "public-word", "RECSYS_API_KEY": "api-word", "RECSYS_ADMIN_KEY": "admin-word"}
@@ -18,29 +17,6 @@ FIGURES = "impressions", "clicks", "orders", "revenue"
 MARKUP = "<img src=x onerror=alert(1)> & Co"
 CONSENT = "<script>(window.recsys ||= []).push({consent: true})</script>"
 FAR_BELOW = '<div style="height: 3000px"></div>'
-
-
-class Site(BaseHTTPRequestHandler):
-    """Every path has the `page` that the test last gave, but an item's own is bare."""
-
-    page = ""
-
-    def do_GET(self):
-        self.send_response(200)
-        self.send_header("Content-Type", "text/html; charset=utf-8")
-        self.end_headers()
-        self.wfile.write(b"<h1>An item</h1>" if self.path.startswith("/item/") else self.page.encode())
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture(scope="module")
-def site():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Site) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        yield f"http://localhost:{server.server_port}"
-        server.shutdown()
 
 
 @pytest.fixture(scope="module")

@@ -37,7 +37,8 @@ function App() {
   const names = serving.data?.models.map(({ name }) => name) ?? [];
   const model = [address.model, serving.data?.default, names[0]].find((name) => names.includes(name));
   const described = useServer(model && "catalogue", { level, query: { model }, renewOn: serving.data });
-  const catalogue = described.data;
+  const dataset = serving.data?.models.find(({ name }) => name === model)?.dataset;
+  const catalogue = described.data?.dataset === dataset ? described.data : undefined; // no view may act on the one before
   const error = serving.error ?? described.error;
   const isReady = serving.data && (!model || catalogue);
 
@@ -94,7 +95,7 @@ function Main({ title, place, children }) {
 
 // Anyone can write an address, and it may hold what no view expects.
 function Guarded({ View, title, needsModel, hasModel }) {
-  const [fault, reset] = useErrorBoundary(reportError);
+  const [fault, reset] = useErrorBoundary((fault) => console.error(fault));
   useEffect(() => void (fault && addEventListener("hashchange", reset, { once: true })), [fault]);
   const instead = (content) => html`<${Heading} title=${title} /><${Card}><${Empty}>${content}<//><//>`;
   if (fault) return instead(html`This address cannot be shown. <a href="#${title.toLowerCase()}">Open ${title} afresh</a>.`);
