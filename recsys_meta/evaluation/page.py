@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from recsys_meta.evaluation import plots, tables
+from recsys_meta.evaluation import plots, tables, verdicts
 from recsys_meta.evaluation.comparison import Comparison
 from recsys_meta.evaluation.draft_tables import draft_tables
 from recsys_meta.evaluation.drafts import DraftReport
@@ -23,7 +23,7 @@ GLOSSARY = GROUPS | {
     "ndcg": "How well the predicted mean orders the items that the user went on to rate (NDCG@20).",
     "top_ndcg": "How early a list of 20 from the whole catalogue shows items that the user went on to like.",
     "recall": "The share of those liked items that the list holds.",
-    "popularity": "How often the listed items were rated, as a share of the most rated item's count.",
+    "popularity": "How many users the listed items had, as a share of the most popular item's.",
     "coverage": "The share of the catalogue that is on anyone's list.",
 }
 # Explained wherever a page's text uses them.
@@ -70,11 +70,13 @@ def model_page(title: str, report: Report, card: ModelCard | None = None) -> str
         figures.append(Plot("Side by side", "", plots.draw(plots.side_by_side, rows, panels, baselines)))
     figures += _plots({name: report}, {name: card.training} if card else {})
     summary = f"The method {name}, trained on the dataset {card.dataset.name}. " if card else ""
+    noun = "ratings" if _has_ratings(report) else "events"
     summary += (
-        f"{report.users['all']:,} held-out users each gave their first ratings and were scored on the rest. "
+        f"{report.users['all']:,} held-out users each gave their first {noun} and were scored on the rest. "
         "The weights scored are those that saw only the training period."
     )
-    return render(title, summary, tables.model_tables(name, report), tables.model_notes(report), figures)
+    shown, verdict = tables.model_tables(name, report), verdicts.model_verdict(name, report)
+    return render(title, summary, shown, tables.model_notes(report), figures, verdict)
 
 
 def comparison_page(title: str, comparison: Comparison) -> str:
@@ -89,22 +91,30 @@ def comparison_page(title: str, comparison: Comparison) -> str:
     reports = {label: detail.report for label, detail in comparison.details.items()}
     logs = {label: detail.training for label, detail in comparison.details.items()}
     dataset = comparison.dataset
+    noun = "ratings" if dataset.scale else "events"
     summary = (
-        f"The dataset {dataset.name} has {dataset.ratings:,} ratings of {dataset.items:,} items. "
-        f"{dataset.episodes['test']:,} test users gave their first {dataset.support} ratings and were scored "
+        f"The dataset {dataset.name} has {dataset.ratings:,} {noun} of {dataset.items:,} items. "
+        f"{dataset.episodes['test']:,} test users gave their first {dataset.support} {noun} and were scored "
         "on the rest. Tables and the first plot are means over the seeds; the other plots show the "
         "first seed."
     )
     notes = tables.comparison_notes(comparison)
     figures = [overview, *_plots(reports, logs)]
-    return render(title, summary, tables.comparison_tables(comparison), notes, figures)
+    verdict = verdicts.comparison_verdict(comparison)
+    return render(title, summary, tables.comparison_tables(comparison), notes, figures, verdict)
+
+
+def _has_ratings(report: Report) -> bool:
+    return "rmse" in report.metrics["all"]
 
 
 def _plots(reports: Mapping[str, Report], logs: Mapping[str, TrainingLog]) -> list[Plot]:
     figures = []
     if curves := {label: report.adaptation for label, report in reports.items() if report.adaptation}:
-        caption = next(iter(curves.values())).caption
-        figures.append(Plot("What each rating buys", caption, plots.draw(plots.by_ratings, curves)))
+        first = next(iter(curves.values()))
+        figures.append(
+            Plot(f"What each {first.noun} buys", first.caption, plots.draw(plots.by_ratings, curves))
+        )
     if found := {label: report.calibration for label, report in reports.items() if report.calibration}:
         caption = (
             "On the grey line, a chance means what it says. "
@@ -115,13 +125,13 @@ def _plots(reports: Mapping[str, Report], logs: Mapping[str, TrainingLog]) -> li
         caption = "Lower is better. Each method has its own loss and validation figure."
         figures.append(Plot("Learning curves", caption, plots.draw(plots.learning_curves, logs)))
     for label, report in reports.items():
-        figures += _insight_plots(label, report.insight) if report.insight else []
+        figures += _insight_plots(label, report.insight, _has_ratings(report)) if report.insight else []
     return figures
 
 
-def _insight_plots(label: str, insight: LearningPaths) -> list[Plot]:
+def _insight_plots(label: str, insight: LearningPaths, has_ratings: bool) -> list[Plot]:
     caption = "One line or dot a user, on the first two principal components."
-    figures = [Plot(f"Learning paths of {label}", caption, plots.draw(plots.paths, insight))]
+    figures = [Plot(f"Learning paths of {label}", caption, plots.draw(plots.paths, insight, has_ratings))]
     caption = ""
     if shares := insight.path_assignments:
         caption = (
@@ -130,7 +140,9 @@ def _insight_plots(label: str, insight: LearningPaths) -> list[Plot]:
     if insight.shortcut_assignments:
         caption += " A shortcut works if its picture matches the rehearsed one."
     if insight.update_gates or shares:
-        figures.append(Plot(f"How {label} reads a path", caption, plots.draw(plots.inner_workings, insight)))
+        figures.append(
+            Plot(f"How {label} reads a path", caption, plots.draw(plots.inner_workings, insight, has_ratings))
+        )
     return figures
 
 
@@ -140,6 +152,7 @@ def render(
     shown: Sequence[tables.Table],
     notes: Sequence[str] = (),
     figures: Sequence[Plot] = (),
+    verdict: Sequence[str] = (),
 ) -> str:
     used = {re.split(r"\s", column)[0] for table in shown for column in table.columns}
     glossary = {metric: meaning for metric, meaning in GLOSSARY.items() if metric in used}
@@ -149,5 +162,11 @@ def render(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )
     return environment.get_template("page.html").render(
-        title=title, summary=summary, tables=shown, notes=notes, plots=figures, glossary=glossary
+        title=title,
+        verdict=verdict,
+        summary=summary,
+        tables=shown,
+        notes=notes,
+        plots=figures,
+        glossary=glossary,
     )

@@ -103,8 +103,8 @@ def by_ratings(figure: Figure, curves: Mapping[str, Adaptation]) -> None:
     for axes, metric in zip(panels, metrics, strict=True):
         for at, (label, curve) in enumerate(curves.items()):
             figures = np.array([means.get(metric) for means in curve.metrics.values()], float)
-            axes.plot(list(map(str, curve.metrics)), figures, label=_wrapped(label), **_look(at))
-        axes.set(title=titles[metric], xlabel="ratings given")
+            axes.plot(list(map(str, curve.metrics)), figures, label=_wrapped(label), **_look(at, len(curves)))
+        axes.set(title=titles[metric], xlabel=f"{curve.noun}s given")
     _legend(figure, panels[0])
 
 
@@ -117,8 +117,9 @@ def calibration(figure: Figure, calibrations: Mapping[str, Calibration]) -> None
         drawn = [each for each in found.bins if each.ratings / ratings >= SMALLEST_BIN]
         predicted = np.array([each.predicted for each in drawn])
         observed = np.array([each.observed for each in drawn])
-        curve.plot(predicted, observed, label=_wrapped(f"{label} ({found.error:.3f})"), **_look(at))
-        gap.plot(predicted, observed - predicted, **_look(at))
+        look = _look(at, len(calibrations))
+        curve.plot(predicted, observed, label=_wrapped(f"{label} ({found.error:.3f})"), **look)
+        gap.plot(predicted, observed - predicted, **look)
     chance = "predicted chance of a like (p_like)"
     curve.set(title="Share of ratings that were likes", xlabel=chance)
     gap.set(title="That share minus the prediction", xlabel=chance, xlim=curve.get_xlim())
@@ -150,24 +151,26 @@ def learning_curves(figure: Figure, logs: Mapping[str, TrainingLog]) -> None:
     figure.legend(lines, names, loc="outside upper left", ncols=1 if _is_narrow(figure) else 3)
 
 
-def paths(figure: Figure, insight: LearningPaths) -> None:
+def paths(figure: Figure, insight: LearningPaths, has_ratings: bool) -> None:
     panels = _panels(figure, 2 if insight.paths else 1)
     ratings = np.array(insight.mean_ratings)
     colours = matplotlib.colormaps["viridis"].resampled(SHADES)
     first, second = np.transpose(insight.embeddings)
-    dots = panels[-1].scatter(first, second, c=ratings, cmap=colours, s=18)
-    figure.colorbar(dots, ax=panels[-1], label="mean of the ratings given")
+    look: dict[str, Any] = {"c": ratings, "cmap": colours} if has_ratings else {"color": BLUE}
+    dots = panels[-1].scatter(first, second, s=18, **look)
+    if has_ratings:
+        figure.colorbar(dots, ax=panels[-1], label="mean of the ratings given")
     panels[-1].set_title("Path embeddings")
     if insight.paths:
         for path, rating in zip(np.array(insight.paths), ratings, strict=False):
-            panels[0].plot(*path.T, ".-", color=dots.to_rgba(rating), linewidth=1)
+            panels[0].plot(*path.T, ".-", color=dots.to_rgba(rating) if has_ratings else BLUE, linewidth=1)
         panels[0].plot(*np.array(insight.paths)[:, 0].T, ".", color=INK, markerfacecolor=INK)
         panels[0].set_title("Learning paths, from the plain dots")
     for axes in panels:
         axes.set(xlabel="first component", ylabel="second component")
 
 
-def inner_workings(figure: Figure, insight: LearningPaths) -> None:
+def inner_workings(figure: Figure, insight: LearningPaths, has_ratings: bool) -> None:
     """The GRU's gates, and the two assignments to path clusters: those of them that the method has."""
     shown = {"Rehearsed": insight.path_assignments, "Shortcut": insight.shortcut_assignments}
     shown = {name: rows for name, rows in shown.items() if rows}
@@ -185,7 +188,7 @@ def inner_workings(figure: Figure, insight: LearningPaths) -> None:
         for axes, name, table in zip(panels, shown, tables, strict=True):
             mesh = axes.pcolormesh(table, cmap=colours, vmin=tables.min(), vmax=tables.max())
             axes.set(title=f"{name} assignments", xlabel="path cluster", xticks=[], yticks=[])
-        panels[0].set_ylabel("users, by mean rating given")
+        panels[0].set_ylabel("users, by mean rating given" if has_ratings else "users")
         figure.colorbar(mesh, ax=panels[-1])
 
 
@@ -205,9 +208,16 @@ def _wrapped(label: str) -> str:
     return textwrap.fill(label, LABEL)
 
 
-def _look(at: int) -> dict[str, Any]:
-    """Hollow markers and dashes keep a line in sight where another runs over it."""
-    return {"color": f"C{at % 10}", "marker": "os^Dv<>"[at % 7], "linestyle": ("-", "--", ":")[at % 3]}
+def _look(at: int, count: int) -> dict[str, Any]:
+    """Each of so many lines is thinner than those below it, which stay in sight where it runs over them."""
+    extra = (count - 1 - at) * min(2, 5 / count)
+    return {
+        "color": f"C{at % 10}",
+        "marker": "os^Dv<>"[at % 7],
+        "markersize": 4 + 2 * extra,
+        "linewidth": 1 + extra,
+        "linestyle": "-" if at % 2 == 0 else (0, (4 / (1 + extra), 3 / (1 + extra))),
+    }
 
 
 def _legend(figure: Figure, axes: Axes, title: str | None = None) -> None:

@@ -80,7 +80,7 @@ def model_tables(name: str, report: Report) -> list[Table]:
         rows = {
             str(count): [_cell(means[metric]) for metric in names] for count, means in curve.metrics.items()
         }
-        tables.append(Table("By number of ratings given", names, rows, curve.caption))
+        tables.append(Table(f"By number of {curve.noun}s given", names, rows, curve.caption))
     return tables
 
 
@@ -214,7 +214,7 @@ def _costs(comparison: Comparison) -> Table:
         for label, row in comparison.rows.items()
     }
     devices = " and ".join(sorted({detail.training.device for detail in comparison.details.values()}))
-    caption = f"On {devices}. A user's time is to adapt, rate and recommend, in batches and before export."
+    caption = f"On {devices}. A user's time is to adapt, score and recommend, in batches and before export."
     return Table(
         "Seeds and cost", ["seeds", f"{metric} deviation", "training s", "ms per user"], rows, caption
     )

@@ -41,8 +41,18 @@ class Adaptation(Record):
     metrics: dict[int, dict[str, float | None]]  # by number of ratings
 
     @property
+    def noun(self) -> str:
+        """What its users give."""
+        return "rating" if "rmse" in self.metrics[0] else "event"
+
+    @property
     def caption(self) -> str:
         most = max(self.metrics)
+        if self.noun == "event":
+            return (
+                f"The same {self.users:,} users, on their events after the first {most}. "
+                "Lists are made from the latest of those."
+            )
         return (
             f"The same {self.users:,} users, on their ratings after the first {most}. Predictions are made "
             f"from the earliest of those {most}, and lists from the latest."

@@ -7,9 +7,11 @@ from rich.console import Console
 from sklearn.decomposition import PCA
 
 from recsys_meta import train
+from recsys_meta.evaluation import plots
 from recsys_meta.evaluation.page import page
 from recsys_meta.evaluation.tables import comparison_tables
 from recsys_meta.evaluation.terminal import comparison_text
+from recsys_meta.evaluation.verdicts import comparison_verdict
 from recsys_meta.metrics.learning_paths import on_a_plane
 
 HOSTILE = "<script>alert(1)</script> $\\frac$ [bold]"
@@ -45,6 +47,38 @@ def test_a_page_for_clicks_has_no_rating_figures(clicks):
     html = page("evaluation", "clicks", train(clicks, "popular").card.report)
     assert "top_ndcg" in html
     assert "rmse" not in html
+    assert not re.search(r"\brat(ing|ed)", html)
+
+
+def test_learning_paths_of_clicks_are_not_coloured_by_a_rating(stored):
+    insight = stored.details["ctml:task_width=8"].report.insight
+    for plot in plots.paths, plots.inner_workings:
+        assert "rating" in plots.draw(plot, insight, True)
+        assert "rating" not in plots.draw(plot, insight, False)
+
+
+def test_a_page_says_which_method_won(stored):
+    def verdict(users, rmse):
+        changed = stored.model_dump(mode="json") | {"backtest": None}
+        for label, row in changed["rows"].items():
+            row["metrics"]["all"]["rmse"] = rmse.get(label, 2)
+        for detail in changed["details"].values():
+            detail["report"]["users"] = dict.fromkeys(["all", "cold", "warm"], users)
+        return comparison_verdict(type(stored).model_validate(changed))[0]
+
+    assert verdict(30, {"bias": 0.9, "mf": 0.8}).startswith(
+        "mf predicts ratings best: rmse 0.8000, against 0.9000 for bias."
+    )
+    assert "tie, at rmse 0.8000" in verdict(30, {"bias": 0.8, "mf": 0.80001})
+    assert "too few" in verdict(29, {"mf": 0.8})
+
+
+def test_a_verdict_names_who_leads_in_each_group_of_the_backtest(model):
+    backtest = {"cut": 0, "users": {"visitor": 30, "returning": 30, "again": 5, "live": 30}}
+    backtest["ndcg"] = {"visitor": 0.1, "returning": 0.3, "again": 0.9, "live": 0.3}
+    backtest["baselines"] = {"trending": dict.fromkeys(backtest["users"], 0.2)}
+    html = page("evaluation", "mine", model.card.report | {"backtest": backtest})
+    assert "model leads in returning and live; trending (baseline) leads in visitor." in html
 
 
 @pytest.mark.parametrize("width", [60, 200])
