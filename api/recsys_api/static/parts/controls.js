@@ -65,6 +65,8 @@ export function Picker({ label, placeholder = label, find, onPick }) {
   const [text, setText] = useState(null); // null while it is closed
   const [found, setFound] = useState(null);
   const [active, setActive] = useState(0);
+  const latest = useRef(); // Enter waits for the server, and must not undo what was edited meanwhile
+  latest.current = onPick;
   const search = (text) => Promise.resolve(find(text.trim())).catch(() => []); // the page reports a server that is down
 
   useEffect(() => {
@@ -82,7 +84,7 @@ export function Picker({ label, placeholder = label, find, onPick }) {
 
   function pick(option) {
     type(null);
-    if (option) onPick(option.value);
+    if (option) latest.current(option.value);
   }
 
   async function press(event) {
