@@ -38,46 +38,91 @@ function App() {
   const model = [address.model, serving.data?.default, names[0]].find((name) => names.includes(name));
   const described = useServer(model && "catalogue", { level, query: { model }, renewOn: serving.data });
   const dataset = serving.data?.models.find(({ name }) => name === model)?.dataset;
-  const catalogue = described.data?.dataset === dataset ? described.data : undefined; // no view may act on the one before
+  // No view may act on the one before.
+  const catalogue = described.data?.dataset === dataset ? described.data : undefined;
   const error = serving.error ?? described.error;
   const isReady = serving.data && (!model || catalogue);
 
   // A server that has nothing to recommend yet opens on its first steps.
-  useEffect(() => void (isReady && !address.view && amend({ view: catalogue?.items ? view : "activity" })), [isReady, address.view]);
+  useEffect(
+    () => void (isReady && !address.view && amend({ view: catalogue?.items ? view : "activity" })),
+    [isReady, address.view],
+  );
 
   return html`
     <header>
-      <p class="brand"><img src="static/icon.svg" alt="" width="26" height="26" />recsys-meta</p>
+      <p class="brand">
+        <img src="static/icon.svg" alt="" width="26" height="26" />
+        recsys-meta
+      </p>
       <${Navigation} current=${view} />
-      ${catalogue && html`<${ModelChooser} models=${serving.data.models} catalogue=${catalogue} view=${view} />`}
+      ${catalogue &&
+      html`<${ModelChooser} models=${serving.data.models} catalogue=${catalogue} view=${view} />`}
     </header>
     <${Main} title=${VIEWS[view].title} place=${JSON.stringify([view, address.name, address.report])}>
       ${error && html`<div class="banner"><${Problem} error=${error} /></div>`}
-      ${tabStorage.isBlocked && html`<${Notice}><p>This browser blocks storage, so a key must be entered again after a reload.</p><//>`}
-      ${isReady && address.model && address.model !== model && html`<${Notice} tone="warn"><p>The model ${address.model} does not answer${model ? `, so this shows ${model}` : ""}.</p><//>`}
+      ${tabStorage.isBlocked &&
+      html`<${Notice}><p>This browser blocks storage, so a key must be entered again after a reload.</p><//>`}
       ${isReady &&
-      html`<${Setting.Provider} value=${{ address, level, serving: serving.data, catalogue }}>
-        <${Guarded} key=${JSON.stringify([view, catalogue?.dataset, catalogue?.scale])} ...${VIEWS[view]} hasModel=${Boolean(catalogue)} />
-      <//>`}
+      address.model &&
+      address.model !== model &&
+      html`
+        <${Notice} tone="warn">
+          <p>The model ${address.model} does not answer${model ? `, so this shows ${model}` : ""}.</p>
+        <//>
+      `}
+      ${isReady &&
+      html`
+        <${Setting.Provider} value=${{ address, level, serving: serving.data, catalogue }}>
+          <${Guarded}
+            key=${JSON.stringify([view, catalogue?.dataset, catalogue?.scale])}
+            ...${VIEWS[view]}
+            hasModel=${Boolean(catalogue)}
+          />
+        <//>
+      `}
     <//>
   `;
 }
 
 function Navigation({ current }) {
-  const link = ([view, { title, icon }]) => html`<a href=${linkTo(view)} aria-current=${view === current ? "page" : null}><${Icon} name=${icon} />${title}</a>`;
-  return html`<nav aria-label="Views">${Object.entries(VIEWS).map(link)}<a href="docs" class="api"><${Icon} name="code" />API</a></nav>`;
+  const link = ([view, { title, icon }]) => html`
+    <a href=${linkTo(view)} aria-current=${view === current ? "page" : null}>
+      <${Icon} name=${icon} />
+      ${title}
+    </a>
+  `;
+  return html`
+    <nav aria-label="Views">
+      ${Object.entries(VIEWS).map(link)}
+      <a href="docs" class="api">
+        <${Icon} name="code" />
+        API
+      </a>
+    </nav>
+  `;
 }
 
 // What the address says of users, items and fields holds only within one dataset.
 function ModelChooser({ models, catalogue, view }) {
   const isAlike = (model) => models.find(({ name }) => name === model).dataset === catalogue.dataset;
-  const choose = (model) => (isAlike(model) ? amend({ model }) : go(linkTo(view, { model, fields: undefined })));
-  return html`<div id="answering">
-    ${models.length > 1
-      ? html`<${Menu} label="Model" value=${catalogue.model} options=${models.map(({ name }) => [name, name])} onChange=${choose} />`
-      : html`<b>${catalogue.model}</b>`}
-    <small>version ${catalogue.version} · ${counted(catalogue.items, "item")}</small>
-  </div>`;
+  const choose = (model) =>
+    isAlike(model) ? amend({ model }) : go(linkTo(view, { model, fields: undefined }));
+  return html`
+    <div id="answering">
+      ${models.length > 1
+        ? html`
+            <${Menu}
+              label="Model"
+              value=${catalogue.model}
+              options=${models.map(({ name }) => [name, name])}
+              onChange=${choose}
+            />
+          `
+        : html`<b>${catalogue.model}</b>`}
+      <small>version ${catalogue.version} · ${counted(catalogue.items, "item")}</small>
+    </div>
+  `;
 }
 
 // At a new `place`, reading starts at the top.
@@ -97,12 +142,24 @@ function Main({ title, place, children }) {
 function Guarded({ View, title, needsModel, hasModel }) {
   const [fault, reset] = useErrorBoundary((fault) => console.error(fault));
   useEffect(() => void (fault && addEventListener("hashchange", reset, { once: true })), [fault]);
-  const instead = (content) => html`<${Heading} title=${title} /><${Card}><${Empty}>${content}<//><//>`;
-  if (fault) return instead(html`This address cannot be shown. <a href="#${title.toLowerCase()}">Open ${title} afresh</a>.`);
-  if (needsModel && !hasModel) return instead(html`No model answers. <a href="#activity">Activity</a> says what to do.`);
+  const instead = (content) => html`
+    <${Heading} title=${title} />
+    <${Card}><${Empty}>${content}<//><//>
+  `;
+  if (fault)
+    return instead(html`
+      This address cannot be shown. <a href="#${title.toLowerCase()}">Open ${title} afresh</a>.
+    `);
+  if (needsModel && !hasModel)
+    return instead(html`
+      No model answers. <a href="#activity">Activity</a> says what to do.
+    `);
   return html`<${View} />`;
 }
 
 const root = document.getElementById("app");
 guardFocus(root);
-render(html`<${App} />`, root);
+render(
+  html`<${App} />`,
+  root,
+);

@@ -6,7 +6,10 @@ const listeners = new Set();
 
 export function readAddress() {
   const [, view, query] = location.hash.match(/^#?([^?]*)\??(.*)$/s);
-  const entries = [...new URLSearchParams(query)].map(([name, text]) => [name, AS_JSON.has(name) ? parsed(text) : text]);
+  const entries = [...new URLSearchParams(query)].map(([name, text]) => [
+    name,
+    AS_JSON.has(name) ? parsed(text) : text,
+  ]);
   return { ...Object.fromEntries(entries), view };
 }
 
@@ -20,7 +23,9 @@ function parsed(text) {
 
 function written({ view, ...parameters }) {
   const given = Object.entries(parameters).filter(([, value]) => value != null && value !== "");
-  const query = new URLSearchParams(given.map(([name, value]) => [name, AS_JSON.has(name) ? JSON.stringify(value) : value]));
+  const query = new URLSearchParams(
+    given.map(([name, value]) => [name, AS_JSON.has(name) ? JSON.stringify(value) : value]),
+  );
   return `#${view}${query.size ? `?${query}` : ""}`;
 }
 

@@ -19,7 +19,8 @@ export class NoAnswer extends Refusal {}
 export const path = (parts, ...names) => String.raw(parts, ...names.map(encodeURIComponent));
 
 // Resolves to JSON or text. With a `body` it is a POST, unless a `method` is given. With a `revision` it is
-// refused if somebody else has made a later one. If it needs a key of its `level` it asks, unless it is `silent`.
+// refused if somebody else has made a later one. If it needs a key of its `level` it asks, unless it is
+// `silent`.
 export async function request(route, options = {}) {
   const { level = "api", silent = false } = options;
   const key = storedKey();
@@ -48,7 +49,9 @@ async function retryWithNewKey(route, options, level) {
 }
 
 async function exchange(route, { query = {}, body, method, revision, signal }, key) {
-  const pairs = Object.entries(query).flatMap(([name, values]) => [values ?? []].flat().map((value) => [name, value]));
+  const pairs = Object.entries(query).flatMap(([name, values]) =>
+    [values ?? []].flat().map((value) => [name, value]),
+  );
   try {
     const reply = await fetch(`v1/${route}${pairs.length ? `?${new URLSearchParams(pairs)}` : ""}`, {
       method: method ?? (body ? "POST" : "GET"),
@@ -62,7 +65,8 @@ async function exchange(route, { query = {}, body, method, revision, signal }, k
       signal: AbortSignal.any([AbortSignal.timeout(PATIENCE), signal].filter(Boolean)),
     });
     const isJson = reply.status !== 204 && reply.headers.get("Content-Type")?.includes("json");
-    const ok = reply.ok && (isJson || reply.status === 204 || route.endsWith(".html")); // not a proxy's sign-in page
+    // Not a proxy's sign-in page.
+    const ok = reply.ok && (isJson || reply.status === 204 || route.endsWith(".html"));
     return { ok, status: reply.status, content: await (isJson ? reply.json() : reply.text()) };
   } catch {
     throw new NoAnswer("The server does not answer.");
@@ -70,7 +74,8 @@ async function exchange(route, { query = {}, body, method, revision, signal }, k
 }
 
 // A 403 may also refuse the host or a proxy, which no key would mend.
-const needsKey = ({ status, content }) => status === 401 || (status === 403 && /needs the key/.test(content.detail));
+const needsKey = ({ status, content }) =>
+  status === 401 || (status === 403 && /needs the key/.test(content.detail));
 
 function contentOf({ ok, status, content }) {
   if (ok) return content;

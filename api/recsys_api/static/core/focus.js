@@ -8,15 +8,18 @@ function remember({ target }) {
   }
 }
 
-// When the focused element goes, the focus goes to the row that took its place, or else to the part around it.
-// Never to another control, which a second Enter would press.
+// When the focused element goes, the focus goes to the row that took its place, or else to the part around
+// it. Never to another control, which a second Enter would press.
 function restore() {
   if (document.activeElement !== document.body) return;
   const at = trail.findIndex(({ element }) => element.isConnected);
   if (at < 0) return;
   const { element } = trail[at];
-  const row = at && element.matches("ul, ol") && (element.children[trail[at - 1].place] ?? element.lastElementChild);
-  focusOn(at ? row || element.closest("li, fieldset, section, main") || document.querySelector("main") : element);
+  const row =
+    at && element.matches("ul, ol") && (element.children[trail[at - 1].place] ?? element.lastElementChild);
+  focusOn(
+    at ? row || element.closest("li, fieldset, section, main") || document.querySelector("main") : element,
+  );
 }
 
 export function focusOn(element) {

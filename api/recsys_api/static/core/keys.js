@@ -15,16 +15,21 @@ export const storeKey = (key) => tabStorage.set("key", key);
 export function askForKey(level, wasRefused) {
   const dialog = Object.assign(document.createElement("dialog"), { ariaLabel: "This server needs a key" });
   render(
-    html`<form method="dialog" class="stack">
-      <h2>This server needs a key</h2>
-      <p>${wasRefused && html`<b class="bad">That key was not accepted. </b>`}${WANTED[level]}</p>
-      <input type="password" aria-label="Key" autocomplete="off" pattern="[ -~]+" required />
-      <p class="muted">It is kept only while this tab is open.</p>
-      <div class="actions">
-        <button type="button" onClick=${() => dialog.close()}>Cancel</button>
-        <button value="use" class="primary">Continue</button>
-      </div>
-    </form>`,
+    html`
+      <form method="dialog" class="stack">
+        <h2>This server needs a key</h2>
+        <p>
+          ${wasRefused &&
+          html`<b class="bad">That key was not accepted. </b>`}${WANTED[level]}
+        </p>
+        <input type="password" aria-label="Key" autocomplete="off" pattern="[ -~]+" required />
+        <p class="muted">It is kept only while this tab is open.</p>
+        <div class="actions">
+          <button type="button" onClick=${() => dialog.close()}>Cancel</button>
+          <button value="use" class="primary">Continue</button>
+        </div>
+      </form>
+    `,
     dialog,
   );
   document.body.append(dialog);

@@ -1,2 +1,3 @@
-// Preact with its hooks, and htm's templates. A value in a template is always text or a property, never markup.
+// Preact with its hooks, and htm's templates. A value in a template is always text or a property, never
+// markup.
 export * from "../vendor/htm-3.1.1/standalone.module.js";

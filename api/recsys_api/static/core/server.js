@@ -9,14 +9,16 @@ const LONGEST_REST = 30_000;
 
 const loaders = new Set();
 
-// What every view is given: the `level` of key that it needs, what is `serving`, and the chosen model's `catalogue`.
+// What every view is given: the `level` of key that it needs, what is `serving`, and the chosen model's
+// `catalogue`.
 export const Setting = createContext({});
 export const useSetting = () => useContext(Setting);
 
 // Resolves once all that is shown has been loaded anew.
 export const reloadAll = () => Promise.all([...loaders].map((loader) => loader.load()));
 
-// What a route gives, as { data, error, busy }. Without a route it is empty. Beside those of `request`, the options are:
+// What a route gives, as { data, error, busy }. Without a route it is empty. Beside those of `request`, the
+// options are:
 //   renewOn  it loads again when this changes, and no longer on every beat
 //   missing  the data that stands for a 404
 // While a new question is `busy`, `data` still answers the one before.
@@ -29,8 +31,15 @@ export function useServer(route, { renewOn, missing, ...options } = {}) {
   useEffect(() => {
     if (!route) return setState({});
     // Data that could not be renewed is only old. If it answers another question, it must go.
-    const settle = (outcome) => setState((old) => ({ data: old.question === question ? old.data : undefined, question, ...outcome }));
-    const loader = new Loader(route, { level: setting.level, ...options }, missing, renewOn === undefined, settle);
+    const settle = (outcome) =>
+      setState((old) => ({ data: old.question === question ? old.data : undefined, question, ...outcome }));
+    const loader = new Loader(
+      route,
+      { level: setting.level, ...options },
+      missing,
+      renewOn === undefined,
+      settle,
+    );
     const silent = latest.current.question === question;
     const isTyping = performance.now() - latest.current.at < TYPING;
     latest.current = { question, at: performance.now() };
@@ -89,8 +98,8 @@ function beat() {
 setInterval(beat, BEAT);
 addEventListener("visibilitychange", beat);
 
-// For a change on the server. `run(work, then)` gives `work` a `request` with the admin key, reloads what is shown,
-// and gives the result to `then`. It does nothing while an earlier one is `busy`.
+// For a change on the server. `run(work, then)` gives `work` a `request` with the admin key, reloads what is
+// shown, and gives the result to `then`. It does nothing while an earlier one is `busy`.
 export function useChange() {
   const [state, setState] = useState({});
   const isRunning = useRef(false);

@@ -41,50 +41,77 @@ export const ItemName = ({ id }) => nameOf(useItem({ item_id: id }));
 function useShownFields() {
   const { catalogue, address } = useSetting();
   const names = catalogue?.item_fields.map(({ name }) => name) ?? [];
-  return Array.isArray(address.fields) ? names.filter((name) => address.fields.includes(name)) : names.slice(0, USUAL_FIELDS);
+  return Array.isArray(address.fields)
+    ? names.filter((name) => address.fields.includes(name))
+    : names.slice(0, USUAL_FIELDS);
 }
 
 // Its children stand below the title.
 export function Item({ item: given, children }) {
   const [item, shown, { catalogue }] = [useItem(given), useShownFields(), useSetting()];
   const facts = shown.map((name) => fact(name, item.fields?.[name])).filter(Boolean);
-  return html`<div class="item">
-    ${catalogue?.has_images && html`<${Picture} key=${item.fields?.image} image=${item.fields?.image} />`}
-    <div class="about">
-      <span class="title">${nameOf(item)}</span>
-      <small class="facts">${[...facts, ...(item.title ? [`id ${item.item_id}`] : [])].join(" · ")}</small>
-      ${children}
+  return html`
+    <div class="item">
+      ${catalogue?.has_images && html`<${Picture} key=${item.fields?.image} image=${item.fields?.image} />`}
+      <div class="about">
+        <span class="title">${nameOf(item)}</span>
+        <small class="facts">${[...facts, ...(item.title ? [`id ${item.item_id}`] : [])].join(" · ")}</small>
+        ${children}
+      </div>
     </div>
-  </div>`;
+  `;
 }
 
 function fact(name, value) {
-  if (Array.isArray(value)) return value.slice(0, MOST_VALUES).join(", ") + (value.length > MOST_VALUES ? ", …" : "");
+  if (Array.isArray(value))
+    return value.slice(0, MOST_VALUES).join(", ") + (value.length > MOST_VALUES ? ", …" : "");
   if (typeof value === "boolean") return `${spaced(name)}: ${value ? "yes" : "no"}`;
   return typeof value === "number" ? `${spaced(name)} ${+value.toPrecision(7)}` : value;
 }
 
-// A relative address is the shop's. None may call this server's API, which would take it for the user's own request.
+// A relative address is the shop's. None may call this server's API, which would take it for the user's own
+// request.
 function Picture({ image }) {
   const { site } = useSetting().serving;
   const [isBroken, setBroken] = useState(false);
   const source = image && URL.parse(image, site ?? location.origin)?.href;
   const isShown = source && !isBroken && !source.startsWith(new URL("v1/", location.href).href);
-  return html`<span class="picture">${isShown && html`<img src=${source} alt="" loading="lazy" onError=${() => setBroken(true)} />`}</span>`;
+  return html`
+    <span class="picture">
+      ${isShown && html`<img src=${source} alt="" loading="lazy" onError=${() => setBroken(true)} />`}
+    </span>
+  `;
 }
 
 export function FieldChooser() {
   const [shown, fields] = [useShownFields(), useSetting().catalogue.item_fields];
-  const toggle = (name, isOn) => amend({ fields: isOn ? [...shown, name] : shown.filter((other) => other !== name) });
-  const choice = ({ name }) => html`<${Check} checked=${shown.includes(name)} onChange=${(isOn) => toggle(name, isOn)}>${capital(spaced(name))}<//>`;
-  return fields.length > 0 && html`<details class="chooser"><summary>Fields</summary><div>${fields.map(choice)}</div></details>`;
+  const toggle = (name, isOn) =>
+    amend({ fields: isOn ? [...shown, name] : shown.filter((other) => other !== name) });
+  const choice = ({ name }) => html`
+    <${Check} checked=${shown.includes(name)} onChange=${(isOn) => toggle(name, isOn)}>
+      ${capital(spaced(name))}
+    <//>
+  `;
+  return (
+    fields.length > 0 &&
+    html`
+      <details class="chooser">
+        <summary>Fields</summary>
+        <div>${fields.map(choice)}</div>
+      </details>
+    `
+  );
 }
 
 export function ItemPicker(picker) {
   const { model } = useSetting().catalogue;
   const find = async (q) => {
     const { items } = await request("items", { query: { model, q, k: SUGGESTIONS }, silent: true });
-    return items.map((item) => ({ value: item.item_id, text: nameOf(item), note: item.title && item.item_id }));
+    return items.map((item) => ({
+      value: item.item_id,
+      text: nameOf(item),
+      note: item.title && item.item_id,
+    }));
   };
   return html`<${Picker} ...${picker} find=${find} />`;
 }
@@ -93,26 +120,44 @@ export function ItemPicker(picker) {
 // Rows that move slide, new ones fade in, and neither takes a click until it rests.
 export function Rows({ items, ranked = false, children }) {
   const list = useRef();
-  const offsets = () => new Map([...(list.current?.children ?? [])].map((row) => [row, row.offsetTop - list.current.offsetTop]));
+  const offsets = () =>
+    new Map([...(list.current?.children ?? [])].map((row) => [row, row.offsetTop - list.current.offsetTop]));
   const before = offsets();
   useLayoutEffect(() => {
     const isStill = matchMedia("(prefers-reduced-motion: reduce)").matches;
     for (const [row, offset] of before.size ? offsets() : []) {
       const shift = before.get(row) - offset;
       const motion = Number.isNaN(shift) ? { opacity: [0, 1] } : { translate: [`0 ${shift}px`, "0 0"] };
-      if (shift !== 0) row.animate({ ...(!isStill && motion), pointerEvents: ["none", "none"] }, { duration: 300, easing: "ease-out" });
+      if (shift !== 0)
+        row.animate(
+          { ...(!isStill && motion), pointerEvents: ["none", "none"] },
+          { duration: 300, easing: "ease-out" },
+        );
     }
   }, [JSON.stringify(items.map(({ item_id }) => item_id))]);
-  return html`<ol ref=${list} class="rows ${ranked ? "ranked" : ""}">
-    ${items.map((item, at) => html`<li key=${item.item_id} data-id=${item.item_id}>${children(item, at)}</li>`)}
-  </ol>`;
+  return html`
+    <ol ref=${list} class="rows ${ranked ? "ranked" : ""}">
+      ${items.map(
+        (item, at) => html`<li key=${item.item_id} data-id=${item.item_id}>${children(item, at)}</li>`,
+      )}
+    </ol>
+  `;
 }
 
 // An item's reason. It opens to the user's events that moved the item most.
 export function Why({ text, because }) {
-  if (!because?.length) return html`<small class="reason">${text}</small>`;
-  const cause = (each) => html`<p>
-    <span class=${each.effect > 0 ? "good" : "bad"}>${each.effect > 0 ? "▲ Raised" : "▼ Lowered"}</span> by ${nameOf(each)}: ${each.did}
-  </p>`;
-  return html`<details class="why"><summary class="reason">${text}</summary>${because.map(cause)}</details>`;
+  if (!because?.length)
+    return html`<small class="reason">${text}</small>`;
+  const cause = (each) => html`
+    <p>
+      <span class=${each.effect > 0 ? "good" : "bad"}>${each.effect > 0 ? "▲ Raised" : "▼ Lowered"}</span>${" "}
+      by ${nameOf(each)}: ${each.did}
+    </p>
+  `;
+  return html`
+    <details class="why">
+      <summary class="reason">${text}</summary>
+      ${because.map(cause)}
+    </details>
+  `;
 }

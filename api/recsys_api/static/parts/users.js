@@ -33,12 +33,19 @@ export function UserChooser({ leaving }) {
   return html`
     <form class="inline user-chooser" onSubmit=${submit}>
       <input
-        type="text" aria-label="A user's id" placeholder="A user's id" maxlength="256" autocomplete="off" autocapitalize="off"
-        value=${text} onInput=${({ target }) => setText(target.value)}
+        type="text"
+        aria-label="A user's id"
+        placeholder="A user's id"
+        maxlength="256"
+        autocomplete="off"
+        autocapitalize="off"
+        value=${text}
+        onInput=${({ target }) => setText(target.value)}
       />
       <button>Look up</button>
       <button type="button" class="quiet" onClick=${() => draw().catch(setError)}>Random</button>
-      ${address.user && html`<button type="button" class="quiet" onClick=${() => choose(undefined)}>${leaving}</button>`}
+      ${address.user &&
+      html`<button type="button" class="quiet" onClick=${() => choose(undefined)}>${leaving}</button>`}
     </form>
     <${Failure} of=${{ error }} />
   `;
@@ -48,8 +55,13 @@ export function UserChooser({ leaving }) {
 export function eventInWords({ event, rating, amount, role }, scale) {
   const isReturn = amount < 0;
   const thumb = () => (rating >= scale.liked_from ? "thumbs up" : "thumbs down");
-  const stars = scale && rating !== null && (kindOf(scale) === "thumbs" ? thumb() : `${rating} of ${scale.levels.at(-1)}`);
-  const deed = [event && spaced(event), stars, isReturn && `${number(-amount)} returned`].filter(Boolean).join(", ");
+  const stars =
+    scale &&
+    rating !== null &&
+    (kindOf(scale) === "thumbs" ? thumb() : `${rating} of ${scale.levels.at(-1)}`);
+  const deed = [event && spaced(event), stars, isReturn && `${number(-amount)} returned`]
+    .filter(Boolean)
+    .join(", ");
   const count = amount !== null && !isReturn && `× ${number(amount)}`;
   return [deed || (role === "negative" && "turned down"), count].filter(Boolean).join(" ");
 }

@@ -18,7 +18,10 @@ const hasSales = ({ orders, revenue }) => orders > 0 || revenue !== 0;
 
 // The columns of any table of figures. Where nothing is sold, orders and revenue are left out.
 function figureColumns(sells) {
-  const sales = [["Orders", ({ orders }) => number(orders)], ["Revenue", ({ revenue }) => money(revenue)]];
+  const sales = [
+    ["Orders", ({ orders }) => number(orders)],
+    ["Revenue", ({ revenue }) => money(revenue)],
+  ];
   const columns = [
     ["Impressions", ({ impressions }) => number(impressions)],
     ["Clicks", ({ clicks }) => number(clicks)],
@@ -35,48 +38,90 @@ export function Results() {
 
   function content({ placements }) {
     const chosen = address.placement ?? placements[0]?.placement;
-    const link = ({ placement }) => html`<a class="name" href=${linkWith({ placement })} aria-current=${placement === chosen ? "true" : null}>${placement}</a>`;
-    const columns = [["Placement", link], ["Rows served", ({ lists }) => number(lists), "number"], ...figureColumns(placements.some(hasSales))];
-    return html`<div class="stack">
-      <${Card} id="earnings">
-        ${placements.length
-          ? html`<${Table} columns=${columns} rows=${placements} keyOf=${({ placement }) => placement} isChosen=${({ placement }) => placement === chosen} />`
-          : html`<${NothingServed} />`}
-      <//>
-      ${chosen && html`<${Report} key=${chosen} name=${chosen} query=${query} />`}
-    </div>`;
+    const link = ({ placement }) => html`
+      <a class="name" href=${linkWith({ placement })} aria-current=${placement === chosen ? "true" : null}>
+        ${placement}
+      </a>
+    `;
+    const columns = [
+      ["Placement", link],
+      ["Rows served", ({ lists }) => number(lists), "number"],
+      ...figureColumns(placements.some(hasSales)),
+    ];
+    return html`
+      <div class="stack">
+        <${Card} id="earnings">
+          ${placements.length
+            ? html`
+                <${Table}
+                  columns=${columns}
+                  rows=${placements}
+                  keyOf=${({ placement }) => placement}
+                  isChosen=${({ placement }) => placement === chosen}
+                />
+              `
+            : html`<${NothingServed} />`}
+        <//>
+        ${chosen && html`<${Report} key=${chosen} name=${chosen} query=${query} />`}
+      </div>
+    `;
   }
 
   return html`
-    <${Heading} title="Results" about="A purchase goes to the row in which its buyer last clicked the item. Days are in UTC.">
-      <${Menu} label="Period" value=${query.days} options=${PERIODS} onChange=${(days) => go(linkWith({ days }))} />
+    <${Heading}
+      title="Results"
+      about="A purchase goes to the row in which its buyer last clicked the item. Days are in UTC."
+    >
+      <${Menu}
+        label="Period"
+        value=${query.days}
+        options=${PERIODS}
+        onChange=${(days) => go(linkWith({ days }))}
+      />
     <//>
     <${Loaded} from=${earnings}>${content}<//>
   `;
 }
 
 function NothingServed() {
-  return html`<${Empty}>
-    <b>No row was served in this period.</b><br />
-    Put one of your <a href=${linkTo("placements")}>placements</a> on a page with <code>/recsys.js</code>, which reports what is seen and
-    clicked. Or ask <code>POST /v1/lists</code>, and send each <code>list_id</code> back with its events.
-  <//>`;
+  return html`
+    <${Empty}>
+      <b>No row was served in this period.</b>
+      <br />
+      Put one of your <a href=${linkTo("placements")}>placements</a>${" "}
+      on a page with <code>/recsys.js</code>, which reports what is seen and clicked. Or ask${" "}
+      <code>POST /v1/lists</code>, and send each <code>list_id</code> back with its events.
+    <//>
+  `;
 }
 
 function Report({ name, query }) {
-  const report = useServer(path`placements/${name}/report`, { query: { ...query, items: ITEMS, worst: 2 * ITEMS } });
+  const report = useServer(path`placements/${name}/report`, {
+    query: { ...query, items: ITEMS, worst: 2 * ITEMS },
+  });
   return html`
     <div class="heading subject">
       <h2>${name}</h2>
-      <div class="tools"><${FieldChooser} /><a href=${linkTo("placements", { name })}>Edit this placement</a></div>
+      <div class="tools">
+        <${FieldChooser} />
+        <a href=${linkTo("placements", { name })}>Edit this placement</a>
+      </div>
     </div>
     <${Loaded} from=${report}>
-      ${(found) => html`<div class="stack">
-        <${Totals} report=${found} />
-        <${OverTime} report=${found} />
-        <div class="split even"><${BestItems} report=${found} /><${WorstItems} report=${found} /></div>
-        <div class="split even"><${NewItems} report=${found} /><${Positions} report=${found} /></div>
-      </div>`}
+      ${(found) => html`
+        <div class="stack">
+          <${Totals} report=${found} />
+          <${OverTime} report=${found} />
+          <div class="split even">
+            <${BestItems} report=${found} />
+            <${WorstItems} report=${found} />
+          </div>
+          <div class="split even">
+            <${NewItems} report=${found} />
+            <${Positions} report=${found} />
+          </div>
+        </div>
+      `}
     <//>
   `;
 }
@@ -99,42 +144,86 @@ function OverTime({ report }) {
   const days = report.by_day;
   const ticks = [0, days.length >> 1, days.length - 1].map((at) => utcDay(days[at].day));
   const chart = (label, figure, write, look) => {
-    const points = days.map((each) => ({ value: each[figure], note: `${utcDay(each.day)}: ${write(each[figure])}` }));
-    return html`<${Card} title=${label}><${Chart} label="${label} by day" points=${points} ticks=${ticks} write=${short} ...${look} /><//>`;
+    const points = days.map((each) => ({
+      value: each[figure],
+      note: `${utcDay(each.day)}: ${write(each[figure])}`,
+    }));
+    return html`
+      <${Card} title=${label}>
+        <${Chart} label="${label} by day" points=${points} ticks=${ticks} write=${short} ...${look} />
+      <//>
+    `;
   };
   const columns = [["Day", ({ day }) => day], ...figureColumns(hasSales(report))];
   return html`
     <div class="charts">
       ${chart("Impressions", "impressions", number)}
-      ${chart("Click rate", "click_rate", rate, { asLine: true, least: 0.002, write: (share) => `${short(100 * share)}%` })}
+      ${chart("Click rate", "click_rate", rate, {
+        asLine: true,
+        least: 0.002,
+        write: (share) => `${short(100 * share)}%`,
+      })}
       ${hasSales(report) ? chart("Revenue", "revenue", money) : chart("Clicks", "clicks", number)}
     </div>
     <details class="by-day">
       <summary>The days as a table</summary>
-      <${Card}><${Table} columns=${columns} rows=${days.filter((each) => each.lists || each.impressions || hasSales(each)).toReversed()} keyOf=${({ day }) => day} /><//>
+      <${Card}>
+        <${Table}
+          columns=${columns}
+          rows=${days.filter((each) => each.lists || each.impressions || hasSales(each)).toReversed()}
+          keyOf=${({ day }) => day}
+        />
+      <//>
     </details>
   `;
 }
 
 const clicked = ({ clicks, impressions }) => `${counted(clicks, "click")} in ${number(impressions)}`;
-const Figure = ({ value, note }) => html`<div class="figure"><b>${value}</b><small>${note}</small></div>`;
+const Figure = ({ value, note }) => html`
+  <div class="figure">
+    <b>${value}</b>
+    <small>${note}</small>
+  </div>
+`;
 
 function BestItems({ report }) {
   const items = report.by_item.filter(({ clicks, revenue }) => clicks > 0 || revenue > 0);
-  const row = (item) => html`<${Item} item=${item} /><${Figure} value=${report.revenue ? money(item.revenue) : rate(item.click_rate)} note=${clicked(item)} />`;
-  return html`<${Card} id="best" title="Best items" tools=${html`<span class="muted">By ${report.revenue ? "revenue" : "clicks"}</span>`}>
-    ${items.length ? html`<${Rows} items=${items}>${row}<//>` : html`<${Empty}>No item has been clicked yet.<//>`}
-  <//>`;
+  const row = (item) => html`
+    <${Item} item=${item} />
+    <${Figure} value=${report.revenue ? money(item.revenue) : rate(item.click_rate)} note=${clicked(item)} />
+  `;
+  return html`
+    <${Card}
+      id="best"
+      title="Best items"
+      tools=${html`<span class="muted">By ${report.revenue ? "revenue" : "clicks"}</span>`}
+    >
+      ${items.length
+        ? html`<${Rows} items=${items}>${row}<//>`
+        : html`<${Empty}>No item has been clicked yet.<//>`}
+    <//>
+  `;
 }
 
 // One that is among the best all the same, for what it earns, is left out.
 function WorstItems({ report }) {
   const isBest = (item) => report.by_item.some((best) => best.item_id === item.item_id && best.revenue > 0);
   const items = report.worst_items.filter((item) => !isBest(item)).slice(0, ITEMS);
-  const row = (item) => html`<${Item} item=${item} /><${Figure} value=${rate(item.click_rate)} note=${clicked(item)} />`;
-  return html`<${Card} id="worst" title="Worst items" tools=${html`<span class="muted">Shown much, clicked little</span>`}>
-    ${items.length ? html`<${Rows} items=${items}>${row}<//>` : html`<${Empty}>No item falls short of this row's click rate yet.<//>`}
-  <//>`;
+  const row = (item) => html`
+    <${Item} item=${item} />
+    <${Figure} value=${rate(item.click_rate)} note=${clicked(item)} />
+  `;
+  return html`
+    <${Card}
+      id="worst"
+      title="Worst items"
+      tools=${html`<span class="muted">Shown much, clicked little</span>`}
+    >
+      ${items.length
+        ? html`<${Rows} items=${items}>${row}<//>`
+        : html`<${Empty}>No item falls short of this row's click rate yet.<//>`}
+    <//>
+  `;
 }
 
 function NewItems({ report }) {
@@ -142,27 +231,49 @@ function NewItems({ report }) {
   const [impressions, clicks] = [report.impressions - fresh.impressions, report.clicks - fresh.clicks];
   const others = { impressions, clicks, click_rate: impressions ? clicks / impressions : null };
   const most = Math.max(fresh.click_rate, others.click_rate);
-  const line = (name, figures, tone) => html`<span>${name}</span><${Bar} value=${figures.click_rate} most=${most} tone=${tone} />
-    <${Figure} value=${rate(figures.click_rate)} note=${clicked(figures)} />`;
-  return html`<${Card} id="new-items" title="New items" tools=${html`<span class="muted">Click rate</span>`}>
-    ${fresh.impressions
-      ? html`
-          <p>
-            Items that were new to the model had ${rate(fresh.impressions / report.impressions)} of the
-            impressions${report.revenue > 0 && `, and earned ${money(fresh.revenue)}, or ${rate(fresh.revenue / report.revenue)} of the revenue`}.
-          </p>
-          <div class="bars">${line("New", fresh)}${line("All others", others, "plain")}</div>
-          <p class="muted">New items often stand last in a row, where any item is clicked less.</p>
-        `
-      : html`<${Empty}>No new item was seen in this row. The rule “explore” gives them a slot.<//>`}
-  <//>`;
+  const line = (name, figures, tone) => html`
+    <span>${name}</span>
+    <${Bar} value=${figures.click_rate} most=${most} tone=${tone} />
+    <${Figure} value=${rate(figures.click_rate)} note=${clicked(figures)} />
+  `;
+  return html`
+    <${Card}
+      id="new-items"
+      title="New items"
+      tools=${html`<span class="muted">Click rate</span>`}
+    >
+      ${fresh.impressions
+        ? html`
+            <p>
+              Items that were new to the model had ${rate(fresh.impressions / report.impressions)} of the
+              impressions${report.revenue > 0 &&
+              `, and earned ${money(fresh.revenue)}, or ${rate(fresh.revenue / report.revenue)} of the revenue`}.
+            </p>
+            <div class="bars">${line("New", fresh)}${line("All others", others, "plain")}</div>
+            <p class="muted">New items often stand last in a row, where any item is clicked less.</p>
+          `
+        : html`<${Empty}>No new item was seen in this row. The rule “explore” gives them a slot.<//>`}
+    <//>
+  `;
 }
 
 function Positions({ report }) {
   const positions = report.by_position.slice(0, POSITIONS);
   const most = Math.max(...positions.map(({ click_rate }) => click_rate));
-  const line = ({ position, click_rate }) => html`<span>${position}</span><${Bar} value=${click_rate} most=${most} /><span class="figure">${rate(click_rate)}</span>`;
-  return html`<${Card} id="positions" title="By position" tools=${html`<span class="muted">Click rate</span>`}>
-    ${positions.length ? html`<div class="bars">${positions.map(line)}</div>` : html`<${Empty}>Nothing was seen yet.<//>`}
-  <//>`;
+  const line = ({ position, click_rate }) => html`
+    <span>${position}</span>
+    <${Bar} value=${click_rate} most=${most} />
+    <span class="figure">${rate(click_rate)}</span>
+  `;
+  return html`
+    <${Card}
+      id="positions"
+      title="By position"
+      tools=${html`<span class="muted">Click rate</span>`}
+    >
+      ${positions.length
+        ? html`<div class="bars">${positions.map(line)}</div>`
+        : html`<${Empty}>Nothing was seen yet.<//>`}
+    <//>
+  `;
 }

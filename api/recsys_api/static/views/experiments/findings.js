@@ -5,10 +5,22 @@ import { anyOf, counted, money, percent, signed, spaced, sum } from "../../core/
 export function measureOf({ metric, counted: kinds }) {
   if (metric !== "conversion") {
     const level = metric === "revenue" ? money : (value) => value.toFixed(3);
-    return { name: `${metric} per user`, of: (arm) => arm.per_user, level, gap: (value) => signed(value, level), unit: "" };
+    return {
+      name: `${metric} per user`,
+      of: (arm) => arm.per_user,
+      level,
+      gap: (value) => signed(value, level),
+      unit: "",
+    };
   }
   const gap = (value) => signed(100 * value, (points) => points.toFixed(1));
-  return { name: `share of users with any ${anyOf(kinds.map(spaced))}`, of: (arm) => arm.rate, level: (value) => percent(value, 1), gap, unit: " points" };
+  return {
+    name: `share of users with any ${anyOf(kinds.map(spaced))}`,
+    of: (arm) => arm.rate,
+    level: (value) => percent(value, 1),
+    gap,
+    unit: " points",
+  };
 }
 
 export function armInWords({ external, placement, model, version }) {
@@ -23,25 +35,50 @@ export function findings(report) {
   const [control, ...others] = result.arms;
   const measure = measureOf(report);
   const users = sum(result.arms.map((arm) => arm.users));
-  const against = (arm) => `its ${measure.name} is ${measure.level(measure.of(arm).mean)}, against ${measure.level(measure.of(control).mean)}`;
+  const against = (arm) =>
+    `its ${measure.name} is ${measure.level(measure.of(arm).mean)}, against ${measure.level(measure.of(control).mean)}`;
 
   if (!result.split.sound) {
     const found = "The arms did not get their shares of the users, so no verdict can be trusted.";
-    return { tone: "bad", found, next: "Find out why requests are lost in one arm, and start a new experiment." };
+    return {
+      tone: "bad",
+      found,
+      next: "Find out why requests are lost in one arm, and start a new experiment.",
+    };
   }
   if (result.arms.some((arm) => !arm.users)) {
     const found = users ? "An arm has no user, so nothing can be compared." : "No user has entered it.";
-    return { tone: "", found, next: `${running ? "Have" : "Start another, and have"} your pages ask for this row with each user's id.` };
+    return {
+      tone: "",
+      found,
+      next: `${running ? "Have" : "Start another, and have"} your pages ask for this row with each user's id.`,
+    };
   }
-  const [winner] = others.filter(({ verdict }) => verdict === "better").toSorted((one, other) => other.difference.mean - one.difference.mean);
+  const [winner] = others
+    .filter(({ verdict }) => verdict === "better")
+    .toSorted((one, other) => other.difference.mean - one.difference.mean);
   if (winner) {
     const next = `${running ? "Stop the experiment, and give" : "Give"} all users what “${winner.name}” got.`;
-    return { tone: "good", winner, found: `“${winner.name}” beats “${control.name}”: ${against(winner)}.`, next };
+    return {
+      tone: "good",
+      winner,
+      found: `“${winner.name}” beats “${control.name}”: ${against(winner)}.`,
+      next,
+    };
   }
-  const [open] = others.filter(({ verdict }) => verdict === "undecided").toSorted((one, other) => other.difference.high - one.difference.high);
+  const [open] = others
+    .filter(({ verdict }) => verdict === "undecided")
+    .toSorted((one, other) => other.difference.high - one.difference.high);
   if (!open) {
-    const found = others.length > 1 ? `Every other arm does worse than “${control.name}”.` : `“${others[0].name}” does worse than “${control.name}”: ${against(others[0])}.`;
-    return { tone: "bad", found, next: `${running ? "Stop the experiment, and keep" : "Keep"} what “${control.name}” got.` };
+    const found =
+      others.length > 1
+        ? `Every other arm does worse than “${control.name}”.`
+        : `“${others[0].name}” does worse than “${control.name}”: ${against(others[0])}.`;
+    return {
+      tone: "bad",
+      found,
+      next: `${running ? "Stop the experiment, and keep" : "Keep"} what “${control.name}” got.`,
+    };
   }
   const { low, high } = open.difference;
   const span = `“${open.name}” may differ from “${control.name}” by anything from ${measure.gap(low)} to ${measure.gap(high)}${measure.unit}`;

@@ -16,32 +16,54 @@ export function Backtest({ name, recipe, isReady }) {
   const { address, catalogue } = useSetting();
   const starting = useChange();
   const [ended, setEnded] = useState(); // the job that need not be asked about again
-  const job = useServer(address.test && path`evaluations/${address.test}`, { renewOn: ended === address.test || undefined });
+  const job = useServer(address.test && path`evaluations/${address.test}`, {
+    renewOn: ended === address.test || undefined,
+  });
   useEffect(() => void (job.data?.finished_at && setEnded(`${job.data.id}`)), [job.data]);
 
   const start = () =>
     starting.run(
-      (request) => request(path`placements/${name}/test`, { query: { dataset: catalogue.dataset }, body: recipe }),
+      (request) =>
+        request(path`placements/${name}/test`, { query: { dataset: catalogue.dataset }, body: recipe }),
       ({ id }) => amend({ test: id }),
     );
   const isRunning = starting.busy || (job.data && !job.data.finished_at);
   const outcome = ({ status, error, report }) => {
-    if (status === "failed") return html`<${Notice} tone="warn" role="status"><p>${inFormsWords(sentence(error))}</p><//>`;
-    if (status === "done") return html`<${Outcome} rules=${report.placement.rules} result=${report.result} />`;
-    return html`<p class="inline" role="status"><progress aria-label="The backtest" /> ${status === "queued" ? "Waiting for its turn…" : "Replaying…"}</p>`;
+    if (status === "failed")
+      return html`<${Notice} tone="warn" role="status"><p>${inFormsWords(sentence(error))}</p><//>`;
+    if (status === "done")
+      return html`<${Outcome} rules=${report.placement.rules} result=${report.result} />`;
+    return html`
+      <p class="inline" role="status">
+        <progress aria-label="The backtest" /> ${status === "queued" ? "Waiting for its turn…" : "Replaying…"}
+      </p>
+    `;
   };
-  const button = isReady && !isRunning && html`<button type="button" onClick=${start}>Run the backtest</button>`;
-  return html`<${Card} id="backtest" title="What it costs" tools=${button}>
-    <${Failure} of=${starting} reword=${inFormsWords} />
-    ${address.test
-      ? html`<${Loaded} from=${job}>${outcome}<//>`
-      : html`<p class="muted">Replays the end of your log with this row and with the live one, and says how well each foretold what users took next.</p>`}
-  <//>`;
+  const button =
+    isReady &&
+    !isRunning &&
+    html`<button type="button" onClick=${start}>Run the backtest</button>`;
+  return html`
+    <${Card} id="backtest" title="What it costs" tools=${button}>
+      <${Failure} of=${starting} reword=${inFormsWords} />
+      ${address.test
+        ? html`<${Loaded} from=${job}>${outcome}<//>`
+        : html`
+            <p class="muted">
+              Replays the end of your log with this row and with the live one, and says how well each foretold
+              what users took next.
+            </p>
+          `}
+    <//>
+  `;
 }
 
 function Outcome({ rules, result }) {
   const { live, draft, users, k } = result;
-  const relative = (difference) => (live.ndcg ? signed(difference / live.ndcg, (share) => percent(share, 1)) : signed(difference, (gap) => gap.toFixed(4)));
+  const relative = (difference) =>
+    live.ndcg
+      ? signed(difference / live.ndcg, (share) => percent(share, 1))
+      : signed(difference, (gap) => gap.toFixed(4));
   const span = ({ low, high }) => `${relative(low)} to ${relative(high)}`;
   const [tone, verdict] = verdictOf(result, relative, span);
 
@@ -56,19 +78,43 @@ function Outcome({ rules, result }) {
     ["Draft", ([, write]) => write(draft), "number"],
   ];
   const effects = [
-    ["Rule", ({ rule }) => html`<${RuleNumber} number=${rule + 1} /> <${RuleInWords} rule=${rules[rule]} />`],
+    [
+      "Rule",
+      ({ rule }) => html`
+        <${RuleNumber} number=${rule + 1} /> <${RuleInWords} rule=${rules[rule]} />
+      `,
+    ],
     ["Slots changed", ({ changed }) => percent(changed, 1), "number"],
-    ["Accuracy", ({ ndcg_difference: gap }) => (gap ? html`${relative(gap.mean)}<small>${span(gap)}</small>` : "–"), "number"],
+    [
+      "Accuracy",
+      ({ ndcg_difference: gap }) =>
+        gap
+          ? html`
+              ${relative(gap.mean)}
+              <small>${span(gap)}</small>
+            `
+          : "–",
+      "number",
+    ],
   ];
-  return html`<div class="stack">
-    <${Notice} tone=${tone} role="status"><p><b>${verdict}</b> It changes ${percent(result.changed)} of the slots.</p><//>
-    <${Table} columns=${sides} rows=${figures} keyOf=${([name]) => name} />
-    ${rules.length > 0 && html`<${Table} columns=${effects} rows=${result.rules} keyOf=${({ rule }) => rule} />`}
-    <p class="muted">
-      ${counted(users, "user")} after ${when(result.cut)}, with 95% intervals. ${rules.length > 0 && "Each rule is set against the draft without it. "}
-      A replay cannot show what a rule earns by changing what people buy: an experiment can. ${result.notes.join(" ").replaceAll("`", "")}
-    </p>
-  </div>`;
+  return html`
+    <div class="stack">
+      <${Notice} tone=${tone} role="status">
+        <p>
+          <b>${verdict}</b> It changes ${percent(result.changed)} of the slots.
+        </p>
+      <//>
+      <${Table} columns=${sides} rows=${figures} keyOf=${([name]) => name} />
+      ${rules.length > 0 &&
+      html`<${Table} columns=${effects} rows=${result.rules} keyOf=${({ rule }) => rule} />`}
+      <p class="muted">
+        ${counted(users, "user")} after ${when(result.cut)}, with 95% intervals.${" "}
+        ${rules.length > 0 && "Each rule is set against the draft without it."} A replay cannot show what a
+        rule earns by changing what people buy: an experiment can.${" "}
+        ${result.notes.join(" ").replaceAll("`", "")}
+      </p>
+    </div>
+  `;
 }
 
 function verdictOf({ users, changed, ndcg_difference: gap }, relative, span) {

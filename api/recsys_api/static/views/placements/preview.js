@@ -34,7 +34,8 @@ export function Preview({ draft, live }) {
   const { user } = useSetting().address;
   const row = useRow(finished(draft));
   const before = useRow(live).data?.lists[0].items;
-  const numbers = draft.rules.flatMap((rule, at) => (isComplete(rule) ? [at + 1] : [])); // of the rules that were sent
+  // Of the rules that were sent.
+  const numbers = draft.rules.flatMap((rule, at) => (isComplete(rule) ? [at + 1] : []));
   const reword = (message) => inFormsWords(message, numbers);
   const { needs, wantsUser } = SOURCES[draft.source] ?? {};
 
@@ -44,44 +45,101 @@ export function Preview({ draft, live }) {
     return html`
       <${Item} item=${item}><${Why} text=${item.reason.text} because=${item.because} /><//>
       <div class="marks">
-        ${before && html`<${Move} from=${before.findIndex(({ item_id }) => item_id === item.item_id)} to=${place} />`}
-        ${type && html`<span class="cause">${DEEDS[type] ?? spaced(type)} by rule <${RuleNumber} number=${number} /></span>`}
+        ${before &&
+        html`<${Move} from=${before.findIndex(({ item_id }) => item_id === item.item_id)} to=${place} />`}
+        ${type &&
+        html`
+          <span class="cause">
+            ${DEEDS[type] ?? spaced(type)} by rule <${RuleNumber} number=${number} />
+          </span>
+        `}
       </div>
     `;
   };
   const whole = ({ lists: [{ items, rule_notes, personalized }] }) => {
     const dropped = before?.filter((old) => !items.some(({ item_id }) => item_id === old.item_id)) ?? [];
     return html`
-      ${user && !personalized && html`<${Notice}><p>No event of ${user} counts here, so this is a newcomer's row.</p><//>`}
-      ${rule_notes.map((note) => html`<${Notice} tone="warn"><p>${reword(note)}.</p><//>`)}
+      ${user &&
+      !personalized &&
+      html`<${Notice}><p>No event of ${user} counts here, so this is a newcomer's row.</p><//>`}
+      ${rule_notes.map(
+        (note) => html`<${Notice} tone="warn"><p>${reword(note)}.</p><//>`,
+      )}
       <${Rows} items=${items} ranked>${item}<//>
-      ${!items.length && html`<${Empty}>${wantsUser && !user ? "This row draws on a user's own events: look one up." : "No item qualifies for this row."}<//>`}
-      ${dropped.length > 0 && html`<p class="muted dropped"><b>No longer in the row:</b> ${dropped.map(nameOf).join(" · ")}</p>`}
+      ${!items.length &&
+      html`
+        <${Empty}>
+          ${wantsUser && !user
+            ? "This row draws on a user's own events: look one up."
+            : "No item qualifies for this row."}
+        <//>
+      `}
+      ${dropped.length > 0 &&
+      html`
+        <p class="muted dropped">
+          <b>No longer in the row:</b> ${dropped.map(nameOf).join(" · ")}
+        </p>
+      `}
     `;
   };
-  return html`<${Card} id="preview" title="The row for ${user ?? "a newcomer"}" tools=${html`<${FieldChooser} />`}>
-    <${Occasion} />
-    ${row.busy === undefined ? html`<${Empty}>${needs}<//>` : html`<${Loaded} from=${row} reword=${reword}>${whole}<//>`}
-  <//>`;
+  return html`
+    <${Card}
+      id="preview"
+      title="The row for ${user ?? "a newcomer"}"
+      tools=${html`<${FieldChooser} />`}
+    >
+      <${Occasion} />
+      ${row.busy === undefined
+        ? html`<${Empty}>${needs}<//>`
+        : html`<${Loaded} from=${row} reword=${reword}>${whole}<//>`}
+    <//>
+  `;
 }
 
 // Against the item's place in the live row.
 function Move({ from, to }) {
-  if (from < 0) return html`<${Badge} tone="good">enters<//>`;
-  return from !== to && html`<small title="It is number ${from + 1} in the live row">${from > to ? "↑" : "↓"} ${Math.abs(from - to)}</small>`;
+  if (from < 0)
+    return html`<${Badge} tone="good">enters<//>`;
+  return (
+    from !== to &&
+    html`
+      <small title="It is number ${from + 1} in the live row">
+        ${from > to ? "↑" : "↓"} ${Math.abs(from - to)}
+      </small>
+    `
+  );
 }
 
 // Who looks at which items, and on which day.
 function Occasion() {
   const { items = [], day = "" } = useSetting().address;
   const choose = (items) => amend({ items: items.length ? [...new Set(items)] : undefined });
-  const chip = (id) => html`<${Chip} key=${id} name="item ${id}" onRemove=${() => choose(items.filter((other) => other !== id))}><${ItemName} id=${id} /><//>`;
-  return html`<div class="occasion">
-    <${UserChooser} leaving="Clear" />
-    <div class="inline">
-      ${items.map(chip)}
-      <${ItemPicker} key="+" label="Add a product on the page" placeholder="A product on the page" onPick=${(id) => choose([...items, id])} />
-      <label key="day" class="inline">As of <input type="date" max="9999-12-31" value=${day} onInput=${({ target }) => amend({ day: target.value })} /></label>
+  const chip = (id) => html`
+    <${Chip} key=${id} name="item ${id}" onRemove=${() => choose(items.filter((other) => other !== id))}>
+      <${ItemName} id=${id} />
+    <//>
+  `;
+  return html`
+    <div class="occasion">
+      <${UserChooser} leaving="Clear" />
+      <div class="inline">
+        ${items.map(chip)}
+        <${ItemPicker}
+          key="+"
+          label="Add a product on the page"
+          placeholder="A product on the page"
+          onPick=${(id) => choose([...items, id])}
+        />
+        <label key="day" class="inline">
+          As of${" "}
+          <input
+            type="date"
+            max="9999-12-31"
+            value=${day}
+            onInput=${({ target }) => amend({ day: target.value })}
+          />
+        </label>
+      </div>
     </div>
-  </div>`;
+  `;
 }

@@ -12,7 +12,10 @@ export const SOURCES = {
   again: { text: "Take again", wantsUser: true },
   recent: { text: "Recently viewed", wantsUser: true },
   trending: { text: "Trending now" },
-  rerank: { text: "Given items, in the user's order", needs: "Choose the items that are to be put in order." },
+  rerank: {
+    text: "Given items, in the user's order",
+    needs: "Choose the items that are to be put in order.",
+  },
 };
 
 export const sourceInWords = (source) => SOURCES[source]?.text ?? spaced(source);
@@ -27,43 +30,93 @@ const PARTS = {
 };
 
 // Only the parts of a recipe, also of a stored placement with its name and revision.
-export const recipeOf = ({ source = "for_you", k = 10, model, where, hide, diversity = 0, rules = [] }) => ({ source, k, model, where, hide, diversity, rules });
+export const recipeOf = ({ source = "for_you", k = 10, model, where, hide, diversity = 0, rules = [] }) => ({
+  source,
+  k,
+  model,
+  where,
+  hide,
+  diversity,
+  rules,
+});
 
 // What answers to a name for which nothing is stored.
 export const unconfigured = (name) => (Object.hasOwn(SOURCES, name) ? recipeOf({ source: name }) : undefined);
 
 // As the server takes it: without what is still being filled in.
-export const finished = (draft) => recipeOf({ ...draft, where: filledIn(draft.where), rules: draft.rules.filter(isComplete).map(tidyRule) });
+export const finished = (draft) =>
+  recipeOf({ ...draft, where: filledIn(draft.where), rules: draft.rules.filter(isComplete).map(tidyRule) });
 
-const inOrder = (_, value) => (value?.constructor === Object ? Object.fromEntries(Object.entries(value).sort(([one], [other]) => one.localeCompare(other))) : value);
+const inOrder = (_, value) =>
+  value?.constructor === Object
+    ? Object.fromEntries(Object.entries(value).sort(([one], [other]) => one.localeCompare(other)))
+    : value;
 export const isSame = (one, other) => JSON.stringify(one, inOrder) === JSON.stringify(other, inOrder);
-const lacking = (rules, others) => rules.filter((rule) => !others.some((other) => isSame(tidyRule(rule), tidyRule(other))));
+const lacking = (rules, others) =>
+  rules.filter((rule) => !others.some((other) => isSame(tidyRule(rule), tidyRule(other))));
 
 // `theirs`, with the changes that lead from `base` to `mine`. Where both changed one part, mine holds.
 export function combined(base, mine, theirs) {
   const changed = Object.keys(PARTS).filter((part) => !isSame(base[part], mine[part]));
   const kept = lacking(theirs.rules, lacking(base.rules, mine.rules));
   const added = lacking(lacking(mine.rules, base.rules), kept);
-  return { ...theirs, ...Object.fromEntries(changed.map((part) => [part, mine[part]])), rules: [...kept, ...added] };
+  return {
+    ...theirs,
+    ...Object.fromEntries(changed.map((part) => [part, mine[part]])),
+    rules: [...kept, ...added],
+  };
 }
 
 export function Differences({ before, after }) {
-  if (!after) return html`<ul class="differences"><li>Deleted</li></ul>`;
+  if (!after)
+    return html`
+      <ul class="differences">
+        <li>Deleted</li>
+      </ul>
+    `;
   const old = before ?? recipeOf({});
   const parts = Object.entries(PARTS).filter(([part]) => !isSame(old[part], after[part]));
   const lines = [
     ...(before ? [] : ["Created"]),
-    ...parts.map(([part, [name, inWords]]) => `${name}: ${inWords(after[part])}${before ? `, was ${inWords(old[part])}` : ""}`),
-    ...lacking(old.rules, after.rules).map((rule) => html`<span class="bad">Removed: </span><${RuleInWords} rule=${rule} />`),
-    ...lacking(after.rules, old.rules).map((rule) => html`<span class="good">Added: </span><${RuleInWords} rule=${rule} />`),
+    ...parts.map(
+      ([part, [name, inWords]]) =>
+        `${name}: ${inWords(after[part])}${before ? `, was ${inWords(old[part])}` : ""}`,
+    ),
+    ...lacking(old.rules, after.rules).map(
+      (rule) => html`
+        <span class="bad">Removed: </span>
+        <${RuleInWords} rule=${rule} />
+      `,
+    ),
+    ...lacking(after.rules, old.rules).map(
+      (rule) => html`
+        <span class="good">Added: </span>
+        <${RuleInWords} rule=${rule} />
+      `,
+    ),
   ];
-  if (!lines.length) lines.push(isSame(old.rules.map(tidyRule), after.rules.map(tidyRule)) ? "No difference" : "The rules' order changed");
-  return html`<ul class="differences">${lines.map((line) => html`<li>${line}</li>`)}</ul>`;
+  if (!lines.length)
+    lines.push(
+      isSame(old.rules.map(tidyRule), after.rules.map(tidyRule))
+        ? "No difference"
+        : "The rules' order changed",
+    );
+  return html`
+    <ul class="differences">
+      ${lines.map(
+        (line) => html`<li>${line}</li>`,
+      )}
+    </ul>
+  `;
 }
 
-// The server names a rule by its place from 0, and by the way to it in the request. `numbers` are those that the form shows.
+// The server names a rule by its place from 0, and by the way to it in the request. `numbers` are those that
+// the form shows.
 export function inFormsWords(message, numbers) {
   const plain = message.replace(/^(Placements\.0\.draft|Body)[.:] ?/, "").replace("Value error, ", "");
-  const numbered = plain.replace(/rules\.(\d+)(?:\.[a-z_]+\.?| \(\w+\))?(\w*)/gi, (_, at, part) => `rule ${numbers?.[at] ?? +at + 1}${part && `, ${part}`}`);
+  const numbered = plain.replace(
+    /rules\.(\d+)(?:\.[a-z_]+\.?| \(\w+\))?(\w*)/gi,
+    (_, at, part) => `rule ${numbers?.[at] ?? +at + 1}${part && `, ${part}`}`,
+  );
   return capital(numbered.replace(/^k:/i, "length:").replace(/^where:/i, "filter:"));
 }

@@ -1,4 +1,5 @@
-// What the visitor has rated and skipped. It stands in the address, and the browser remembers it for a later visit.
+// What the visitor has rated and skipped. It stands in the address, and the browser remembers it for a later
+// visit.
 import { amend } from "../../core/address.js";
 import { useEffect } from "../../core/preact.js";
 import { choicesOn, converted } from "../../core/scales.js";
@@ -19,7 +20,10 @@ export function useAnswers() {
   const skipped = given?.skipped ?? [];
 
   function keep(ratings, skipped) {
-    const offered = scale && { levels: choicesOn(scale).map(({ value }) => value), liked_from: scale.liked_from };
+    const offered = scale && {
+      levels: choicesOn(scale).map(({ value }) => value),
+      liked_from: scale.liked_from,
+    };
     const rated = ratings.map(({ item_id, rating }) => [item_id, rating]);
     const answers = rated.length || skipped.length ? { dataset, scale: offered, rated, skipped } : null;
     lastingStorage.set(storedAs, answers);

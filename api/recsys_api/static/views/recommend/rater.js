@@ -17,7 +17,10 @@ export const leaveRow = ({ currentTarget }) => focusOn(currentTarget.closest("li
 export function Rater({ item, answers, leaves = false }) {
   const { scale } = useSetting().catalogue;
   const [choices, given] = [choicesOn(scale), answers.ratingOf(item)];
-  const start = Math.max(choices.findIndex(({ value }) => value === given), 0);
+  const start = Math.max(
+    choices.findIndex(({ value }) => value === given),
+    0,
+  );
 
   const button = ({ value, label, icon, text }, at) => {
     const pressed = value === given;
@@ -25,13 +28,30 @@ export function Rater({ item, answers, leaves = false }) {
       if (leaves) leaveRow(event);
       answers.rate(item, pressed ? undefined : value);
     };
-    return html`<button type="button" aria-label=${label} aria-pressed="${pressed}" tabindex=${at === start ? 0 : -1} onClick=${press}>
-      ${icon ? html`<${Icon} name=${icon} />` : (text ?? (pressed ? "✓ Picked" : "+ Pick"))}
-    </button>`;
+    return html`
+      <button
+        type="button"
+        aria-label=${label}
+        aria-pressed="${pressed}"
+        tabindex=${at === start ? 0 : -1}
+        onClick=${press}
+      >
+        ${icon
+          ? html`<${Icon} name=${icon} />`
+          : (text ?? (pressed ? "✓ Picked" : "+ Pick"))}
+      </button>
+    `;
   };
-  return html`<div class="rater ${kindOf(scale)} ${hasHalves(scale) ? "halves" : ""}" role="toolbar" aria-label=${nameOf(useItem(item))} onKeyDown=${moveFocus}>
-    ${choices.map(button)}
-  </div>`;
+  return html`
+    <div
+      class="rater ${kindOf(scale)} ${hasHalves(scale) ? "halves" : ""}"
+      role="toolbar"
+      aria-label=${nameOf(useItem(item))}
+      onKeyDown=${moveFocus}
+    >
+      ${choices.map(button)}
+    </div>
+  `;
 }
 
 // Arrows only move, since a rating takes its question away. Enter or the space bar gives it.
@@ -49,9 +69,19 @@ export function Forecast({ item }) {
   const { scale } = useSetting().catalogue;
   if (!scale || item.mean == null) return null;
   const liking = html`<small>${chance(item.p_like)} chance of a like</small>`;
-  if (kindOf(scale) === "thumbs") return html`<div class="forecast"><${Bar} value=${item.p_like} most=${1} />${liking}</div>`;
+  if (kindOf(scale) === "thumbs")
+    return html`
+      <div class="forecast">
+        <${Bar} value=${item.p_like} most=${1} />
+        ${liking}
+      </div>
+    `;
   const label = `Probably ${+item.low.toFixed(2)} to ${+item.high.toFixed(2)}`;
-  return html`<div class="forecast">
-    <b>${item.mean.toFixed(1)}</b><${Interval} of=${item} from=${scale.levels[0]} to=${scale.levels.at(-1)} label=${label} />${liking}
-  </div>`;
+  return html`
+    <div class="forecast">
+      <b>${item.mean.toFixed(1)}</b>
+      <${Interval} of=${item} from=${scale.levels[0]} to=${scale.levels.at(-1)} label=${label} />
+      ${liking}
+    </div>
+  `;
 }
