@@ -8,7 +8,7 @@ from recsys_meta.metrics.backtest import BacktestReport
 from recsys_meta.metrics.formulas import LOWER_IS_BETTER
 from recsys_meta.metrics.report import Groups, Report
 
-TASKS = {"rmse": "predicts ratings", "top_ndcg": "lists what test users went on to like"}
+TASKS = {"rmse": "predicting ratings", "top_ndcg": "listing what test users went on to like"}
 DECIMALS = 4  # as in the tables. Figures that agree in them are a tie
 TOO_FEW = "There are too few test users to say which method wins."
 
@@ -58,12 +58,12 @@ def _on_test_users(
         leaders = _leaders(figures, metric)
         best = f"{metric} {figures[leaders[0]]:.{DECIMALS}f}"
         if leaders[1:]:
-            yield f"No one method {TASKS[metric]} best: {_listed(leaders)} tie, at {best}."
+            yield f"No one method is best at {TASKS[metric]}: {_listed(leaders)} tie, at {best}."
             continue
         second = _leaders({label: figures[label] for label in figures if label not in leaders}, metric)[0]
         doubt = _doubt(comparison, leaders[0], metric, group) if comparison else ""
         rival = f"{figures[second]:.{DECIMALS}f} for {second}"
-        yield f"{leaders[0]} {TASKS[metric]} best: {best}, against {rival}.{doubt}"
+        yield f"{leaders[0]} is best at {TASKS[metric]}: {best}, against {rival}.{doubt}"
 
 
 def _doubt(comparison: Comparison, winner: str, metric: str, group: str) -> str:

@@ -67,7 +67,7 @@ def test_a_page_says_which_method_won(stored):
         return comparison_verdict(type(stored).model_validate(changed))[0]
 
     assert verdict(30, {"bias": 0.9, "mf": 0.8}).startswith(
-        "mf predicts ratings best: rmse 0.8000, against 0.9000 for bias."
+        "mf is best at predicting ratings: rmse 0.8000, against 0.9000 for bias."
     )
     assert "tie, at rmse 0.8000" in verdict(30, {"bias": 0.8, "mf": 0.80001})
     assert "too few" in verdict(29, {"mf": 0.8})

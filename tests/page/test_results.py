@@ -76,7 +76,7 @@ def test_a_manager_reads_results_experiments_and_activity(visit, traffic, traine
 
     page.get_by_role("link", name="Experiments").click()
     experiment = card_of(page, f"{kind} {'running' if kind == 'purchases' else 'stopped'}")
-    expect(experiment).to_contain_text("“bold” beats “front”: its share of users with any")
+    expect(experiment).to_contain_text("“bold” beats “front” in the share of users with any")
     expect(experiment).to_contain_text(
         "Stop the experiment, and give" if kind == "purchases" else "Next: Give all"
     )

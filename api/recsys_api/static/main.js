@@ -152,7 +152,9 @@ function Guarded({ View, title, needsModel, hasModel }) {
     `);
   if (needsModel && !hasModel)
     return instead(html`
-      No model answers. <a href="#activity">Activity</a> says what to do.
+      <b>No model answers yet.</b>
+      <br />
+      <a href="#activity">Activity</a> shows the next step.
     `);
   return html`<${View} />`;
 }

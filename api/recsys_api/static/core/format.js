@@ -32,8 +32,12 @@ export function duration(seconds) {
 }
 
 export const secondsBetween = (earlier, later) => (Date.parse(later) - Date.parse(earlier)) / 1000;
-export const ago = (time, now) =>
-  secondsBetween(time, now) < 10 ? "just now" : `${duration(secondsBetween(time, now))} ago`;
+
+export function ago(time, now) {
+  const seconds = secondsBetween(time, now);
+  if (seconds < 10) return "just now";
+  return `${duration(seconds < 60 ? seconds : 60 * Math.round(seconds / 60))} ago`;
+}
 
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const sentence = (text) => capital(text).replace(/[^.?!]$/, "$&.");

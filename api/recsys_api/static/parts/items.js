@@ -49,24 +49,28 @@ function useShownFields() {
 // Its children stand below the title.
 export function Item({ item: given, children }) {
   const [item, shown, { catalogue }] = [useItem(given), useShownFields(), useSetting()];
-  const facts = shown.map((name) => fact(name, item.fields?.[name])).filter(Boolean);
+  const id = item.title && labelled("id", item.item_id);
+  const facts = [...shown.map((name) => fact(name, item.fields?.[name])), id].filter(Boolean);
   return html`
     <div class="item">
       ${catalogue?.has_images && html`<${Picture} key=${item.fields?.image} image=${item.fields?.image} />`}
       <div class="about">
         <span class="title">${nameOf(item)}</span>
-        <small class="facts">${[...facts, ...(item.title ? [`id ${item.item_id}`] : [])].join(" · ")}</small>
+        <small class="facts">${facts.join(" · ")}</small>
         ${children}
       </div>
     </div>
   `;
 }
 
+// No line ends between the two.
+const labelled = (name, value) => `${spaced(name)}\u00a0${value}`;
+
 function fact(name, value) {
   if (Array.isArray(value))
     return value.slice(0, MOST_VALUES).join(", ") + (value.length > MOST_VALUES ? ", …" : "");
-  if (typeof value === "boolean") return `${spaced(name)}: ${value ? "yes" : "no"}`;
-  return typeof value === "number" ? `${spaced(name)} ${+value.toPrecision(7)}` : value;
+  if (typeof value === "boolean") return labelled(`${name}:`, value ? "yes" : "no");
+  return typeof value === "number" ? labelled(name, +value.toPrecision(7)) : value;
 }
 
 // A relative address is the shop's. None may call this server's API, which would take it for the user's own

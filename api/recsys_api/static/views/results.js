@@ -35,6 +35,9 @@ export function Results() {
   const { address, catalogue } = useSetting();
   const query = { dataset: catalogue.dataset, days: address.days ?? "30" };
   const earnings = useServer("earnings", { query });
+  const about = earnings.data?.placements.some(hasSales)
+    ? "A purchase goes to the row in which its buyer last clicked the item."
+    : "What users saw and clicked in each row.";
 
   function content({ placements }) {
     const chosen = address.placement ?? placements[0]?.placement;
@@ -68,10 +71,7 @@ export function Results() {
   }
 
   return html`
-    <${Heading}
-      title="Results"
-      about="A purchase goes to the row in which its buyer last clicked the item. Days are in UTC."
-    >
+    <${Heading} title="Results" about="${about} Days are in UTC.">
       <${Menu}
         label="Period"
         value=${query.days}
@@ -186,11 +186,24 @@ const Figure = ({ value, note }) => html`
   </div>
 `;
 
+// No item is in both lists. One that earns stays among the best, and one that only has clicks from being
+// shown so much goes to the worst.
+function bestAndWorst({ by_item, worst_items }) {
+  const isAmong = (items, item) => items.some(({ item_id }) => item_id === item.item_id);
+  const best = by_item.filter((item) => item.revenue > 0 || (item.clicks > 0 && !isAmong(worst_items, item)));
+  const worst = worst_items.filter((item) => !isAmong(best, item));
+  return { best, worst: worst.slice(0, ITEMS) };
+}
+
 function BestItems({ report }) {
-  const items = report.by_item.filter(({ clicks, revenue }) => clicks > 0 || revenue > 0);
+  const items = bestAndWorst(report).best;
+  const figure = (item) =>
+    report.revenue
+      ? { value: money(item.revenue), note: clicked(item) }
+      : { value: counted(item.clicks, "click"), note: `in ${counted(item.impressions, "impression")}` };
   const row = (item) => html`
     <${Item} item=${item} />
-    <${Figure} value=${report.revenue ? money(item.revenue) : rate(item.click_rate)} note=${clicked(item)} />
+    <${Figure} ...${figure(item)} />
   `;
   return html`
     <${Card}
@@ -205,10 +218,8 @@ function BestItems({ report }) {
   `;
 }
 
-// One that is among the best all the same, for what it earns, is left out.
 function WorstItems({ report }) {
-  const isBest = (item) => report.by_item.some((best) => best.item_id === item.item_id && best.revenue > 0);
-  const items = report.worst_items.filter((item) => !isBest(item)).slice(0, ITEMS);
+  const items = bestAndWorst(report).worst;
   const row = (item) => html`
     <${Item} item=${item} />
     <${Figure} value=${rate(item.click_rate)} note=${clicked(item)} />
@@ -231,6 +242,7 @@ function NewItems({ report }) {
   const [impressions, clicks] = [report.impressions - fresh.impressions, report.clicks - fresh.clicks];
   const others = { impressions, clicks, click_rate: impressions ? clicks / impressions : null };
   const most = Math.max(fresh.click_rate, others.click_rate);
+  const earned = `${money(fresh.revenue)}, or ${rate(fresh.revenue / report.revenue)} of the revenue`;
   const line = (name, figures, tone) => html`
     <span>${name}</span>
     <${Bar} value=${figures.click_rate} most=${most} tone=${tone} />
@@ -246,8 +258,7 @@ function NewItems({ report }) {
         ? html`
             <p>
               Items that were new to the model had ${rate(fresh.impressions / report.impressions)} of the
-              impressions${report.revenue > 0 &&
-              `, and earned ${money(fresh.revenue)}, or ${rate(fresh.revenue / report.revenue)} of the revenue`}.
+              impressions${report.revenue > 0 && `, and earned ${earned}`}.
             </p>
             <div class="bars">${line("New", fresh)}${line("All others", others, "plain")}</div>
             <p class="muted">New items often stand last in a row, where any item is clicked less.</p>

@@ -15,7 +15,7 @@ export function measureOf({ metric, counted: kinds }) {
   }
   const gap = (value) => signed(100 * value, (points) => points.toFixed(1));
   return {
-    name: `share of users with any ${anyOf(kinds.map(spaced))}`,
+    name: `the share of users with any ${anyOf(kinds.map(spaced))}`,
     of: (arm) => arm.rate,
     level: (value) => percent(value, 1),
     gap,
@@ -35,8 +35,9 @@ export function findings(report) {
   const [control, ...others] = result.arms;
   const measure = measureOf(report);
   const users = sum(result.arms.map((arm) => arm.users));
-  const against = (arm) =>
-    `its ${measure.name} is ${measure.level(measure.of(arm).mean)}, against ${measure.level(measure.of(control).mean)}`;
+  const level = (arm) => measure.level(measure.of(arm).mean);
+  const against = (arm) => `“${control.name}” in ${measure.name}: ${level(arm)} against ${level(control)}`;
+  const keep = `what “${control.name}” got`;
 
   if (!result.split.sound) {
     const found = "The arms did not get their shares of the users, so no verdict can be trusted.";
@@ -58,12 +59,11 @@ export function findings(report) {
     .filter(({ verdict }) => verdict === "better")
     .toSorted((one, other) => other.difference.mean - one.difference.mean);
   if (winner) {
-    const next = `${running ? "Stop the experiment, and give" : "Give"} all users what “${winner.name}” got.`;
     return {
       tone: "good",
       winner,
-      found: `“${winner.name}” beats “${control.name}”: ${against(winner)}.`,
-      next,
+      found: `“${winner.name}” beats ${against(winner)}.`,
+      next: `${running ? "Stop the experiment, and give" : "Give"} all users what “${winner.name}” got.`,
     };
   }
   const [open] = others
@@ -73,20 +73,22 @@ export function findings(report) {
     const found =
       others.length > 1
         ? `Every other arm does worse than “${control.name}”.`
-        : `“${others[0].name}” does worse than “${control.name}”: ${against(others[0])}.`;
+        : `“${others[0].name}” does worse than ${against(others[0])}.`;
     return {
       tone: "bad",
       found,
-      next: `${running ? "Stop the experiment, and keep" : "Keep"} what “${control.name}” got.`,
+      next: `${running ? "Stop the experiment, and keep" : "Keep"} ${keep}.`,
     };
   }
   const { low, high } = open.difference;
-  const span = `“${open.name}” may differ from “${control.name}” by anything from ${measure.gap(low)} to ${measure.gap(high)}${measure.unit}`;
+  const unclear = `No clear ${others.length > 1 ? "winner" : "difference"}${running ? " yet," : ""}`;
+  const span = `anything from ${measure.gap(low)} to ${measure.gap(high)}${measure.unit}`;
+  const doubt = `in ${measure.name}, “${open.name}” may differ from “${control.name}” by ${span}`;
   return {
     tone: "",
-    found: `No clear ${others.length > 1 ? "winner" : "difference"} ${running ? "yet, " : ""}after ${counted(users, "user")}: in the ${measure.name}, ${span}.`,
+    found: `${unclear} after ${counted(users, "user")}: ${doubt}.`,
     next: running
       ? "Let it run until the day that you planned. Do not stop it because a gap looks large."
-      : `Keep what “${control.name}” got, or choose on other grounds. To find a smaller difference takes more users.`,
+      : `Keep ${keep}, or choose on other grounds. To find a smaller difference takes more users.`,
   };
 }

@@ -107,7 +107,7 @@ function Questions({ answers }) {
     <${Loaded} from=${best}>
       ${({ items }) => html`
         <p class="muted hint">
-          ${items.length ? "These would tell most about your taste" : "Nothing is left to ask"}
+          ${items.length ? "These would tell most about your taste" : "There is nothing to ask about"}
         </p>
         <${Rows} items=${shown.current.items}>${row}<//>
       `}
