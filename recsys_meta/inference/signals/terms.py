@@ -10,7 +10,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain, pairwise
 from typing import Any, Self
 
@@ -29,6 +29,10 @@ LONGEST_TEXT = 2_000  # characters that are read of one text
 SHORT_TEXT = 20  # words. In one no longer than this, such as a title, each two in a row are also a term
 USUAL_TEXT = 8  # words. Those of a longer text count less, or a description would drown out the title
 STEM = 6  # letters that are kept of a word, which drops most endings in any language
+# A short text has too few words to match by, so the pieces of its words are terms too. They join compounds,
+# spellings and related languages. Of 3 to 5 letters, 5 did as well as any, and makes the fewest terms.
+PIECE = 5
+PIECE_WEIGHT = 0.7
 # Scripts without spaces: Thai and Lao, Myanmar, Khmer, kana, Chinese characters and Hangul.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 ACCENTS = re.compile("[\u0300-\u036f]")
@@ -49,12 +53,12 @@ def words_of(text: str) -> list[str]:
     """Scripts without spaces give each pair of neighbouring characters.
 
     >>> words_of("Teacups, 2 Café-crème 東京タワー")
-    ['teacup', 'cafe', 'creme', '東京', '京タ', 'タワ', 'ワー']
+    ['teacups', 'cafe', 'creme', '東京', '京タ', 'タワ', 'ワー']
     """
     text = text[:LONGEST_TEXT].casefold()
     if not text.isascii():
         text = unicodedata.normalize("NFC", ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
-    return [pair or sign or word[:STEM] for pair, sign, word in WORD.findall(text)]
+    return [pair or sign or word for pair, sign, word in WORD.findall(text)]
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class Terms:
     """The columns are the words, the fields' values, and each vector field's anchors."""
 
     texts: list[str]  # the fields whose words are read
-    words: list[str]  # and phrases
+    words: list[str]  # and phrases and pieces
     values: Vocabulary  # of the whole catalogue
     anchors: dict[str, np.ndarray]  # by vector field: its mean, and then the anchors' directions from there
     idf: np.ndarray  # [terms]
@@ -162,20 +166,35 @@ def _with_meanings(
 
 
 def word_weights(item: Mapping[str, Any], texts: list[str]) -> dict[str, float]:
-    """How much each word and phrase counts."""
+    """How much each stem, phrase and piece of a word counts."""
     said: dict[str, float] = {}
     for words in map(words_of, _texts_of(item, texts)):
-        phrases = map(" ".join, pairwise(words)) if len(words) <= SHORT_TEXT else ()
+        is_short = len(words) <= SHORT_TEXT
         share = (1 + len(words) / USUAL_TEXT) ** -0.5
-        for term, count in Counter(chain(words, phrases)).items():
+        if is_short:
+            said |= dict.fromkeys(chain.from_iterable(map(pieces_of, words)), PIECE_WEIGHT * share)
+        stems = [word[:STEM] for word in words]
+        phrases = map(" ".join, pairwise(stems)) if is_short else ()
+        for term, count in Counter(chain(stems, phrases)).items():
             said[term] = said.get(term, 0) + share * (1 + math.log(count))
     return said
 
 
+@lru_cache(MOST_WORDS)
+def pieces_of(word: str) -> tuple[str, ...]:
+    """Each starts with a mark that no word has.
+
+    >>> pieces_of("teapot"), pieces_of("ox")
+    (('#<teap', '#teapo', '#eapot', '#apot>'), ('#<ox>',))
+    """
+    bounded = f"<{word}>"
+    return tuple(f"#{bounded[at : at + PIECE]}" for at in range(max(1, len(bounded) - PIECE + 1)))
+
+
 def _vocabulary(said: list[dict[str, float]]) -> list[str]:
-    """The commonest terms. Most phrases are accidents, so one is kept only if two items have it."""
+    """The commonest terms. Most phrases and pieces are accidents, so one is kept only if two items have it."""
     commonest = Counter(chain.from_iterable(said)).most_common()
-    return [term for term, items in commonest if items > 1 or " " not in term][:MOST_WORDS]
+    return [term for term, items in commonest if items > 1 or not (" " in term or "#" in term)][:MOST_WORDS]
 
 
 def _anchors(items: Sequence[Mapping[str, Any]], name: str) -> np.ndarray:
