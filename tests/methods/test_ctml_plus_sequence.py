@@ -55,7 +55,7 @@ def fitted(walks):
 
 
 def test_it_learns_which_way_a_user_goes(fitted, walks):
-    without = fit(walks, "ctml-plus", CtmlPlusConfig.of(SHORT | {"budget": 0}), "cpu")
+    without = fit(walks, "ctml-plus", CtmlPlusConfig.of(SHORT | {"budget": 4, "sequence": False}), "cpu")
     assert fitted.network.sequence and not without.network.sequence
     ours, theirs = (Backtest(walks).score(each.scorer, ["visitor"])["visitor"] for each in (fitted, without))
     assert ours.mean() > 1.1 * theirs.mean()
@@ -138,6 +138,19 @@ def test_its_graph_takes_histories_of_any_length():
 def test_a_model_that_is_not_trusted_is_neither_served_nor_refitted(fitted, walks, monkeypatch):
     monkeypatch.setattr(model, "LEAST_TRUST", np.inf)
     dropped = fit(walks, "ctml-plus", CtmlPlusConfig.of(SHORT | {"epoch_size": 256}), "cpu")
-    assert dropped.config.budget == 0
+    assert not dropped.network.sequence
     assert dropped.scorer.items.keys.shape[1] == fitted.scorer.items.keys.shape[1] - WIDTH
     assert not dropped.network.continued(TrainingData.of(walks, Period.TEST)).sequence
+
+    asked_for = CtmlPlusConfig.of(SHORT | {"epoch_size": 256, "budget": 0.1, "sequence": True})
+    assert fit(walks, "ctml-plus", asked_for, "cpu").network.sequence
+
+
+def test_the_budget_buys_steps_for_what_comes_next_alone(fitted, walks):
+    def steps(budget):
+        config = CtmlPlusConfig.of(SHORT | {"epoch_size": 6_400, "budget": budget})
+        network, data = fitted.network, TrainingData.of(walks)
+        drawn = batches.CrossFittedBatches(data, network.events, network.folds, config, torch.device("cpu"))
+        return round(drawn.steps * (1 - drawn.next_share)), round(drawn.steps * drawn.next_share)
+
+    assert (steps(1), steps(3)) == ((60, 40), (60, 120))

@@ -192,7 +192,7 @@ def pieces_of(word: str) -> tuple[str, ...]:
 
 
 def _vocabulary(said: list[dict[str, float]]) -> list[str]:
-    """The commonest terms. Most phrases and pieces are accidents, so one is kept only if two items have it."""
+    """The commonest terms. A phrase or a piece is kept only if two items have it."""
     commonest = Counter(chain.from_iterable(said)).most_common()
     return [term for term, items in commonest if items > 1 or not (" " in term or "#" in term)][:MOST_WORDS]
 

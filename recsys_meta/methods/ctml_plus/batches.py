@@ -113,22 +113,23 @@ class CrossFittedBatches:
         targets = data.log.targets() if folds.by_time else np.empty(0, int)
         self.next_by_cut = [NextEpisodes(data.log, targets, cut, learns_repeats) for cut in folds.by_time]
         self.catalogue = CatalogueSampler(events.pairs.item_counts[:BLANK])
-        episodes, self.next_share = self._plan_epoch()
-        self.steps = max(1, int(episodes) // config.batch_size)
+        lasting, following = self._plan_epoch()
+        episodes = lasting + config.budget * following
+        self.next_share = 1 - lasting / episodes
+        self.steps = max(1, round(episodes) // config.batch_size)
         self._places = np.full(data.item_count + 1, BLANK)  # scratch space for `_places_among`
         self._known_by_fold: dict[int, np.ndarray] = {}  # kept where the candidates are always the same
 
     def _plan_epoch(self) -> tuple[float, float]:
-        """Its number of episodes, and the share of them that are of what users did next."""
+        """Its episodes of lasting taste, and at a budget of 1 those of what users did next."""
         share = self.config.timeline if self.next_by_cut else 0
         if self.config.epoch_size:
-            return self.config.epoch_size, share
+            return self.config.epoch_size * (1 - share), self.config.epoch_size * share
         lasting = np.clip(EPISODES_PER_ROOT * episode_worth(self.events).sum() ** 0.5, *EPOCH_LIMITS)
         if not self.next_by_cut:
             return lasting, 0
         fewest_next = min(len(self.events.users) // EVENTS_PER_NEXT_EPISODE, ENOUGH_NEXT_EPISODES)
-        episodes = max(lasting / (1 - share), lasting + fewest_next)
-        return episodes, 1 - lasting / episodes
+        return lasting, max(lasting * share / (1 - share), fewest_next)
 
     def epoch(self, number: int) -> Iterator[FoldBatch]:
         random = np.random.default_rng([self.config.seed, number])
@@ -231,6 +232,7 @@ class CrossFittedBatches:
         has_no_statistics = is_hidden | (random.random(len(rows)) < (0 if counts else BLANK_STATISTICS))
         has_no_fields = random.random(len(rows)) < BLANK_FIELDS
         trends = np.empty((0, FEATURES, len(rows)), np.float32)
+        no_keys = np.empty((len(rows), 0), np.float32)
         counted = np.where(is_hidden, BLANK, rows)
         if counts:
             snapshots = counts.at(episodes.snapshot_sizes, counted)
@@ -242,9 +244,7 @@ class CrossFittedBatches:
             log_chances=log_chances,
             is_new=fold.counts[rows] == 0,
             is_hidden=is_hidden,
-            sequence_keys=fold.sequence.keys(counted)
-            if fold.sequence
-            else np.empty((len(rows), 0), np.float32),
+            sequence_keys=fold.sequence.keys(counted) if fold.sequence else no_keys,
             trends=trends,
         )
 

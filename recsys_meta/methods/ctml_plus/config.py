@@ -20,8 +20,8 @@ class CtmlPlusConfig(LoopConfig):
     averaging: float = Field(0.995, ge=0, lt=1)
     dropout: float = Field(0.2, ge=0, lt=1)
     patience: PositiveInt | None = None
-    # Multiplies the steps of the sequence model, which is where more compute buys accuracy. 0 leaves it out.
-    budget: NonNegativeFloat = 1.0
+    # Multiplies the steps of the timeline and of the sequence model, where more compute buys accuracy.
+    budget: PositiveFloat = 1.0
 
     # What is counted of each item
     taste_rank: PositiveInt = 20  # factors of how it is rated
@@ -40,6 +40,8 @@ class CtmlPlusConfig(LoopConfig):
     gate: bool = True  # false switches CTML's gate off, so that its clusters change nothing
     # The least share of batches that learn what users did next. At 0, the model reads no times.
     timeline: float = Field(0.4, ge=0, lt=1)
+    # Attention over item ids. By default a dense log gets it, and keeps it if the timeline comes to trust it.
+    sequence: bool | None = None
     repeats: bool = True  # learn how likely users are to take an item again
     # Divides the query vector of lasting taste after training, so above 1 a list follows links more and
     # embeddings less. By default validation users choose it.
@@ -56,7 +58,9 @@ class CtmlPlusConfig(LoopConfig):
     shortcut_weight: NonNegativeFloat = 0.1
 
     @model_validator(mode="after")
-    def _encoder_is_read(self) -> Self:
+    def _parts_are_read(self) -> Self:
+        if self.sequence and not self.timeline:
+            raise ValueError("the timeline reads the sequence model, so that needs a timeline above 0")
         if self.encoder and not self.words:
             raise ValueError("an encoder reads words, so it needs words=true")
         if self.encoder_weight and not self.encoder:

@@ -83,6 +83,8 @@ def cross_fit(
     if earlier:
         most_cuts = min(len(earlier.by_time), REFIT_CUTS)
     cuts = _cuts(events)[:most_cuts] if config.timeline else []
+    if config.sequence and not cuts:
+        raise UserError("a sequence model needs events with times, and more of them", "sequence")
     whole = count_tables(data, events, config, bool(cuts), reference=earlier.whole if earlier else None)
 
     shuffled_items = np.random.default_rng(config.seed).permutation(data.item_count)

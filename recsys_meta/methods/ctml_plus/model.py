@@ -52,7 +52,7 @@ from recsys_meta.schema import Period
 MODULATION = ModulationConfig(task_width=32, feature_clusters=8, path_clusters=8, path_learner="linear")
 TEMPERATURE = ValidatedSetting("temperature", (1.0, 0.7, 1.5, 2.2), "top_ndcg")
 # Training trusts guesses too much, since lasting taste has learned from the very items that a fold hides.
-GUESS_WEIGHT = ValidatedSetting("guess_weight", (0.6, 0.2, 1.0), "new_items")
+GUESS_WEIGHT = ValidatedSetting("guess_weight", (0.5, 0.2, 1.0), "new_items")
 # Feature clusters get this share of `cluster_weight`, so that they follow the paths and do not set at once.
 FEATURE_CLUSTER_SHARE = 0.2
 # Biases, gains and the modulators have far to go in a short run, so they learn this many times as fast.
@@ -269,8 +269,7 @@ class CtmlPlus(Network):
             self.config = config
             return TorchSteps(self)
 
-        if self.sequence and self.usual_trust < LEAST_TRUST:
-            self.config = self.config.model_copy(update={"budget": 0.0})
+        if self.sequence and not self.config.sequence and self.usual_trust < LEAST_TRUST:
             self.folds = self.folds.without_sequence_models()
             self._read_sequence_model()
         if self.config.links:

@@ -11,11 +11,8 @@ from recsys_meta.data.stream import VISIT_GAP
 from recsys_meta.methods.ctml_plus.columns import Columns
 from recsys_meta.methods.layers import quiet_linear
 
-VISIT_FADINGS = (
-    0.0,
-    0.1,
-    0.5,
-)  # in an item's three shares, a visit's log weight falls so much with each later one
+# In an item's three shares, a visit's log weight falls so much with each later one.
+VISIT_FADINGS = 0.0, 0.1, 0.5
 LEAST_SHARE = 0.01  # added to a share before its logarithm is taken
 AGE_UNIT = 86_400  # seconds
 OLDEST = 1e9  # seconds: the age of an event without a time

@@ -41,10 +41,11 @@ EMBEDDING_GAIN = 4  # brings embeddings to the size that the reader expects
 
 def is_worth_fitting(events: Interactions, config: CtmlPlusConfig) -> bool:
     """A larger budget also tries it on less data."""
+    if config.sequence is not None:
+        return config.sequence
     users = events.pairs.item_counts
-    plenty = min(
-        len(events.users) / FEWEST_EVENTS, users.sum() / max(np.count_nonzero(users), 1) / FEWEST_MEAN_USERS
-    )
+    mean_users = users.sum() / max(np.count_nonzero(users), 1)
+    plenty = min(len(events.users) / FEWEST_EVENTS, mean_users / FEWEST_MEAN_USERS)
     return bool(config.budget * plenty >= 1)
 
 
@@ -101,9 +102,7 @@ class _Runs:
         is_embedded = rows[events.items] != BLANK
         self.items = np.where(is_embedded, rows[events.items], unembedded)
         is_target = events.first & events.taken & is_embedded
-        self.worth = (is_target * np.where(events.liked, worth(events.looked), DISLIKE_WEIGHT)).astype(
-            np.float32
-        )
+        self.worth = is_target * np.where(events.liked, worth(events.looked), DISLIKE_WEIGHT)
         popularity = np.bincount(self.items[is_target], minlength=unembedded + 1) ** RIVAL_POWER
         self.rival_chances = popularity / max(popularity.sum(), 1)
 
