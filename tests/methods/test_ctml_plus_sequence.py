@@ -89,7 +89,7 @@ def test_training_and_serving_agree(fitted, walks, monkeypatch):
     whole, by_users, [[cut, *_], *_] = network.folds
     cut = cut._replace(left_out=cut.left_out._replace(items=[]), counts=whole.counts, sequence=whole.sequence)
     network.folds = Folds(cut, by_users, [[cut]])
-    batch = network.batches(data, torch.device("cpu")).draw(4, np.random.default_rng(0))
+    batch = network.batches(data, torch.device("cpu"))._draw_next(1, np.random.default_rng(0))
     assert batch.support.mask.sum(1).max() > WINDOW
 
     scorer, support = Scorer.build(TorchSteps(network), data), batch.support
