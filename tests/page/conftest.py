@@ -35,7 +35,9 @@ def trained(frames):
         kind: Dataset.from_frames(ratings.assign(rating=given), items=items, name=kind)
         for kind, given in scales.items()
     }
-    datasets["purchases"] = Dataset.from_frames(*generate_shop(200), name="purchases")
+    orders, products = (table.to_pandas() for table in generate_shop(200))
+    orders["quantity"] = orders.event.map({"purchase": 3, "return": -2})
+    datasets["purchases"] = Dataset.from_frames(orders, products, name="purchases")
     return {
         kind: (data, train(data, "ease" if kind in ("purchases", "numbers") else "mf", refit=False))
         for kind, data in datasets.items()
@@ -74,9 +76,9 @@ def server(home, site, trained):
 @pytest.fixture(scope="package")
 def browser():
     """Playwright holds the thread's event loop, which other packages' tests need."""
-    chromium = needs(shutil.which("chromium"), "Chromium")
+    chromium = needs(shutil.which("chromium-headless-shell") or shutil.which("chromium"), "Chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 
 
 @pytest.fixture(scope="package")

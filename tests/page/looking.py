@@ -87,6 +87,11 @@ def contrast(*colours):
     return lighter / darker
 
 
+def stop_background_loads(page):
+    """As in a tab that is out of sight."""
+    page.evaluate("() => Object.defineProperty(document, 'hidden', {value: true})")
+
+
 def hold(page, pattern):
     """Holds the next request that matches. The list gets its route, for the test to let it go on."""
     held = []

@@ -44,17 +44,16 @@ def test_the_list_of_reports_is_paged_and_follows_a_job(visit, home, trained):
     )
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_a_report_is_readable_on_a_phone(browser, server, scheme):
-    page = browser.new_page(viewport={"width": 320, "height": 640}, color_scheme=scheme)
+def test_a_report_is_readable_on_a_phone(browser, server):
+    page = browser.new_page(viewport={"width": 320, "height": 640})
     page.goto(f"{server.base_url}/v1/evaluations/1/report.html")
-    sheet = page.evaluate("() => getComputedStyle(document.body).backgroundColor")
-    assert (contrast(sheet, "rgb(0, 0, 0)") < 2) == (scheme == "dark")
     labels = page.locator("svg:visible text")
-    assert all(
-        contrast(sheet, ink) > 4.5
-        for ink in labels.evaluate_all("all => all.map(one => getComputedStyle(one).fill)")
-    )
+    for scheme in "light", "dark":
+        page.emulate_media(color_scheme=scheme)
+        sheet = page.evaluate("() => getComputedStyle(document.body).backgroundColor")
+        assert (contrast(sheet, "rgb(0, 0, 0)") < 2) == (scheme == "dark")
+        inks = labels.evaluate_all("all => all.map(one => getComputedStyle(one).fill)")
+        assert min(contrast(sheet, ink) for ink in inks) > 4.5
     assert_fits(page)
     table = page.locator(".wide").nth(1)
     table.scroll_into_view_if_needed()

@@ -1,13 +1,23 @@
 """Editing placements, against the library's own rows; and that nobody else can."""
 
 import json
+import re
 
 from playwright.sync_api import expect
 
 from recsys_meta.inference.known_users import KnownUsers
 from recsys_meta.inference.placement import Placement
 from recsys_store.drafts import backtest_drafts
-from tests.page.looking import Site, assert_fit_to_show, confirm, everywhere, expect_list, pick, press
+from tests.page.looking import (
+    Site,
+    assert_fit_to_show,
+    confirm,
+    everywhere,
+    expect_list,
+    pick,
+    press,
+    stop_background_loads,
+)
 
 # A user, an item that is not theirs, a field, and one of its values.
 SUBJECTS = {"purchases": ("c3", "p12", "kind", "Clock"), "stars": ("7", "100", "genres", "Western")}
@@ -20,11 +30,8 @@ def stored(server, name, dataset="purchases"):
 
 @everywhere
 def test_a_placement_is_made_seen_saved_and_undone(visit, server, trained, kind, screen):
-    page, (data, model), name = (
-        visit("placements", screen, model=kind),
-        trained[kind],
-        screen.replace(" ", "-"),
-    )
+    page, (data, model) = visit("placements", screen, model=kind), trained[kind]
+    name = screen.replace(" ", "-")
     user_id, item_id, field, value = SUBJECTS[kind]
     press(page, "New placement")
     page.get_by_label("Name").fill(name)
@@ -67,9 +74,20 @@ def test_a_placement_is_made_seen_saved_and_undone(visit, server, trained, kind,
     confirm(page, "Undo")
     expect(rows.nth(1)).to_contain_text("Pinned by rule 2")
     assert (stored(server, name, kind)["revision"], stored(server, name, kind)["rules"]) == (3, rules)
-    assert not server.get(f"/v1/placements/{name}/report?dataset={kind}").json()[
-        "lists"
-    ]  # previews leave no trace
+    report = server.get(f"/v1/placements/{name}/report?dataset={kind}").json()
+    assert not report["lists"]  # previews leave no trace
+
+
+def test_a_slow_search_undoes_no_later_edit(visit, trained):
+    page, held = visit("placements", model="purchases", name="for_you"), []
+    press(page, "Add a rule: pin")
+    page.route("**/v1/items?*q=*", lambda route: held.append(route))
+    pick(page, "Find the item to pin", trained["purchases"][1].item("p12")["title"])
+    page.get_by_label("at position").fill("3")
+    expect(page).to_have_url(re.compile("position%22%3A3"))
+    for route in held:
+        route.continue_()
+    expect(page.locator("#preview li").nth(2)).to_contain_text("Pinned by rule 1")
 
 
 def test_a_draft_is_backtested_and_tried_in_an_experiment(visit, server, home, trained):
@@ -115,9 +133,7 @@ def test_two_editors_do_not_overwrite_each_other(visit, server):
     address = "/v1/placements/shared?dataset=purchases"
     server.put(address, json={"k": 6})
     page = visit("placements", model="purchases", name="shared")
-    page.evaluate(
-        "() => Object.defineProperty(document, 'hidden', {value: true})"
-    )  # so it hears of no change
+    stop_background_loads(page)  # so it hears of no change
     page.get_by_label("Length").fill("4")
     press(page, "Add a rule: explore")
     server.put(address, json={"k": 6, "rules": [CAP]})

@@ -5,8 +5,18 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from recsys_meta.data.generated_shop import generate_shop
 from recsys_meta.inference.known_users import KnownUsers
-from tests.page.looking import assert_fit_to_show, assert_fits, contrast, expect_list, hold, pick, press
+from tests.page.looking import (
+    assert_fit_to_show,
+    assert_fits,
+    contrast,
+    expect_list,
+    hold,
+    pick,
+    press,
+    stop_background_loads,
+)
 
 MARKUP = '<img src=x onerror="document.title=1"><b>Bold</b>'
 # The button to press, the rating that it gives, and the count's word.
@@ -45,15 +55,14 @@ def test_an_answer_is_given_once_and_taken_back(visit, trained, kind, screen):
     expect(page.locator("#list h2")).to_have_text("For a newcomer")
 
 
-@pytest.mark.parametrize("screen", ["desktop", "dark desktop"])
-def test_stars_can_be_seen_and_given_by_keyboard(visit, trained, screen):
-    page, given = visit(screen=screen, model="stars"), {}
+def test_stars_can_be_seen_and_given_by_keyboard(visit, trained):
+    page, given = visit(model="stars"), {}
     question = page.locator("#questions li").first
-    star = question.locator("svg").first.evaluate("star => getComputedStyle(star).stroke")
-    assert (
-        contrast(star, page.locator("#questions").evaluate("card => getComputedStyle(card).backgroundColor"))
-        >= 3
-    )
+    for scheme in "light", "dark":
+        page.emulate_media(color_scheme=scheme)
+        star = question.locator("svg").first.evaluate("star => getComputedStyle(star).stroke")
+        card = page.locator("#questions").evaluate("card => getComputedStyle(card).backgroundColor")
+        assert contrast(star, card) >= 3
     page.get_by_role("searchbox").focus()
     for keys, rating in [("Tab End ArrowLeft Enter Enter", 4), ("Enter Tab End Space", 5)]:
         given[item_id := question.get_attribute("data-id")] = rating
@@ -148,9 +157,16 @@ def test_a_known_user_has_their_whole_history_and_their_list(visit, trained, kin
     expect_list(page, own)
 
 
+def test_a_return_shows_its_quantity(visit):
+    orders = generate_shop(200)[0].to_pandas()
+    user_id = orders.groupby("user_id").last().query("event == 'return'").index[0]
+    deeds = visit(model="purchases", user=user_id).locator("#history .badge")
+    expect(deeds).to_contain_text(["2 returned", "purchase \N{MULTIPLICATION SIGN} 3"])
+
+
 def test_a_late_reply_is_dropped_and_a_failure_can_be_retried(visit, trained):
     page, model = visit(screen="phone", model="stars"), trained["stars"][1]
-    page.evaluate("() => Object.defineProperty(document, 'hidden', {value: true})")  # no background loads
+    stop_background_loads(page)
     pick(page, "Add a filter", "genres")
     held = hold(page, "**/recommendations")
     with page.expect_request("**/recommendations"):

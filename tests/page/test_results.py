@@ -15,7 +15,7 @@ USERS, PRICE = 120, 12.5
 def traffic(server, trained):
     """By dataset: the titles that `front` pins, of which the last is new, and the size of the arm `bold`.
 
-    All users see the row. Those of that arm click the first item and, in the shop, buy it. One user in four
+    All users see the row. Those of that arm click the first item and, in the shop, buy it. One user in five
     clicks the last. The experiment goes on in the shop, and is stopped on the films.
     """
     found = {}
@@ -30,17 +30,15 @@ def traffic(server, trained):
         server.put(f"/v1/placements/bold{query}", json={"k": 3, "rules": pins, "diversity": 0.5})
         arms = [{"name": name, "placement": name} for name in ("front", "bold")]
         server.post("/v1/experiments", json={"name": kind, "model": kind, "arms": arms})
-        events, bold = [], 0
+        events, bold, front = [], 0, {"placements": ["front"], "dataset": kind}
         for user in range(USERS):
             asked = {"user_id": f"u{user}"}
-            [row] = server.post("/v1/lists", json=asked | {"placements": ["front"], "dataset": kind}).json()[
-                "lists"
-            ]
+            [row] = server.post("/v1/lists", json=asked | front).json()["lists"]
             seen = first, _, last = [
                 asked | {"item_id": each["item_id"], "list_id": row["list_id"]} for each in items
             ]
             events += [each | {"event": "impression"} for each in seen]
-            if user % 4 == 0:
+            if user % 5 == 0:
                 events.append(last | {"event": "click"})
             if row["experiment"]["arm"] == "bold":
                 bold += 1
@@ -61,17 +59,17 @@ def card_of(page, name):
 
 @everywhere
 def test_a_manager_reads_results_experiments_and_activity(visit, traffic, trained, kind, screen):
-    page, ((first, ignored, _), bold) = visit("results", screen, model=kind), traffic[kind]
-    clicks, impressions = bold + USERS // 4, 3 * USERS
+    page, ((first, ignored, new), bold) = visit("results", screen, model=kind), traffic[kind]
+    clicks, impressions = bold + USERS // 5, 3 * USERS
     page.get_by_label("Period").select_option("7")
     page.get_by_role("link", name="front").click()
     sales = [f"{bold}", f"{bold * PRICE:.2f}"] if kind == "purchases" else []
     expect(page.locator(".tiles b")).to_have_text([f"{impressions}", f"{clicks / impressions:.1%}", *sales])
     days = page.get_by_role("img", name="Impressions by day").locator("[data-note]")
     expect(days).to_have_count(7)
-    expect(page.locator("#best .title").first).to_have_text(first)
-    expect(page.locator("#worst .title").first).to_have_text(ignored)
-    expect(page.locator("#new-items")).to_contain_text(f"New25.0%{USERS // 4} clicks in {USERS}")
+    expect(page.locator("#best .title")).to_have_text([first])
+    expect(page.locator("#worst .title")).to_have_text([ignored, new])  # which has clicks, but too few
+    expect(page.locator("#new-items")).to_contain_text(f"New20.0%{USERS // 5} clicks in {USERS}")
     assert_fit_to_show(page)
 
     page.get_by_role("link", name="Experiments").click()
