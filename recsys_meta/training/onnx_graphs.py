@@ -128,6 +128,7 @@ def convert(
 
 
 def _optimise(model: ir.Model) -> None:
+    logging.getLogger("onnxscript").setLevel(logging.ERROR)  # it warns of each node that it leaves unfolded
     optimizer.optimize(model, input_size_limit=LARGEST_CONSTANT, output_size_limit=LARGEST_CONSTANT)
     rewriter.rewrite(model, SHORTER_FORMS)
     for value in list(model.graph.inputs):
