@@ -131,6 +131,8 @@ def test_an_empty_server_leads_through_the_first_steps(visit, proxy, tmp_path):
                 expect(page.locator(f"{part} li")).to_contain_text(["Red teapotAcme · price 24 · id p1"])
         expect(desktop.locator("[aria-current=step]")).to_contain_text("Put a row on a page")
         assert_fit_to_show(desktop)
+        press(desktop, "Pause")
+        expect(phone.locator("#renewal")).to_contain_text("The server does not renew it by itself")
         server.post(
             "/v1/lists", json={"placements": ["for_you"]}, headers={"Authorization": "Bearer api-word"}
         )

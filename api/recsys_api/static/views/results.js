@@ -213,7 +213,7 @@ function BestItems({ report }) {
     >
       ${items.length
         ? html`<${Rows} items=${items}>${row}<//>`
-        : html`<${Empty}>No item has been clicked yet.<//>`}
+        : html`<${Empty}>No item stands out yet.<//>`}
     <//>
   `;
 }
