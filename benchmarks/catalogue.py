@@ -135,7 +135,7 @@ def _steps(feed: list[Cells], changes: int, batch: int) -> list[Step]:
 @contextmanager
 def _home(python: Path, source: Path, cache: Path, items: int, model: Path | None) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as home:
-        command = [python, "-c", PUBLISH, home, str(items), model.absolute() if model else ""]
+        command = [str(python), "-c", PUBLISH, home, str(items), str(model.absolute()) if model else ""]
         subprocess.run(command, cwd=source, env=os.environ | {"RECSYS_BENCH_CACHE": str(cache)}, check=True)
         yield home
 

@@ -7,6 +7,7 @@ and folds each user in as well, since their stored factors would lack all that t
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -48,7 +49,7 @@ def main(file_of: str = "ml-1m", users: int = 100_000, all_users_of: str = "glob
                 events = [(user, *event) for user, own in enumerate(histories) for event in own.items()]
                 pd.DataFrame(events, columns=["user_id", "item_id", "rating"]).to_csv(source, index=False)
                 ours, theirs, count = [*ours, source], [*theirs, source], len(histories)
-            contenders = {
+            contenders: dict[str, Callable[[], object]] = {
                 "ours": partial(workloads.command, ours),
                 "theirs": partial(subprocess.run, theirs, check=True),
             }

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -30,9 +31,8 @@ def whole_table(pipeline: Pipeline, request: Request, crowds: Iterable[Crowd]) -
     """Of all the crowds, made on every core."""
     # Every user's query reads the options, and the first would use up an iterator.
     given = {name: getattr(request, name) for name in ("exclude", "only", "item_ids")}
-    request = replace(
-        request, **{name: list(ids) for name, ids in given.items() if isinstance(ids, Iterator)}
-    )
+    listed: dict[str, Any] = {name: list(ids) for name, ids in given.items() if isinstance(ids, Iterator)}
+    request = replace(request, **listed)
     tables = list(on_every_core(partial(crowd_table, pipeline, request), crowds))
     if not tables:  # the columns are those of anyone's list
         anyone = Crowd.of_histories({"": UserHistory(NO_EVENTS)})

@@ -157,7 +157,7 @@ class Content(Signal):
         """The places and lists of the other items that gain or lose a link to a changed one."""
         is_changed = np.zeros(len(places), bool)
         is_changed[changed] = True
-        is_offered = sum(np.diff(offer.postings.indptr) for offer in offers) > 0  # [terms]
+        is_offered = np.any([np.diff(offer.postings.indptr) for offer in offers], 0)  # [terms]
         sharing = holders(matrix, is_offered, (places != BLANK) & ~is_changed, len(places))
         shape = sharing.shape[0], len(self.links.targets)
         by_place = sparse.csr_array((sharing.data, places[sharing.indices], sharing.indptr), shape).T.tocsr()

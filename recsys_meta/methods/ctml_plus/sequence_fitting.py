@@ -126,8 +126,12 @@ class _Runs:
             now=events.times[np.minimum(firsts + WINDOW, stops - 1)],
         )
         rivals = self.random.choice(len(self.rival_chances), RIVALS, p=self.rival_chances)
-        arrays = self.items[following.clip(max=last)], weights.astype(np.float32), rivals
-        return History(*map(torch.from_numpy, runs)), *map(torch.from_numpy, arrays)
+        return (
+            History(*map(torch.from_numpy, runs)),
+            torch.from_numpy(self.items[following.clip(max=last)]),
+            torch.from_numpy(weights.astype(np.float32)),
+            torch.from_numpy(rivals),
+        )
 
 
 class _Learner(nn.Module):
