@@ -13,7 +13,7 @@ from recsys_meta.data.features import folded
 from recsys_meta.data.patched import LARGE, Patched, patch
 from recsys_meta.data.sparse import products, products_with_sum
 from recsys_meta.inference.signals.base import ItemChange, Signal
-from recsys_meta.inference.signals.terms import word_weights
+from recsys_meta.inference.signals.terms import pieces_of, word_weights, words_of
 from recsys_meta.schema import ITEM_ID, TITLE
 
 COLUMNS = 2**20  # a term's column is its hash
@@ -75,7 +75,10 @@ class Words(Signal):
 
 
 def _terms(item: Mapping[str, Any]) -> dict[str, float]:
-    """The words of all its texts, and each short value together with its field's name."""
+    """The words of all its texts, and each short value together with its field's name.
+
+    Only the title gives pieces of words. Those of a category would make it outweigh the title.
+    """
     texts: dict[str, str] = {}
     terms: dict[str, float] = {}
     for name, cell in item.items():
@@ -84,7 +87,9 @@ def _terms(item: Mapping[str, Any]) -> dict[str, float]:
             texts[name] = " ".join(values)
         if name not in (ITEM_ID, TITLE):
             terms |= {f"{name}={folded(value)}": 1 for value in values if len(value) <= LONGEST_VALUE}
-    return terms | word_weights({ITEM_ID: item.get(ITEM_ID)} | texts, sorted(texts))
+    said = word_weights({ITEM_ID: item.get(ITEM_ID)} | texts, sorted(texts))
+    title_pieces = {piece for word in words_of(texts.get(TITLE, "")) for piece in pieces_of(word)}
+    return terms | {term: said[term] for term in said if term in title_pieces or not term.startswith("#")}
 
 
 def _count(items: Sequence[Mapping[str, Any]]) -> sparse.csr_array:
