@@ -30,6 +30,8 @@ from recsys_store.workers import BEAT
 log = logging.getLogger(__name__)
 
 POLL = 0.2  # seconds between looks for a change
+COUNTING_SHARE = 0.05  # of a core, at most, goes to counting events for trends and links
+LONGEST_REST = 10  # seconds between two countings, even if they then take more than that share
 FLUSH = 1  # seconds between writes of the lists shown in experiments
 EXPIRY = 60  # seconds between deletions of old impressions, lists and tallies
 RETRY = 10  # seconds between tries of a version that does not load
@@ -49,6 +51,7 @@ class Service:
         self._failing: set[Callable[[], None]] = set()  # the chores whose last try the database failed
         self._revision = Bookmark(-1)  # the one that is served
         self._refreshed_at = 0.0
+        self._counting_due = 0.0
         self._following, self._stopping = threading.Lock(), threading.Event()
 
     @property
@@ -122,11 +125,17 @@ class Service:
                 self._refreshed_at = time.monotonic()
                 with suppress(DatabaseError):  # it is read-only or full, which `_beat` reports
                     self.home.workers.beat(self.worker, revision.id)
-            else:
+            elif time.monotonic() >= self._counting_due:
                 self._catch_up()
+            else:
+                self.home.showings.catch_up()
 
     def _catch_up(self) -> None:
+        """Counting events takes a pass over the catalogue, so a large one is counted less often."""
+        started = time.thread_time()
         self.models.catch_up()
+        rest = (time.thread_time() - started) / COUNTING_SHARE
+        self._counting_due = time.monotonic() + min(rest, LONGEST_REST)
         self.home.showings.catch_up()
 
     def _refresh(self, anew: bool) -> None:

@@ -21,6 +21,7 @@ DIRECTIONS = 32  # in which cells are told apart
 SAMPLE_PER_CELL, ROUNDS = 32, 8  # of k-means
 SCANNED = 12_000  # items, in the cells whose centres score highest
 DRIFT = 0.2  # by which an item's trend features may move, in sum, before it is indexed again
+DRIFTED_EFFORT = 0.5  # the most of `SCANNED` that goes to such items
 MOST_HOT = 300
 PART_RATIO = 8  # each part of an index has at least so many times the items of the next
 ROWS_AT_ONCE = 65_536
@@ -63,12 +64,14 @@ class InvertedLists:
         index.quantizer.add((sums / sizes[:, None]).astype(np.float32))
         return index
 
-    def best(self, query: np.ndarray, count: int, bits: np.ndarray, share: float) -> np.ndarray:
+    def best(
+        self, query: np.ndarray, count: int, bits: np.ndarray, share: float, effort: float
+    ) -> np.ndarray:
         """Up to `count` rows whose bit is set. The smaller the `share` of those, the further it looks."""
         import faiss
 
         index, selector = self._index, faiss.IDSelectorBitmap(bits)
-        scanned = max(SCANNED, 20 * count) / share**0.6
+        scanned = effort * max(SCANNED, 20 * count) / share**0.6
         depth = count if share == 1 else 3 * count
         first = int(scanned * index.nlist / index.ntotal) + 1
         # The first cells may hold too few: their items have drifted, or what passes is far from this taste.
@@ -155,11 +158,13 @@ class IvfIndex:
         size, share = len(self.is_settled), 1 if allowed is None else np.count_nonzero(allowed) / len(allowed)
         bits = np.full(size, 255, np.uint8) if allowed is None else _bits(allowed)[:size]
         settled = bits & self.is_settled
+        # The drifted items take their part of the effort, so that lists do not slow down as trends move.
+        for_drifted = min(len(self.drifted.rows) / SCANNED, DRIFTED_EFFORT) if self.drifted else 0
         found = [
-            lists.best(query, count, settled[: len(is_member)] & is_member, share)
+            lists.best(query, count, settled[: len(is_member)] & is_member, share, 1 - for_drifted)
             for _, lists, is_member in self.parts
         ]
-        found += [self.drifted.best(query, count, bits, share)] if self.drifted else []
+        found += [self.drifted.best(query, count, bits, share, DRIFTED_EFFORT)] if self.drifted else []
         return [*found, self.unindexed, self.hot]
 
 
