@@ -25,6 +25,7 @@ from recsys_meta.schema import Period
 
 # Until ratings tell: the mean lies this far up the scale, and they spread by this share of it around that.
 USUAL_MEAN, USUAL_SPREAD = 0.65, 0.25
+ENOUGH_EVENTS = 100_000  # for a trained model to do without the starter's signals
 
 
 class Starter(Classic):
@@ -33,18 +34,12 @@ class Starter(Classic):
 
     @classmethod
     def fit(cls, config: BiasConfig, data: TrainingData) -> StarterSteps:
-        described = [name for name in data.catalogue.column_names if name not in ADDRESSES]
         stream = Stream.of(data.log)
         forecast = Forecast.of(stream, data.item_count)
-        signals = [
-            forecast,
-            LiveLinks.count(stream, forecast.as_of),
-            Words.of(data.catalogue.select(described).to_pylist()),
-        ]
         return StarterSteps(
             ratings=Bias.fit(config, data) if len(data.ratings) else _usual_ratings(config, data),
             liked_from=np.array([data.scale.liked_from if data.scale else 1], np.float32),
-            counted=signals,
+            counted=[forecast, LiveLinks.count(stream, forecast.as_of), _words(data)],
         )
 
 
@@ -66,6 +61,20 @@ def starter(dataset: Dataset) -> Recommender:
         report=report.model_dump(mode="json"),
     )
     return Recommender.build(card, dataset.items, scorer, scorer, dataset.unlisted)
+
+
+def with_starting_signals(scorer: Scorer, data: TrainingData) -> Scorer:
+    """A model that has learned from few events keeps the starter's words, and its links of those events."""
+    links = scorer.signal(LiveLinks)
+    if not links or scorer.signal(Words) or len(data.log.items) >= ENOUGH_EVENTS:
+        return scorer
+    others = [signal for signal in scorer.signals if signal is not links]
+    return replace(scorer, signals=(*others, LiveLinks.count(Stream.of(data.log), links.since), _words(data)))
+
+
+def _words(data: TrainingData) -> Words:
+    described = [name for name in data.catalogue.column_names if name not in ADDRESSES]
+    return Words.of(data.catalogue.select(described).to_pylist())
 
 
 def _usual_ratings(config: BiasConfig, data: TrainingData) -> ClassicSteps:

@@ -14,6 +14,7 @@ from recsys_meta.inference.recommender import Recommender
 from recsys_meta.inference.signals.content import Content
 from recsys_meta.methods import DEFAULT_METHOD, load_method
 from recsys_meta.methods.simple import simple_methods
+from recsys_meta.methods.starter import with_starting_signals
 from recsys_meta.methods.torch_steps import TorchSteps
 from recsys_meta.metrics.report import build_report
 from recsys_meta.progress import progress_bar
@@ -61,6 +62,11 @@ def train(
     refitted = fitting.refit(dataset, method, fitted, device, refit_checkpoint) if refit else None
     with progress_bar("Scoring and exporting", None):
         held_out, served = _exported(fitted.scorer, refitted)
+        if dataset.manifest.is_posted:  # so it takes over from a starter
+            held_out = with_starting_signals(held_out, TrainingData.of(dataset))
+            served = (
+                with_starting_signals(served, TrainingData.of(dataset, Period.TEST)) if refit else held_out
+            )
         report = build_report(
             held_out,
             dataset,

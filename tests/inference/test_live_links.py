@@ -9,12 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recsys_meta import Recommender
+from recsys_meta.data.episodes import TrainingData
 from recsys_meta.data.stream import LONG_VISIT, VISIT_GAP, Stream
 from recsys_meta.inference.signals import live_links, pairs
 from recsys_meta.inference.signals.forecast import Forecast
 from recsys_meta.inference.signals.live_links import LiveLinks
 from recsys_meta.inference.signals.pairs import STRENGTH, USERS, VISITS
-from recsys_meta.methods.starter import starter
+from recsys_meta.methods.starter import starter, with_starting_signals
+from recsys_meta.schema import Period
 
 NEWS = {name: {"title": name} for name in ("flood", "dam", "match", "derby", "vote", "poll")}
 
@@ -114,9 +116,9 @@ def test_the_forecast_finds_how_fast_things_change():
     steady = random.zipf(1.3, 6_000) % 300
     passing = users // 60 + random.integers(3, size=6_000)
     slow, fast = (Forecast.of(Stream(), 300).with_events(stream(users, items)) for items in (steady, passing))
-    assert fast.usual_span < 60 and slow.usual_span > 1_000
+    assert fast.features[:90].max() < 0.5 * fast.features.max()  # though each was as popular in its day
     assert fast.features.argmax() >= 99 and slow.features.argmax() == 1
-    assert Forecast.of(stream(users, passing), 300).usual_span == pytest.approx(fast.usual_span, rel=0.2)
+    assert Forecast.of(stream(users, passing), 300).features == pytest.approx(fast.features, abs=1)
 
 
 @pytest.fixture(scope="module", params=["starter", "ctml-plus"])
@@ -133,9 +135,10 @@ def readers(count, *items, name="reader", **more):
     ]
 
 
-def lead(model):
-    """Of "dam" over "derby", for a reader of "flood"."""
-    scores = {each["item_id"]: each["score"] for each in model.recommend({"flood": 5}, only=list(NEWS))}
+def lead(model, ratings=None):
+    """Of "dam" over "derby", by default for a reader of "flood"."""
+    listed = model.recommend(ratings or {"flood": 5}, only=list(NEWS))
+    scores = {each["item_id"]: each["score"] for each in listed}
     return scores["dam"] - scores["derby"]
 
 
@@ -152,7 +155,7 @@ def test_a_new_item_is_recommended_with_what_its_readers_also_read(fresh, tmp_pa
     )
     assert (mine["reason"]["type"], mine["reason"]["item_id"]) == ("history", "flood")
     assert (basket["item_id"], basket["reason"]["type"]) == ("dam", "together")
-    assert model.recommend({"flood": 1}, only=list(NEWS)).item_ids[-1] == "dam"
+    assert lead(model, {"flood": 1}) < lead(model, {"poll": 1}) - 1
 
 
 def test_items_of_different_visits_are_linked_but_not_together(fresh):
@@ -181,3 +184,16 @@ def test_these_make_no_link(fresh, events):
     model = fresh.with_events(events + twins)
     assert lead(model) == pytest.approx(lead(fresh), abs=0.2)
     assert not model.together("flood").item_ids
+
+
+def test_a_model_of_few_events_keeps_the_starters_words_and_links(trained, dataset, monkeypatch):
+    model, data = trained("ctml-plus"), TrainingData.of(dataset, Period.TEST)
+    scorer = with_starting_signals(model.scorer, data)
+    assert by_pair(scorer.signal(LiveLinks), USERS) == by_pair(
+        starter(dataset).scorer.signal(LiveLinks), USERS
+    )
+    kept = Recommender.build(model.card, dataset.items, scorer, scorer)
+    news = NEWS | {"flood": {"title": "Rhine floods"}, "dam": {"title": "Rhine dam"}}
+    assert lead(kept.with_items(news)) > lead(model.with_items(news)) + 1
+    monkeypatch.setattr("recsys_meta.methods.starter.ENOUGH_EVENTS", len(data.log.items))
+    assert with_starting_signals(model.scorer, data) is model.scorer

@@ -15,17 +15,17 @@ from recsys_meta.inference.signals.live_links import LiveLinks
 from recsys_meta.inference.signals.trends import Trends
 from recsys_meta.inference.signals.words import Words
 
-FAINT_LINK = 30.0  # a sum of links well below this is as good as none
+FAINT_LINK = 4.2  # a sum of links well below this is as good as none
 CANDIDATE_LINK = 0.2  # of that: with an index, a weaker link alone does not get its target scored
+FAINT_COSINE = 0.1  # the same for words, and an item without events
+USERS_POWER = 0.33  # words say less of an item, the more users it has
 
-# In the starter, beside the forecast's weight of 1.
-STARTER_LINK_WEIGHT = 3.0
-WORD_WEIGHT = 2.4
-FAINT_COSINE = 0.025  # for an item without events. Words say less of one that has some
-USUAL_SPAN, SPAN_POWER = 1_100, 0.7  # links count less where the forecast's span is shorter than this
+# In the starter, beside the forecast's weight of 1, and in a trained model that keeps the starter's signals.
+STARTING_LINK_WEIGHT = 4.3
+WORD_WEIGHT = 3.4
 
 # In a trained model. *Novelty* is the share of recent events whose items it has learned nothing of.
-LINK_WEIGHT = 1.5
+LINK_WEIGHT = 2.0
 LINK_WEIGHT_OF_NOVELTY = 3.0
 TREND_WEIGHT_OF_NOVELTY = 1.2
 TREND_SPAN = 2  # the one that gets this weight
@@ -37,7 +37,6 @@ class Lifts:
     targets: np.ndarray
     strengths: np.ndarray
     link_weight: float
-    faint_link: float = FAINT_LINK
     for_all: np.ndarray | None = None  # [items]: added to everyone's scores
     words: Words | None = None
     word_gains: np.ndarray | None = None  # [items]: what each one's cosine is multiplied by
@@ -47,14 +46,14 @@ class Lifts:
         """counts [items + 1]: how many ratings of each item the model learned from."""
         usual = trends.counts[: len(counts) - 1, -1]
         matrix = links.matrix(usual)
+        gains = 1 / (FAINT_COSINE * (usual + 1) ** USERS_POWER) if words else None
         if isinstance(trends, Forecast):
-            faint_link = FAINT_LINK * (USUAL_SPAN / trends.usual_span) ** SPAN_POWER
-            gains = 1 / (FAINT_COSINE * np.sqrt(usual + 1))
-            return cls(*matrix, STARTER_LINK_WEIGHT, faint_link, words=words, word_gains=gains)
+            return cls(*matrix, STARTING_LINK_WEIGHT, words=words, word_gains=gains)
         novelty = links.novelty(counts)
         weight = np.float32(TREND_WEIGHT_OF_NOVELTY * novelty)
         for_all = weight * trends.features[: len(counts) - 1, TREND_SPAN] if novelty else None
-        return cls(*matrix, LINK_WEIGHT + LINK_WEIGHT_OF_NOVELTY * novelty, for_all=for_all)
+        link_weight = STARTING_LINK_WEIGHT if words else LINK_WEIGHT + LINK_WEIGHT_OF_NOVELTY * novelty
+        return cls(*matrix, link_weight, for_all, words, gains)
 
     def add_for_all(self, scores: np.ndarray, rows: np.ndarray | None) -> None:
         if self.for_all is not None:
@@ -67,7 +66,7 @@ class Lifts:
         if len(self.targets):
             chosen = np.empty(0, np.int64) if rows is None else rows.astype(np.int64, copy=False)
             links = self.offsets, self.targets, self.strengths
-            _add_links(scores, taste.linked, taste.pulls, *links, chosen, self.link_weight, self.faint_link)
+            _add_links(scores, taste.linked, taste.pulls, *links, chosen, self.link_weight, FAINT_LINK)
         if self.words and self.word_gains is not None:
             gains = self.word_gains if rows is None else self.word_gains[rows]
             sums = self.words.likeness(taste.linked, taste.pulls, rows) * gains
@@ -77,7 +76,7 @@ class Lifts:
         """The rows that links raise much for these users, which an index would not find."""
         if taste.linked is None or taste.pulls is None or not len(self.targets):
             return []
-        links, least = (self.offsets, self.targets, self.strengths), CANDIDATE_LINK * self.faint_link
+        links, least = (self.offsets, self.targets, self.strengths), CANDIDATE_LINK * FAINT_LINK
         return [_strong_targets(taste.linked.ravel(), taste.pulls.ravel(), *links, least)]
 
 

@@ -7,10 +7,12 @@ from recsys_meta.data.history import History
 from recsys_meta.data.stream import VISIT_GAP
 from recsys_meta.schema import Scale
 
-MEMORY = 0.97  # each event counts this much of the next one
-VISIT_MEMORY = 0.4  # and each visit
+MEMORY = 0.93  # each event counts this much of the next one
+VISIT_MEMORY = 0.7  # and each visit
 MOST_PULLING = 50  # the latest events, of a history with times
-CROWDING = 0.35  # pulls are divided by their sum to this power
+CROWDING = 0.28  # pulls are divided by their sum to this power
+HARDEST_PUSH = 0.4  # of the lowest rating. It is weak, since even that shows an interest in such items
+PUSH_POWER = 1.3  # above 1, so that a middling rating still pulls
 
 
 def pulls_of(history: History, scale: Scale | None) -> np.ndarray:
@@ -38,7 +40,7 @@ def _pulls(
                 recency *= VISIT_MEMORY
             rating = ratings[user, event]
             shortfall = (liked_from - rating) / (liked_from - lowest) if rating < liked_from else 0.0
-            pulls[user, event] = recency * (1 - 2 * shortfall**1.3)
+            pulls[user, event] = recency * (1 - (1 + HARDEST_PUSH) * shortfall**PUSH_POWER)
             total += recency
             if not np.isnan(times[user, event]):
                 recency, later, count = recency * MEMORY, times[user, event], count + 1

@@ -48,11 +48,6 @@ class Forecast(Trends):
         per_count = mixture[:-1] / (self.counts.sum(0, float) + 1) / even
         return np.log1p(self.counts @ per_count.astype(np.float32))[:, None]
 
-    @property
-    def usual_span(self) -> float:
-        """The geometric mean of the spans, as the mixture weighs them."""
-        return float(np.exp(np.average(np.log(self.spans), weights=self._credit[:-1] + START_CREDIT)))
-
     def tables(self) -> dict[str, np.ndarray]:
         return super().tables() | {"credit": self._carried}
 

@@ -18,7 +18,10 @@ from recsys_meta.inference.signals.pairs import FEW_USERS, STRENGTH, USERS, VISI
 from recsys_meta.inference.signals.trends import timely
 
 FEWEST_USERS = 2
-SHARE_POWER = 0.7  # a link says less, the larger its target's share of all events is
+PAIR_POWER = 1.3  # above 1, since a pair of few users is often an accident
+SOURCE_POWER = 1.1  # a link says less, the more users its source has
+SHARE_POWER = 0.45  # and the larger its target's share of all events is
+FAINT_SOURCE, FAINT_TARGET = 0.5, 0.1  # added to their users, who may have faded to none
 FIRST_EVENTS = 100  # added to the total of all events, so that the first few do not each have a large share
 
 MOST_PAIRS = 1_000_000
@@ -118,15 +121,16 @@ def _links(
     rarities = np.zeros(len(totals), np.float32)  # each is worked out when first needed
     all_events = usual.sum() + FIRST_EVENTS
     for source in range(len(totals)):
+        first = size
         for pair in range(offsets[source], offsets[source + 1]):
             target = targets[pair]
             if counts[pair, USERS] >= FEWEST_USERS:
                 if not rarities[target]:
-                    rarities[target] = (all_events / (usual[target] + 0.1)) ** SHARE_POWER
+                    rarities[target] = (all_events / (usual[target] + FAINT_TARGET)) ** SHARE_POWER
                 own_targets[size] = target
-                strengths[size] = (
-                    counts[pair, STRENGTH] * rarities[target] / np.sqrt(totals[source] + FEW_USERS)
-                )
+                strengths[size] = counts[pair, STRENGTH] ** np.float32(PAIR_POWER) * rarities[target]
                 size += 1
+        if size > first:
+            strengths[first:size] /= (totals[source] + FAINT_SOURCE) ** SOURCE_POWER
         own_offsets[source + 1] = size
     return own_offsets, own_targets[:size], strengths[:size]
