@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -67,5 +68,6 @@ def _load_steps(folder: Path) -> Steps:
         return OnnxSteps({path.name: path.read_bytes() for path in folder.glob("*.onnx")})
     steps = classic.ClassicSteps(**safetensors.numpy.load_file(folder / classic.FILE))
     if (folder / starter.FILE).exists():
-        return starter.StarterSteps(steps, **safetensors.numpy.load_file(folder / starter.FILE))
+        tables: dict[str, Any] = safetensors.numpy.load_file(folder / starter.FILE)
+        return starter.StarterSteps(steps, **tables)
     return steps

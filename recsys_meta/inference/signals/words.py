@@ -93,7 +93,8 @@ def _terms(item: Mapping[str, Any]) -> dict[str, float]:
 
 
 def _count(items: Sequence[Mapping[str, Any]]) -> sparse.csr_array:
-    hashes, counts, offsets = [], [], [0]
+    counts: list[float] = []
+    hashes, offsets = [], [0]
     for terms in map(_terms, items):
         hashes += [zlib.crc32(term.encode(errors="replace")) % COLUMNS for term in terms]
         counts += terms.values()
