@@ -10,7 +10,9 @@ import numpy as np
 
 from recsys_meta.data.top_k import NO_SLACK, Slack
 
-DIRECTIONS = 17  # with the length of the rest and six features of the trends, a product is then 24 wide
+# With fewer directions the bounds are loose, and with more they are dear.
+KEY_COLUMNS_A_DIRECTION = 4
+NARROWEST_KEY = 32  # a product with a narrower one is as cheap as its bound
 
 
 class Bounds(NamedTuple):
@@ -38,10 +40,11 @@ class KeyOutline:
     def __init__(self, keys: np.ndarray) -> None:
         self._keys = np.ascontiguousarray(keys, np.float32)
         _, directions = np.linalg.eigh(self._keys.T.astype(float) @ self._keys)  # the main ones come last
-        main = directions[:, -DIRECTIONS:]
+        self._main_count = keys.shape[1] // KEY_COLUMNS_A_DIRECTION
+        main = directions[:, -self._main_count :]
         to_rest = np.eye(len(main)) - main @ main.T
         self._split = np.hstack([main, to_rest]).astype(np.float32)
-        along_main, rests = np.hsplit(self._keys @ self._split, [DIRECTIONS])
+        along_main, rests = np.hsplit(self._keys @ self._split, [self._main_count])
         self._lengths = np.linalg.norm(rests, axis=1)
         self._table = np.vstack([along_main.T, self._lengths])
 
@@ -53,7 +56,7 @@ class KeyOutline:
         """Of `queries @ [key, features]`."""
         width = self._keys.shape[1]
         parts = queries[:, :width] @ self._split
-        rests = np.ascontiguousarray(parts[:, DIRECTIONS:])
+        rests = np.ascontiguousarray(parts[:, self._main_count :])
         lengths = np.sqrt(np.vecdot(rests, rests))
-        short = np.concatenate([parts[:, :DIRECTIONS], lengths[:, None], queries[:, width:]], 1)
+        short = np.concatenate([parts[:, : self._main_count], lengths[:, None], queries[:, width:]], 1)
         return Bounds(short @ table, Slack(rests, lengths, self._keys, self._lengths))

@@ -17,7 +17,7 @@ from recsys_meta.data.stream import Stream
 from recsys_meta.discovery import by_name
 from recsys_meta.inference.history.reading import Reading
 from recsys_meta.inference.model.boosts import add_boosts, boosted_rows
-from recsys_meta.inference.model.bounds import DIRECTIONS, Bounds, KeyOutline
+from recsys_meta.inference.model.bounds import NARROWEST_KEY, Bounds, KeyOutline
 from recsys_meta.inference.model.ivf import IvfIndex
 from recsys_meta.inference.model.lifts import Lifts
 from recsys_meta.inference.model.looks import with_fixed_looks
@@ -206,7 +206,7 @@ class Scorer:
     def _outline(self) -> KeyOutline | None:
         """Narrow keys gain nothing from one, and a large catalogue has its index."""
         keys = self.items.keys
-        if keys is None or keys.shape[1] < 2 * DIRECTIONS or self.item_count >= LARGE:
+        if keys is None or keys.shape[1] < NARROWEST_KEY or self.item_count >= LARGE:
             return None
         return KeyOutline(keys[:BLANK])
 
