@@ -33,6 +33,7 @@ STUDIES = [
     "mixture",
     "sasrec",
     "sources",
+    "stream",
     "releases",
 ]  # They need arguments or long, and run only by name
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -10,6 +11,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from typer.testing import CliRunner
 
+from recsys_api.serving import service
 from recsys_cli.main import app
 from recsys_cli.trainer import Trainer
 from recsys_meta import train
@@ -297,3 +299,33 @@ def test_a_run_that_is_killed_or_takes_too_long_fails_and_harms_nothing(home, cl
         assert client.post("/v1/datasets/shop/renew").status_code == 202
         assert "RECSYS_RENEWAL_HOURS" in last_reasons()[0]
     assert runs() == [] and len(call(client, "POST", "recommendations", {})["items"]) == len(ITEMS)
+
+
+def test_links_reach_every_replica_outlast_a_restart_and_go_with_an_erased_user(home, start):
+    def together(client):
+        page = call(client, "POST", "lists", {"placements": ["together"], "item_ids": ["spade"]})
+        return ids(page["lists"][0])
+
+    one, other = start(), start()
+    open_shop(one, renew=False)
+    post(one, ("ann", "spade", "purchase"), ("ann", "cups", "purchase"))
+    assert together(other) == []
+    post(one, ("bob", "spade", "purchase"), ("bob", "cups", "purchase"))
+    assert together(one) == together(other) == together(start()) == ["cups"]
+    call(one, "DELETE", "users/bob")
+    eventually(lambda: together(other) == [], seconds=20)
+
+
+def test_costly_counting_waits_its_turn_unless_a_post_waits_for_it(client, monkeypatch):
+    def trending():
+        return ids(call(client, "POST", "lists", {"placements": ["trending"]})["lists"][0])[0]
+
+    open_shop(client, renew=False)
+    monkeypatch.setattr(service, "COUNTING_SHARE", 1e-9)
+    post(client, ("ann", "spade", "view"))
+    events = [{"user_id": user, "item_id": "cups", "event": "view"} for user in ("bob", "cy", "di")]
+    call(client, "POST", "events", {"events": events})
+    time.sleep(4 * service.POLL)
+    assert trending() == "spade"
+    post(client, ("ed", "cups", "view"))
+    assert trending() == "cups"
