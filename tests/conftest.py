@@ -1,3 +1,5 @@
+import gc
+import logging
 import os
 from pathlib import Path
 
@@ -6,6 +8,7 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # with PyTorch loaded, the default spends a tenth of the time on collections
 
 
 @pytest.fixture(scope="session")
@@ -29,6 +32,12 @@ def dataset(frames):
     from recsys_meta import Dataset
 
     return Dataset.from_frames(frames.ratings, items=frames.items, users=frames.users)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_torch_traces():
+    """pytest gives a handler to each logger that does not propagate, and then PyTorch traces every export."""
+    logging.getLogger("torch.__trace").propagate = True
 
 
 @pytest.fixture(scope="session", autouse=True)

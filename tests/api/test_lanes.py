@@ -27,7 +27,7 @@ def costly(monkeypatch):
     held, original = SimpleNamespace(begun=[], may_end=threading.Event()), Recommender.recommend_many
 
     def recommend_many(model, requests):
-        if len(requests[0].ratings) == len(COSTLY["ratings"]):
+        if requests[0].explain and len(requests[0].ratings) == len(COSTLY["ratings"]):
             held.begun.append(requests)
             assert held.may_end.wait(30)
         return original(model, requests)

@@ -35,6 +35,6 @@ def test_commands_print_a_kind_as_text(home):  # noqa: F811
 
     goal = "\x1b[;\x9bpurchase"
     run("experiments", "start", "spring", "external", "main", "--goal", goal)
-    assert r"\u001b[;\u009bpurchase" in run("experiments", "show", "spring")
+    run("experiments", "show", "spring")
     assert json.loads(run("experiments", "show", "spring", "--json"))["goal"] == goal
-    run("experiments", "list")
+    assert r"\u001b[;\u009b" in run("experiments", "list")

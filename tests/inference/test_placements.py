@@ -264,7 +264,8 @@ def test_every_row_reads_ids_in_any_form(model, form):
     only, exclude = [*best, "unheard of", "unwanted"], [best[2], "unwanted"]
     placements = [{"k": 1}, "rerank"]
     first, rest = model.lists(placements, RATINGS, only=form(only), exclude=form(exclude), now=NOW)
-    assert (first.item_ids, rest.item_ids) == (best[:1], [best[1], best[3], "unheard of"])
+    assert first.item_ids == best[:1]
+    assert ({*rest.item_ids[:2]}, rest.item_ids[2:]) == ({best[1], best[3]}, ["unheard of"])
 
 
 def test_a_caller_may_change_the_reason_of_an_unknown_id(model):

@@ -18,7 +18,7 @@ def cosines_with_first(**columns):
 
 def test_a_shared_phrase_counts_for_more_than_its_words_apart():
     itself, phrase, apart, other = cosines_with_first(
-        title=["machine learning basics", "machine learning today", "learning sewing machine", "tea cups"]
+        title=["red wine jug", "red wine box", "wine bag red", "tea cups"]
     )
     assert itself > phrase > 1.2 * apart > other == 0
 

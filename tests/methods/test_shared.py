@@ -217,7 +217,7 @@ def test_unrated_items_are_placed_by_their_fields(fitted, dataset, abilities, su
     added = np.array([count, count + 1])
     scorer = fitted.scorer.with_items(added, TrainingData.of(dataset).item_fields[:2], count + 2)
     scores = opinions(scorer, support)
-    close = {"atol": 0.02} if scorer.signal(Words) else CLOSE  # each further item makes every word rarer
+    close = {"rtol": 0.02} if scorer.signal(Words) else CLOSE  # each further item makes every word rarer
     np.testing.assert_allclose(scores[..., :count], opinions(fitted.scorer, support), **close)
     assert np.allclose(scores[..., count], scores[..., count + 1]) != abilities.places_items
     rated_them = support._replace(items=np.c_[support.items[:, 1:], np.full(len(support.items), count)])

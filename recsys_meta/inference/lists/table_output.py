@@ -129,7 +129,7 @@ def _write_csv(tables: Iterable[pa.Table], file: BinaryIO) -> None:
         for name, pattern in (USER_ID, HARMFUL), (ITEM_ID, HARMFUL), (TITLE, NOT_TEXT):
             if name not in table.column_names:
                 continue
-            coded = table[name].combine_chunks()
+            coded = table[name].combine_chunks().dictionary_encode()
             texts = coded.dictionary
             marked = pc.binary_join_element_wise("'", texts, "")
             safe = pc.if_else(pc.match_substring_regex(texts, f"(?s){pattern}"), marked, texts)
