@@ -108,7 +108,7 @@ def test_a_merged_visitor_is_one_user_also_after_settling(small):
 
 def test_a_user_of_the_dataset_cannot_be_the_second_of_their_own_pair():
     links = LiveLinks.count(stream([1, 1], [0, 1]), since=2)
-    assert not len(links.with_events(stream([7, 7], [0, 1], np.array([3.0, 4]))).matrix(np.ones(2))[1])
+    assert not len(links.with_events(stream([7, 7], [0, 1], np.array([3.0, 4]))).companions(0, USERS)[0])
 
 
 def test_the_forecast_finds_how_fast_things_change():

@@ -1,6 +1,6 @@
 """What live links and like words add to a score. Their weights need no training: they follow the stream.
 
-Each adds weight · log(1 + sum / faint), where the sum is over the user's events. Below 0 it is mirrored.
+Each adds weight · log(1 + sum), where the sum is over the user's events. Below 0 it is mirrored.
 """
 
 from dataclasses import dataclass
@@ -11,24 +11,26 @@ import numpy as np
 from recsys_meta.compiled import compiled
 from recsys_meta.data.arrays import BLANK, Taste
 from recsys_meta.inference.signals.forecast import Forecast
-from recsys_meta.inference.signals.live_links import LiveLinks
-from recsys_meta.inference.signals.trends import Trends
+from recsys_meta.inference.signals.live_links import Discount, LiveLinks
+from recsys_meta.inference.signals.trends import SPANS, Trends
 from recsys_meta.inference.signals.words import Words
 
-FAINT_LINK = 4.2  # a sum of links well below this is as good as none
-CANDIDATE_LINK = 0.2  # of that: with an index, a weaker link alone does not get its target scored
-FAINT_COSINE = 0.1  # the same for words, and an item without events
+CANDIDATE_LINK = 0.2  # with an index, a weaker link alone does not get its target scored
+FAINT_COSINE = 0.1  # for an item without events, a sum of cosines well below this is as good as none
 USERS_POWER = 0.33  # words say less of an item, the more users it has
 
 # In the starter, beside the forecast's weight of 1, and in a trained model that keeps the starter's signals.
+STARTING_DISCOUNT = Discount(source_power=1.1, share_power=0.45, unit=4.2)
 STARTING_LINK_WEIGHT = 4.3
 WORD_WEIGHT = 3.4
 
-# In a trained model. *Novelty* is the share of recent events whose items it has learned nothing of.
-LINK_WEIGHT = 2.0
-LINK_WEIGHT_OF_NOVELTY = 3.0
-TREND_WEIGHT_OF_NOVELTY = 1.2
-TREND_SPAN = 2  # the one that gets this weight
+# In a trained model. It knows what is popular, so a link says only how much likelier it makes its target.
+DISCOUNT = Discount(source_power=0.75, share_power=1.0, unit=120.0)
+LINK_WEIGHT = 1.8
+# *Novelty* is the share of recent events whose items the model has learned nothing of.
+LINK_WEIGHT_OF_NOVELTY = 1.6
+# By span. The longest counts against an item, so that one on its way up beats one that has had its day.
+TREND_WEIGHTS_OF_NOVELTY = np.array([0, 0.4, 0, 2.7, -2.45], np.float32)
 
 
 @dataclass(frozen=True)
@@ -45,15 +47,16 @@ class Lifts:
     def of(cls, links: LiveLinks, trends: Trends, words: Words | None, counts: np.ndarray) -> Self:
         """counts [items + 1]: how many ratings of each item the model learned from."""
         usual = trends.counts[: len(counts) - 1, -1]
-        matrix = links.matrix(usual)
         gains = 1 / (FAINT_COSINE * (usual + 1) ** USERS_POWER) if words else None
         if isinstance(trends, Forecast):
-            return cls(*matrix, STARTING_LINK_WEIGHT, words=words, word_gains=gains)
+            return cls(*links.matrix(usual, STARTING_DISCOUNT), STARTING_LINK_WEIGHT, None, words, gains)
         novelty = links.novelty(counts)
-        weight = np.float32(TREND_WEIGHT_OF_NOVELTY * novelty)
-        for_all = weight * trends.features[: len(counts) - 1, TREND_SPAN] if novelty else None
-        link_weight = STARTING_LINK_WEIGHT if words else LINK_WEIGHT + LINK_WEIGHT_OF_NOVELTY * novelty
-        return cls(*matrix, link_weight, for_all, words, gains)
+        weights = np.float32(novelty) * TREND_WEIGHTS_OF_NOVELTY
+        for_all = trends.features[: len(usual), :SPANS] @ weights if novelty else None
+        if words:
+            return cls(*links.matrix(usual, STARTING_DISCOUNT), STARTING_LINK_WEIGHT, for_all, words, gains)
+        link_weight = LINK_WEIGHT + LINK_WEIGHT_OF_NOVELTY * novelty
+        return cls(*links.matrix(links.pairs.totals, DISCOUNT), link_weight, for_all)
 
     def add_for_all(self, scores: np.ndarray, rows: np.ndarray | None) -> None:
         if self.for_all is not None:
@@ -66,7 +69,7 @@ class Lifts:
         if len(self.targets):
             chosen = np.empty(0, np.int64) if rows is None else rows.astype(np.int64, copy=False)
             links = self.offsets, self.targets, self.strengths
-            _add_links(scores, taste.linked, taste.pulls, *links, chosen, self.link_weight, FAINT_LINK)
+            _add_links(scores, taste.linked, taste.pulls, *links, chosen, self.link_weight)
         if self.words and self.word_gains is not None:
             gains = self.word_gains if rows is None else self.word_gains[rows]
             sums = self.words.likeness(taste.linked, taste.pulls, rows) * gains
@@ -76,8 +79,8 @@ class Lifts:
         """The rows that links raise much for these users, which an index would not find."""
         if taste.linked is None or taste.pulls is None or not len(self.targets):
             return []
-        links, least = (self.offsets, self.targets, self.strengths), CANDIDATE_LINK * FAINT_LINK
-        return [_strong_targets(taste.linked.ravel(), taste.pulls.ravel(), *links, least)]
+        links = self.offsets, self.targets, self.strengths
+        return [_strong_targets(taste.linked.ravel(), taste.pulls.ravel(), *links, CANDIDATE_LINK)]
 
 
 @compiled
@@ -90,7 +93,6 @@ def _add_links(
     strengths: np.ndarray,
     chosen: np.ndarray,
     weight: float,
-    faint: float,
 ) -> None:
     """The scores' columns are the `chosen` catalogue rows, or all if none is."""
     mask = 15
@@ -106,7 +108,7 @@ def _add_links(
     sums = np.zeros(scores.shape[1] + 1, np.float32)  # one user's. The last takes what goes to BLANK
     for user in range(len(items)):
         for event, item in enumerate(items[user]):
-            pull = np.float32(pulls[user, event] / faint)
+            pull = np.float32(pulls[user, event])
             if pull == 0 or not 0 <= item < len(offsets) - 1:
                 continue
             for link in range(offsets[item], offsets[item + 1]):

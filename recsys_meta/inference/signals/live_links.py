@@ -6,7 +6,7 @@ A link needs two users. As in the trends, each counts once for an item, and less
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -19,9 +19,7 @@ from recsys_meta.inference.signals.trends import timely
 
 FEWEST_USERS = 2
 PAIR_POWER = 1.3  # above 1, since a pair of few users is often an accident
-SOURCE_POWER = 1.1  # a link says less, the more users its source has
-SHARE_POWER = 0.45  # and the larger its target's share of all events is
-FAINT_SOURCE, FAINT_TARGET = 0.5, 0.1  # added to their users, who may have faded to none
+FAINT_SOURCE, FAINT_TARGET = 0.5, 0.1  # added to the users of a link's ends, who may have faded to none
 FIRST_EVENTS = 100  # added to the total of all events, so that the first few do not each have a large share
 
 MOST_PAIRS = 1_000_000
@@ -31,6 +29,14 @@ SETTLED_AT_ONCE = 8_000
 COUNTED = 400_000  # the latest events of a dataset
 # Links fade to 1/e after this many events, or so many for each item in demand if that is more.
 SHORTEST_SPAN, SPAN_PER_ITEM = 20_000, 10
+
+
+class Discount(NamedTuple):
+    """How a pair's count becomes the strength of a link."""
+
+    source_power: float  # a link says less, the more users its source has
+    share_power: float  # and the larger its target's share of all events is
+    unit: float  # what is left is measured in this
 
 
 @dataclass(frozen=True)
@@ -78,9 +84,9 @@ class LiveLinks(Signal):
         item_count = max(len(self.settled.totals), self.posted.items.max() + 1)
         return self.settled.with_runs(self.remembered.followed_by(self.posted, item_count), item_count)
 
-    def matrix(self, usual: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def matrix(self, usual: np.ndarray, discount: Discount) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The links' offsets, targets and strengths. usual [items]: each one's users, over a long span."""
-        return _links(*self.pairs, np.ascontiguousarray(usual))
+        return _links(*self.pairs, np.ascontiguousarray(usual), *discount)
 
     def novelty(self, counts: np.ndarray) -> float:
         """The share of its events whose items have few of these `counts`. One user adds nothing."""
@@ -113,7 +119,14 @@ class LiveLinks(Signal):
 
 @compiled
 def _links(
-    offsets: np.ndarray, targets: np.ndarray, counts: np.ndarray, totals: np.ndarray, usual: np.ndarray
+    offsets: np.ndarray,
+    targets: np.ndarray,
+    counts: np.ndarray,
+    totals: np.ndarray,
+    usual: np.ndarray,
+    source_power: float,
+    share_power: float,
+    unit: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Of the pairs that enough users have."""
     own_offsets, own_targets = np.zeros(len(offsets), np.int64), np.empty(len(targets), np.int32)
@@ -126,11 +139,11 @@ def _links(
             target = targets[pair]
             if counts[pair, USERS] >= FEWEST_USERS:
                 if not rarities[target]:
-                    rarities[target] = (all_events / (usual[target] + FAINT_TARGET)) ** SHARE_POWER
+                    rarities[target] = (all_events / (usual[target] + FAINT_TARGET)) ** share_power
                 own_targets[size] = target
                 strengths[size] = counts[pair, STRENGTH] ** np.float32(PAIR_POWER) * rarities[target]
                 size += 1
         if size > first:
-            strengths[first:size] /= (totals[source] + FAINT_SOURCE) ** SOURCE_POWER
+            strengths[first:size] /= unit * (totals[source] + FAINT_SOURCE) ** source_power
         own_offsets[source + 1] = size
     return own_offsets, own_targets[:size], strengths[:size]
