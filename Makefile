@@ -3,15 +3,21 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo install test lint
+# A thread for each worker: more would only wait on each other.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+
+.PHONY: demo install test test-slow lint
 
 demo: install ## Train on a generated catalogue and serve it
 	@$(BIN)/recsys-meta demo
 
 install: $(VENV)/.installed
 
-test: $(VENV)/.installed-test ## A thread for each worker: more would only wait on each other
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+test: $(VENV)/.installed-test
+	$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/.installed-test ## In a browser, and long stories with real servers
+	$(PYTEST) -m slow
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .

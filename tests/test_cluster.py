@@ -89,6 +89,7 @@ def on_a_cluster():
         cluster.shutdown()
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_results_of_one_process_and_outlives_a_worker(tmp_path, monkeypatch):
     from tests.servers import offline  # the script cannot import it
 

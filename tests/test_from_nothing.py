@@ -1,6 +1,7 @@
 """From an empty home to a trained model through HTTP alone, while one of two replicas dies."""
 
 import psutil
+import pytest
 
 from recsys_meta.data.generated_shop import generate_shop
 from recsys_meta.methods import DEFAULT_METHOD, STARTER
@@ -20,6 +21,7 @@ def has_ended(process):
         return True
 
 
+@pytest.mark.slow
 def test_the_other_replica_finishes_a_killed_renewal(tmp_path, postgres):  # noqa: F811
     events, items = (table.to_pylist() for table in generate_shop(users=100))
     for event in events:

@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from sqlalchemy import create_engine
 
 from recsys_meta.data.generated_shop import generate_shop
@@ -55,6 +56,7 @@ def check_pages(folder):
     assert email.groupby("user_id").kind.nunique().tolist() == [4] * 250
 
 
+@pytest.mark.slow
 def test_the_guide_leads_to_a_running_experiment(tmp_path, postgres):  # noqa: F811
     url, port, home = postgres.new_database(), free_port(), Home(tmp_path / "home")
     orders, script = fill(url), "".join(re.findall(r"```sh\n(.*?)```", GUIDE, re.S))

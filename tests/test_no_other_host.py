@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.servers import needs, offline
 
 SCRIPT = """
@@ -32,6 +34,7 @@ with contextlib.suppress(OSError):  # with no credentials or region, the AWS cli
 """
 
 
+@pytest.mark.slow
 def test_no_dependency_reaches_out_or_leaves_a_device_id(tmp_path):
     strace = needs(shutil.which("strace"), "strace")
     (user := tmp_path / "user").mkdir()

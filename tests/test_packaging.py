@@ -35,6 +35,7 @@ def test_a_teams_own_packages_and_ours_leave_each_other_alone(tmp_path, marker):
 
 
 @pytest.mark.parametrize("page", ["python.md", "data.md", "evaluation.md"])
+@pytest.mark.slow
 def test_the_python_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)

@@ -1,12 +1,14 @@
 from contextlib import suppress
 
 import httpx
+import pytest
 
 from recsys_store.home import Home
 from tests.api.test_server import load
 from tests.servers import eventually, serving
 
 
+@pytest.mark.slow
 def test_a_kill_loses_no_acknowledged_event_and_a_retry_doubles_none(tmp_path, database_url, stock):
     home = stock(Home(tmp_path, database_url))
 

@@ -1,6 +1,8 @@
 import re
 import subprocess
 
+import pytest
+
 from recsys_store.home import Home
 from tests.servers import PROGRAM, serving
 
@@ -30,6 +32,7 @@ def test_every_example_works(client, monkeypatch):
                 assert not (reply.content.startswith(b"{") and reply.json().get("unknown_items"))
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_500_and_no_reply_off_its_schema(tmp_path, postgres, stock):
     """On PostgreSQL, which is the stricter database."""
     with serving(stock(Home(tmp_path, postgres.new_database()))) as server:

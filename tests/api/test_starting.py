@@ -304,7 +304,7 @@ def test_a_run_that_is_killed_or_takes_too_long_fails_and_harms_nothing(home, cl
 def test_links_reach_every_replica_outlast_a_restart_and_go_with_an_erased_user(home, start):
     def together(client):
         page = call(client, "POST", "lists", {"placements": ["together"], "item_ids": ["spade"]})
-        return [item["item_id"] for item in page["lists"][0]["items"] if item["reason"].startswith("Often")]
+        return [item["item_id"] for item in page["lists"][0]["items"] if item["reason"]["type"] == "together"]
 
     one, other = start(), start()
     open_shop(one, renew=False)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import islice
 
 import httpx
+import pytest
 
 from recsys_cli.demo_crowd import FANS, play
 from recsys_store import activity
@@ -20,6 +21,7 @@ def test_the_crowd_makes_a_new_film_the_top_trend(home, films):  # noqa: F811
     assert activity.rising(home.database, manifest, time.time(), 3_600, 1).items == [("premiere-1", FANS, 0)]
 
 
+@pytest.mark.slow
 def test_the_demo_answers_before_its_model_is_trained_and_ends_whole(tmp_path):
     def catalogue():
         with suppress(httpx.TransportError):

@@ -89,6 +89,7 @@ def browse(server, stop):
     return statuses
 
 
+@pytest.mark.slow
 def test_thirty_nights(tmp_path, postgres, log):  # noqa: F811
     shop = Shop(home := Home(tmp_path, postgres.new_database()), log)
     faults = {

@@ -15,6 +15,7 @@ def cache(tmp_path_factory):
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.slow
 def test_learns_well_above_chance_in_a_short_run(real_data, cache, method):
     """Chance is 0.2, and an untrained network reaches 0.33 to 0.43."""
     source = real_data / "images/omniglot.tar.xz"

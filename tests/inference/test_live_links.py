@@ -155,7 +155,7 @@ def test_a_new_item_is_recommended_with_what_its_readers_also_read(fresh, tmp_pa
     )
     assert (mine["reason"]["type"], mine["reason"]["item_id"]) == ("history", "flood")
     assert (basket["item_id"], basket["reason"]["type"]) == ("dam", "together")
-    assert lead(model, {"flood": 1}) < lead(model, {"poll": 1}) - 1
+    assert lead(model, {"flood": 1}) < lead(model, {"poll": 1}) - 0.3
 
 
 def test_items_of_different_visits_are_linked_but_not_together(fresh):

@@ -5,6 +5,8 @@ from playwright.sync_api import expect
 
 from tests.page.looking import assert_fit_to_show, assert_fits, contrast
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("screen", ["desktop", "dark phone"])
 def test_models_show_their_figures_and_their_reports(visit, home, trained, screen):

@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from recsys_meta.inference.known_users import KnownUsers
@@ -18,6 +19,8 @@ from tests.page.looking import (
     press,
     stop_background_loads,
 )
+
+pytestmark = pytest.mark.slow
 
 # A user, an item that is not theirs, a field, and one of its values.
 SUBJECTS = {"purchases": ("c3", "p12", "kind", "Clock"), "stars": ("7", "100", "genres", "Western")}

@@ -13,6 +13,8 @@ from recsys_store.home import Home
 from tests.page.looking import assert_fit_to_show, expect_list, press
 from tests.servers import eventually, free_port, listens, needs, serving
 
+pytestmark = pytest.mark.slow
+
 KEYS = {"RECSYS_PUBLIC_KEY": "public-word", "RECSYS_API_KEY": "api-word", "RECSYS_ADMIN_KEY": "admin-word"}
 BLOCKED_STORAGE = """for (const name of ["localStorage", "sessionStorage"])
   Object.defineProperty(window, name, {get() { throw new DOMException("blocked", "SecurityError"); }});"""

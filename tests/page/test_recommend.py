@@ -18,6 +18,8 @@ from tests.page.looking import (
     stop_background_loads,
 )
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '<img src=x onerror="document.title=1"><b>Bold</b>'
 # The button to press, the rating that it gives, and the count's word.
 ANSWERS = {

@@ -8,6 +8,8 @@ from recsys_store.renewals import Outcome
 from recsys_store.tables import StoredEvent
 from tests.page.looking import assert_fit_to_show, confirm, everywhere, press
 
+pytestmark = pytest.mark.slow
+
 USERS, PRICE = 120, 12.5
 
 

@@ -12,6 +12,8 @@ from tests.api.shops import ITEMS, shop_data  # noqa: F401
 from tests.page.looking import Site
 from tests.servers import eventually, free_port, serving
 
+pytestmark = pytest.mark.slow
+
 KEYS = {"RECSYS_PUBLIC_KEY": "public-word", "RECSYS_API_KEY": "api-word", "RECSYS_ADMIN_KEY": "admin-word"}
 FIGURES = "impressions", "clicks", "orders", "revenue"
 MARKUP = "<img src=x onerror=alert(1)> & Co"

@@ -296,6 +296,7 @@ class Shop(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize("database_url", ["sqlite", "postgresql"] if SEQUENCES else ["sqlite"], indirect=True)
+@pytest.mark.slow
 def test_a_server_agrees_with_what_is_promised(tmp_path, database_url):  # noqa: F811
     installation = Installation(Home(tmp_path / "home", database_url))
     chosen = settings(

@@ -25,6 +25,7 @@ def learning_curve(dataset):
     ]
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_loss_of_one(dataset, tmp_path):
     dataset.save(tmp_path / "dataset")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
