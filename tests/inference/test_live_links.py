@@ -158,6 +158,13 @@ def test_a_new_item_is_recommended_with_what_its_readers_also_read(fresh, tmp_pa
     assert lead(model, {"flood": 1}) < lead(model, {"poll": 1}) - 0.3
 
 
+def test_with_repeats_an_own_item_comes_before_what_it_links_to(dataset):
+    events = readers(8, "flood", "dam") + readers(24, "flood") + readers(12, "match", "derby")
+    model = starter(dataset).with_items(NEWS).with_events(events)
+    assert model.recommend({"flood": 5}, k=1).item_ids == ["dam"]
+    assert model.recommend({"flood": 5}, k=1, repeats=True).item_ids == ["flood"]
+
+
 def test_items_of_different_visits_are_linked_but_not_together(fresh):
     earlier = time.time() - 2 * VISIT_GAP
     events = readers(8, "flood", "dam") + readers(8, "derby")

@@ -13,12 +13,14 @@ MOST_PULLING = 50  # the latest events, of a history with times
 CROWDING = 0.28  # pulls are divided by their sum to this power
 HARDEST_PUSH = 0.4  # of the lowest rating. It is weak, since even that shows an interest in such items
 PUSH_POWER = 1.3  # above 1, so that a middling rating still pulls
+WITH_REPEATS = 0.1  # of each pull is left where the user's own items may be listed, since habit says more
 
 
 def pulls_of(history: History, scale: Scale | None) -> np.ndarray:
     """float32 [users, events]. A like pulls fully, and the lowest rating or a negative event pushes away."""
     lowest, liked_from = (scale.low, scale.liked_from) if scale else (0.0, 1.0)
-    return _pulls(history.ratings, history.mask, history.times, history.now, float(lowest), float(liked_from))
+    ends = float(lowest), float(liked_from)
+    return _pulls(history.ratings, history.mask, history.times, history.now, history.repeats, *ends)
 
 
 @compiled
@@ -27,6 +29,7 @@ def _pulls(
     mask: np.ndarray,
     times: np.ndarray,
     now: np.ndarray,
+    repeats: np.ndarray,
     lowest: float,
     liked_from: float,
 ) -> np.ndarray:
@@ -44,6 +47,7 @@ def _pulls(
             total += recency
             if not np.isnan(times[user, event]):
                 recency, later, count = recency * MEMORY, times[user, event], count + 1
+        strength = WITH_REPEATS if repeats[user] else 1.0
         for event in range(mask.shape[1] if total else 0):
-            pulls[user, event] /= total**CROWDING
+            pulls[user, event] *= strength / total**CROWDING
     return pulls
