@@ -1,5 +1,6 @@
 """The entry point. Commands import their heavy parts when they run, so that `--help` is quick."""
 
+import io
 import signal
 import sys
 
@@ -50,6 +51,8 @@ app.add_typer(images.app, name="images")
 
 def main() -> None:
     """Run a command. Whatever the user can mend ends with one line, and no traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale's encoding may lack a title's letters
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     interrupted = False
 
     def interrupt(*_: object) -> None:

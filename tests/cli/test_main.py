@@ -81,6 +81,15 @@ def test_a_closed_pipe_ends_a_command_quietly():
     assert ended.stderr == b""
 
 
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_output_is_utf_8_whatever_the_locale(frames, encoding):
+    frames.ratings.to_pandas().rename(columns={"user_id": "顧客"}).to_csv("ratings.csv", index=False)
+    command = [PROGRAM, "etl", "table", "ratings.csv", "--user-col", "顧客", "--dry-run"]
+    narrow = os.environ | {"PYTHONIOENCODING": encoding}
+    for form in ([], ["--json"]):
+        assert "顧客" in subprocess.check_output(command + form, env=narrow, encoding="utf-8")
+
+
 def test_a_killed_etl_leaves_no_ratings_behind_the_next(tmp_path, frames):
     frames.ratings.to_pandas().to_csv("ratings.csv", index=False)
     command = ["etl", "table", "ratings.csv", "--name", "shop"]
