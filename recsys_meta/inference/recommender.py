@@ -1,12 +1,10 @@
 """A trained model that answers by item id."""
 
-import inspect
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from functools import wraps
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, get_args
+from typing import Any, Self, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -42,27 +40,8 @@ from recsys_meta.inference.request import (
     check_k,
 )
 from recsys_meta.inference.signals.base import Signal
+from recsys_meta.inference.signatures import with_arguments_of
 from recsys_meta.schema import ITEM_ID, TITLE
-
-Arguments = ParamSpec("Arguments")
-
-
-def with_arguments_of(
-    make: Callable[Arguments, Request],
-) -> Callable[[Callable[[Any, Request], Answer]], Callable[Concatenate[Any, Arguments], Answer]]:
-    """Turns a method that takes a request into one that takes the request's own arguments."""
-
-    def decorate(method: Callable[[Any, Request], Answer]) -> Callable[Concatenate[Any, Arguments], Answer]:
-        @wraps(method)
-        def call(self: Any, /, *arguments: Arguments.args, **options: Arguments.kwargs) -> Answer:
-            return method(self, make(*arguments, **options))
-
-        own = inspect.signature(method)
-        parameters = [own.parameters["self"], *inspect.signature(make).parameters.values()]
-        vars(call)["__signature__"] = own.replace(parameters=parameters)
-        return call
-
-    return decorate
 
 
 class Recommender:
