@@ -31,6 +31,17 @@ def likes_model(frames):
     return train(likes, "ease", refit=False)
 
 
+@pytest.fixture(scope="module")
+def purchases(trained):
+    """The film model's items, as if it had learned from purchases."""
+    model = trained("ease")
+    dataset = model.card.dataset.model_copy(update={"has_purchases": True})
+    scorer = model.scorer
+    return Recommender(
+        model.card.model_copy(update={"dataset": dataset}), model.catalogue, scorer, lambda: scorer
+    )
+
+
 @pytest.fixture
 def ratings():
     return {"1": 5, "7": 4, "13": 5, "3": 1, "9": 2, "20": 3}
