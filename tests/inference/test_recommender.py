@@ -1,9 +1,7 @@
 import json
-import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -222,11 +220,18 @@ def test_an_answer_shows_titles_as_text(trained):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_memory_stays_flat_over_ten_thousand_adaptations(trained):
-    def resident_bytes_after(calls):
-        for call in range(calls):
-            trained("ctml-plus").recommend(range(1, 1 + call % 40))
-        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+def test_memory_stays_flat_over_ten_thousand_adaptations(trained, tmp_path):
+    """In a fresh process. In this one, what training freed could hide a leak, or grow into huge pages."""
+    trained("ctml-plus").save(tmp_path / "model")
+    script = """
+import mmap, pathlib, sys
+from recsys_meta import Recommender
 
-    before = resident_bytes_after(200)
-    assert resident_bytes_after(10_000) - before < 5_000_000
+model = Recommender.load(sys.argv[1])
+for calls in (200, 10_000):
+    for call in range(calls):
+        model.recommend(range(1, 1 + call % 40))
+    print(int(pathlib.Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE)
+"""
+    before, after = subprocess.check_output([sys.executable, "-c", script, tmp_path / "model"]).split()
+    assert int(after) - int(before) < 5_000_000
