@@ -16,7 +16,7 @@ install: $(VENV)/.installed
 test: $(VENV)/.installed-test
 	$(PYTEST) -m "not slow"
 
-test-slow: $(VENV)/.installed-test ## In a browser, and long stories with real servers
+test-slow: $(VENV)/.installed-test ## A browser, long trainings and exports, and long stories with real servers
 	$(PYTEST) -m slow
 
 lint: $(VENV)/.installed-test

@@ -237,6 +237,7 @@ def test_what_would_spoil_an_experiment_is_refused(client, home, popular):
 
 
 @pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+@pytest.mark.slow
 def test_the_command_line_finds_a_lift_across_workers(home):
     def run(*arguments):
         options = {"env": environment(home), "catch_exceptions": False}

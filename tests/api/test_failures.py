@@ -35,6 +35,7 @@ def test_a_disk_that_takes_no_writes_is_named_at_the_start(home, tmp_path, disk)
     assert ended.returncode == 1 and "recsys.db cannot be used" in ended.stderr and disk in ended.stderr
 
 
+@pytest.mark.slow
 def test_a_dead_worker_is_logged_and_replaced_whatever_the_database_does(tmp_path, postgres, stock):
     home = stock(Home(tmp_path, url := postgres.new_database()))
     with serving(home, 2, RECSYS_DATABASE_URL=f"{url}%20-cdefault_transaction_read_only%3Don") as server:

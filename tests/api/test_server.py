@@ -47,6 +47,7 @@ def recommend(server):
     return server.post("/v1/recommendations", json=BODY, headers=FRESH)
 
 
+@pytest.mark.slow
 def test_two_workers_switch_versions_under_load_and_count_together(home):
     with serving(home, workers=2) as server:
         with load(lambda _: recommend(server)) as replies:
@@ -100,6 +101,7 @@ def test_a_stopping_server_finishes_its_requests_and_fails_its_jobs(home):
     assert {home.reports.get(job).status for job in jobs} <= {"done", "failed"}
 
 
+@pytest.mark.slow
 def test_replicas_agree_and_outlast_their_database(tmp_path, postgres, bucket, stock, popular):
     url = postgres.new_database()
     trainer, one, other = (Home(tmp_path / name, url, bucket) for name in ("trainer", "one", "other"))

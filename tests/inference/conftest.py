@@ -1,19 +1,24 @@
 from functools import cache
 
 import pytest
+from filelock import FileLock
 
 from recsys_meta import Dataset, Recommender, train
 
 
 @pytest.fixture(scope="session")
-def trained(dataset, tmp_path_factory):
-    """A model of the named method, saved and loaded again."""
+def trained(dataset, tmp_path_factory, worker_id):
+    """A model of the named method, saved and loaded again. The workers of a run train it once."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own if worker_id == "master" else own.parent
 
     @cache
     def model(method):
-        folder = tmp_path_factory.mktemp(method) / "model"
-        settings = {"epochs": 3} if method == "ctml-plus" else {}
-        train(dataset, method, refit=False, **settings).save(folder)
+        folder = shared / f"trained-{method}"
+        with FileLock(folder.with_suffix(".lock")):
+            if not folder.exists():
+                settings = {"epochs": 3} if method == "ctml-plus" else {}
+                train(dataset, method, refit=False, **settings).save(folder)
         return Recommender.load(folder)
 
     return model

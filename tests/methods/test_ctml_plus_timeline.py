@@ -10,6 +10,8 @@ from recsys_meta import Dataset, Recommender, train
 from recsys_meta.data.generated_shop import DAY, RANGES, START, generate_shop
 from recsys_meta.metrics.report import Report
 
+pytestmark = pytest.mark.slow  # it trains the default model in full
+
 NOW = START + 120 * DAY
 
 

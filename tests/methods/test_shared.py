@@ -224,6 +224,7 @@ def test_unrated_items_are_placed_by_their_fields(fitted, dataset, abilities, su
     assert np.isfinite(opinions(scorer, rated_them)).all()
 
 
+@pytest.mark.slow
 def test_a_saved_model_answers_as_before(fitted, dataset, method, support, ways, tmp_path):
     """For a network this compares ONNX with PyTorch. It is one test because exporting takes seconds."""
     if method in ("ctml-feat", "ctml-path"):
